@@ -1,0 +1,1 @@
+"""Teach a vision-language model multi-view spatial reasoning."""

@@ -1,0 +1,21 @@
+"""The `mvstride` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import typer
+
+from mvstride.cli import evaluation, experiment, questions, scenes, training
+from mvstride.errors import plain_errors
+
+app = typer.Typer(
+    help="Teach a vision-language model multi-view spatial reasoning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(scenes.app, name="scenes")
+for group in (experiment, questions, training, evaluation):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    with plain_errors():
+        app()

@@ -1,0 +1,78 @@
+"""The one form that every data dialect and benchmark is read into."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Role = Literal["system", "user", "assistant"]
+
+
+@dataclass(frozen=True, slots=True)
+class Marker:
+    """A point (x, y) or a box (x1, y1, x2, y2) drawn on an image, in 0-1000 of its upright size."""
+
+    coordinates: tuple[float, ...]
+    colour: str = "red"
+    label: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    """A picture, as an absolute path or as encoded bytes.
+
+    `digest` (of the encoded bytes) and `size` (upright width and height) are filled in by `media.probe`.
+    """
+
+    source: str | bytes
+    markers: tuple[Marker, ...] = ()
+    digest: str = ""
+    size: tuple[int, int] = (0, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Video:
+    """A clip, as an absolute path or as its frames.
+
+    `media.probe` fills in `digest`, `size` (width and height), `frame_count` and, for a file, `fps`.
+    """
+
+    source: str | tuple[Image, ...]
+    digest: str = ""
+    size: tuple[int, int] = (0, 0)
+    frame_count: int = 0
+    fps: float = 0.0
+
+
+Part = str | Image | Video
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One turn. Text parts are only ever text. `weight` scales an assistant turn's loss; 0 leaves it out."""
+
+    role: Role
+    parts: tuple[Part, ...]
+    weight: float = 1.0
+
+    @property
+    def text(self) -> str:
+        return "".join(part for part in self.parts if isinstance(part, str))
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A conversation with its media. `columns` holds the row's other fields, which rewards receive."""
+
+    id: str
+    messages: tuple[Message, ...]
+    solution: str | None = None
+    meta: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def media(self) -> list[Image | Video]:
+        return [part for message in self.messages for part in message.parts if not isinstance(part, str)]
+
+    @property
+    def prompt(self) -> tuple[Message, ...]:
+        """The turns that a model replies to: all but a final assistant turn."""
+        return self.messages[:-1] if self.messages[-1].role == "assistant" else self.messages
