@@ -1,0 +1,74 @@
+"""Scenes on disk: `DIR/<name>/scene.json`, with its images beside it."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from mvstride.errors import UserError
+from mvstride.files import staged
+from mvstride.scenes.scene import Scene
+from mvstride.settings import validate
+
+SCENE_FILE = "scene.json"
+
+
+def load_scene(folder: Path) -> Scene:
+    """The scene in `folder`, validated. What a user's own file leaves out is computed from its boxes."""
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link keeps its own name)
+    path = folder / SCENE_FILE
+    try:
+        values = json.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}") from None
+    if isinstance(values, dict) and isinstance(values.get("format"), int) and values["format"] > 1:
+        raise UserError(f"{path} has format {values['format']}, and this release reads 1: upgrade mvstride")
+    scene = validate(Scene, values, path)
+    scene.folder = folder
+    for view in scene.views:
+        if not (folder / view.image).is_file():
+            raise UserError(f"{path}: the image {view.image} does not exist")
+    if scene.floor_height is None:
+        scene.floor_height = min((float(item.corners[:, 2].min()) for item in scene.objects), default=0.0)
+    if scene.covisibility is None or any(view.sightings is None for view in scene.views):
+        from mvstride.scenes.boxes import observe_boxes
+
+        observe_boxes(scene)
+    return scene
+
+
+def save_scene(scene: Scene, folder: Path) -> None:
+    """Write `folder/scene.json`. The images are the caller's to write."""
+    with staged(folder / SCENE_FILE) as path:
+        path.write_text(scene.model_dump_json() + "\n", encoding="utf-8")
+
+
+def find_scenes(paths: Iterable[Path]) -> list[Path]:
+    """The scene folders at or under `paths`, each once, sorted by name and then by path."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        root = path.parent if path.name == SCENE_FILE and path.is_file() else path
+        if not root.is_dir():
+            raise UserError(f"{path} is not a folder of scenes")
+        folders = find_folders(root, SCENE_FILE)
+        if not folders:
+            raise UserError(f"there is no {SCENE_FILE} under {path}: make scenes with `mvstride scenes`")
+        for folder in folders:
+            found.setdefault(folder.resolve(), folder)
+    return sorted(found.values(), key=lambda folder: (folder.name, folder))
+
+
+def find_folders(root: Path, marker: str) -> list[Path]:
+    """The outermost folders at or under `root` that hold `marker`. Follows links; skips hidden folders."""
+    found, visited = [], set()
+    pending = [Path(os.path.abspath(root))]  # noqa: PTH100
+    while pending:
+        folder = pending.pop()
+        if (folder / marker).exists():
+            found.append(folder)
+        elif (real := folder.resolve()) not in visited:
+            visited.add(real)
+            pending += [path for path in folder.iterdir() if path.name[0] != "." and path.is_dir()]
+    return sorted(found)
