@@ -1,3 +1,63 @@
+"""`mvstride scenes`: build rooms, or import them."""
+
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
-app = typer.Typer()
+from mvstride.errors import UserError
+
+if TYPE_CHECKING:
+    from mvstride.scenes.batch import Outcome
+
+app = typer.Typer(help="Build rooms, or import Infinigen and ScanNet++ scenes.", no_args_is_help=True)
+
+Out = Annotated[Path, typer.Option(help="Gets a folder for each scene. Finished scenes in it are kept.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Processes.", show_default="one for each core")]
+
+
+def _make(make: Callable[..., "Outcome"], out: Path, **arguments: Any) -> None:
+    """Run `make` under a progress bar, and say what became of each scene."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("scenes", total=None)
+        outcome = make(
+            out=out, progress=lambda done, total: bar.update(task, completed=done, total=total), **arguments
+        )
+    print(f"{out}: {len(outcome.made)} made, {len(outcome.kept)} already there, {len(outcome.failed)} failed")
+    if outcome.failed:
+        raise UserError(
+            "".join(["these scenes failed:", *(f"\n  {name}: {why}" for name, why in outcome.failed.items())])
+        )
+
+
+@app.command()
+def rooms(
+    count: Annotated[int, typer.Option(min=1, help="How many rooms.")],
+    out: Out,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    size: Annotated[str, typer.Option(help="Image size, as WIDTHxHEIGHT.")] = "640x480",
+    views: Annotated[int, typer.Option(help="Views of each room.")] = 10,
+    field_of_view: Annotated[
+        float | None, typer.Option(help="Horizontal, in degrees.", show_default="68-84, by room")
+    ] = None,
+    draft: Annotated[
+        bool, typer.Option("--draft", help="Faster: no cast shadows or edge smoothing.")
+    ] = False,
+    maps: Annotated[bool, typer.Option(help="Write depth maps and instance masks.")] = True,
+    workers: Workers = None,
+) -> None:
+    """Build furnished rooms and render them."""
+    from mvstride.scenes.rooms import RoomSettings, build_rooms
+    from mvstride.settings import validate
+
+    if not (sides := re.fullmatch(r"(\d+)[xX](\d+)", size.strip())):
+        raise UserError(f"--size must look like 640x480, not '{size}'")
+    options = {"width": sides[1], "height": sides[2], "views": views, "field_of_view": field_of_view}
+    settings = validate(RoomSettings, {**options, "draft": draft, "maps": maps}, "scenes rooms")
+    _make(build_rooms, out, count=count, seed=seed, settings=settings, workers=workers)

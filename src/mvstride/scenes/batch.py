@@ -1,0 +1,116 @@
+"""Make many scenes at once. Each appears whole or not at all, and one that fails costs only itself."""
+
+import json
+import multiprocessing
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from mvstride.errors import UserError
+from mvstride.files import staged
+from mvstride.scenes.store import SCENE_FILE, save_scene
+from mvstride.scenes.writing import Capture, write_views
+
+
+@dataclass(frozen=True)
+class Job:
+    """One scene to make. `origin` is what decides its content, and tells a finished scene from another."""
+
+    name: str
+    origin: dict[str, Any]
+    capture: Callable[[], Capture]
+    maps: bool = True
+
+
+@dataclass
+class Outcome:
+    made: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+
+
+Progress = Callable[[int, int], None]
+
+
+def make_scenes(
+    jobs: Sequence[Job], out: Path, workers: int | None = None, progress: Progress | None = None
+) -> Outcome:
+    """Write `out/<name>` for each job that is not there yet. `progress` hears (done, all) after each."""
+    if repeated := [name for name, count in Counter(job.name for job in jobs).items() if count > 1]:
+        raise UserError(f"two scenes would both be named {repeated[0]}: import them into different folders")
+    outcome, pending = Outcome(), []
+    for job in jobs:
+        if _is_finished(job, out / job.name):
+            outcome.kept.append(job.name)
+        else:
+            pending.append(job)
+    out.mkdir(parents=True, exist_ok=True)
+    for done, (job, problem) in enumerate(zip(pending, _run(pending, out, workers), strict=True), start=1):
+        if problem:
+            outcome.failed[job.name] = problem
+        else:
+            outcome.made.append(job.name)
+        if progress:
+            progress(done, len(pending))
+    return outcome
+
+
+def _is_finished(job: Job, folder: Path) -> bool:
+    """Whether `folder` holds this very scene. Anything else under that name is an error, never replaced."""
+    if not folder.exists():
+        return False
+    try:
+        stored = json.loads((folder / SCENE_FILE).read_bytes())["meta"]["origin"]
+        changed = [
+            f"{key} {stored.get(key)}, not {value}"
+            for key, value in job.origin.items()
+            if stored.get(key) != value
+        ]
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        raise UserError(f"{folder} exists, and this command did not make it: choose another --out") from None
+    if changed:
+        raise UserError(f"{folder} was made with {'; '.join(changed)}: choose another --out, or remove it")
+    return True
+
+
+def _run(jobs: list[Job], out: Path, workers: int | None) -> Iterator[str]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(workers or cores, len(jobs))
+    if workers <= 1:
+        with threadpool_limits(1):
+            yield from (_make(out, job) for job in jobs)
+        return
+    # Embree and BLAS keep threads, which do not survive a fork.
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), threadpool_limits, (1,))
+    try:
+        yield from pool.map(partial(_make, out), jobs)
+    except BrokenProcessPool:
+        raise UserError(
+            "a worker was killed, probably for lack of memory. Finished scenes are kept: "
+            "run the command again with fewer --workers"
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _make(out: Path, job: Job) -> str:
+    """Why the scene could not be made, or nothing."""
+    try:
+        capture = job.capture()
+        capture.meta["origin"] = job.origin
+        with staged(out / job.name) as folder:
+            folder.mkdir()
+            save_scene(write_views(capture, folder, maps=job.maps), folder)
+    except UserError as error:
+        return str(error)
+    except Exception as error:  # Third-party readers raise anything on a damaged file.
+        return f"{type(error).__name__}: {error}"
+    return ""

@@ -1,0 +1,101 @@
+"""From a seed to a folder of rooms."""
+
+import math
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from random import Random
+
+import numpy as np
+from pydantic import Field
+
+from mvstride.scenes.batch import Job, Outcome, Progress, make_scenes
+from mvstride.scenes.camera import Camera, intrinsics
+from mvstride.scenes.mesh import Mesh
+from mvstride.scenes.rooms.plans import ROOM_TYPES, furnish
+from mvstride.scenes.rooms.render import Renderer
+from mvstride.scenes.rooms.shapes import Placed, triangulate
+from mvstride.scenes.rooms.shell import shell
+from mvstride.scenes.rooms.tour import tour
+from mvstride.scenes.scene import Region, SceneObject
+from mvstride.scenes.visibility import SAMPLES_PER_OBJECT
+from mvstride.scenes.writing import Capture
+from mvstride.settings import Settings
+
+# Raise this when a seed starts to give another room, so that a resumed folder never mixes the two.
+BUILDER_VERSION = 1
+FIELDS_OF_VIEW = (68, 84)
+
+
+class RoomSettings(Settings):
+    width: int = Field(640, ge=32, le=4096)
+    height: int = Field(480, ge=32, le=4096)
+    views: int = Field(10, ge=1, le=100)
+    field_of_view: float | None = Field(None, ge=40, le=110)
+    """Horizontal, in degrees. Without it, each room draws its own."""
+    draft: bool = False
+    """Leave out cast shadows and edge smoothing."""
+    maps: bool = True
+    """Write depth maps and instance masks."""
+
+
+def build_rooms(
+    out: Path,
+    count: int,
+    seed: int = 0,
+    settings: RoomSettings | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Outcome:
+    """Write rooms 0 to `count` - 1 of `seed`. A room depends on nothing but its seed, index and settings."""
+    settings = settings or RoomSettings()
+    origin = {"builder": BUILDER_VERSION, **settings.model_dump()}
+    jobs = [
+        Job(f"room-{seed}-{index:05}", origin, partial(capture_room, seed, index, settings), settings.maps)
+        for index in range(count)
+    ]
+    return make_scenes(jobs, out, workers, progress)
+
+
+def capture_room(seed: int, index: int, settings: RoomSettings) -> Capture:
+    rng = Random(f"room {seed} {index}")
+    name = list(ROOM_TYPES)[index % len(ROOM_TYPES)]
+    room = furnish(ROOM_TYPES[name], rng)
+    triangles, labels, paints = triangulate([shell(room, rng, ROOM_TYPES[name].tiled), *room.things])
+    mesh = Mesh(triangles, labels)
+    drawn = rng.uniform(*FIELDS_OF_VIEW)
+    size = settings.width, settings.height
+    lens = Camera(intrinsics(*size, settings.field_of_view or drawn), np.eye(4), *size)
+    cameras = tour(room, mesh, lens, settings.views, np.random.default_rng(rng.getrandbits(64)))
+    renderer = Renderer(room, mesh, paints, settings.draft)
+    frames, images = zip(*map(renderer.render, cameras), strict=True)
+    outline = [(0, 0), (room.length, 0), (room.length, room.width), (0, room.width)]
+    return Capture(
+        source="rooms",
+        objects=_objects(room.things),
+        samples=mesh.surface_samples(len(room.things), SAMPLES_PER_OBJECT),
+        frames=list(frames),
+        images=images,
+        floor_height=0,
+        regions=[Region(category=name, polygon=outline)],
+    )
+
+
+def _objects(things: list[Placed]) -> list[SceneObject]:
+    objects, counts = [], Counter[str]()
+    for thing in things:
+        model = thing.model
+        counts[model.category] += 1
+        cos, sin = round(math.cos(thing.heading), 6) + 0.0, round(math.sin(thing.heading), 6) + 0.0
+        depth, width, height = (round(side, 4) for side in model.size)
+        objects.append(
+            SceneObject(
+                id=f"{model.category.lower().replace(' ', '-')}-{counts[model.category]}",
+                category=model.category,
+                center=(round(thing.x, 4), round(thing.y, 4), round(thing.z + height / 2, 4)),
+                size=(depth, width, height),
+                rotation=((cos, 0.0 - sin, 0), (sin, cos, 0), (0, 0, 1)),
+                front=(cos, sin, 0) if model.has_front else None,
+            )
+        )
+    return objects

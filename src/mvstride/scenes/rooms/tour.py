@@ -1,0 +1,130 @@
+"""Where the cameras stand: a chain of views in which each shares some of the room with the one before.
+
+A step's kind and its tilt are drawn first, and only then a place that suits them. Were they drawn together,
+the easy ones (looking down, walking forwards) would crowd out the rest, and answers could not be balanced.
+"""
+
+import math
+
+import numpy as np
+
+from mvstride.scenes.camera import Camera, upright_poses
+from mvstride.scenes.mesh import Mesh
+from mvstride.scenes.rooms.layout import Layout
+from mvstride.scenes.scene import CORNER_SIGNS
+
+# Kind of step: its share, then the range of distance walked (metres) and of angle turned (degrees).
+STEPS = {
+    "pan": (0.2, (0.0, 0.08), (25, 60)),
+    "slide": (0.2, (0.6, 1.8), (0, 2)),
+    "walk": (0.35, (0.7, 2.4), (20, 85)),
+    "cross": (0.25, (1.5, 4.5), (70, 180)),
+}
+# Share, then the range of tilt (degrees) and of height (metres).
+TILTS = [(0.5, (-30, -9), (1.15, 1.9)), (0.2, (0, 0), (0.8, 1.5)), (0.3, (8, 18), (0.5, 1.15))]
+
+PROPOSALS, PROBED, ROUNDS = 96, 8, 3
+PROBE_SIZE = (12, 10)
+WHOLE_OBJECTS = 5
+BODY = 0.25  # How far a camera keeps from walls and furniture.
+
+
+class Tour:
+    def __init__(self, room: Layout, mesh: Mesh, lens: Camera, rng: np.random.Generator) -> None:
+        self.room, self.mesh, self.lens, self.rng = room, mesh, lens, rng
+        self.solids = (np.array([thing.bounds for thing in room.things]) + [-BODY, BODY] * 3).T[..., None]
+        self.probe = lens.resized(*PROBE_SIZE).all_rays()
+        self.half_view = lens.K[:2, 2] / np.diag(lens.K)[:2]
+        # Each object's bounds, shrunk a little: a view may clip a corner and still show it well.
+        bounds = np.array([thing.bounds for thing in room.things]).reshape(-1, 1, 3, 2)
+        corners = bounds.mean(axis=3) + np.diff(bounds)[..., 0] * CORNER_SIGNS * 0.35
+        self.corners = corners.T.reshape(3, -1)
+        self.cameras: list[Camera] = []
+
+    def extend(self) -> None:
+        """Add the first proposed view that is good enough, or else the best."""
+        _, distances, turns = list(STEPS.values())[_pick([step[0] for step in STEPS.values()], self.rng)]
+        _, tilts, heights = TILTS[_pick([tilt[0] for tilt in TILTS], self.rng)]
+        tilt, height = math.radians(self.rng.uniform(*tilts)), self.rng.uniform(*heights)
+        if self.cameras and distances[1] < 0.1:
+            height = self.cameras[-1].position[2]
+        best, best_score, attempt = None, -1.0, 0
+        while best is None or (attempt < 2 * ROUNDS and best_score < (0.9 if attempt < 2 else 0.55)):
+            # A step that this spot does not allow gives way to a view from anywhere.
+            follows = self.cameras and attempt < ROUNDS
+            places, headings = self._step(distances, turns) if follows else self._anywhere()
+            positions = np.column_stack([places, np.full(PROPOSALS, height)])
+            standing = self._is_free(positions)
+            if standing.any():
+                poses = upright_poses(positions[standing], headings[standing], tilt)
+                # Framing costs little to test, so only the best-framed proposals are probed with rays.
+                framed = self._framed(poses)
+                promising = np.argsort(-np.minimum(framed.sum(axis=1), WHOLE_OBJECTS + 1), kind="stable")[
+                    :PROBED
+                ]
+                poses = poses[promising]
+                scores = self._score(poses, framed[promising])
+                if scores.max() > best_score:
+                    best, best_score = poses[scores.argmax()], scores.max()
+            attempt += 1
+        self.cameras.append(Camera(self.lens.K, best.round(6), self.lens.width, self.lens.height))
+
+    def _anywhere(self) -> tuple[np.ndarray, np.ndarray]:
+        places = self.rng.random((PROPOSALS, 2)) * (self.room.length, self.room.width)
+        return places, self.rng.uniform(0, math.tau, PROPOSALS)
+
+    def _step(
+        self, distances: tuple[float, float], turns: tuple[float, float]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        pose = self.cameras[-1].pose
+        way, distance = self.rng.uniform(0, math.tau, PROPOSALS), self.rng.uniform(*distances, PROPOSALS)
+        turn = np.radians(self.rng.uniform(*turns, PROPOSALS)) * np.sign(self.rng.random(PROPOSALS) - 0.5)
+        places = pose[:2, 3] + (distance * [np.cos(way), np.sin(way)]).T
+        return places, math.atan2(pose[1, 2], pose[0, 2]) + turn
+
+    def _is_free(self, positions: np.ndarray) -> np.ndarray:
+        indoors = (positions > BODY) & (positions < (self.room.length - BODY, self.room.width - BODY, np.inf))
+        at = positions.T[:, None]
+        within = (at > self.solids[0::2]) & (at < self.solids[1::2])
+        return indoors.all(axis=1) & ~within.all(axis=0).any(axis=0)
+
+    def _framed(self, poses: np.ndarray) -> np.ndarray:
+        """Whether each pose has each object inside its frame."""
+        to_camera = poses[:, :3, :3].transpose(0, 2, 1)
+        x, y, z = (to_camera @ self.corners - to_camera @ poses[:, :3, 3:]).transpose(1, 0, 2)
+        inside = (np.abs(x) < z * self.half_view[0]) & (np.abs(y) < z * self.half_view[1])
+        return inside.reshape(len(poses), 8, -1).all(axis=1)
+
+    def _score(self, poses: np.ndarray, framed: np.ndarray) -> np.ndarray:
+        """1 for a fresh view of several whole objects that overlaps the last view; otherwise less."""
+        count, rays = len(poses), len(self.probe)
+        directions = (self.probe @ poses[:, :3, :3].transpose(0, 2, 1)).reshape(-1, 3)
+        origins = np.repeat(poses[:, :3, 3], rays, axis=0)
+        triangle, depth = self.mesh.cast(origins, directions)
+        labels = self.mesh.labels[triangle].reshape(count, rays)
+        hit = np.zeros((count, len(self.room.things) + 1), dtype=bool)
+        hit[np.arange(count)[:, None], labels] = True
+        whole = hit[:, 1:] & framed
+        merits = [
+            (whole.sum(axis=1) + 0.1) / WHOLE_OBJECTS,
+            0.1 / np.maximum((depth < 1).reshape(count, -1).mean(axis=1), 0.1),
+        ]
+        if self.cameras:
+            shared, _, _ = self.cameras[-1].project(origins + directions * depth[:, None])
+            merits.append(shared.reshape(count, -1).mean(axis=1) / 0.2)
+            earlier = np.array([camera.pose for camera in self.cameras])
+            near = np.linalg.norm(poses[:, None, :3, 3] - earlier[:, :3, 3], axis=2) < 0.45
+            merits.append(~(near & (poses[:, :3, 2] @ earlier[:, :3, 2].T > 0.93)).any(axis=1))
+        return np.minimum(merits, 1).prod(axis=0)
+
+
+def _pick(shares: list[float], rng: np.random.Generator) -> int:
+    return int(np.searchsorted(np.cumsum(shares[:-1]), rng.random()))
+
+
+def tour(room: Layout, mesh: Mesh, lens: Camera, views: int, rng: np.random.Generator) -> list[Camera]:
+    """`views` cameras like `lens`, whose own pose is the identity."""
+    walk = Tour(room, mesh, lens, rng)
+    for _ in range(views):
+        walk.extend()
+    return walk.cameras
