@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -10,3 +11,41 @@ def samples():
     if not os.environ.get("MVSTRIDE_SAMPLES"):
         pytest.skip("MVSTRIDE_SAMPLES is not set")
     return Path(os.environ["MVSTRIDE_SAMPLES"]).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keeps the record cache of tests apart from the user's."""
+    os.environ["MVSTRIDE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    """Gives the folder of a tiny random model of a family."""
+    from tests.support import WRITERS
+
+    return functools.cache(
+        lambda family="qwen3_vl": WRITERS[family](tmp_path_factory.mktemp(family) / "model")
+    )
+
+
+@pytest.fixture(scope="session")
+def images(tmp_path_factory):
+    from tests.support import write_images
+
+    return write_images(tmp_path_factory.mktemp("images"))
+
+
+@pytest.fixture(scope="session")
+def real_processor_model(samples, tmp_path_factory):
+    """A tiny random Qwen3-VL with Qwen's own tokenizer, chat template and image processor."""
+    from transformers import AutoProcessor, Qwen3VLForConditionalGeneration
+
+    from mvstride.models.tiny import make_config
+
+    folder = tmp_path_factory.mktemp("real-processor")
+    processor = AutoProcessor.from_pretrained(samples / "qwen3-vl" / "4B-Instruct")
+    config = make_config(processor.tokenizer, tie_word_embeddings=True, text_config={"hidden_size": 32})
+    Qwen3VLForConditionalGeneration(config).save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder

@@ -9,6 +9,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from mvstride.errors import UserError
+from mvstride.files import staged
 
 
 class Settings(BaseModel):
@@ -66,6 +67,11 @@ def read_yaml(path: Path, _children: tuple[Path, ...] = ()) -> dict[str, Any]:
     if parent := values.pop("extends", None):
         return merge(read_yaml(path.parent / str(parent), (*_children, path.resolve())), values)
     return values
+
+
+def write_yaml(path: Path, values: Mapping[str, Any]) -> None:
+    with staged(path, durable=True) as partial:
+        partial.write_text(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), encoding="utf-8")
 
 
 def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:

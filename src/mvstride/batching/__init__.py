@@ -1,0 +1,1 @@
+"""Records to tokens, tokens to prefix forests, forests to the rows of one step."""

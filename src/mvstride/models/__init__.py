@@ -1,0 +1,1 @@
+"""Loading, running and sampling vision-language models on prefix forests."""

@@ -1,0 +1,29 @@
+"""One adapter per model family. A module in this folder adds a family by subclassing `Family`."""
+
+import importlib
+import pkgutil
+from pathlib import Path
+
+from transformers import AutoConfig, AutoProcessor
+
+from mvstride.errors import UserError
+from mvstride.models.families.base import Family
+from mvstride.models.habits import Habits
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+
+def load_family(folder: Path, habits: Habits) -> Family:
+    """The adapter for the architecture in `folder`, with its processor set to the budgets of `habits`."""
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        if config.model_type not in Family.by_model_type:
+            known = ", ".join(sorted(Family.by_model_type))
+            raise UserError(f"model: {folder} is a {config.model_type} model; mvstride supports {known}")
+        processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+    except (ValueError, OSError) as error:
+        raise UserError(f"model: cannot read the config and processor in {folder}: {error}") from None
+    if not getattr(processor, "chat_template", None):
+        raise UserError(f"model: {folder} has no processor with a chat template")
+    return Family.by_model_type[config.model_type](config, processor, habits)

@@ -1,0 +1,83 @@
+"""What differs between model families."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal
+
+import torch
+
+from mvstride.batching.sequence import Layout, Pixels
+from mvstride.errors import UserError
+from mvstride.models.habits import Habits
+from mvstride.records.record import Image, Video
+
+Part = Literal["vision", "projector", "language"]
+
+
+class Family(ABC):
+    """A family's `MediaFormat`, and how to run its vision tower. It holds no weights."""
+
+    by_model_type: ClassVar[dict[str, type["Family"]]] = {}
+
+    model_types: ClassVar[tuple[str, ...]] = ()
+    prefixes: ClassVar[dict[str, Part]]  # of parameter names; the first match wins
+    end_of_turn: str
+    placeholders: tuple[str, ...]
+
+    def __init_subclass__(cls) -> None:
+        Family.by_model_type.update(dict.fromkeys(cls.model_types, cls))
+
+    def __init__(self, config: Any, processor: Any, habits: Habits) -> None:
+        self.config, self.processor, self.habits = config, processor, habits
+        self._layouts: dict[tuple[Any, ...], Layout] = {}
+
+    def part(self, name: str) -> Part:
+        """The part that a parameter or a module belongs to."""
+        return next((part for prefix, part in self.prefixes.items() if name.startswith(prefix)), "language")
+
+    def layout(self, media: Image | Video) -> Layout:
+        shape = (media.size,) if isinstance(media, Image) else (media.size, media.frame_count, media.fps)
+        if shape not in self._layouts:
+            if len(self._layouts) > 4096:
+                self._layouts.clear()
+            try:
+                layout = self.image_layout(media) if isinstance(media, Image) else self.video_layout(media)
+            except ValueError as error:
+                raise UserError(
+                    f"the model cannot take {media.size[0]}x{media.size[1]} pixels: {error}"
+                ) from None
+            key = "max_image_tokens" if isinstance(media, Image) else "max_video_tokens"
+            if layout.features > getattr(self.habits, key):
+                size = f"{media.size[0]}x{media.size[1]}"
+                raise UserError(f"{size} pixels need at least {layout.features} tokens; raise {key}")
+            self._layouts[shape] = layout
+        return self._layouts[shape]
+
+    @abstractmethod
+    def slot(self, media: Image | Video) -> tuple[str, str]: ...
+
+    @abstractmethod
+    def image_layout(self, image: Image) -> Layout: ...
+
+    @abstractmethod
+    def video_layout(self, video: Video) -> Layout: ...
+
+    @abstractmethod
+    def pixels(self, media: Image | Video) -> Pixels: ...
+
+    @abstractmethod
+    def blank(self) -> Pixels: ...
+
+    @abstractmethod
+    def features(self, model: Any, pixels: Pixels) -> list[torch.Tensor]:
+        """One call of the vision tower: the input embeddings, then any DeepStack levels, (tokens, width)."""
+
+    @abstractmethod
+    def decoder(self, model: Any) -> Any:
+        """The language model, without its output head."""
+
+    def position_ids(self, positions: torch.Tensor) -> torch.Tensor:
+        """Positions, (3, batch, tokens), in the form that the decoder takes."""
+        return positions
+
+    def tune(self, model: Any) -> None:  # noqa: B027
+        """Swap in faster equivalents of the vision tower's steps."""

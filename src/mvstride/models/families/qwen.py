@@ -1,0 +1,138 @@
+"""Qwen3-VL and Qwen2.5-VL: images of any shape, with positions in time, height and width."""
+
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
+from transformers.models.qwen3_vl.video_processing_qwen3_vl import smart_resize as smart_resize_video
+from transformers.video_utils import VideoMetadata
+
+from mvstride.batching.sequence import Layout, Pixels
+from mvstride.batching.video import choose_frames, read_frames
+from mvstride.models.attention import use_packed_vision_attention
+from mvstride.models.families.base import Family, Part
+from mvstride.models.habits import Habits
+from mvstride.records.media import load_image
+from mvstride.records.record import Image, Video
+
+IMAGE, VIDEO = "<|image_pad|>", "<|video_pad|>"
+
+
+def _patches_as_product(convolution: torch.nn.Conv3d, patches: torch.Tensor) -> torch.Tensor:
+    """The kernel covers a whole patch, so this equals the convolution, which can be 20 times slower."""
+    return torch.nn.functional.linear(patches.flatten(1), convolution.weight.flatten(1), convolution.bias)
+
+
+class Qwen25VL(Family):
+    model_types: ClassVar[tuple[str, ...]] = ("qwen2_5_vl",)
+    prefixes: ClassVar[dict[str, Part]] = {
+        "model.visual.merger": "projector",
+        "model.visual.deepstack_merger_list": "projector",
+        "model.visual": "vision",
+    }
+    end_of_turn = "<|im_end|>"
+    placeholders = (IMAGE, VIDEO)
+
+    def __init__(self, config: Any, processor: Any, habits: Habits) -> None:
+        super().__init__(config, processor, habits)
+        images = processor.image_processor
+        self.cell = images.patch_size * images.merge_size  # pixels along one token's side
+        self.slice_frames = images.temporal_patch_size
+        most = habits.max_image_tokens * self.cell**2
+        # Enlarging a small image rounds up, so the floor stays well below the budget.
+        images.size.shortest_edge, images.size.longest_edge = min(images.size.shortest_edge, most // 2), most
+
+    def slot(self, media: Image | Video) -> tuple[str, str]:
+        return ("image", IMAGE) if isinstance(media, Image) else ("video", VIDEO)
+
+    def grid(self, height: int, width: int, slices: int = 1) -> np.ndarray:
+        return np.indices((slices, height // self.cell, width // self.cell)).reshape(3, -1)
+
+    def image_layout(self, image: Image) -> Layout:
+        size = self.processor.image_processor.size
+        resized = smart_resize(*image.size[::-1], self.cell, size.shortest_edge, size.longest_edge)
+        return Layout(IMAGE, (self.grid(*resized),))
+
+    def video_pixel_range(self, frames: int) -> tuple[int, int]:
+        """The video processor's bounds, which here apply to each frame."""
+        tokens = min(self.habits.max_image_tokens, self.habits.max_video_tokens * self.slice_frames // frames)
+        return self.cell**2, max(1, tokens) * self.cell**2
+
+    def video_layout(self, video: Video) -> Layout:
+        metadata = choose_frames(video, self.habits.max_video_frames)
+        frames = len(metadata.frames_indices)
+        resized = smart_resize(*video.size[::-1], self.cell, *self.video_pixel_range(frames))
+        run = self.grid(*resized, frames // self.slice_frames)
+        seconds_per_slice = torch.tensor(
+            self.slice_frames / metadata.sampled_fps
+        )  # fp32, as the model has it
+        interval = self.config.vision_config.tokens_per_second * seconds_per_slice
+        run[0] = (torch.from_numpy(run[0]) * interval).long().numpy()
+        return Layout(VIDEO, (run,))
+
+    def pixels(self, media: Image | Video) -> Pixels:
+        if isinstance(media, Image):
+            output = self.processor.image_processor(load_image(media), return_tensors="pt")
+            return {"patches": output["pixel_values"], "grids": output["image_grid_thw"]}
+        frames = read_frames(media, choose_frames(media, self.habits.max_video_frames))
+        least, most = self.video_pixel_range(len(frames))
+        output = self.processor.video_processor(
+            videos=[frames],
+            size={"shortest_edge": least, "longest_edge": most},
+            do_sample_frames=False,
+            cap_pixels_per_frame=False,
+            input_data_format="channels_last",
+            return_tensors="pt",
+        )
+        return {"patches": output["pixel_values_videos"], "grids": output["video_grid_thw"]}
+
+    def blank(self) -> Pixels:
+        images = self.processor.image_processor
+        patches = torch.zeros(images.merge_size**2, 3 * self.slice_frames * images.patch_size**2)
+        return {"patches": patches, "grids": torch.tensor([[1, images.merge_size, images.merge_size]])}
+
+    def features(self, model: Any, pixels: Pixels) -> list[torch.Tensor]:
+        output = model.model.visual(pixels["patches"], grid_thw=pixels["grids"])
+        return [output.pooler_output, *output.get("deepstack_features", ())]
+
+    def decoder(self, model: Any) -> Any:
+        return model.model.language_model
+
+    def tune(self, model: Any) -> None:
+        convolution = model.model.visual.patch_embed.proj
+        convolution.forward = partial(_patches_as_product, convolution)
+        use_packed_vision_attention(model.model.visual)
+
+
+class Qwen3VL(Qwen25VL):
+    """A video is a series of two-frame images, each after its time in words."""
+
+    model_types: ClassVar[tuple[str, ...]] = ("qwen3_vl", "qwen3_vl_moe")
+
+    def slot(self, media: Image | Video) -> tuple[str, str]:
+        return (
+            ("image", IMAGE)
+            if isinstance(media, Image)
+            else ("video", f"<|vision_start|>{VIDEO}<|vision_end|>")
+        )
+
+    def video_pixel_range(self, frames: int) -> tuple[int, int]:
+        """This video processor's bounds apply to all frames together."""
+        least, most = super().video_pixel_range(frames)
+        return least * frames, most * frames
+
+    def video_layout(self, video: Video) -> Layout:
+        metadata: VideoMetadata = choose_frames(video, self.habits.max_video_frames)
+        frames = len(metadata.frames_indices)
+        bounds = self.video_pixel_range(frames)
+        resized = smart_resize_video(frames, *video.size[::-1], self.slice_frames, self.cell, *bounds)
+        slices, merge = frames // self.slice_frames, self.processor.video_processor.merge_size
+        one_token_a_slice = {
+            "video_grid_thw": torch.tensor([[slices, merge, merge]]),
+            "video_metadata": [metadata],
+        }
+        return Layout(
+            self.processor.replace_video_token(one_token_a_slice, 0), (self.grid(*resized),) * slices
+        )

@@ -1,0 +1,79 @@
+"""SmolVLM (the Idefics3 architecture): square tiles, with positions along one axis."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from mvstride.batching.sequence import Layout, Pixels
+from mvstride.batching.video import choose_frames, read_frames
+from mvstride.models.families.base import Family, Part
+from mvstride.models.habits import Habits
+from mvstride.records.media import load_image
+from mvstride.records.record import Image, Video
+
+IMAGE = "<image>"
+
+
+class SmolVLM(Family):
+    """The model knows no video, so it sees a video's frames as images of one tile each."""
+
+    model_types: ClassVar[tuple[str, ...]] = ("idefics3",)
+    prefixes: ClassVar[dict[str, Part]] = {"model.vision_model": "vision", "model.connector": "projector"}
+    end_of_turn = "<end_of_utterance>"
+    placeholders = (IMAGE,)
+
+    def __init__(self, config: Any, processor: Any, habits: Habits) -> None:
+        super().__init__(config, processor, habits)
+        images = processor.image_processor
+        self.tile_tokens = processor.image_seq_len
+        self.tile = {"longest_edge": images.max_image_size["longest_edge"]}
+        # A split image is at most side x side tiles and one overview; the model was trained up to 4 x 4.
+        side = min(4, max(1, math.isqrt(max(0, habits.max_image_tokens // self.tile_tokens - 1))))
+        images.do_image_splitting = side > 1
+        images.size.longest_edge = side * self.tile["longest_edge"]
+        self.max_frames = min(habits.max_video_frames, habits.max_video_tokens // self.tile_tokens)
+
+    def slot(self, media: Image | Video) -> tuple[str, str]:
+        return "image", IMAGE
+
+    def _tiles(self, rows: int, columns: int, repeats: int = 1) -> Layout:
+        text = self.processor.replace_image_token({"rows": [[rows]], "cols": [[columns]]}, 0)
+        text = text.replace(IMAGE * self.tile_tokens, IMAGE) * repeats
+        return Layout(text, (np.tile(np.arange(self.tile_tokens), (3, 1)),) * text.count(IMAGE))
+
+    def image_layout(self, image: Image) -> Layout:
+        return self._tiles(
+            *self.processor.image_processor.get_number_of_image_patches(*image.size[::-1], {})[1:]
+        )
+
+    def video_layout(self, video: Video) -> Layout:
+        return self._tiles(0, 0, len(choose_frames(video, self.max_frames).frames_indices))
+
+    def pixels(self, media: Image | Video) -> Pixels:
+        if isinstance(media, Image):
+            output = self.processor.image_processor([[load_image(media)]], return_tensors="pt")
+        else:
+            output = self.processor.image_processor(
+                [list(read_frames(media, choose_frames(media, self.max_frames)))],
+                size=self.tile,
+                do_image_splitting=False,
+                input_data_format="channels_last",
+                return_tensors="pt",
+            )
+        return {"tiles": output["pixel_values"][0]}
+
+    def blank(self) -> Pixels:
+        side = self.config.vision_config.patch_size * self.config.scale_factor
+        return {"tiles": torch.zeros(1, 3, side, side)}
+
+    def features(self, model: Any, pixels: Pixels) -> list[torch.Tensor]:
+        patches = model.model.vision_model(pixels["tiles"].to(model.dtype)).last_hidden_state
+        return [model.model.connector(patches).flatten(0, 1)]
+
+    def decoder(self, model: Any) -> Any:
+        return model.model.text_model
+
+    def position_ids(self, positions: torch.Tensor) -> torch.Tensor:
+        return positions[0]

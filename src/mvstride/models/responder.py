@@ -1,0 +1,109 @@
+"""A trained model that answers records: the sampler, for evaluation and `ask`."""
+
+import zlib
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from mvstride.batching.rows import Collator
+from mvstride.batching.sequence import Pixels, TokenSequence
+from mvstride.errors import UserError
+from mvstride.models.families import load_family
+from mvstride.models.habits import Habits
+from mvstride.models.loader import DTYPES, Precision, load_for_inference
+from mvstride.models.location import locate
+from mvstride.models.policy import Policy
+from mvstride.models.sampler import Sampler
+from mvstride.records.media import probe
+from mvstride.records.record import Record
+
+CHUNK = 4096  # records encoded at a time
+AHEAD = 64  # prompts whose images are decoded before the sampler asks for them
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`finished` is false where the limit cut the reply short."""
+
+    text: str
+    finished: bool
+
+
+def decode_ahead(collator: Collator, prompts: Sequence[TokenSequence]) -> Iterator[dict[int, Pixels]]:
+    """Each prompt's pixels, decoded in threads. Prompts near each other decode a shared image once."""
+    window: deque[dict[int, Future[Pixels]]] = deque()
+    with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
+        for number, prompt in enumerate(prompts, 1):
+            window.append(
+                {
+                    visual.key: next(
+                        (jobs[visual.key] for jobs in reversed(window) if visual.key in jobs), None
+                    )
+                    or pool.submit(collator.load, visual)
+                    for visual in prompt.visuals
+                }
+            )
+            while len(window) > (AHEAD if number < len(prompts) else 0):
+                yield {key: job.result() for key, job in window.popleft().items()}
+
+
+class Responder:
+    """By default it runs in bf16 on a GPU and in fp32 on a CPU, with the image budget of its training."""
+
+    def __init__(
+        self,
+        model: str | Path,
+        *,
+        max_image_tokens: int | None = None,
+        precision: Precision | None = None,
+        device: str | torch.device | None = None,
+    ) -> None:
+        device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if device.type == "cuda" and device.index is not None:
+            torch.cuda.set_device(device)
+        folder = locate(model)
+        self.habits = Habits.load(folder).changed(max_image_tokens=max_image_tokens)
+        family = load_family(folder, self.habits)
+        weights = load_for_inference(
+            folder, DTYPES[precision or ("bf16" if device.type == "cuda" else "fp32")]
+        )
+        self.policy = Policy(weights, family, device).to(device)
+        self.sampler = Sampler(self.policy)
+
+    def respond(
+        self,
+        records: Sequence[Record],
+        *,
+        max_new_tokens: int,
+        temperature: float = 0.0,
+        samples: int = 1,
+        seed: int = 0,
+    ) -> Iterator[tuple[int, list[Reply]]]:
+        """Yield (index, replies) as records finish. Draws depend on the seed and the record's id alone."""
+        if self.policy.device.type == "cuda" and len(records) * samples >= 64:  # enough work to repay it
+            self.policy.compile_layers()
+        for start in range(0, len(records), CHUNK):
+            chunk = records[start : start + CHUNK]
+            prompts = [self._encode(record) for record in chunk]
+            for index, rollouts in self.sampler.sample(
+                prompts,
+                [(seed, zlib.crc32(record.id.encode())) for record in chunk],
+                rollouts=samples,
+                max_new_tokens=max_new_tokens,
+                temperature=temperature,
+                pixels=decode_ahead(self.policy.collate, prompts),
+            ):
+                yield (
+                    start + index,
+                    [Reply(self.policy.encoder.decode(r.tokens), r.finished) for r in rollouts],
+                )
+
+    def _encode(self, record: Record) -> TokenSequence:
+        try:
+            return self.policy.encoder.prompt(probe(record))
+        except UserError as error:
+            raise UserError(f"record {record.id}: {error}") from None

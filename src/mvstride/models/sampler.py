@@ -1,0 +1,166 @@
+"""Samples replies from the live weights: prompts run within a cache budget, and take over finished rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import torch
+
+from mvstride.batching.planner import plan_rows
+from mvstride.batching.rows import padded
+from mvstride.batching.sequence import Pixels, TokenSequence
+from mvstride.models.decoding import Decoder, cache_shape
+from mvstride.models.policy import Policy
+
+MAX_SEQUENCES = 512  # past this, a decode step is bound by arithmetic and gains nothing
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Sampled tokens, with the stop token if `finished`, and the log-probability that each was drawn with."""
+
+    tokens: np.ndarray
+    log_probs: np.ndarray
+    finished: bool
+
+
+def slot_bytes(config: object, dtype: torch.dtype) -> int:
+    """The cache's size per token."""
+    return 2 * int(np.prod(cache_shape(config))) * dtype.itemsize
+
+
+class _Graphs:
+    """Decode steps as CUDA graphs, one per size. The first step of a size runs plainly and warms it up."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self.decoder, self.pool = decoder, torch.cuda.graph_pool_handle()
+        self.graphs: dict[tuple[int, int], torch.cuda.CUDAGraph | None] = {}
+
+    def advance(self, rows: int, slots: int) -> None:
+        if (rows, slots) not in self.graphs:
+            self.graphs[rows, slots] = None
+            self.decoder.advance(rows, slots)
+            return
+        graph = self.graphs[rows, slots]
+        if graph is None:
+            graph = self.graphs[rows, slots] = torch.cuda.CUDAGraph()
+            # Other threads, such as NCCL's watchdog, may use CUDA while this one captures.
+            with torch.cuda.graph(graph, pool=self.pool, capture_error_mode="thread_local"):
+                self.decoder.advance(rows, slots)
+        graph.replay()
+
+
+def _round_up(size: int, most: int) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, ..., so that few sizes need a graph."""
+    power = 1 << (size - 1).bit_length()
+    return min(most, power * 3 // 4 if size <= power * 3 // 4 else power)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """`cache_gib` bounds the cache, but for one prompt's row, which is always granted.
+
+    By default the cache takes 70% of a GPU's free memory, or 2 GiB on a CPU. It is freed after each call.
+    """
+
+    policy: Policy
+    row_tokens: int = 8192
+    cache_gib: float | None = None
+    cuda_graphs: bool = True
+
+    def budget(self) -> float:
+        if self.cache_gib is not None:
+            return self.cache_gib * 2**30
+        if self.policy.device.type != "cuda":
+            return 2 * 2**30
+        return 0.7 * (
+            torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+        )
+
+    @torch.no_grad()
+    def sample(
+        self,
+        prompts: Sequence[TokenSequence],
+        seeds: Sequence[Sequence[int]],
+        *,
+        rollouts: int,
+        max_new_tokens: int,
+        temperature: float,
+        pixels: Iterable[dict[int, Pixels]] | None = None,
+    ) -> Iterator[tuple[int, list[Rollout]]]:
+        """Yield (index, rollouts) as prompts finish. Temperature 0 is greedy; no other setting shapes a draw.
+
+        A prompt's draws depend on its seeds alone, not on its neighbours. `pixels` gives, prompt by prompt,
+        those of its visuals that are already decoded.
+        """
+        if not prompts:
+            return
+        policy = self.policy
+        slots = padded(max(map(len, prompts)) + rollouts * max_new_tokens, 64)
+        fitting = int(self.budget() // (slots * slot_bytes(policy.model.config, policy.dtype)))
+        rows = max(1, min(len(prompts), MAX_SEQUENCES // rollouts, fitting))
+        decoder = Decoder(policy, rows, slots, rollouts, max_new_tokens, temperature)
+        graphs = self._graphs(decoder)
+        waiting = zip(range(len(prompts)), pixels or ({} for _ in prompts), strict=False)
+        active: list[int] = []  # the prompt in each cache row
+        used = np.zeros(rows, np.int64)  # an upper bound on the slots that each row has filled
+        try:
+            while True:
+                # Prefill is cheaper in bulk, so wait until a quarter of the rows are free.
+                if 4 * (rows - len(active)) >= rows and (new := list(islice(waiting, rows - len(active)))):
+                    self._admit(decoder, len(active), new, prompts, seeds)
+                    used[len(active) : len(active) + len(new)] = [len(prompts[index]) for index, _ in new]
+                    active += [index for index, _ in new]
+                if not active:
+                    return
+                finished = decoder.done[: len(active)].all(1).nonzero()[:, 0].tolist()
+                if finished:
+                    for row, replies in zip(finished, decoder.replies(finished), strict=True):
+                        yield active[row], [Rollout(t, p, t[-1] in policy.stop_tokens) for t, p in replies]
+                    active = _compact(decoder, active, finished, used)
+                    continue
+                for _ in range(8 if graphs else 1):  # a look at `done` stalls a GPU, so it is taken rarely
+                    used[: len(active)] = np.minimum(used[: len(active)] + rollouts, slots)
+                    if graphs:
+                        graphs.advance(
+                            _round_up(len(active), rows), _round_up(max(256, int(used.max())), slots)
+                        )
+                    else:
+                        decoder.advance(len(active), int(used.max()))
+        finally:
+            decoder.close()
+
+    def _graphs(self, decoder: Decoder) -> _Graphs | None:
+        return _Graphs(decoder) if self.cuda_graphs and self.policy.device.type == "cuda" else None
+
+    def _admit(
+        self,
+        decoder: Decoder,
+        first_row: int,
+        new: list[tuple[int, dict[int, Pixels]]],
+        prompts: Sequence[TokenSequence],
+        seeds: Sequence[Sequence[int]],
+    ) -> None:
+        loaded = {key: value for _, decoded in new for key, value in decoded.items()}
+        keys = [prompts[index].inputs for index, _ in new]
+        shape = (len(decoder.rollout), decoder.limit)
+        for members in filter(None, plan_rows(keys, 1, max(self.row_tokens, *map(len, keys)))[0]):
+            indices = [new[member][0] for member in members]
+            batch = [prompts[index] for index in indices]
+            uniforms = np.stack([np.random.default_rng(seeds[i]).random(shape, np.float32) for i in indices])
+            row = self.policy.collate(batch, loaded).to(self.policy.device)
+            decoder.prefill([first_row + member for member in members], batch, row, uniforms)
+
+
+def _compact(decoder: Decoder, active: list[int], finished: list[int], used: np.ndarray) -> list[int]:
+    """Fill the finished rows with the last unfinished ones, and return the prompt in each row."""
+    left = len(active) - len(finished)
+    holes = [row for row in finished if row < left]
+    movers = sorted(set(range(left, len(active))) - set(finished))
+    if holes:
+        decoder.move(movers, holes, int(used[movers].max()))
+    for mover, hole in zip(movers, holes, strict=True):
+        active[hole], used[hole] = active[mover], used[mover]
+    used[left:] = 0
+    return active[:left]

@@ -1,0 +1,106 @@
+"""A small Qwen3-VL with random weights and a tokenizer of its own, for the demo, tests and benchmarks."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import (
+    Qwen2Tokenizer,
+    Qwen2VLImageProcessor,
+    Qwen3VLConfig,
+    Qwen3VLForConditionalGeneration,
+    Qwen3VLProcessor,
+    Qwen3VLVideoProcessor,
+)
+from transformers.utils.logging import disable_progress_bar
+
+from mvstride.files import staged
+from mvstride.models.habits import REASONING_PROMPT
+from mvstride.settings import merge
+
+CHAT_TEMPLATE = (
+    "{% for turn in messages %}<|im_start|>{{ turn.role + '\\n' }}"
+    "{% for part in ([{'type': 'text', 'text': turn.content}] if turn.content is string else turn.content) %}"
+    "{{ part.text if part.type == 'text' else '<|vision_start|><|' + part.type + '_pad|><|vision_end|>' }}"
+    "{% endfor %}{{ '<|im_end|>\\n' }}{% endfor %}"
+    "{{ '<|im_start|>assistant\\n' if add_generation_prompt else '' }}"
+)
+SPECIAL = [
+    "<|im_start|>",
+    "<|im_end|>",
+    "<|vision_start|>",
+    "<|vision_end|>",
+    "<|image_pad|>",
+    "<|video_pad|>",
+]
+
+
+def train_tokenizer(texts: Iterable[str], vocabulary: int) -> Any:
+    """Qwen's byte-level BPE, learned from `texts`. It can still spell any other text."""
+    empty = Qwen2Tokenizer(extra_special_tokens=SPECIAL)
+    corpus = [*texts, *["system\nuser\nassistant\n", REASONING_PROMPT] * 1000]
+    tokenizer = empty.train_new_from_iterator(corpus, vocabulary, show_progress=False)
+    tokenizer.eos_token = "<|im_end|>"
+    tokenizer.add_tokens(["<think>", "</think>", "<answer>", "</answer>"])
+    return tokenizer
+
+
+def make_processor(tokenizer: Any, patch_size: int = 16) -> Any:
+    pixels = {"patch_size": patch_size, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    size = {"shortest_edge": (2 * patch_size) ** 2, "longest_edge": 2**24}
+    return Qwen3VLProcessor(
+        Qwen2VLImageProcessor(size=size, **pixels),
+        tokenizer,
+        Qwen3VLVideoProcessor(size=size, **pixels),
+        chat_template=CHAT_TEMPLATE,
+    )
+
+
+def make_config(tokenizer: Any, **changes: Any) -> Any:
+    """The tiny architecture; `changes` are laid over its `text_config` and `vision_config`."""
+    text = {
+        "vocab_size": len(tokenizer),
+        "hidden_size": 64,
+        "intermediate_size": 128,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 16,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [4, 2, 2]},
+    }
+    vision = {
+        "depth": 1,
+        "hidden_size": 32,
+        "intermediate_size": 64,
+        "num_heads": 2,
+        "num_position_embeddings": 64,
+        "deepstack_visual_indexes": [0],
+    }
+    values = merge({"text_config": text, "vision_config": vision, "tie_word_embeddings": False}, changes)
+    values["vision_config"]["out_hidden_size"] = values["text_config"]["hidden_size"]
+    for name in ("image_pad", "video_pad", "vision_start", "vision_end"):
+        values[f"{name.removesuffix('_pad')}_token_id"] = tokenizer.convert_tokens_to_ids(f"<|{name}|>")
+    return Qwen3VLConfig(**values)
+
+
+def write_tiny_model(
+    folder: Path, texts: Iterable[str] = (), *, vocabulary: int = 1024, seed: int = 0, **changes: Any
+) -> Path:
+    """Write the model and its processor to `folder`. The tokenizer is learned from `texts`."""
+    tokenizer = train_tokenizer(texts, vocabulary)
+    config = make_config(tokenizer, **changes)
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(seed)
+        model = Qwen3VLForConditionalGeneration(config)
+        # With transformers' usual scale of 0.02, a model this narrow stays at chance for a long time.
+        for name, parameter in model.named_parameters():
+            if parameter.ndim > 1:
+                parameter.normal_(std=0.5 if "pos_embed" in name else 0.08)
+    model.generation_config.eos_token_id = tokenizer.eos_token_id
+    model.generation_config.pad_token_id = tokenizer.pad_token_id
+    disable_progress_bar()
+    with staged(Path(folder)) as partial:
+        model.save_pretrained(partial)
+        make_processor(tokenizer, config.vision_config.patch_size).save_pretrained(partial)
+    return Path(folder)

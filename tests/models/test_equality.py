@@ -1,0 +1,125 @@
+"""The forest gives the loss and the gradient of the stock model, run record by record."""
+
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+
+from mvstride.models import head
+from mvstride.models.families import load_family
+from mvstride.models.habits import Habits
+from mvstride.models.loader import load_weights
+from mvstride.records.record import Image, Video
+from tests.support import (
+    HABITS,
+    WRITERS,
+    assert_same_tensors,
+    chat,
+    gradients,
+    load_policy,
+    random_records,
+    stock_log_probs,
+    write_video,
+)
+
+FAMILIES = [name for name in WRITERS if "moe" not in name]
+
+
+def load(folder, lora):
+    model = load_weights(folder, torch.float32)
+    if lora:
+        torch.manual_seed(1)
+        get_peft_model(model, LoraConfig(r=4, target_modules="all-linear", init_lora_weights=False))
+    return model
+
+
+def forest_log_probs(policy, records):
+    row = policy.collate([policy.encoder.conversation(record) for record in records])
+    return policy(row)[0], row
+
+
+def assert_equal_to_stock(folder, records, *, lora=False, habits=HABITS, prepare=lambda policy: None):
+    stock, family = load(folder, lora), load_family(folder, habits)
+    expected = torch.cat([stock_log_probs(stock, family, record) for record in records])
+    (-expected.mean()).backward()
+
+    policy = load_policy(folder, habits, model=load(folder, lora))
+    prepare(policy)
+    log_probs, row = forest_log_probs(policy, records)
+    (-log_probs.mean()).backward()
+
+    torch.testing.assert_close(log_probs, expected, rtol=1e-4, atol=1e-5)
+    assert_same_tensors(gradients(policy.model), gradients(stock))
+    return row
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("family", WRITERS)
+def test_random_forests_equal_the_stock_model(model_folder, images, family, seed):
+    row = assert_equal_to_stock(model_folder(family), random_records(images, seed))
+    assert len(row.tokens) < 0.9 * len(row.paths), "the records share too little to test sharing"
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_lora_equals_the_stock_model_in_every_part(model_folder, images, family):
+    assert_equal_to_stock(model_folder(family), random_records(images, 7), lora=True)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_videos_equal_the_stock_model(model_folder, images, tmp_path, family):
+    clip = Video(str(write_video(tmp_path / "clip.mp4")))
+    frames = Video((Image(str(images[0])),) * 3)
+    records = [
+        chat(0, (clip, "turns"), "left"),
+        chat(1, (clip, "the camera"), "right"),
+        chat(2, ("is ", frames, "table"), "behind"),
+    ]
+    if family != "smolvlm":  # one call of its processor cannot split images and leave frames whole
+        records.append(chat(3, (Image(str(images[1])), clip, "chair"), "3"))
+    assert_equal_to_stock(model_folder(family), records)
+
+
+def test_chunked_logits_change_nothing(model_folder, images, monkeypatch):
+    monkeypatch.setattr(head, "CHUNK_LOGITS", 3000)
+    assert_equal_to_stock(model_folder(), random_records(images, 3))
+
+
+def test_activation_checkpointing_recomputes_and_changes_nothing(model_folder, images):
+    calls = []
+
+    def prepare(policy):
+        policy.checkpoint_activations()
+        policy.decoder.layers[0].mlp.register_forward_pre_hook(lambda *_: calls.append(1))
+
+    assert_equal_to_stock(model_folder(), random_records(images, 4), prepare=prepare)
+    assert len(calls) == 2
+
+
+def test_the_real_qwen_processor_gives_the_same_tokens_and_gradient(samples, images, real_processor_model):
+    records = random_records(images, 5, count=4)
+    assert_equal_to_stock(real_processor_model, records, habits=Habits(max_image_tokens=128))
+
+
+def test_reordering_records_keeps_each_ones_log_probs(model_folder, images):
+    policy = load_policy(model_folder())
+    pool = [Image(str(path)) for path in images]
+    records = [chat(n, (*pool[n % 2 : n % 2 + n], "where is the chair"), "left") for n in (0, 1, 2, 5)]
+    alone = [forest_log_probs(policy, [record])[0] for record in records]
+    for order in ([3, 1, 0, 2], [2, 3, 1, 0]):
+        together = forest_log_probs(policy, [records[index] for index in order])[0]
+        torch.testing.assert_close(together, torch.cat([alone[index] for index in order]))
+
+
+def test_editing_a_record_leaves_its_neighbours_unchanged(model_folder, images):
+    policy = load_policy(model_folder())
+    view = Image(str(images[0]))
+    kept = chat(0, (view, "the table"), "left")
+    before, row = forest_log_probs(policy, [kept, chat(1, (view, "the chair"), "right")])
+    after, _ = forest_log_probs(policy, [kept, chat(1, (view, "the camera turns"), "behind")])
+    count = int((row.target_sequence == 0).sum())
+    torch.testing.assert_close(before[:count], after[:count])
+
+
+def test_patch_embedding_runs_as_a_matrix_product(model_folder, images, monkeypatch):
+    policy = load_policy(model_folder())
+    monkeypatch.setattr(torch.nn.functional, "conv3d", lambda *_: pytest.fail("ran a convolution"))
+    assert forest_log_probs(policy, [chat(0, (Image(str(images[0])), "is"), "left")])[0].isfinite().all()
