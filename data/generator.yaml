@@ -1,0 +1,66 @@
+# Settings for `mvstride generate --settings data/generator.yaml`. Every value here is the default.
+# docs/questions.md lists the question types.
+
+seed: 0
+
+# Type names and levels (level1, level2, level3) to write, or null for all.
+types: null
+
+# Questions drawn in each scene, by level or type, such as {level3: 200, camera_tilt: 1}. A level's types
+# share its count. Where no count applies, each type gets 3 (Levels I and II) or 8 (Level III).
+per_scene: {}
+
+# Records in all four files together, by level or type, sub-questions included. Spread evenly over the scenes.
+total: {}
+
+# The share of Level III questions whose sub-questions are written as records too, on top of `per_scene`.
+sub_questions: 1.0
+
+# Use only the first N wordings of each question, or null for all.
+wordings: null
+
+# How directions are named, where a type has a choice: ego (front-left), compass (northwest), or signed axes.
+styles: [ego, compass, y_up, z_up]
+
+# Ordered pairs of views, and sets of 3 to 6, used in each scene. With fewer, more records share their images.
+view_pairs: 90
+view_sets: 24
+
+# `test` is a share of all scenes. The stages divide the rest in proportion.
+splits:
+  test: 0.1
+  stage1: 0.6
+  stage2: 0.2
+  stage3: 0.2
+
+filters:
+  # An object can be named in a view if:
+  min_visible: 0.5        # this share of its part inside the frame is not hidden
+  max_truncation: 0.4     # at most this share lies outside the frame
+  min_box_side: 0.04      # its box spans this share of the image's width and height
+  min_area: 0.003         # it covers this share of the image
+  max_center_error: 0.25  # its centre is known to within this many metres
+  ignore_categories: []
+  # A category can be counted if this share of every instance shows, at half the sizes above.
+  min_countable: 0.2
+
+  # A view is used if it is tilted and rolled by at most these degrees.
+  max_tilt: 60
+  max_roll: 20
+  # Two views make a pair if they differ by one of these (metres, degrees),
+  min_baseline: 0.2
+  min_turn: 5
+  # by no more than these,
+  max_baseline: 6
+  max_turn: 150
+  # and each shows this share of the other's pixels, and this many objects that both can name.
+  min_overlap: 0.08
+  min_shared_objects: 1
+
+  sector_margin: 6        # degrees between a direction and the border of its 45-degree sector
+  min_separation: 0.5     # metres between two points whose direction is asked
+
+balance:
+  text: 0.01              # how far above 25% an answer's share may rise under a cue in the question's words
+  view: 0.05              # the same, under a cue in one image
+  candidates: 16          # drawn for each Level III question wanted; more is slower and fills more counts

@@ -1,0 +1,173 @@
+"""What a question type is, and the decorators that register one."""
+
+import random
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
+
+from mvstride.questions.layout import Layout, Views
+from mvstride.questions.settings import Style
+
+if TYPE_CHECKING:
+    from mvstride.questions.group import Group
+
+T = TypeVar("T")
+Wordings = Sequence[str] | dict[str, Sequence[str]]
+
+
+class Unsuitable(Exception):
+    """These views or objects make no sound question; draw again."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise Unsuitable
+
+
+class Spot(NamedTuple):
+    """A thing as the `slot`-th image of a question shows it, or with no thing, that image's camera."""
+
+    slot: int
+    thing: int | None = None
+
+
+@dataclass(slots=True)
+class Draw:
+    """One attempt at a question on some views. A choice with nothing to choose from is `Unsuitable`."""
+
+    layout: Layout
+    views: Views
+    rng: random.Random
+    styles: Sequence[str] = ()
+
+    def choice(self, items: Sequence[T]) -> T:
+        if not items:
+            raise Unsuitable
+        return items[int(self.rng.random() * len(items))]
+
+    def shuffled(self, *items: T) -> list[T]:
+        result = list(items)
+        self.rng.shuffle(result)
+        return result
+
+    def slots(self, count: int) -> list[int]:
+        return self.shuffled(*range(len(self.views)))[:count]
+
+    def style(self, *styles: str) -> str:
+        """One of the type's styles that the settings allow, or else its first."""
+        return self.choice([style for style in styles if style in self.styles] or styles[:1])
+
+    def object(self, slot: int | None = None, *, unseen_in: int | None = None, having: str = "at") -> Spot:
+        """An object that an image can name, with no pixel in image `unseen_in`, and a known `having`."""
+        slot = self.choice(range(len(self.views))) if slot is None else slot
+        sights, things = self.layout.sights, self.layout.things
+        hidden = () if unseen_in is None else sights[self.views[unseen_in]].seen
+        named = sights[self.views[slot]].names
+        found = [t for t in named if t not in hidden and getattr(things[t], having) is not None]
+        return Spot(slot, self.choice(found))
+
+
+class Fact(NamedTuple):
+    """A Level I or II question's content. `value` is rounded as the answer states it."""
+
+    answer: str
+    value: Any
+    bucket: Hashable
+    """Questions are drawn so as to spread evenly over buckets."""
+    fields: dict[str, str] = {}  # noqa: RUF012
+    variant: str = ""
+
+
+class Posed(NamedTuple):
+    """A Level III question in words. `options` follow the order of the problem's `classes`."""
+
+    fields: dict[str, str]
+    options: Sequence[str]
+    conclusion: str
+
+
+@dataclass(slots=True)
+class Problem:
+    """A Level III question before it has words. The four `classes` are what its options will mean."""
+
+    views: Views
+    roles: tuple[Spot, ...]
+    classes: tuple[float, ...]
+    answer: int
+    variant: str = ""
+
+    @property
+    def key(self) -> Hashable:
+        """Two problems of a type with the same key are one question, however they are worded."""
+        return self.views, self.roles
+
+    @property
+    def family(self) -> Hashable:
+        """Problems are balanced within a family and an option set. A style only renames the options."""
+        return "" if self.variant in get_args(Style) else self.variant
+
+    def text_cues(self, layout: Layout) -> Iterator[Hashable]:
+        """What the question's words give away, beyond its variant and what it names."""
+        return iter(())
+
+    def view_cues(self, layout: Layout) -> Iterator[Hashable]:
+        """What one image gives away, beyond where it stands and where the named things are in it."""
+        return iter(())
+
+    def pose(self, group: "Group") -> Posed:
+        """Ask `group` the sub-questions, and solve the problem from their answers alone.
+
+        Raises `Unsuitable` if their rounding would lead to another answer.
+        """
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, slots=True)
+class QuestionType:
+    name: str
+    level: int
+    images: int
+    """1, 2, or 3 for three to six."""
+    wordings: dict[str, Sequence[str]]
+    function: Callable[..., Any]
+    subjects: Callable[[Draw], tuple[Any, ...]] = field(default=lambda draw: ())
+    unavoidable: tuple[str, ...] = ()
+    """Names of view cues that cannot be balanced away. Sampling evens them out as far as it can."""
+
+    def draw(self, layout: Layout, rng: random.Random, styles: Sequence[str]) -> Draw:
+        draw = Draw(layout, (), rng, styles)
+        if self.images == 1:
+            draw.views = (draw.choice(layout.views),)
+        else:
+            draw.views = draw.choice(layout.pairs if self.images == 2 else layout.sets)
+        return draw
+
+    def word(self, variant: str, fields: dict[str, str], rng: random.Random, limit: int | None) -> str:
+        return rng.choice(self.wordings[variant][:limit]).format_map(fields)
+
+
+TYPES: dict[str, QuestionType] = {}
+
+
+def _register(level: int, images: int, wordings: Wordings, **details: Any) -> Callable[[Any], QuestionType]:
+    def decorate(function: Callable[..., Any]) -> QuestionType:
+        variants = wordings if isinstance(wordings, dict) else {"": wordings}
+        kind = QuestionType(function.__name__, level, images, variants, function, **details)
+        TYPES[kind.name] = kind
+        return kind
+
+    return decorate
+
+
+def short_answer(
+    level: int, wordings: Wordings, subjects: Callable[[Draw], tuple[Any, ...]] = lambda draw: ()
+) -> Callable[[Callable[..., Fact]], QuestionType]:
+    """Register `function(layout, *views, *subjects) -> Fact`. Level I has one view and Level II two."""
+    return _register(level, level, wordings, subjects=subjects)
+
+
+def multiple_choice(
+    wordings: Wordings, *, many: bool = False, unavoidable: tuple[str, ...] = ()
+) -> Callable[[Callable[[Draw], Problem]], QuestionType]:
+    """Register `function(draw) -> Problem`, on two views or on `many`."""
+    return _register(3, 3 if many else 2, wordings, unavoidable=unavoidable)

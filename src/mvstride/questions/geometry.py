@@ -1,0 +1,121 @@
+"""Ground-plane geometry. Every angle is in degrees, clockwise seen from above, so positive means right."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mvstride.scenes import SceneObject, View
+
+Point = tuple[float, float]
+
+SECTOR = 45
+# A box or a front that leans more than this has no height, length or facing worth asking for.
+MAX_LEAN = 10
+
+
+def wrap(angle: float) -> float:
+    """The same direction, in [-180, 180)."""
+    return (angle + 180) % 360 - 180
+
+
+def azimuth(start: Point, end: Point) -> float:
+    """The direction from `start` to `end`, from +y."""
+    return math.degrees(math.atan2(end[0] - start[0], end[1] - start[1]))
+
+
+def sector(angle: float, margin: float = 0) -> int | None:
+    """The nearest multiple of 45, in [-180, 180), or None if `angle` is within `margin` of a border."""
+    nearest = round(angle / SECTOR) * SECTOR
+    return int(wrap(nearest)) if abs(angle - nearest) <= SECTOR / 2 - margin else None
+
+
+def spoken(category: str) -> str:
+    """ "Coffee_Table" as "coffee table". Short words in capitals, such as "TV", stay so."""
+    words = category.replace("_", " ").split()
+    return " ".join(word if word.isupper() and len(word) < 3 else word.lower() for word in words)
+
+
+class Frame(NamedTuple):
+    """A place and a heading on the ground. Its own coordinates are (right, ahead)."""
+
+    at: Point
+    heading: float
+
+    def inward(self, point: Point) -> Point:
+        x, y = point[0] - self.at[0], point[1] - self.at[1]
+        sin, cos = math.sin(math.radians(self.heading)), math.cos(math.radians(self.heading))
+        return x * cos - y * sin, x * sin + y * cos
+
+    def outward(self, right: float, ahead: float) -> Point:
+        sin, cos = math.sin(math.radians(self.heading)), math.cos(math.radians(self.heading))
+        return self.at[0] + right * cos + ahead * sin, self.at[1] - right * sin + ahead * cos
+
+    def bearing(self, point: Point) -> float:
+        return wrap(azimuth(self.at, point) - self.heading)
+
+    def distance(self, point: Point) -> float:
+        return math.dist(self.at, point)
+
+
+@dataclass(frozen=True, slots=True)
+class Camera:
+    """A view's pose against gravity, so that a pan has no pitch and a climb is no step forward."""
+
+    frame: Frame
+    z: float
+    tilt: float
+    roll: float
+    half_fov: float
+    axes: tuple[tuple[float, ...], ...]
+    """Right, down and forward, in the world."""
+
+    @classmethod
+    def of(cls, view: View, floor: float) -> "Camera":
+        right, down, forward, (x, y, z) = zip(*view.camera_to_world[:3], strict=True)
+        return cls(
+            frame=Frame((x, y), azimuth((0, 0), forward[:2])),
+            z=z - floor,
+            tilt=math.degrees(math.atan2(forward[2], math.hypot(*forward[:2]))),
+            roll=math.degrees(math.atan2(-right[2], -down[2])),
+            half_fov=math.degrees(math.atan2(view.width / 2, view.K[0][0])),
+            axes=(right, down, forward),
+        )
+
+    def xyz(self, thing: "Thing") -> tuple[float, ...]:
+        """The thing's centre along the camera's own axes."""
+        x, y, z = thing.at[0] - self.frame.at[0], thing.at[1] - self.frame.at[1], thing.z - self.z
+        return tuple(a * x + b * y + c * z for a, b, c in self.axes)
+
+
+@dataclass(frozen=True, slots=True)
+class Thing:
+    """An object or a region: anything that a question can name. Heights are above the floor."""
+
+    id: str
+    category: str
+    at: Point
+    z: float
+    reach: float
+    """No direction is asked to or from a point nearer to the centre than this."""
+    error: float = 0.0
+    front: float | None = None
+    sizes: dict[str, float] | None = None
+    """height, length (the longer horizontal side) and top, where the box can be trusted."""
+    region: bool = False
+
+    @classmethod
+    def of(cls, item: SceneObject, floor: float) -> "Thing":
+        x, y, z = item.center
+        upright = int(np.argmax([abs(component) for component in item.rotation[2]]))
+        length = max(side for axis, side in enumerate(item.size) if axis != upright)
+        sizes = front = None
+        if item.size_trusted and abs(item.rotation[2][upright]) >= math.cos(math.radians(MAX_LEAN)):
+            height = item.size[upright]
+            sizes = {"height": height, "length": length, "top": z - floor + height / 2}
+        if item.front is not None and abs(item.front[2]) <= math.sin(math.radians(3 * MAX_LEAN)):
+            front = azimuth((0, 0), item.front[:2])
+        return cls(
+            item.id, spoken(item.category), (x, y), z - floor, length / 2, item.center_error, front, sizes
+        )

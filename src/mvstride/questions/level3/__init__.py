@@ -1,0 +1,1 @@
+"""Level III: multiple choice that no single image can answer."""

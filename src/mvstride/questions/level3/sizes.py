@@ -1,0 +1,85 @@
+"""Level III: the sizes of two objects that no image shows together."""
+
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+from mvstride.questions.catalog import Draw, Posed, Problem, multiple_choice, require
+from mvstride.questions.group import Group
+from mvstride.questions.layout import Layout
+from mvstride.questions.phrases import SIZE_PHRASES
+
+# Each option's reciprocal is an option too. A true ratio lies within SPREAD of its option, in logarithms.
+RATIOS = (0.6, 0.85, 1.2, 1.7)
+SPREAD = 0.11
+
+
+def _nearest(ratio: float, spread: float) -> int:
+    near = [i for i, option in enumerate(RATIOS) if abs(math.log(ratio / option)) <= spread]
+    require(near)
+    return near[0]
+
+
+@dataclass(slots=True, kw_only=True)
+class Size(Problem):
+    anchor: int
+
+    @property
+    def key(self) -> Hashable:
+        return self.views, self.roles, self.variant
+
+    def text_cues(self, layout: Layout) -> Iterator[Hashable]:
+        """Everyone knows that a wardrobe is taller than a stool."""
+        yield "kinds", *(layout.things[spot.thing or 0].category for spot in self.roles)
+
+    def view_cues(self, layout: Layout) -> Iterator[Hashable]:
+        for role, spot in enumerate(self.roles):
+            size = (layout.things[spot.thing or 0].sizes or {})[self.variant]
+            yield "size", role, round(3 * math.log(size))
+
+    def pose(self, group: Group) -> Posed:
+        (first, _), (second, _) = (group.sizes(spot, self.anchor, self.variant) for spot in self.roles)
+        group.identify(0, 1, self.anchor)
+        group.link("It gives both images one scale.")
+        require(_nearest(first / second, SPREAD + 0.03) == self.answer)
+        options = [f"about {ratio}" for ratio in RATIOS]
+        conclusion = (
+            f"The ratio is {first:.2f} / {second:.2f} = {first / second:.2f}, so {options[self.answer]}."
+        )
+        return Posed(dict(zip("ab", map(group.name, self.roles), strict=True)), options, conclusion)
+
+
+@multiple_choice(
+    {
+        "height": [
+            "How many times as tall as {b} is {a}?",
+            "What is the height of {a} divided by that of {b}?",
+            "If {b} is 1 unit tall, how tall is {a}?",
+        ],
+        "length": [
+            "On their longer horizontal sides, how many times as long as {b} is {a}?",
+            "What is the longer horizontal side of {a} divided by that of {b}?",
+            "If the longer horizontal side of {b} is 1 unit, what is that of {a}?",
+        ],
+        "top": [
+            "How many times as high above the floor as {b} does {a} reach?",
+            "What is the altitude of the top of {a} divided by that of {b}?",
+            "If the top of {b} is 1 unit above the floor, how high is the top of {a}?",
+        ],
+    }
+)
+def size_comparison(draw: Draw) -> Problem:
+    things = draw.layout.things
+    here, there = draw.slots(2)
+    a, b = (
+        draw.object(here, unseen_in=there, having="sizes"),
+        draw.object(there, unseen_in=here, having="sizes"),
+    )
+    anchor = draw.choice([thing for thing in draw.layout.shared(*draw.views) if things[thing].sizes])
+    measure = draw.choice([*SIZE_PHRASES])
+    first, second = (things[spot.thing or 0].sizes or {} for spot in (a, b))
+    require(min(first[measure], second[measure]) > 0)
+    # For two things that stand on the floor, the top is the height again.
+    require(measure != "top" or max(sizes["top"] - sizes["height"] for sizes in (first, second)) > 0.2)
+    answer = _nearest(first[measure] / second[measure], SPREAD)
+    return Size(draw.views, (a, b), RATIOS, answer, measure, anchor=anchor)
