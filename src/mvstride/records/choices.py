@@ -127,7 +127,7 @@ class Chooser:
         if not own:
             return len(words) <= 4 and "or" in words
         named = self._texts_in(label)
-        if len(words) > len(own) + 2:  # a sentence, and no label
+        if len(words) > len(own) + (1 if label[0].isupper() else 2):  # a sentence, and no label
             return bool(named) and letter not in named
         extra = set(words) - set(own)
         if not all(self.options.values()):  # the other texts are unknown, so any of them may be this one

@@ -204,7 +204,8 @@ def inspect_video(path: str) -> Facts:
                     pass
         with Path(path).open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
-        return Facts(digest, first.width, first.height, count, float(fps))
+        size = (first.height, first.width) if first.rotation % 180 == 90 else (first.width, first.height)
+        return Facts(digest, *size, count, float(fps))
 
 
 @lru_cache(maxsize=4096)

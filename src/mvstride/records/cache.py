@@ -1,0 +1,44 @@
+"""The folder that keeps checked data and downloads. Everything in it can be made again."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from mvstride.errors import UserError
+
+
+def cache_folder(name: str) -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "mvstride"
+    folder = Path(os.environ.get("MVSTRIDE_CACHE") or default).expanduser().absolute() / name
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"cannot make {folder}: {error.strerror}; set MVSTRIDE_CACHE to another folder"
+        ) from None
+    return folder
+
+
+@cache
+def _readers_version() -> str:
+    """Changes with this package's code, so that no release trusts what another one checked."""
+    code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(code).hexdigest()
+
+
+def entry(suffix: str, *key: object) -> Path:
+    """Where the result that depends on exactly `key` is kept."""
+    name = hashlib.sha256(repr((_readers_version(), key)).encode()).hexdigest()[:32]
+    return cache_folder("records") / f"{name}{suffix}"
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Let one rank or job make `path` while the others wait for it. A killed holder frees the lock."""
+    from filelock import FileLock
+
+    with FileLock(path.with_name(f"{path.name}.lock")):
+        yield

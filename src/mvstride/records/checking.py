@@ -1,0 +1,166 @@
+"""The checks of single records, as tasks for worker processes."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol
+
+from mvstride.errors import UserError
+from mvstride.records.answers import known_options, solution_problem
+from mvstride.records.codec import encode
+from mvstride.records.dialects import RowReader, with_system_prompt
+from mvstride.records.fields import as_text
+from mvstride.records.files import RawRow, parse_row
+from mvstride.records.media import Facts, file_stamp, inspect, inspect_image, inspect_video, probe
+from mvstride.records.record import Image, Record
+
+Purpose = Literal["sft", "grpo", "eval"]
+MediaFile = tuple[str, bool]  # a path, and whether it is a video
+Finding = tuple[tuple[int, int, int], Facts | str]  # a media file's stamp, and its facts or what is wrong
+
+
+class RecordCheck(Protocol):
+    """The model's part of the check, which needs its tokenizer."""
+
+    @property
+    def key(self) -> str:
+        """Differs whenever the results could."""
+
+    def __call__(self, record: Record) -> int:
+        """The token count of a probed record with its system prompt; a `UserError` if it is unusable."""
+
+
+class Problem(NamedTuple):
+    line: int
+    id: str
+    cause: str
+
+
+class Chunk(NamedTuple):
+    reader: RowReader
+    purpose: Purpose
+    system_prompt: str
+    rows: list[tuple[int, int, RawRow]]  # number from 0, line, row
+    media: dict[MediaFile, Facts | str]
+
+
+class Checked(NamedTuple):
+    """A good record: one row of the table, whose schema has these fields."""
+
+    content: bytes
+    paths: bytes
+    embedded: list[bytes]
+    line: int
+    tokens: int
+    first_key: int
+    all_key: int
+    media: list[int]  # the start of each digest
+    scene: str
+    scene_source: str
+    is_test: bool
+
+
+@dataclass
+class Outcome:
+    records: list[Checked] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    generated: bool = False  # whether any record comes from our generator
+
+
+def _leaves(record: Record) -> Iterator[Any]:
+    """Each image, video file and frame."""
+    for item in record.media:
+        yield from item.source if isinstance(item.source, tuple) else (item,)
+
+
+def list_media(_: object, chunk: Chunk) -> list[MediaFile]:
+    """The files that a chunk's rows show. What is wrong with a row comes out in `check_chunk`."""
+    files: dict[MediaFile, None] = {}
+    for number, _line, raw in chunk.rows:
+        try:
+            record = chunk.reader.record(parse_row(raw), number)
+        except UserError:
+            continue
+        files.update(
+            ((i.source, not isinstance(i, Image)), None) for i in _leaves(record) if isinstance(i.source, str)
+        )
+    return list(files)
+
+
+def inspect_files(_: object, files: list[MediaFile]) -> list[Finding]:
+    findings: list[Finding] = []
+    for path, is_video in files:
+        stamp = file_stamp(path)  # before reading, so that an edit in between shows as a change
+        try:
+            findings.append((stamp, inspect_video(path) if is_video else inspect_image(path)))
+        except UserError as error:
+            findings.append((stamp, str(error)))
+    return findings
+
+
+def _refuse_unfit(record: Record, purpose: Purpose) -> None:
+    if any(
+        turn.role == "user" and not any(not isinstance(p, str) or p.strip() for p in turn.parts)
+        for turn in record.messages
+    ):
+        raise UserError("has an empty user turn")
+    replies = [turn for turn in record.messages if turn.role == "assistant" and turn.weight]
+    if purpose == "sft":
+        if not replies:
+            raise UserError("has no assistant turn to learn from")
+        if not all(turn.text.strip() for turn in replies):
+            raise UserError("has an empty assistant turn")
+    elif purpose == "grpo":
+        if not record.prompt or record.prompt[-1].role != "user":
+            raise UserError("its prompt does not end with a user turn")
+        clues = (record.columns.get("options"), record.columns.get("choices"))
+        if problem := solution_problem(
+            record.solution, known_options(record.meta, record.prompt[-1].text, *clues)
+        ):
+            raise UserError(problem)
+    elif not replies and record.solution is None:
+        raise UserError("has neither an assistant turn nor a 'solution' to compare a reply with")
+
+
+def _key(*values: object) -> int:
+    """Never 0, which stands for no media."""
+    return int.from_bytes(hashlib.sha256(repr(values).encode()).digest()[:8]) or 1
+
+
+def _checked(record: Record, line: int, tokens: int) -> Checked:
+    system = record.messages[0].text if record.messages[0].role == "system" else ""
+    shown = [(item.digest, getattr(item, "markers", ())) for item in record.media]
+    return Checked(
+        *encode(record),
+        line,
+        tokens,
+        _key(system, shown[:1]) if shown else 0,
+        _key(system, shown) if shown else 0,
+        [int(item.digest[:16], 16) for item in _leaves(record)],
+        as_text(record.meta.get("scene", "")),
+        as_text(record.meta.get("source", "")),
+        record.meta.get("split") == "test",
+    )
+
+
+def check_chunk(check: RecordCheck | None, chunk: Chunk) -> Outcome:
+    def look_up(source: str | bytes, is_video: bool) -> Facts:
+        facts = chunk.media.get((source, is_video)) if isinstance(source, str) else inspect(source, False)
+        if not isinstance(facts, Facts):
+            raise UserError(facts or "its media could not be fetched at the first try")
+        return facts
+
+    outcome = Outcome()
+    for number, line, raw in chunk.rows:
+        row = {}
+        try:
+            row = parse_row(raw)
+            record = chunk.reader.record(row, number)
+            _refuse_unfit(record, chunk.purpose)
+            record = with_system_prompt(probe(record, look_up), chunk.system_prompt)
+            outcome.records.append(_checked(record, line, check(record) if check else 0))
+            outcome.generated |= {"level", "scene", "group"} <= record.meta.keys()
+        except UserError as error:
+            name = chunk.reader.layout.renamed(row).get("id", number)
+            outcome.problems.append(Problem(line, str(name)[:200], str(error)[:1000]))
+    return outcome

@@ -1,0 +1,53 @@
+"""A probed record as the bytes that the cache keeps. Its content stands apart from where its media lie."""
+
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from mvstride.records.record import Image, Marker, Message, Part, Record, Video
+
+
+class Encoded(NamedTuple):
+    content: bytes  # the same wherever the files lie
+    paths: bytes  # of each image and video file in order; null for an embedded image
+    embedded: list[bytes]
+
+
+def encode(record: Record) -> Encoded:
+    sources: list[str | bytes] = []
+
+    def part_values(part: Part) -> Any:
+        if isinstance(part, str):
+            return part
+        if isinstance(part, Image):
+            sources.append(part.source)
+            return (part.digest, part.size, [(m.coordinates, m.colour, m.label) for m in part.markers])
+        if isinstance(part.source, str):
+            sources.append(part.source)
+        frames = [] if isinstance(part.source, str) else list(map(part_values, part.source))
+        return (part.digest, part.size, frames, part.frame_count, part.fps)
+
+    turns = [(turn.role, list(map(part_values, turn.parts)), turn.weight) for turn in record.messages]
+    content = (record.id, turns, record.solution, record.meta, record.columns)
+    return Encoded(
+        to_json(content, bytes_mode="base64", fallback=str),
+        to_json([source if isinstance(source, str) else None for source in sources]),
+        [source for source in sources if isinstance(source, bytes)],
+    )
+
+
+def decode(content: bytes, paths: bytes, embedded: list[bytes]) -> Record:
+    name, turns, solution, meta, columns = from_json(content)
+    files, pictures = iter(from_json(paths)), iter(embedded)
+
+    def part(values: Any) -> Any:
+        if isinstance(values, str):
+            return values
+        if len(values) == 3:
+            markers = tuple(Marker(tuple(at), *look) for at, *look in values[2]) if values[2] else ()
+            return Image(next(files) or next(pictures), markers, values[0], tuple(values[1]))
+        digest, size, frames, frame_count, fps = values
+        return Video(tuple(map(part, frames)) or next(files), digest, tuple(size), frame_count, fps)
+
+    messages = tuple([Message(role, tuple(map(part, parts)), weight) for role, parts, weight in turns])
+    return Record(name, messages, solution, meta, columns)

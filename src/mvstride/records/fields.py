@@ -1,0 +1,79 @@
+"""What choosing rows needs to know of a file before any is checked: their number, and a field's values."""
+
+from array import array
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mvstride.errors import UserError
+from mvstride.files import staged
+from mvstride.records.cache import entry, locked
+from mvstride.records.dialects import meta_of
+from mvstride.records.files import RawRow, parse_row, raw_rows
+from mvstride.records.media import file_stamp
+from mvstride.records.workers import Workers
+
+ABSENT, UNREADABLE = -1, -2
+
+
+class Field(NamedTuple):
+    values: list[str]
+    codes: np.ndarray  # for each row an index into `values`, ABSENT or UNREADABLE
+
+
+def _cached(path: Path, what: str, scan: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    stored = entry(".npz", str(path), file_stamp(str(path)), what)
+    if not stored.exists():
+        with locked(stored):
+            if not stored.exists():
+                arrays = scan()
+                with staged(stored, durable=True) as partial, partial.open("wb") as file:
+                    np.savez(file, allow_pickle=False, **arrays)
+    with np.load(stored) as file:
+        return dict(file)
+
+
+def count_rows(path: Path) -> int:
+    return int(
+        _cached(path, "rows", lambda: {"rows": np.array(sum(1 for _ in raw_rows(path, ["id"])))})["rows"]
+    )
+
+
+def as_text(value: object) -> str:
+    """The form in which a filter compares values, so that 3, 3.0 and "3" are equal."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _read_field(_: object, task: tuple[str, list[RawRow]]) -> list[str | int]:
+    name, raws = task
+    values: list[str | int] = []
+    for raw in raws:
+        try:
+            row = parse_row(raw)
+            value = meta_of(row).get(name, row.get(name))
+            values.append(ABSENT if value is None else as_text(value)[:200])
+        except UserError:
+            values.append(UNREADABLE)
+    return values
+
+
+def read_field(path: Path, name: str, workers: Workers) -> Field:
+    """Each row's `meta[name]`, or else its column `name`."""
+
+    def tasks() -> Iterator[tuple[str, list[RawRow]]]:
+        raws = (raw for _, raw in raw_rows(path, ["meta", name]))
+        while chunk := list(islice(raws, 256)):
+            yield name, chunk
+
+    def scan() -> dict[str, np.ndarray]:
+        known: dict[str, int] = {}
+        codes = array("i")
+        for _, values in workers.map(_read_field, tasks()):
+            codes.extend(v if isinstance(v, int) else known.setdefault(v, len(known)) for v in values)
+        return {"values": np.array(list(known), dtype=str), "codes": np.array(codes, dtype=np.int32)}
+
+    arrays = _cached(path, f"field {name}", scan)
+    return Field(arrays["values"].tolist(), arrays["codes"])

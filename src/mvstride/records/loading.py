@@ -1,0 +1,66 @@
+"""`load_records`: from a mixture, a data file or a hub id to a checked table."""
+
+from pathlib import Path
+
+from mvstride.errors import UserError
+from mvstride.files import staged
+from mvstride.records.cache import entry, locked
+from mvstride.records.checking import Problem, Purpose, RecordCheck
+from mvstride.records.leaks import refuse_generated_tests
+from mvstride.records.mixture import select
+from mvstride.records.shards import Shard, ShardMaker
+from mvstride.records.table import RecordTable
+from mvstride.records.workers import Workers
+
+_SHOWN_PROBLEMS = 200
+
+
+def _line(shard: Shard, problem: Problem) -> str:
+    text = f"{shard.file}:{problem.line} (id {problem.id!r}): {problem.cause}"
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _write_list(lines: list[str], shards: list[Shard]) -> Path:
+    path = entry(".bad.txt", [shard.table for shard in shards])
+    with locked(path):
+        if not path.exists():
+            with staged(path) as partial, partial.open("w", encoding="utf-8") as file:
+                file.writelines(f"{line}\n" for line in lines)
+    return path
+
+
+def load_records(
+    data: str | Path,
+    *,
+    purpose: Purpose,
+    image_root: str | Path | None = None,
+    system_prompt: str = "",
+    seed: int = 0,
+    skip_bad: bool = False,
+    allow_urls: bool = False,
+    check: RecordCheck | None = None,
+    workers: int | None = None,
+) -> RecordTable:
+    """Check every record that `data` selects, or find that done in the cache.
+
+    Bad records raise one `UserError` that lists them, unless `skip_bad` leaves them out. Any number of
+    ranks may call this at once: one of them does the work. Generated test data loads only for "eval".
+    """
+    with Workers(workers, check) as pool:
+        maker = ShardMaker(purpose, check.key if check else None, allow_urls, not skip_bad, pool)
+        made = [maker.shard(selection) for selection in select(data, image_root, system_prompt, seed, pool)]
+        shards = [shard for shard, _ in made]
+        lines = list(dict.fromkeys(_line(shard, problem) for shard, problems in made for problem in problems))
+        listing = _write_list(lines, shards) if lines else None
+        good = sum(shard.length for shard in shards)
+        if lines and not (skip_bad and good):
+            hidden = [f"... and {len(lines) - _SHOWN_PROBLEMS:,} more: all are in {listing}"]
+            shown = "\n  ".join(lines[:_SHOWN_PROBLEMS] + hidden * (len(lines) > _SHOWN_PROBLEMS))
+            advice = (
+                "Fix them, or set skip_bad_records to leave them out." if good else "No record is usable."
+            )
+            raise UserError(f"{data} has {len(lines):,} bad record(s):\n  {shown}\n{advice}")
+        table = RecordTable(shards, len(lines), listing)
+        if purpose != "eval":
+            refuse_generated_tests(table, pool)
+        return table

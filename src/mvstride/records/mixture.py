@@ -1,0 +1,183 @@
+"""Mixture files: which rows of which files a run reads."""
+
+import glob
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from mvstride.errors import UserError
+from mvstride.records.fields import UNREADABLE, as_text, count_rows, read_field
+from mvstride.records.files import SUFFIXES
+from mvstride.records.workers import Workers
+from mvstride.settings import Settings, load_settings
+
+Value = bool | int | float | str
+Column = Literal["id", "messages", "system", "query", "response", "solution", "images", "videos"]
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_MIXTURE_SUFFIXES = (".yaml", ".yml")
+
+
+class Source(Settings):
+    path: str = Field(min_length=1)  # a data file, a pattern such as shards/*.parquet, a mixture or a hub id
+    name: str | None = None
+    count: int | None = Field(None, ge=0)
+    fraction: float | None = Field(None, ge=0, le=100)  # above 1, records repeat
+    filter: dict[str, Value | list[Value]] = Field(default_factory=dict)
+    exclude: dict[str, Value | list[Value]] = Field(default_factory=dict)
+    system_prompt: str | None = None
+    image_root: str | None = None
+    columns: dict[Column, str] = Field(default_factory=dict)
+    subset: str | None = None  # of a hub dataset, like `split`
+    split: str | None = None
+
+    @model_validator(mode="after")
+    def _one_amount(self) -> Self:
+        if self.count is not None and self.fraction is not None:
+            raise ValueError("set count or fraction, not both")
+        return self
+
+
+class Mixture(Settings):
+    sources: list[Source] = Field(min_length=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Rows of one file, and how to read them."""
+
+    source: str
+    path: Path
+    rows: np.ndarray  # numbers from 0, ascending; a repeated record's is repeated
+    system_prompt: str
+    image_root: Path | None
+    columns: dict[str, str] = field(default_factory=dict)
+
+
+def _hub_files(source: Source) -> list[Path]:
+    """The Arrow files of a hub dataset, in the cache of `datasets`, which runs no remote code."""
+    import datasets
+
+    try:
+        dataset = datasets.load_dataset(source.path, source.subset, split=source.split or "train")
+    except Exception as error:  # of many kinds: the network, access, the dataset's own files
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"{source.path} is no file here, and the hub gave no such dataset: {cause}") from None
+    return [Path(file["filename"]) for file in dataset.cache_files]
+
+
+def _files(source: Source, folder: Path) -> list[Path]:
+    path = folder / Path(source.path).expanduser()
+    is_named_file = path.name.lower().endswith(SUFFIXES + _MIXTURE_SUFFIXES)
+    if _HUB_ID.fullmatch(source.path) and not is_named_file and not path.parent.exists():
+        if source.split and not re.fullmatch(r"[\w.]+", source.split):
+            raise UserError(
+                f"split '{source.split}' must be a plain name; take a part with count or fraction"
+            )
+        return _hub_files(source)
+    if source.subset or source.split:
+        raise UserError(f"subset and split apply to a hub dataset, and {source.path} is not one")
+    if path.is_dir():
+        raise UserError(f"{path} is a folder; name a file in it, or a pattern such as {path}/train-*.parquet")
+    if path.exists():
+        return [path]
+    names = glob.glob(str(Path(source.path).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+    if not names:
+        raise UserError(f"{path} does not exist")
+    return [folder / name for name in sorted(names)]
+
+
+def _filtered(selections: list[Selection], source: Source, workers: Workers) -> list[Selection]:
+    for keep, conditions in ((True, source.filter), (False, source.exclude)):
+        for name, listed in conditions.items():
+            wanted = {as_text(value) for value in (listed if isinstance(listed, list) else [listed])}
+            fields = [read_field(selection.path, name, workers) for selection in selections]
+            seen = {value for found in fields for value in found.values}
+            if unseen := wanted - seen:  # a misspelt value would quietly change an ablation
+                raise UserError(f"no record has {name}: {min(unseen)}; the values are {sorted(seen)[:20]}")
+            narrowed = []
+            for selection, (values, codes) in zip(selections, fields, strict=True):
+                codes = codes[selection.rows]
+                matches = np.isin(codes, [code for code, value in enumerate(values) if value in wanted])
+                # An unreadable row stays, so that the check reports it.
+                narrowed.append(
+                    replace(selection, rows=selection.rows[(matches == keep) | (codes == UNREADABLE)])
+                )
+            selections = narrowed
+    return selections
+
+
+def _sampled(selections: list[Selection], source: Source, seed: int) -> list[Selection]:
+    """A smaller sample is part of a larger one, and no source's sample depends on another's, or on paths."""
+    available = sum(len(selection.rows) for selection in selections)
+    if not available:
+        raise UserError(
+            f"{source.path} has no records" + " that pass" * bool(source.filter or source.exclude)
+        )
+    if source.count is not None and source.count > available:
+        raise UserError(f"count is {source.count:,}, but there are {available:,}; a fraction above 1 repeats")
+    wanted = source.count or max(1, round((source.fraction or 1) * available))
+    if wanted == available:
+        return selections
+    times = np.full(available, wanted // available)
+    random = np.random.RandomState([seed % 2**32, available])  # NumPy keeps this stream the same for ever
+    times[random.permutation(available)[: wanted % available]] += 1
+    shares = np.split(times, np.cumsum([len(selection.rows) for selection in selections])[:-1])
+    return [replace(s, rows=np.repeat(s.rows, share)) for s, share in zip(selections, shares, strict=True)]
+
+
+def _select(
+    source: Source,
+    folder: Path,
+    given: dict[str, Any],
+    parents: tuple[Path, ...],
+    seed: int,
+    workers: Workers,
+) -> list[Selection]:
+    if source.count == 0 or source.fraction == 0:
+        return []
+    given = given | {"columns": given["columns"] | source.columns}
+    if source.system_prompt is not None:
+        given["system_prompt"] = source.system_prompt
+    if source.image_root is not None:
+        given["image_root"] = folder / Path(source.image_root).expanduser()
+    selections, problems = [], []
+    for path in _files(source, folder):
+        path = path.parent.resolve() / path.name
+        if not path.name.lower().endswith(_MIXTURE_SUFFIXES):
+            selections.append(
+                Selection(source.name or source.path, path, np.arange(count_rows(path)), **given)
+            )
+            continue
+        if path.resolve() in parents:
+            raise UserError(f"{path} includes itself")
+        for inner in load_settings(Mixture, path).sources:
+            try:
+                selections += _select(inner, path.parent, given, (*parents, path.resolve()), seed, workers)
+            except UserError as error:
+                is_nested = inner.path.lower().endswith(_MIXTURE_SUFFIXES) and ", source " in str(error)
+                problems.append(
+                    str(error) if is_nested else f"{path}, source {inner.name or inner.path}: {error}"
+                )
+    if problems:
+        raise UserError("\n".join(problems))
+    return _sampled(_filtered(selections, source, workers), source, seed)
+
+
+def select(
+    data: str | Path, image_root: str | Path | None, system_prompt: str, seed: int, workers: Workers
+) -> list[Selection]:
+    """The rows that `data` stands for. A source's own system prompt and image root replace the given ones."""
+    if not str(data).strip():
+        raise UserError("no data is named")
+    given = {
+        "system_prompt": system_prompt,
+        "image_root": Path(image_root) if image_root else None,
+        "columns": {},
+    }
+    selections = _select(Source(path=str(data)), Path(), given, (), seed, workers)
+    return [selection for selection in selections if len(selection.rows)]

@@ -1,0 +1,119 @@
+"""A row's conversation as (role, content, weight) turns, whichever dialect it is written in."""
+
+from typing import Any, NamedTuple
+
+from mvstride.errors import UserError
+from mvstride.records.files import Row, parse_json
+from mvstride.records.layout import Layout
+from mvstride.records.record import Role
+
+_CONVERSATIONS = ("messages", "conversations", "conversation", "prompt")
+_QUESTIONS = ("instruction", "query", "problem", "question", "prompt", "input")
+_REPLIES = ("response", "output", "completion")
+_ROLES: dict[str, Any] = {
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "bot", "model", "chatgpt"), "assistant"),
+    **dict.fromkeys(("system", "developer"), "system"),
+}
+
+
+class Turn(NamedTuple):
+    role: Role
+    content: Any  # text, or a list of typed parts
+    weight: float = 1.0
+
+
+def take(row: Row, names: tuple[str, ...]) -> Any:
+    """Remove and return the first of these columns that `row` has."""
+    for name in names:
+        if name in row:
+            return row.pop(name)
+    return None
+
+
+def _first(message: Row, keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        if (value := message.get(key)) is not None:
+            return value
+    return None
+
+
+def _weight(message: Row) -> float:
+    if message.get("loss") in (False, 0):
+        return 0.0
+    if (weight := _first(message, ("loss_scale", "weight"))) is None:
+        return 1.0
+    if not isinstance(weight, int | float) or not 0 <= weight < 1e6:
+        raise UserError(f"a turn's loss_scale or weight must be a number from 0, not {repr(weight)[:40]}")
+    return float(weight)
+
+
+def _listed_turns(messages: Any, layout: Layout) -> list[Turn]:
+    if isinstance(messages, str) and messages.lstrip().startswith("["):
+        messages = parse_json(messages)
+    if isinstance(messages, dict) and all(isinstance(column, list) for column in messages.values()):
+        if len(set(map(len, messages.values()))) > 1:
+            raise UserError("the conversation's lists of roles and texts differ in length")
+        messages = [dict(zip(messages, turn, strict=True)) for turn in zip(*messages.values(), strict=True)]
+    if not isinstance(messages, list):
+        raise UserError(f"the conversation must be a list of turns, not {repr(messages)[:60]}")
+    turns = []
+    for message in messages:
+        if not isinstance(message, dict):
+            raise UserError(f"a turn must be an object with a role and content, not {repr(message)[:60]}")
+        if (name := _first(message, layout.role_keys)) is None:
+            pair = [Turn(role, message[key]) for key, role in _ROLES.items() if message.get(key) is not None]
+            if not pair:
+                raise UserError(f"a turn has no '{layout.role_keys[0]}'; its keys are {list(message)[:8]}")
+            turns += sorted(pair, key=lambda turn: turn.role != "system")
+            continue
+        name = str(name).strip().lower()
+        role = layout.roles.get(name) or _ROLES.get(name)
+        if role is None or message.get("tool_calls"):
+            what = "tool calls" if role else f"the role {name[:40]!r}"
+            raise UserError(f"has {what}; only system, user and assistant turns can be trained on")
+        content = _first(message, layout.content_keys)
+        turns.append(Turn(role, content, _weight(message) if role == "assistant" else 1.0))  # type: ignore[arg-type]
+    return turns
+
+
+def _flat_turns(row: Row) -> list[Turn]:
+    """Alpaca, EasyR1 and ms-swift's query and response: one question in a column of its own."""
+    turns = []
+    history = row.pop("history", [])
+    for pair in history if isinstance(history, list) else [history]:
+        if not isinstance(pair, list) or len(pair) != 2:
+            raise UserError("'history' must be a list of [question, reply] pairs")
+        turns += [Turn("user", pair[0]), Turn("assistant", pair[1])]
+    is_alpaca = "instruction" in row
+    if (question := take(row, _QUESTIONS)) is None:
+        raise UserError(
+            f"has no conversation: expected 'messages', 'conversations', 'prompt', 'problem', 'query' or "
+            f"'instruction', and found {list(row)[:12]}; a mixture's source can rename `columns`"
+        )
+    if is_alpaca and (detail := row.pop("input", "")):
+        question = f"{question}\n{detail}" if question else detail
+    options = _first(row, ("options", "choices"))
+    if isinstance(options, list) and not all(str(option) in str(question) for option in options):
+        raise UserError("its options are in a column of their own, so the model would not see them")
+    return [*turns, Turn("user", question)]
+
+
+def take_turns(row: Row, layout: Layout) -> list[Turn]:
+    """Remove the conversation's columns from `row`, and return its turns."""
+    if "chosen" in row or row.get("kto_tag") is False or (row.get("label") is False and "completion" in row):
+        raise UserError("is preference data, whose replies are not all meant to be learned")
+    is_flat = not any(name in row for name in _CONVERSATIONS[:-1]) and not isinstance(row.get("prompt"), list)
+    turns = _flat_turns(row) if is_flat else _listed_turns(take(row, _CONVERSATIONS), layout)
+    if turns and turns[-1].role == "user":
+        reply = take(row, _REPLIES)
+        if reply is None and is_flat and isinstance(row.get("answer"), str | int | float):
+            reply = row["answer"]
+        if isinstance(reply, list) and reply and isinstance(reply[0], dict) and "role" in reply[0]:
+            turns += _listed_turns(reply, layout)
+        elif reply is not None:
+            turns.append(Turn("assistant", reply))
+    system = take(row, ("system", "system_prompt"))
+    if system and not (turns and turns[0] == Turn("system", system)):
+        turns.insert(0, Turn("system", system))
+    return turns
