@@ -14,6 +14,7 @@ from mvstride.questions.geometry import Frame, Point
 from mvstride.questions.layout import Layout, Views
 from mvstride.questions.phrases import SIZE_PHRASES, degrees, listed, metres, tenths
 from mvstride.questions.references import plural
+from mvstride.questions.truth import Topic
 
 HEADINGS = ("Each view:", "Across views:", "Conclusion:")
 
@@ -26,19 +27,11 @@ class Ask(NamedTuple):
     subjects: tuple[Any, ...]
 
 
-class Need(NamedTuple):
-    """A quantity that the chain states: its kind, its images, and the thing or category it is about."""
-
-    kind: str
-    slots: tuple[int, ...]
-    subject: int | str | None = None
-
-
 class Group:
     def __init__(self, layout: Layout, views: Views, rng: random.Random) -> None:
         self.layout, self.views, self.rng = layout, views, rng
         self.facts: dict[Ask, Fact] = {}
-        self.needs: dict[Need, None] = {}
+        self.needs: dict[Topic, None] = {}
         self._seen: list[dict[str, dict[str, None]]] = [{} for _ in views]
         self._links: list[str] = []
         self._frames = {0: Frame((0.0, 0.0), 0.0)}
@@ -82,20 +75,16 @@ class Group:
         return values
 
     def instances(self, slot: int, category: str) -> list[int]:
-        if category in self.layout.sights[self.views[slot]].instances:
-            found = self.ask(level1.category_boxes, (slot,), category)
-        else:
-            found = []
-            self.ask(level1.object_count, (slot,), category)
+        found = self.ask(level1.category_boxes, (slot,), category)
         clause = f"there is 1 {category}" if len(found) == 1 else f"there are {len(found)} {plural(category)}"
         self._seen[slot][clause] = {}
-        self.needs[Need("count", (slot,), category)] = None
+        self.needs[Topic("count", (slot,), category)] = None
         return found
 
     def tilt(self, slot: int) -> None:
         tilt = self.ask(level1.camera_tilt, (slot,))
         self._seen[slot][f"the camera is tilted {degrees(tilt, 'down', 'up')}"] = {}
-        self.needs[Need("tilt", (slot,))] = None
+        self.needs[Topic("tilt", (slot,))] = None
 
     # Across views.
 
@@ -126,15 +115,15 @@ class Group:
         found = {"turn": self.ask(level2.camera_turn, slots)}
         clauses = [f"turns {degrees(found['turn'])}"]
         if tilt:
-            found["tilt"] = self.ask(level2.tilt_change, slots)
-            clauses.append(f"tilts {degrees(found['tilt'], 'down', 'up')}")
+            found["tilt_change"] = self.ask(level2.tilt_change, slots)
+            clauses.append(f"tilts {degrees(found['tilt_change'], 'down', 'up')}")
         if shift:
             found["forward"] = ahead = self.ask(level2.forward_shift, slots)
             found["sideways"] = right = self.ask(level2.sideways_shift, slots)
             clauses.insert(
                 0, f"moves {metres(ahead, 'backward', 'forward')} and {metres(right, 'left', 'right')}"
             )
-        self.needs.update({Need(kind, slots): None for kind in found})
+        self.needs.update({Topic(kind, slots): None for kind in found})
         self.link(f"From image {first + 1} to image {second + 1}, the camera {', then '.join(clauses)}.")
         return found
 
@@ -186,7 +175,7 @@ class Group:
 
     def _note(self, spot: Spot, kind: str, predicate: str) -> None:
         self._seen[spot.slot].setdefault(self._local_name(spot), {})[predicate] = None
-        self.needs[Need(kind, (spot.slot,), spot.thing)] = None
+        self.needs[Topic(kind, (spot.slot,), spot.thing)] = None
 
 
 def _clause(subject: str, predicates: dict[str, None]) -> str:

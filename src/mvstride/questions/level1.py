@@ -77,8 +77,9 @@ def object_count(layout: Layout, view: int, category: str) -> Fact:
 )
 def category_boxes(layout: Layout, view: int, category: str) -> Fact:
     found, sentence = _instances(layout, view, category)
-    boxes = listed([box(layout.sights[view].boxes[thing]) for thing in found])
-    return Fact(f"{sentence}, at {boxes}.", found, min(len(found), 4), {"things": plural(category)})
+    if found:
+        sentence += f", at {listed([box(layout.sights[view].boxes[thing]) for thing in found])}"
+    return Fact(f"{sentence}.", found, min(len(found), 4), {"things": plural(category)})
 
 
 @short_answer(

@@ -87,8 +87,8 @@ class Turn(Problem):
         turn = step["turn"] if a == FIRST else -step["turn"]
         options = [self._option(int(option)) for option in self.classes]
         if self.variant == "tilt":
-            require(_quadrant(turn, step["tilt"]) == self.classes[self.answer])
-            reason = "Taking the turn and the tilt together"
+            require(_quadrant(turn, step["tilt_change"]) == self.classes[self.answer])
+            reason = f"The view swings {degrees(turn)} and {degrees(step['tilt_change'], 'down', 'up')}"
         else:
             require(sector(turn, 1) == self.classes[self.answer])
             reason = f"Seen from {group.name(a)}, {group.name(b)} is turned {degrees(turn)}"

@@ -38,13 +38,10 @@ class Count(Problem):
             for slot in range(len(self.views))
         ]
         added = [len(found[0])]
+        last_seen = dict.fromkeys(found[0], 0)
         for slot in range(1, len(found)):
-            repeats = {
-                thing
-                for earlier in range(slot)
-                for thing in found[earlier]
-                if found[slot] and group.match(earlier, slot, thing)
-            }
+            repeats = [t for t, earlier in last_seen.items() if found[slot] and group.match(earlier, slot, t)]
+            last_seen |= dict.fromkeys(found[slot], slot)
             added.append(len(found[slot]) - len(repeats))
             before = "image 1" if slot == 1 else "an earlier image"
             group.link(f"Image {slot + 1} repeats {len(repeats)} from {before} and adds {added[-1]}.")

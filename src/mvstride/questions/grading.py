@@ -1,0 +1,154 @@
+"""Judging a reply to a Level I or II question, in any reasonable wording, against the record's solution."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+from typing import Any, Literal, NamedTuple
+
+from mvstride.errors import UserError
+from mvstride.questions.quantities import NUMBER, miss, plain, quantities
+
+Verdict = Literal["right", "wrong", "unparseable"]
+Box = tuple[float, ...]
+
+MIN_IOU = 0.5
+# A point may be off by this share of its distance from the camera.
+POINT_TOLERANCE = 0.15
+
+_WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+_COUNTS = {"no": 0, "none": 0} | {word: number for number, word in enumerate(_WORDS)}
+_SIGNED = rf"([-+]?{NUMBER})"
+_BOX = re.compile(r"[\[(] ?" + r"\)? ?, ?\(?".join([_SIGNED] * 4) + r" ?[\])]")
+_POINT = re.compile(r"(?<![\w.])" + r" ?m? ?, ?".join(rf"(?:{axis} ?[=:] ?)?{_SIGNED}" for axis in "xyz"))
+_IMAGE = re.compile(r"\b(?:image|view|camera|picture) \d")
+_ZERO = re.compile(r"\b(?:level|straight ahead|cent(?:e?red)|(?:did|does) ?n[o']t (?:turn|tilt|move))\b")
+_ABSENT = re.compile(r"\b(?:absent|no|not|cannot)\b|n't\b")
+
+
+class Rule(NamedTuple):
+    """`read` returns None where the text states no answer. Of several answers, the last counts."""
+
+    read: Callable[[str], Any]
+    agree: Callable[[Any, Any], bool]
+
+
+def _signed(kind: str, axis: str, *, angle: bool) -> Rule:
+    def read(text: str) -> tuple[float, ...] | None:
+        stated = [
+            q.values
+            for q in quantities(text)
+            if q.angle == angle and (q.axis == axis or q.values in ((0,), (180,)))
+        ]
+        if stated:
+            return stated[-1]
+        return (0.0,) if _ZERO.search(text) and not any(quantities(text)) else None
+
+    return Rule(read, lambda stated, true: all(miss(kind, value, true[0]) <= 1 for value in stated))
+
+
+def _distance(text: str) -> tuple[float, ...] | None:
+    lengths = [tuple(map(abs, q.values)) for q in quantities(text) if not q.angle]
+    bare = re.fullmatch(rf"\s*({NUMBER})\.?\s*", text)
+    return lengths[-1] if lengths else (float(bare[1]),) if bare else None
+
+
+def _count(text: str) -> int | None:
+    found = re.findall(rf"\b(\d{{1,9}}|{'|'.join(_COUNTS)})\b", _IMAGE.sub("", _BOX.sub("", text)))
+    return None if not found else int(_COUNTS.get(found[-1], found[-1]))
+
+
+def _boxes(text: str) -> list[Box]:
+    return [tuple(map(float, corners)) for corners in _BOX.findall(text)]
+
+
+def _overlap(a: Box, b: Box) -> bool:
+    width, height = (max(min(a[i + 2], b[i + 2]) - max(a[i], b[i]), 0) for i in (0, 1))
+    union = sum((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (a, b)) - width * height
+    return width * height > 0 and width * height >= MIN_IOU * union
+
+
+def _same_boxes(stated: Sequence[Box], true: Sequence[Box]) -> bool:
+    if len(stated) != len(true):
+        return False
+    hits = [(i, j) for i, j in product(range(len(true)), repeat=2) if _overlap(stated[i], true[j])]
+    return len({i for i, _ in hits}) == len({j for _, j in hits}) == len(true)
+
+
+def _counted_boxes(text: str) -> tuple[int, list[Box]] | None:
+    boxes = _boxes(text)
+    # The count comes before the boxes, which may be numbered.
+    count = _count(_BOX.split(text)[0].split("\n")[0])
+    return None if count is None and not boxes else (len(boxes) if count is None else count, boxes)
+
+
+def _match(text: str) -> list[Box] | None:
+    """A reply may repeat the box from image 1 before it says that the object is absent."""
+    if _ABSENT.search(_BOX.split(text)[-1]):
+        return []
+    return _boxes(text)[-1:] or None
+
+
+def _point(text: str) -> tuple[float, ...] | None:
+    found = _POINT.findall(text)
+    return tuple(map(float, found[-1])) if found else None
+
+
+def _sizes(text: str) -> tuple[float, float, float] | None:
+    lengths = [abs(q.values[0]) for q in quantities(text) if not q.angle]
+    ratios = re.findall(rf"({NUMBER})(?!\.\d)", text.rpartition("ratio")[2]) if "ratio" in text else []
+    if len(lengths) < 2 or not lengths[1]:
+        return None
+    return lengths[0], lengths[1], float(ratios[-1]) if ratios else lengths[0] / lengths[1]
+
+
+def _both(first: Rule, second: Rule) -> Rule:
+    def read(text: str) -> tuple[Any, Any] | None:
+        parts = first.read(text), second.read(text)
+        return None if None in parts else parts
+
+    return Rule(
+        read, lambda stated, true: first.agree(stated[0], true[0]) and second.agree(stated[1], true[1])
+    )
+
+
+_BEARING = _signed("bearing", "across", angle=True)
+_DISTANCE = Rule(_distance, lambda stated, true: all(miss("distance", v, true[0]) <= 1 for v in stated))
+
+RULES = {
+    "object_count": Rule(_count, lambda stated, true: stated == true),
+    "category_boxes": Rule(_counted_boxes, lambda s, true: s[0] == true[0] and _same_boxes(s[1], true[1])),
+    "object_box": Rule(lambda text: _boxes(text)[-1:] or None, _same_boxes),
+    "object_bearing": _BEARING,
+    "camera_tilt": _signed("tilt", "vertical", angle=True),
+    "object_distance": _DISTANCE,
+    "ground_distance": _DISTANCE,
+    "size_ratio": Rule(
+        _sizes, lambda stated, true: max(map(miss, ("length", "length", "ratio"), stated, true)) <= 1
+    ),
+    "object_xyz": Rule(_point, lambda s, true: math.dist(s, true) <= POINT_TOLERANCE * math.hypot(*true)),
+    "object_facing": _signed("facing", "across", angle=True),
+    "region_position": _both(_BEARING, _DISTANCE),
+    "object_match": Rule(_match, _same_boxes),
+    "camera_turn": _signed("turn", "across", angle=True),
+    "tilt_change": _signed("tilt_change", "vertical", angle=True),
+    "forward_shift": _signed("forward", "along", angle=False),
+    "sideways_shift": _signed("sideways", "across", angle=False),
+}
+
+
+def can_grade(meta: Mapping[str, Any]) -> bool:
+    return meta.get("level") in (1, 2) and meta.get("task") in RULES
+
+
+def grade(reply: str, solution: str, meta: Mapping[str, Any]) -> Verdict:
+    """Judge the final answer in `reply`, which should hold no reasoning block."""
+    if not can_grade(meta):
+        raise UserError(f"there is no rule for grading Level {meta.get('level')} '{meta.get('task')}'")
+    rule = RULES[meta["task"]]
+    true, stated = rule.read(plain(solution)), rule.read(plain(reply))
+    if true is None:
+        raise UserError(f"{solution!r} is not a solution to a question of type {meta['task']}")
+    if stated is None:
+        return "unparseable"
+    return "right" if rule.agree(stated, true) else "wrong"
