@@ -64,7 +64,8 @@ def write_qwen3_moe(folder):
 def write_smolvlm(folder):
     template = (
         "{% for turn in messages %}{{ turn.role }}:{% for part in turn.content %}"
-        "{{ '<image>' if part.type == 'image' else ' ' + part.text }}{% endfor %}{{ '<end_of_utterance>\\n' }}"
+        "{{ '<image>' if part.type == 'image' else ' ' + part.text }}{% endfor %}"
+        "{{ '<end_of_utterance>\\n' }}"
         "{% endfor %}{{ 'assistant:' if add_generation_prompt else '' }}"
     )
     images = hf.Idefics3ImageProcessor(max_image_size={"longest_edge": 32}, size={"longest_edge": 128})
@@ -204,7 +205,7 @@ def gradients(model):
 
 
 def assert_same_tensors(ours, theirs, tolerance=1e-4):
-    """Each tensor within `tolerance` of its own norm. One that is zero but for rounding is judged by the rest."""
+    """Each tensor within `tolerance` of its norm. One that is all but zero is judged by the others' norms."""
     assert ours.keys() == theirs.keys()
     floor = 1e-2 * torch.stack([tensor.float().norm() for tensor in theirs.values()]).mean()
     assert floor > 0

@@ -20,17 +20,21 @@ def discard(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder with all that it holds, is on the disk."""
+    for member in [*path.rglob("*"), path]:
+        descriptor = os.open(member, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def publish(target: Path, *, durable: bool = False) -> None:
     """Give the staged copy its name. With `durable`, its bytes reach the disk first."""
-    staged_copy = staging_path(target)
     if durable:
-        for path in [*staged_copy.rglob("*"), staged_copy]:
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
-    staged_copy.replace(target)
+        sync(staging_path(target))
+    staging_path(target).replace(target)
 
 
 @contextmanager

@@ -34,7 +34,7 @@ def load(folder, lora):
 
 def forest_log_probs(policy, records):
     row = policy.collate([policy.encoder.conversation(record) for record in records])
-    return policy(row)[0], row
+    return policy(row), row
 
 
 def assert_equal_to_stock(folder, records, *, lora=False, habits=HABITS, prepare=lambda policy: None):

@@ -47,9 +47,7 @@ def test_sampler_and_trainer_agree_on_log_probs(restless):
     groups = sample(policy, prompts, temperature=0.7)
     assert len({len(rollout.tokens) for group in groups for rollout in group}) > 5
     pairs = [(prompt, rollout) for prompt, group in zip(prompts, groups, strict=True) for rollout in group]
-    log_probs, _ = policy(
-        policy.collate([prompt.completed(rollout.tokens) for prompt, rollout in pairs]), 0.7
-    )
+    log_probs = policy(policy.collate([prompt.completed(rollout.tokens) for prompt, rollout in pairs]), 0.7)
     drawn_with = np.concatenate([rollout.log_probs for _, rollout in pairs])
     np.testing.assert_allclose(log_probs.detach(), drawn_with, atol=1e-4)
 

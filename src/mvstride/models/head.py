@@ -19,18 +19,14 @@ class _TargetLogProbs(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, hidden: torch.Tensor, weight: torch.Tensor, targets: torch.Tensor, temperature: float
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+    ) -> torch.Tensor:
         ctx.chunk, ctx.temperature = max(1, CHUNK_LOGITS // len(weight)), temperature
-        chosen, entropies = [], []
+        chosen = []
         for states, tokens in zip(hidden.split(ctx.chunk), targets.split(ctx.chunk), strict=True):
-            log_probs = _log_softmax(states, weight, temperature)
-            chosen.append(log_probs.gather(1, tokens[:, None])[:, 0])
-            ctx.last = log_probs.exp()
-            entropies.append(-log_probs.mul_(ctx.last).sum(1))
+            ctx.last = _log_softmax(states, weight, temperature)
+            chosen.append(ctx.last.gather(1, tokens[:, None])[:, 0])
         ctx.save_for_backward(hidden, weight, targets)
-        entropy = torch.cat(entropies)
-        ctx.mark_non_differentiable(entropy)
-        return torch.cat(chosen), entropy
+        return torch.cat(chosen)
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
@@ -39,8 +35,8 @@ class _TargetLogProbs(torch.autograd.Function):
         for start in reversed(range(0, len(hidden), ctx.chunk)):
             chunk = slice(start, start + ctx.chunk)
             probs = (
-                _log_softmax(hidden[chunk], weight, ctx.temperature).exp_() if ctx.last is None else ctx.last
-            )
+                _log_softmax(hidden[chunk], weight, ctx.temperature) if ctx.last is None else ctx.last
+            ).exp_()
             ctx.last = None
             scale = gradients[0][chunk, None] / ctx.temperature
             for_logits = probs.mul_(-scale).scatter_add_(1, targets[chunk, None], scale).to(weight.dtype)
@@ -61,7 +57,7 @@ def _forward(
 
 
 def add_target_mode(head: torch.nn.Linear) -> None:
-    """Make `head(hidden, targets, temperature)` return the targets' log-probabilities and the entropies.
+    """Make `head(hidden, targets, temperature)` return the targets' log-probabilities.
 
     The chunks run inside one call of the module because ZeRO-3 gathers its weight once per call.
     """

@@ -6,7 +6,7 @@ from pathlib import Path
 from mvstride.errors import UserError
 
 SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.yaml", "*.model"]
-SAMPLES, SAMPLE_BYTES = 256, 4096
+SAMPLES, SAMPLE_BYTES = 4096, 4096
 
 
 def locate(model: str | Path, *, weights: bool = True) -> Path:
@@ -29,10 +29,10 @@ def locate(model: str | Path, *, weights: bool = True) -> Path:
     return folder
 
 
-def fingerprint(folder: Path) -> str:
-    """Tells one set of weights from another, wherever they lie, from evenly spread samples of each file."""
+def fingerprint(folder: Path, *patterns: str) -> str:
+    """Tells a model's files from another's, wherever they lie. Large files are sampled, evenly."""
     digest = hashlib.sha256()
-    for path in sorted(folder.rglob("*.safetensors")):
+    for path in sorted(path for pattern in patterns for path in folder.rglob(pattern)):
         size = path.stat().st_size
         digest.update(f"{path.relative_to(folder)} {size}".encode())
         with path.open("rb") as file:

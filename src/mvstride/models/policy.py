@@ -17,7 +17,7 @@ from mvstride.models.head import add_target_mode
 
 
 class Policy(torch.nn.Module):
-    """Calling it on a row gives the log-probability of each target, and the entropy at each."""
+    """Calling it on a row gives the log-probability of each target."""
 
     def __init__(self, model: Any, family: Family, device: torch.device) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ class Policy(torch.nn.Module):
     def decoder(self) -> Any:
         return self.family.decoder(self.model)
 
-    def forward(self, row: Row, temperature: float = 1.0) -> tuple[torch.Tensor, torch.Tensor]:
+    def forward(self, row: Row, temperature: float = 1.0) -> torch.Tensor:
         hidden = self.read(row, forest_attention(row.subtree_end, self.dtype))
         return self.model.lm_head(hidden.index_select(0, row.target_at), row.target_tokens, temperature)
 
@@ -63,7 +63,7 @@ class Policy(torch.nn.Module):
         ).last_hidden_state
 
     def compile_layers(self, **options: Any) -> None:
-        """Compile the decoder's layers one by one. They share code, so 36 layers compile as quickly as one."""
+        """Compile the decoder's layers one by one. They share their graphs, so depth costs no time."""
         # Training, scoring, prefill and decoding each need their own graphs, for fixed and for varying sizes.
         torch._dynamo.config.recompile_limit = 64
         for layer in self.decoder.layers:

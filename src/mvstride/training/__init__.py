@@ -1,0 +1,1 @@
+"""One trainer, with a supervised objective and GRPO."""

@@ -1,0 +1,10 @@
+extends: ../stage2.yaml
+model: runs/demo/sft/final
+data: runs/demo/data/stage2.jsonl
+output_dir: runs/demo/cold_start
+precision: fp32
+learning_rate: 2.0e-3
+global_batch_size: 16
+max_steps: 400
+logging_steps: 10
+save_steps: 500

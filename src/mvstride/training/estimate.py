@@ -1,0 +1,114 @@
+"""Estimates of a run's memory and time, from the architecture alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from transformers import AutoModelForImageTextToText
+
+from mvstride.models.decoding import cache_shape
+from mvstride.models.families import Family
+from mvstride.models.head import CHUNK_LOGITS
+from mvstride.models.loader import DTYPES
+from mvstride.models.sampler import slot_bytes
+from mvstride.training.engine import PlainEngine
+from mvstride.training.recipe import Recipe
+from mvstride.training.tuning import lora_targets
+from mvstride.training.zero_config import zero_config
+
+# Assumed for one H100: half of its dense bf16 peak, and three quarters of its memory bandwidth.
+FLOPS, BYTES_PER_SECOND = 495e12, 2.5e12
+BUCKET = 500_000_000  # DeepSpeed's default size of a gradient bucket
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Parameter counts."""
+
+    total: int
+    trainable: int
+    layers: int  # of the decoder's layers
+    head: int
+    text: Any  # the decoder's configuration
+
+
+def count_parameters(recipe: Recipe, family: Family) -> Sizes:
+    with torch.device("meta"):
+        model = AutoModelForImageTextToText.from_config(family.config)
+    total = sum(parameter.numel() for parameter in model.parameters())
+    if recipe.lora:
+        adapted = [model.get_submodule(name) for name in lora_targets(model, family, recipe)]
+        trainable = sum(recipe.lora.r * (layer.in_features + layer.out_features) for layer in adapted)
+        total += trainable
+    else:
+        trainable = sum(
+            p.numel() for name, p in model.named_parameters() if family.part(name) not in recipe.freeze
+        )
+    layers = sum(parameter.numel() for parameter in family.decoder(model).layers.parameters())
+    return Sizes(total, trainable, layers, model.lm_head.weight.numel(), family.config.get_text_config())
+
+
+def _kept_per_token(recipe: Recipe, sizes: Sizes, compiled: bool) -> float:
+    """The bytes that one layer keeps of one token for the backward pass."""
+    size, text = DTYPES[recipe.precision].itemsize, sizes.text
+    _, key_heads, width = cache_shape(text)
+    hidden, inner = text.hidden_size, text.intermediate_size
+    queries, keys = text.num_attention_heads * width, key_heads * width
+    if compiled:  # the inputs and outputs of the matrix products and of attention
+        return size * (4 * hidden + 3 * inner + 3 * queries + 3 * keys)
+    normalised = 2 * hidden + queries + keys  # each norm keeps an fp32 input and its scaled form
+    return size * (2 * hidden + 4 * inner + 3 * queries + 2 * keys) + (4 + size) * normalised
+
+
+def memory(
+    recipe: Recipe, sizes: Sizes, ranks: int, row_tokens: int, targets: int, *, gpu: bool
+) -> dict[str, float]:
+    """Bytes per rank at the peak of an update on rows of `row_tokens` tokens with `targets` targets."""
+    size = DTYPES[recipe.precision].itemsize
+    zero = ((zero_config(recipe) if ranks > 1 else None) or {}).get("zero_optimization", {})
+    stage = zero.get("stage", 0)
+
+    def share(from_stage: int, offload: str = "") -> float:
+        offloaded = zero.get(offload, {}).get("device", "none") != "none"
+        return 0 if offloaded else 1 / ranks if stage >= from_stage else 1
+
+    masters = 4 if stage or (size == 2 and recipe.master_weights) else 0
+    moments = {"sgd": 0, "muon": 1}.get(recipe.optim, 2) * (masters or size)
+    layer = _kept_per_token(recipe, sizes, gpu and recipe.torch_compile and stage < 3)
+    depth = sizes.text.num_hidden_layers
+    kept = layer + depth * size * sizes.text.hidden_size if recipe.gradient_checkpointing else layer * depth
+    logits = min(CHUNK_LOGITS, targets * sizes.text.vocab_size)
+    in_pass = row_tokens * (kept + layer) + 2 * 4 * logits + (0 if recipe.lora else size * sizes.head)
+    in_step = masters * (
+        sizes.trainable * share(1, "offload_optimizer")
+        if stage
+        else min(sizes.trainable, PlainEngine.CHUNK + sizes.head)
+    )
+    return {
+        "weights": size * sizes.total * share(3, "offload_param"),
+        "gradients": size * (sizes.trainable * share(2) + (2 * min(BUCKET, sizes.trainable) if stage else 0)),
+        "optimizer": (masters + moments) * sizes.trainable * share(1, "offload_optimizer"),
+        "activations": max(in_pass, in_step),
+    }
+
+
+def update_flops(recipe: Recipe, sizes: Sizes, tokens: float, targets: float, attended: float) -> float:
+    """The decoder's arithmetic in one update. `attended` counts the pairs of a query and a key that it sees."""
+    depth, _, width = cache_shape(sizes.text)
+    products = 2 * (tokens * sizes.layers + targets * sizes.head)
+    attention = 4 * attended * depth * sizes.text.num_attention_heads * width
+    return products * (2 if recipe.lora else 3) + attention * 3
+
+
+def step_seconds(recipe: Recipe, sizes: Sizes, ranks: int, flops: float, prompt: float, reply: int) -> float:
+    """One step on H100s, without communication. `flops` is the slowest rank's update."""
+    seconds = flops / FLOPS * (4 / 3 if recipe.gradient_checkpointing else 1)
+    if recipe.stage != "grpo":
+        return seconds
+    dtype, prompts = DTYPES[recipe.precision], -(-recipe.global_batch_size // ranks)
+    cache = prompts * (prompt + recipe.num_generations * reply / 2) * slot_bytes(sizes.text, dtype)
+    decoding = reply * (dtype.itemsize * (sizes.layers + sizes.head) + cache) / BYTES_PER_SECOND
+    scoring = flops / 3 if recipe.beta else 0
+    return (
+        seconds * recipe.num_iterations + decoding + (2 * prompts * prompt * sizes.layers + scoring) / FLOPS
+    )

@@ -1,0 +1,39 @@
+"""Writes `final/`: a plain Hugging Face model that loads alone, under any name."""
+
+from pathlib import Path
+
+import torch
+
+from mvstride.errors import UserError
+from mvstride.files import staged
+from mvstride.models.loader import ADAPTER, BASE, DTYPES, has_adapter, load_weights
+from mvstride.training.checkpoints import WRITE_ERRORS
+from mvstride.training.job import Job
+from mvstride.training.tuning import load_trainable
+
+
+def export(job: Job, start: Path, weights: dict[str, torch.Tensor], target: Path) -> None:
+    """Put the trained weights into a fresh copy of the starting model.
+
+    That copy has been through neither ZeRO nor the forest's attention, so it saves with the base model's
+    weight names and configuration.
+    """
+    model, adapted = load_trainable(job.recipe, job.family, start)
+    with torch.no_grad():
+        for name, weight in weights.items():
+            model.get_parameter(name).copy_(weight)
+    try:
+        with staged(target, durable=True) as partial:
+            if adapted:
+                base = start / BASE if has_adapter(start) else start
+                load_weights(base, DTYPES[job.recipe.precision]).save_pretrained(partial / BASE)
+                adapted.active_peft_config.base_model_name_or_path = str((target / BASE).resolve())
+                adapted.save_pretrained(partial / ADAPTER, save_embedding_layers=False)
+                model = adapted.merge_and_unload()
+            model.save_pretrained(partial)
+            job.family.processor.save_pretrained(partial)
+            job.habits().save(partial)
+    except WRITE_ERRORS as error:
+        raise UserError(
+            f"cannot write {target}; is the disk full? The checkpoints are kept. {error}"
+        ) from None

@@ -1,0 +1,77 @@
+"""A run's folder: who may use it, and the checkpoints in it. Only rank 0 changes it."""
+
+import fcntl
+import json
+import re
+from pathlib import Path
+from typing import IO, Any
+
+from mvstride.errors import UserError
+from mvstride.files import discard, staged, staging_path
+from mvstride.settings import write_yaml
+
+FORMAT = 1
+STOP = "STOP"  # a file of this name asks the run to save and end
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.final = self.path / "final"
+        self._lock: IO[str] | None = None
+
+    def checkpoint(self, step: int) -> Path:
+        return self.path / f"checkpoint-{step}"
+
+    def saved_steps(self) -> list[int]:
+        """A checkpoint gets its name only when it is whole."""
+        names = (re.fullmatch(r"checkpoint-(\d+)", path.name) for path in self.path.glob("checkpoint-*"))
+        return sorted(int(name[1]) for name in names if name)
+
+    def differences(self, identity: dict[str, Any]) -> list[str]:
+        """How the run whose progress is saved here differs from `identity`."""
+        if not self.final.exists() and not self.saved_steps():
+            return []
+        if not (self.path / "run.json").exists():
+            return ["it was not made by mvstride"]
+        run = json.loads((self.path / "run.json").read_bytes())
+        if run["format"] > FORMAT:
+            return [f"it has format {run['format']}, from a later release of mvstride"]
+        # A key that a later release adds is missing from older runs, which had its default.
+        saved = run["identity"]
+        return [
+            f"{key}: {saved[key]!r} then, {now!r} now"
+            for key, now in identity.items()
+            if saved.get(key, now) != now
+        ]
+
+    def refuse_another_run(self, identity: dict[str, Any]) -> None:
+        if differences := self.differences(identity):
+            listed = "".join(f"\n  {difference}" for difference in differences)
+            raise UserError(f"{self.path} holds another run; choose a new output_dir, or undo this:{listed}")
+
+    def claim(self, recipe: dict[str, Any], identity: dict[str, Any]) -> None:
+        """Take the folder for this process, until it ends or calls `release`."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._lock = (self.path / ".lock").open("w")
+        try:  # unlike flock, this is not inherited by data workers, which can outlive a killed run
+            fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise UserError(f"another process is training in {self.path}") from None
+        self.refuse_another_run(identity)
+        if self.final.exists():
+            return
+        for leftover in self.path.glob(staging_path(self.checkpoint(0)).name.replace("0", "*")):
+            discard(leftover)
+        with staged(self.path / "run.json", durable=True) as partial:
+            partial.write_text(json.dumps({"format": FORMAT, "identity": identity}, indent=1))
+        write_yaml(self.path / "recipe.yaml", recipe)
+
+    def release(self) -> None:
+        if self._lock:
+            self._lock.close()
+
+    def prune(self, keep: int) -> None:
+        for step in self.saved_steps()[:-keep]:
+            # Renamed first, so that a half-deleted checkpoint is never taken for a whole one.
+            discard(self.checkpoint(step).replace(staging_path(self.checkpoint(step))))

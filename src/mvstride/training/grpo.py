@@ -1,0 +1,148 @@
+"""The GRPO objective: sample, reward, then update on forests in which each prompt is computed once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from mvstride.batching.planner import plan_rows
+from mvstride.batching.rows import Row
+from mvstride.records import RecordTable
+from mvstride.training.engine import Engine
+from mvstride.training.grpo_loss import clipped_objective, group_advantages, kl_estimate, token_weights
+from mvstride.training.job import Job
+from mvstride.training.reference import Reference
+from mvstride.training.rollouts import Group, Prompts, Rollouts
+
+SHOWN_GROUPS = 2
+
+
+@dataclass
+class _Experience:
+    """A row, and what is known of each of its targets. The log-probabilities are filled in as they arise."""
+
+    row: Row
+    advantages: torch.Tensor
+    sampled: torch.Tensor
+    reference: torch.Tensor | None = None
+    old: torch.Tensor | None = None
+
+
+class Grpo:
+    """A step samples once and updates `num_iterations` times. `show` receives some of its completions."""
+
+    def __init__(
+        self,
+        job: Job,
+        engine: Engine,
+        steps: range,
+        reference: Reference | None,
+        show: Callable[[int, list[dict[str, Any]]], None],
+    ) -> None:
+        self.job, self.recipe, self.engine, self.reference, self.show = (
+            job,
+            job.recipe,
+            engine,
+            reference,
+            show,
+        )
+        self.rollouts = Rollouts(job, engine)
+        self.prompts = self.rollouts.prompts(job.records, job.order, steps)
+
+    def train(self, step: int) -> dict[str, float]:
+        prompts = next(self.prompts)
+        groups = self.rollouts.groups(prompts, self.recipe.num_generations, self.recipe.temperature)
+        self.show(
+            step,
+            [
+                {"id": record.id, "solution": record.solution, "completion": text, "reward": float(reward)}
+                for record, group in zip(prompts.records[:SHOWN_GROUPS], groups, strict=False)
+                for text, reward in zip(group.texts, group.rewards, strict=True)
+            ],
+        )
+        log_probs = np.concatenate([rollout.log_probs for group in groups for rollout in group.rollouts])
+        return (
+            self.learn(prompts, groups)
+            | self.rollouts.summary(groups)
+            | {
+                "entropy": float(-log_probs.mean()),  # the sampled tokens' surprise estimates it without bias
+                "all_equal_share": float(np.mean([np.ptp(group.rewards) == 0 for group in groups])),
+                "tokens": len(log_probs) + self.recipe.num_generations * sum(map(len, prompts.sequences)),
+            }
+        )
+
+    def learn(self, prompts: Prompts, groups: list[Group]) -> dict[str, float]:
+        """Update on these rollouts. The metrics are means over the iterations."""
+        batch = self._experience(prompts, groups)
+        if self.reference:
+            with torch.no_grad(), self.reference() as reference:
+                for item in batch:
+                    item.reference = reference(item.row.to(self.engine.ranks.device), self.recipe.temperature)
+        results = [self._update(batch) for _ in range(self.recipe.num_iterations)]
+        return {key: float(np.mean([result[key] for result in results])) for key in results[0]}
+
+    def _experience(self, prompts: Prompts, groups: list[Group]) -> list[_Experience]:
+        """This rank's rows. Without a KL term, a rollout with no advantage has no gradient and is left out."""
+        weights = iter(
+            token_weights([len(r.tokens) for group in groups for r in group.rollouts], self.recipe)
+        )
+        sequences, advantages, sampled = [], [], []
+        for prompt, group in zip(prompts.sequences, groups, strict=True):
+            for rollout, advantage in zip(
+                group.rollouts, group_advantages(group.rewards, self.recipe), strict=True
+            ):
+                weight = np.float32(next(weights))
+                if self.reference or advantage:
+                    sequence = prompt.completed(rollout.tokens)
+                    sequences.append(replace(sequence, weights=sequence.weights * weight))
+                    advantages.append(np.full(len(rollout.tokens), advantage))
+                    sampled.append(rollout.log_probs)
+        ranks = self.engine.ranks
+
+        def per_target(values: list[np.ndarray], members: list[int]) -> torch.Tensor:
+            joined = np.concatenate([values[index] for index in members] or [np.zeros(1)], dtype=np.float32)
+            return torch.from_numpy(joined).to(ranks.device)
+
+        return [
+            _Experience(
+                self.engine.policy.collate([sequences[index] for index in members], prompts.pixels),
+                per_target(advantages, members),
+                per_target(sampled, members),
+            )
+            for members in plan_rows([s.inputs for s in sequences], ranks.count, self.recipe.row_tokens)[
+                ranks.index
+            ]
+        ]
+
+    def _update(self, batch: list[_Experience]) -> dict[str, float]:
+        sums = torch.zeros(3, device=self.engine.ranks.device)  # of targets, sampler gaps and KL estimates
+        for item in batch:
+            row = item.row.to(self.engine.ranks.device)
+            log_probs = self.engine.log_probs(row, self.recipe.temperature)
+            if item.old is None:
+                item.old = log_probs.detach()
+            losses = clipped_objective(log_probs, item.old, item.advantages, row.target_sequence, self.recipe)
+            kl = (
+                torch.zeros_like(losses) if item.reference is None else kl_estimate(log_probs, item.reference)
+            )
+            self.engine.add(
+                ((losses + self.recipe.beta * kl) * row.target_weights).sum(), last=item is batch[-1]
+            )
+            per_target = torch.stack([torch.ones_like(kl), (item.old - item.sampled).abs(), kl.detach()])
+            sums += per_target @ (row.target_weights > 0).float()
+        metrics = self.engine.update()
+        targets, gap, kl_sum = self.engine.ranks.sum(sums).tolist()
+        if targets:
+            metrics["sampler_gap"] = gap / targets
+        if self.reference:
+            metrics["kl"] = kl_sum / targets
+        return metrics
+
+    def validate(self, records: RecordTable) -> dict[str, float]:
+        """The rewards of greedy replies."""
+        order = self.job.eval_order(records)
+        batches = self.rollouts.prompts(records, order, range(1, order.steps_per_epoch + 1))
+        groups = [group for prompts in batches for group in self.rollouts.groups(prompts, 1, 0.0)]
+        return {f"eval_{key}": value for key, value in self.rollouts.summary(groups).items()}

@@ -1,0 +1,111 @@
+"""All that a run needs, checked before any weights load."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mvstride.batching.encoder import Encoder
+from mvstride.batching.order import Order
+from mvstride.errors import UserError
+from mvstride.models.families import Family, load_family
+from mvstride.models.habits import Habits
+from mvstride.models.location import fingerprint, locate
+from mvstride.records import RecordTable, load_records, refuse_leaks
+from mvstride.records.record import Record
+from mvstride.training.recipe import Recipe
+from mvstride.training.rewards import Reward, load_rewards
+from mvstride.training.zero_config import zero_config
+
+
+@dataclass(frozen=True)
+class LengthCheck:
+    """Counts a record's tokens. A record that does not fit a row is refused, never cut."""
+
+    encoder: Encoder
+    key: str
+    row_tokens: int
+    reply_tokens: int  # room to keep for a sampled reply; 0 in supervised training
+
+    def __call__(self, record: Record) -> int:
+        length = len(self.encoder.prompt(record) if self.reply_tokens else self.encoder.conversation(record))
+        if length + self.reply_tokens > self.row_tokens:
+            reply = f" and max_completion_length {self.reply_tokens}" if self.reply_tokens else ""
+            raise UserError(
+                f"{length} tokens{reply} exceed row_tokens {self.row_tokens}; raise it or lower max_image_tokens"
+            )
+        return length
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: Recipe
+    family: Family
+    records: RecordTable
+    eval_records: RecordTable | None
+    rewards: list[Reward]
+    order: Order
+    steps: int
+
+    def identity(self, model_folder: Path) -> dict[str, Any]:
+        """What must stay the same for a run to be continued."""
+        return self.recipe.outcome() | {
+            "model (weights)": fingerprint(model_folder, "*.safetensors"),
+            "data (content)": self.records.fingerprint,
+            "rewards (code)": [reward.digest for reward in self.rewards],
+        }
+
+    def eval_order(self, records: RecordTable) -> Order:
+        """Validation needs no shuffle, so it shares all that it can."""
+        return Order(records.image_keys, self.recipe.global_batch_size, len(records), self.recipe.seed)
+
+    def habits(self) -> Habits:
+        """What the trained model remembers: the system prompts that most of its records had."""
+        counts: Counter[str] = Counter()
+        for source, count in self.records.counts.items():
+            counts[self.records.system_prompts[source]] += count
+        prompts = [prompt for prompt, _ in counts.most_common()]
+        direct = [prompt for prompt in prompts if self.recipe.stage == "sft" and "<think>" not in prompt]
+        reasoning = [prompt for prompt in prompts if prompt not in direct]
+        return self.family.habits.changed(
+            direct_prompt=next(iter(direct), None),
+            reasoning_prompt=next(iter(reasoning), None),
+            mode="direct" if direct else "reasoning",
+        )
+
+
+def prepare(recipe: Recipe) -> Job:
+    """Check the recipe and every record. Raises a `UserError` that lists what is wrong."""
+    zero_config(recipe)
+    rewards = load_rewards(recipe.rewards)
+    folder = locate(recipe.model, weights=False)
+    budgets = recipe.model_dump(include={"max_image_tokens", "max_video_tokens", "max_video_frames"})
+    habits = Habits.load(folder).changed(**budgets)
+    budgets = habits.model_dump(include=set(budgets))
+    recipe = recipe.model_copy(update=budgets)
+    family = load_family(folder, habits)
+
+    reply_tokens = recipe.max_completion_length if recipe.stage == "grpo" else 0
+    key = repr((fingerprint(folder, "*.json", "*.jinja", "*.txt"), budgets, recipe.row_tokens, reply_tokens))
+    check = LengthCheck(Encoder(family.processor, family), key, recipe.row_tokens, reply_tokens)
+
+    def load(data: str, held_out: bool) -> RecordTable:
+        return load_records(
+            data,
+            purpose="eval" if held_out else "grpo" if reply_tokens else "sft",
+            image_root=recipe.image_root,
+            system_prompt=recipe.system_prompt,
+            seed=recipe.seed,
+            skip_bad=recipe.skip_bad_records,
+            allow_urls=recipe.allow_urls,
+            check=check,
+        )
+
+    records, eval_records = load(recipe.data, False), None
+    if recipe.eval_data:
+        eval_records = load(recipe.eval_data, True)
+        refuse_leaks(records, eval_records)
+    order = Order(records.image_keys, recipe.global_batch_size, recipe.group_size, recipe.seed)
+    steps = recipe.max_steps or math.ceil(recipe.num_train_epochs * order.steps_per_epoch)
+    return Job(recipe, family, records, eval_records, rewards, order, steps)

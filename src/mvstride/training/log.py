@@ -1,0 +1,99 @@
+"""Metrics and sample completions: to files, to the terminal and, if asked, to Weights & Biases."""
+
+import json
+import time
+from datetime import timedelta
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from mvstride.errors import UserError
+from mvstride.files import staged
+from mvstride.training.recipe import Recipe
+
+SHOWN = (
+    "loss",
+    "eval_loss",
+    "reward",
+    "eval_reward",
+    "completion_length",
+    "kl",
+    "grad_norm",
+    "records_per_second",
+)
+SECONDS_BETWEEN_LINES = 10
+
+
+def _rewind(path: Path, step: int) -> None:
+    """Drop what a killed run logged after its last checkpoint, a half-written line included."""
+    if path.exists():
+        with staged(path) as partial, path.open("rb") as old, partial.open("wb") as new:
+            new.writelines(
+                takewhile(lambda line: line.endswith(b"\n") and json.loads(line)["step"] <= step, old)
+            )
+
+
+def _start_wandb(recipe: Recipe, folder: Path) -> Any:
+    try:
+        import wandb
+    except ImportError:
+        raise UserError("report_to: wandb needs mvstride's 'wandb' extra") from None
+    saved_id = folder / "wandb-id"
+    run_id = saved_id.read_text() if saved_id.exists() else None
+    run = wandb.init(
+        name=folder.name, id=run_id, resume="allow", dir=folder, config=recipe.model_dump(mode="json")
+    )
+    run.define_metric("*", step_metric="step")  # wandb's own counter cannot go back to a checkpoint
+    saved_id.write_text(run.id)
+    return run
+
+
+class Log:
+    """Rank 0's log of steps `done + 1` to `steps`."""
+
+    def __init__(self, recipe: Recipe, folder: Path, done: int, steps: int) -> None:
+        self.recipe, self.folder, self.done, self.steps = recipe, folder, done, steps
+        for name in ("metrics.jsonl", "completions.jsonl"):
+            _rewind(folder / name, done)
+        self.wandb = _start_wandb(recipe, folder) if recipe.report_to else None
+        self.printed = -float("inf")
+        self.first_step_end = 0.0
+
+    def _due(self, step: int) -> bool:
+        return step % self.recipe.logging_steps == 0 or step in (1, self.steps)
+
+    def _append(self, name: str, lines: list[dict[str, Any]]) -> None:
+        with (self.folder / name).open("a", encoding="utf-8") as file:
+            file.writelines(json.dumps(line) + "\n" for line in lines)
+
+    def metrics(self, step: int, values: dict[str, float]) -> None:
+        now, validated = time.monotonic(), any(key.startswith("eval_") for key in values)
+        if step == self.done + 1:  # it includes compiling, so the time left is judged by later steps
+            self.first_step_end = now
+        if self._due(step) or validated:
+            self._append("metrics.jsonl", [{"step": step} | values])
+            if self.wandb:
+                self.wandb.log({"step": step} | values)
+        if now - self.printed > SECONDS_BETWEEN_LINES or validated or step == self.steps:
+            line = [
+                f"step {step}/{self.steps}",
+                *(f"{key} {values[key]:.4g}" for key in SHOWN if key in values),
+            ]
+            if self.done + 1 < step < self.steps:
+                left = (now - self.first_step_end) / (step - self.done - 1) * (self.steps - step)
+                line.append(f"{timedelta(seconds=round(left))} left")
+            print("  ".join(line), flush=True)
+            self.printed = now
+
+    def completions(self, step: int, samples: list[dict[str, Any]]) -> None:
+        if self._due(step):
+            self._append("completions.jsonl", [{"step": step} | sample for sample in samples])
+            if self.wandb:
+                import wandb
+
+                table = wandb.Table(list(samples[0]), [list(sample.values()) for sample in samples])
+                self.wandb.log({"step": step, "completions": table})
+
+    def close(self) -> None:
+        if self.wandb:
+            self.wandb.finish()

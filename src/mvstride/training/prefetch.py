@@ -1,0 +1,43 @@
+"""Prepares batches in worker processes, in order, a few ahead of their use."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
+
+import torch
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+from mvstride.errors import UserError
+
+T = TypeVar("T")
+
+
+class _Tasks(IterableDataset[Any]):
+    def __init__(self, tasks: Callable[[], Iterable[Callable[[], Any]]]) -> None:
+        self.tasks = tasks
+
+    def __iter__(self) -> Iterator[Any]:
+        worker = get_worker_info()
+        try:
+            for task in islice(self.tasks(), worker.id, None, worker.num_workers) if worker else self.tasks():
+                yield task()
+        except UserError as error:
+            yield error  # raised in a worker, it would reach the user wrapped in a traceback
+
+
+def _same(item: T) -> T:
+    return item
+
+
+def prefetch(
+    tasks: Callable[[], Iterable[Callable[[], T]]], workers: int, device: torch.device
+) -> Iterator[T]:
+    """The result of each task. Every worker lists all tasks, which must be cheap, and runs its share."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(workers, max(1, cores - 1))
+    pinned = device.type == "cuda"
+    for item in DataLoader(_Tasks(tasks), None, num_workers=workers, collate_fn=_same, pin_memory=pinned):
+        if isinstance(item, UserError):
+            raise item
+        yield item

@@ -1,0 +1,65 @@
+"""The processes of one run."""
+
+import os
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from accelerate import PartialState
+
+from mvstride.errors import UserError
+
+T = TypeVar("T")
+
+
+class Ranks:
+    def __init__(self) -> None:
+        # Rank 0 alone writes the final model, and may take long over it on a slow disk.
+        state = PartialState(cpu=not torch.cuda.is_available(), timeout=timedelta(hours=1))
+        self.index: int = state.process_index
+        self.count: int = state.num_processes
+        self.device: torch.device = state.device if state.device.type == "cuda" else torch.device("cpu")
+        self.is_main = self.index == 0
+        self.launched = dist.is_initialized()
+        if int(os.environ.get("WORLD_SIZE", self.count)) != self.count:
+            raise UserError(
+                f"{os.environ['WORLD_SIZE']} processes were launched, but only {self.count} joined"
+            )
+
+    def sum(self, values: torch.Tensor) -> torch.Tensor:
+        if self.count > 1:
+            dist.all_reduce(values)
+        return values
+
+    def any(self, flag: bool) -> bool:
+        return bool(self.sum(torch.tensor(int(flag), device=self.device)))
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, on every rank."""
+        values = [value] * self.count
+        if self.count > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    def on_main(self, work: Callable[[], T]) -> T:
+        """Run `work` on rank 0 once all ranks are here. All get its result, or its error."""
+        self.any(False)
+        result, failure = None, None
+        try:
+            result = work() if self.is_main else None
+        except (UserError, OSError) as error:
+            failure = str(error)
+        result, failure = self.gather((result, failure))[0]
+        if failure is not None:
+            raise UserError(failure)
+        return result  # type: ignore[return-value]
+
+    def say(self, message: str) -> None:
+        if self.is_main:
+            print(message, flush=True)
+
+    def close(self) -> None:
+        if self.launched:
+            dist.destroy_process_group()

@@ -1,0 +1,143 @@
+"""The recipe: every setting of one training stage."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from mvstride.errors import UserError
+from mvstride.models.habits import REASONING_PROMPT
+from mvstride.settings import Settings, merge, read_yaml, validate
+
+Stage = Literal["sft", "cold_start", "grpo"]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _listed(value: Any) -> Any:
+    """`--freeze vision,projector` and `freeze: vision` mean lists, and `none` an empty one."""
+    if value is None or value in ("", "none"):
+        return []
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Listed = BeforeValidator(_listed)
+
+
+class Lora(Settings):
+    """Adapters on every linear layer of the parts that are not frozen, the output head excepted."""
+
+    r: PositiveInt = 32
+    lora_alpha: PositiveFloat = 32
+
+
+class Recipe(Settings):
+    """docs/recipes.md describes each key."""
+
+    stage: Stage
+    model: str
+    data: str
+    output_dir: str
+
+    eval_data: str | None = None
+    image_root: str | None = None
+    system_prompt: str = ""
+    skip_bad_records: bool = False
+    allow_urls: bool = False
+    max_image_tokens: PositiveInt | None = None
+    max_video_tokens: PositiveInt | None = None
+    max_video_frames: PositiveInt | None = None
+
+    global_batch_size: PositiveInt = 256
+    group_size: PositiveInt = 8
+    num_train_epochs: PositiveFloat = 1
+    max_steps: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+
+    freeze: Annotated[list[Literal["vision", "projector", "language"]], Listed] = Field(default=["vision"])
+    lora: Lora | None = None
+    precision: Literal["bf16", "fp32"] = "bf16"
+    master_weights: bool = True
+    optim: Literal["adamw_torch", "adamw_torch_fused", "sgd", "muon"] = "adamw_torch"
+    learning_rate: NonNegativeFloat = 1e-5
+    vision_learning_rate: NonNegativeFloat | None = None
+    projector_learning_rate: NonNegativeFloat | None = None
+    lr_scheduler_type: Literal["cosine", "linear", "constant"] = "cosine"
+    warmup_ratio: Share = 0
+    weight_decay: NonNegativeFloat = 0
+    adam_beta1: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    adam_beta2: Annotated[float, Field(ge=0, lt=1)] = 0.999
+    max_grad_norm: NonNegativeFloat = 1
+
+    rewards: Annotated[list[str], Listed] = Field(default=[])
+    reward_weights: Annotated[list[float], Listed] = Field(default=[])
+    num_generations: Annotated[int, Field(ge=2)] = 8
+    max_completion_length: PositiveInt = 3072
+    temperature: PositiveFloat = 1
+    beta: NonNegativeFloat = 0.04
+    epsilon: PositiveFloat = 0.2
+    epsilon_high: PositiveFloat | None = None
+    loss_type: Literal["grpo", "dapo", "dr_grpo"] = "grpo"
+    scale_rewards: Literal["group", "none"] = "group"
+    importance_sampling_level: Literal["token", "sequence"] = "token"
+    num_iterations: PositiveInt = 1
+
+    deepspeed: str | None = "zero2"
+    row_tokens: PositiveInt = 8192
+    gradient_checkpointing: bool = False
+    torch_compile: bool = True
+    cache_gib: PositiveFloat | None = None
+    dataloader_num_workers: NonNegativeInt = 4
+    logging_steps: PositiveInt = 1
+    eval_steps: PositiveInt = 500
+    save_steps: PositiveInt = 500
+    save_total_limit: PositiveInt = 2
+    report_to: Annotated[list[Literal["wandb"]], Listed] = Field(default=[])
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.freeze)) == 3:
+            raise ValueError("freeze: every part is frozen, so nothing would be trained")
+        for part in set(self.freeze) - {"language"}:
+            if getattr(self, f"{part}_learning_rate"):
+                raise ValueError(f"{part}_learning_rate is set, but freeze lists {part}")
+        if (self.stage == "grpo") != bool(self.rewards):
+            raise ValueError("rewards: GRPO needs at least one file, and the other stages take none")
+        if self.reward_weights and len(self.reward_weights) != len(self.rewards):
+            raise ValueError(f"reward_weights: give one for each of the {len(self.rewards)} rewards")
+        if self.stage == "grpo" and self.max_completion_length >= self.row_tokens:
+            raise ValueError("row_tokens must hold a prompt and max_completion_length tokens; raise it")
+        return self
+
+    def outcome(self) -> dict[str, Any]:
+        """The settings that decide the trained weights."""
+        return self.model_dump(mode="json", exclude=INCIDENTAL)
+
+
+# Keys that change speed, memory or logs, or that name things which a run compares by their content.
+INCIDENTAL = {
+    *("model", "data", "image_root", "rewards", "allow_urls", "skip_bad_records", "eval_data", "output_dir"),
+    *("deepspeed", "row_tokens", "gradient_checkpointing", "torch_compile", "cache_gib"),
+    *("dataloader_num_workers", "logging_steps", "eval_steps", "save_steps", "save_total_limit", "report_to"),
+}
+
+
+def load_recipe(path: Path, overrides: Mapping[str, Any] | None = None, stage: Stage | None = None) -> Recipe:
+    """The recipe at `path`. `stage` is that of the entry point, and stands in where the file names none."""
+    values = merge(read_yaml(path), overrides or {})
+    values.setdefault("stage", stage or ("grpo" if values.get("rewards") else "sft"))
+    if stage and (stage == "grpo") != (values["stage"] == "grpo"):
+        raise UserError(f"{path} is a recipe for train/{values['stage']}.py, not for train/{stage}.py")
+    values.setdefault("system_prompt", "" if values["stage"] == "sft" else REASONING_PROMPT)
+    values["system_prompt"] = values["system_prompt"] or ""
+    return validate(Recipe, values, path)

@@ -1,0 +1,94 @@
+"""What `mvstride check` prints: the data, the plan of a few steps, and estimates."""
+
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from mvstride.batching.encoder import Encoder
+from mvstride.batching.forest import build_forest, forest_size
+from mvstride.batching.planner import plan_rows
+from mvstride.batching.rows import BLOCK, padded
+from mvstride.batching.sequence import TokenSequence
+from mvstride.models.loader import DTYPES
+from mvstride.models.sampler import slot_bytes
+from mvstride.training.estimate import count_parameters, memory, step_seconds, update_flops
+from mvstride.training.job import Job
+
+SAMPLED_STEPS = 8
+REPLY_TOKENS = 512  # assumed of a rollout, where the limit allows it
+
+
+@dataclass(frozen=True)
+class StepShape:
+    tokens: float  # of the records, one by one
+    forest: float  # with every shared prefix counted once
+    slowest: float  # computed by the busiest rank, padding included
+    rows: float  # per rank
+    targets: float
+    attended: float  # pairs of a query and a key that it sees
+
+
+def step_shape(sequences: list[TokenSequence], ranks: int, row_tokens: int) -> StepShape:
+    keys = [sequence.inputs for sequence in sequences]
+    plan, ends = plan_rows(keys, ranks, row_tokens), build_forest(keys).subtree_end
+    return StepShape(
+        tokens=sum(map(len, keys)),
+        forest=len(ends),
+        slowest=max(sum(padded(forest_size([keys[i] for i in row]), BLOCK) for row in rows) for rows in plan),
+        rows=len(plan[0]),
+        targets=sum(len(sequence.targets) for sequence in sequences),
+        attended=int((ends - np.arange(len(ends))).sum()),
+    )
+
+
+def mean_shape(job: Job, ranks: int, steps: int = SAMPLED_STEPS) -> StepShape:
+    """The mean over the first steps. In GRPO, each rollout is taken to have `REPLY_TOKENS` tokens."""
+    recipe, encoder = job.recipe, Encoder(job.family.processor, job.family)
+    length = min(REPLY_TOKENS, recipe.max_completion_length)
+    replies = [np.full(length, rollout) for rollout in range(recipe.num_generations)]
+    shapes = []
+    for step in range(1, min(steps, job.steps) + 1):
+        records = job.records.take(job.order.records(step))
+        if recipe.stage == "grpo":
+            sequences = [p.completed(reply) for p in map(encoder.prompt, records) for reply in replies]
+        else:
+            sequences = [encoder.conversation(record) for record in records]
+        shapes.append(astuple(step_shape(sequences, ranks, recipe.row_tokens)))
+    return StepShape(*np.mean(shapes, 0))
+
+
+def summary(job: Job, gpus: int) -> Iterator[str]:
+    recipe, records = job.recipe, job.records
+    sizes, shape = count_parameters(recipe, job.family), mean_shape(job, gpus)
+    yield f"Model: {recipe.model} ({job.family.config.model_type})"
+    yield f"  {sizes.total:,} parameters, {sizes.trainable:,} of them trained"
+    yield f"Data: {len(records):,} records of {records.tokens.mean():,.0f} tokens (longest {records.tokens.max():,})"
+    yield from (f"  {count:,} from {source}" for source, count in records.counts.items())
+    if records.skipped:
+        yield f"  {records.skipped:,} bad records skipped; they are listed in {records.skipped_list}"
+    if job.eval_records:
+        yield f"  {len(job.eval_records):,} more for validation"
+    yield f"Plan on {gpus} GPU(s): {recipe.stage}, {job.steps:,} steps of up to {recipe.global_batch_size} records"
+    yield f"  sharing leaves {shape.forest / shape.tokens:.0%} of a step's {shape.tokens:,.0f} tokens"
+    yield f"  {shape.rows:.1f} rows and {shape.slowest:,.0f} tokens on the busiest GPU"
+
+    row = int(min(recipe.row_tokens, shape.slowest))
+    parts = memory(recipe, sizes, gpus, row, int(row * shape.targets / shape.forest), gpu=True)
+    listed = ", ".join(f"{name} {size / 2**30:.1f}" for name, size in parts.items())
+    yield "Estimates, not measurements:"
+    yield f"  memory: {sum(parts.values()) / 2**30:.1f} GiB per GPU ({listed})"
+    if recipe.stage == "grpo":
+        slots = records.tokens.max() + recipe.num_generations * recipe.max_completion_length
+        cache = slots * slot_bytes(sizes.text, DTYPES[recipe.precision]) / 2**30
+        yield f"  sampling: {cache:.1f} GiB per prompt in progress, in the place of the activations"
+    flops = (
+        update_flops(recipe, sizes, shape.forest, shape.targets, shape.attended)
+        * shape.slowest
+        / shape.forest
+    )
+    reply = min(REPLY_TOKENS, recipe.max_completion_length)
+    seconds = step_seconds(recipe, sizes, gpus, flops, records.tokens.mean(), reply)
+    assumed = f", if replies have {reply} tokens" if recipe.stage == "grpo" else ""
+    yield f"  time on H100s: {seconds:.1f} s a step, {timedelta(seconds=round(seconds * job.steps))} in all{assumed}"

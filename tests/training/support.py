@@ -1,0 +1,83 @@
+"""Small training runs."""
+
+import json
+import random
+from pathlib import Path
+
+from safetensors.torch import load_file
+
+from mvstride.training.recipe import Recipe
+from mvstride.training.trainer import train
+from tests.support import WORDS
+
+ROOT = Path(__file__).parents[2]
+SETTINGS = {
+    "precision": "fp32",
+    "max_image_tokens": 24,
+    "global_batch_size": 6,
+    "group_size": 3,
+    "row_tokens": 200,
+    "dataloader_num_workers": 0,
+    "learning_rate": 1e-3,
+    "max_steps": 2,
+}
+# A reward that differs between the rollouts of a random model.
+VARIED = "def reward(completion_ids, **columns):\n    return [sum(ids) % 5 for ids in completion_ids]\n"
+
+
+def write_lines(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return str(path)
+
+
+def row(name, question, answer, images=()):
+    turns = [("user", "<image>" * len(images) + question), ("assistant", answer)]
+    messages = [{"role": role, "content": content} for role, content in turns]
+    return {"id": str(name), "messages": messages, "images": [str(path) for path in images], "solution": "A"}
+
+
+def write_data(path, images, count=16, seed=0):
+    """Records of 0 to 2 images, with answers of very different lengths."""
+    draw = random.Random(seed)
+
+    def text(most):
+        return " ".join(draw.choices(WORDS, k=draw.randint(1, most)))
+
+    views = [images[:0], images[:1], images[:2], images[2:4]]
+    return write_lines(
+        path, [row(i, text(5), text(draw.choice([1, 20])), draw.choice(views)) for i in range(count)]
+    )
+
+
+def grpo_settings(folder, reward=VARIED):
+    (folder / "score.py").write_text(reward)
+    return {
+        "stage": "grpo",
+        "rewards": [str(folder / "score.py")],
+        "num_generations": 4,
+        "max_completion_length": 8,
+    }
+
+
+def recipe(model, data, output_dir, **changes):
+    paths = {"model": str(model), "data": str(data), "output_dir": str(output_dir)}
+    return Recipe(**{"stage": "sft"} | SETTINGS | paths | changes)
+
+
+def run(model, data, output_dir, **changes):
+    assert train(recipe(model, data, output_dir, **changes))
+    return Path(output_dir)
+
+
+def metrics(folder, name="metrics.jsonl"):
+    return [json.loads(line) for line in (folder / name).read_text().splitlines()]
+
+
+def weights(folder):
+    return {name: w for path in sorted(folder.glob("*.safetensors")) for name, w in load_file(path).items()}
+
+
+def update(run_folder, start):
+    """How far each weight moved."""
+    before = weights(start)
+    return {name: w.double() - before[name].double() for name, w in weights(run_folder / "final").items()}
