@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,12 @@ def record_batch(rows: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.RecordB
     """`rows` under a schema of numbers and of large strings, binaries and lists, with no nulls."""
     columns = zip(zip(*rows, strict=True), schema.types, strict=True)
     return pa.RecordBatch.from_arrays([_array(values, kind) for values, kind in columns], schema=schema)
+
+
+def mapped_batches(path: Path) -> list[pa.RecordBatch]:
+    """An Arrow file's batches, read from the disk only as they are used. Holds no file descriptor."""
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_file(file).read_all().to_batches()
 
 
 def numbers(arrays: Sequence[pa.Array]) -> np.ndarray:

@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+import time
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from mvstride.errors import UserError
+from mvstride.files import staged
 
 
 def cache_folder(name: str) -> Path:
@@ -42,3 +45,20 @@ def locked(path: Path) -> Iterator[None]:
 
     with FileLock(path.with_name(f"{path.name}.lock")):
         yield
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Like `staged`, under a name of its own: some cluster file systems lock only within one node."""
+    whole = path.with_name(uuid.uuid4().hex)
+    with staged(whole, durable=True) as partial:
+        yield partial
+    whole.replace(path)
+
+
+def discard_abandoned() -> None:
+    """Remove what killed jobs left half-written."""
+    for path in cache_folder("records").glob(".*.partial"):
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > 24 * 3600:
+                path.unlink()

@@ -147,7 +147,7 @@ def check_chunk(check: RecordCheck | None, chunk: Chunk) -> Outcome:
     def look_up(source: str | bytes, is_video: bool) -> Facts:
         facts = chunk.media.get((source, is_video)) if isinstance(source, str) else inspect(source, False)
         if not isinstance(facts, Facts):
-            raise UserError(facts or "its media could not be fetched at the first try")
+            raise UserError(facts or "cannot fetch its media reliably")
         return facts
 
     outcome = Outcome()

@@ -2,15 +2,16 @@
 
 from array import array
 from collections.abc import Callable, Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import BadZipFile
 
 import numpy as np
 
 from mvstride.errors import UserError
-from mvstride.files import staged
-from mvstride.records.cache import entry, locked
+from mvstride.records.cache import entry, locked, writing
 from mvstride.records.dialects import meta_of
 from mvstride.records.files import RawRow, parse_row, raw_rows
 from mvstride.records.media import file_stamp
@@ -26,14 +27,20 @@ class Field(NamedTuple):
 
 def _cached(path: Path, what: str, scan: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     stored = entry(".npz", str(path), file_stamp(str(path)), what)
-    if not stored.exists():
-        with locked(stored):
-            if not stored.exists():
-                arrays = scan()
-                with staged(stored, durable=True) as partial, partial.open("wb") as file:
-                    np.savez(file, allow_pickle=False, **arrays)
-    with np.load(stored) as file:
-        return dict(file)
+
+    def read() -> dict[str, np.ndarray] | None:
+        with suppress(OSError, EOFError, BadZipFile), stored.open("rb") as file:
+            return dict(np.load(file))
+        return None
+
+    if arrays := read():
+        return arrays
+    with locked(stored):
+        if not (arrays := read()):
+            arrays = scan()
+            with writing(stored) as partial, partial.open("wb") as file:
+                np.savez(file, allow_pickle=False, **arrays)
+        return arrays
 
 
 def count_rows(path: Path) -> int:
@@ -77,3 +84,14 @@ def read_field(path: Path, name: str, workers: Workers) -> Field:
 
     arrays = _cached(path, f"field {name}", scan)
     return Field(arrays["values"].tolist(), arrays["codes"])
+
+
+def require_columns(paths: list[Path], columns: set[str]) -> None:
+    """Refuse a column that no row has. Reading stops once each has been seen, usually at the first row."""
+    seen: set[str] = set()
+    for _, raw in chain.from_iterable(map(raw_rows, paths)):
+        with suppress(UserError):
+            seen.update(parse_row(raw))
+        if columns <= seen:
+            return
+    raise UserError(f"there is no column {min(columns - seen)!r}; the columns are {sorted(seen)[:20]}")

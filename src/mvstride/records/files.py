@@ -20,6 +20,7 @@ Row = dict[str, Any]
 RawRow = str | Row
 """JSON text that is still to be parsed, so that workers can share that job, or a table's row."""
 
+_BLOCK = 1 << 20
 _GAP = re.compile(r"[\s,]*")
 _TOO_LONG = f"a record is longer than the limit of {MAX_ROW_CHARACTERS:,} characters"
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING}"
@@ -44,7 +45,7 @@ def _json_values(path: Path, file: TextIO, in_array: bool) -> Iterator[tuple[int
         start = _GAP.match(text, at).end()  # type: ignore[union-attr]
         line, at = line + text.count("\n", at, start), start
         if at == len(text):
-            text, at = file.read(1 << 20), 0
+            text, at = file.read(_BLOCK), 0
             if text:
                 continue
             if brackets:
@@ -61,7 +62,7 @@ def _json_values(path: Path, file: TextIO, in_array: bool) -> Iterator[tuple[int
             if error.msg.startswith("Unterminated") or error.pos > len(text) - 16:
                 if len(text) - at > MAX_ROW_CHARACTERS:
                     raise UserError(f"{path}:{line}: {_TOO_LONG}") from None
-                if more := file.read(max(1 << 20, min(len(text) - at, MAX_ROW_CHARACTERS // 8))):
+                if more := file.read(max(_BLOCK, min(len(text) - at, MAX_ROW_CHARACTERS // 8))):
                     text, at = text[at:] + more, 0
                     continue
             line += text.count("\n", at, error.pos)
@@ -115,7 +116,7 @@ def _table_rows(path: Path, columns: Collection[str] | None) -> Iterator[tuple[i
             if path.suffix.lower() == ".arrow":
                 batches = pa.ipc.open_stream(file)
             else:
-                table = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+                table = pq.ParquetFile(file, buffer_size=_BLOCK, pre_buffer=False)
                 names = columns and [name for name in table.schema_arrow.names if name in columns]
                 batches = table.iter_batches(128, columns=names, use_threads=False)
             for batch in batches:

@@ -1,14 +1,14 @@
 """What decoding each media file showed, kept between runs so that each file is decoded once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 
-from mvstride.files import staged
-from mvstride.records.arrays import record_batch
+from mvstride.records.arrays import mapped_batches, record_batch
+from mvstride.records.cache import writing
 from mvstride.records.checking import Finding, MediaFile, inspect_files
 from mvstride.records.media import Facts, file_stamp
 from mvstride.records.workers import Workers
@@ -27,11 +27,6 @@ _SCHEMA = pa.schema(
 _BAD = Facts("", 0, 0)
 
 
-def _batches(path: Path) -> Iterator[pa.RecordBatch]:
-    with pa.memory_map(str(path)) as file:
-        yield from pa.ipc.open_stream(file)
-
-
 def _batch_is_unchanged(batch: pa.RecordBatch) -> bool:
     paths, *stamps = (batch[name].to_pylist() for name in ("path", "size", "modified", "changed"))
     return list(map(file_stamp, paths)) == list(zip(*stamps, strict=True))
@@ -39,7 +34,7 @@ def _batch_is_unchanged(batch: pa.RecordBatch) -> bool:
 
 def unchanged(path: Path) -> bool:
     """Whether every media file in a saved list is as it was then, missing ones included."""
-    batches = list(_batches(path))
+    batches = mapped_batches(path)
     if len(batches) < 2:
         return all(map(_batch_is_unchanged, batches))
     with ThreadPoolExecutor(8) as threads:  # a cluster's file system answers slowly, but many at once
@@ -58,7 +53,7 @@ class Findings:
         """Take up a saved list. Its good files are decoded again only if their stamps have changed."""
         self._earlier = {
             (name, is_video): ((size, modified, changed), Facts(*facts))
-            for batch in (_batches(path) if path.exists() else ())
+            for batch in mapped_batches(path)
             for name, is_video, size, modified, changed, *facts in zip(
                 *batch.to_pydict().values(), strict=True
             )
@@ -84,6 +79,6 @@ class Findings:
         rows = (
             (*file, *stamp, *(facts if isinstance(facts, Facts) else _BAD)) for file, stamp, facts in found
         )
-        with staged(path, durable=True) as partial, pa.ipc.new_stream(str(partial), _SCHEMA) as writer:
+        with writing(path) as partial, pa.ipc.new_file(str(partial), _SCHEMA) as writer:
             while batch := list(islice(rows, 4096)):
                 writer.write_batch(record_batch(batch, _SCHEMA))

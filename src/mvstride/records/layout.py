@@ -22,7 +22,7 @@ class Layout:
         """A copy of `row` under our column names, without the nulls that Arrow puts in for absent keys."""
         if self.columns:
             theirs = set(self.columns.values())
-            ours = {name: row.get(column) for name, column in self.columns.items()}
+            ours = {name: row[column] for name, column in self.columns.items() if column in row}
             row = {column: value for column, value in row.items() if column not in theirs} | ours
         # pandas writes NaN for an absent value.
         return {column: value for column, value in row.items() if value is not None and value == value}

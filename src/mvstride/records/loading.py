@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from mvstride.errors import UserError
-from mvstride.files import staged
-from mvstride.records.cache import entry, locked
+from mvstride.records.cache import entry, writing
 from mvstride.records.checking import Problem, Purpose, RecordCheck
 from mvstride.records.leaks import refuse_generated_tests
 from mvstride.records.mixture import select
@@ -22,10 +21,9 @@ def _line(shard: Shard, problem: Problem) -> str:
 
 def _write_list(lines: list[str], shards: list[Shard]) -> Path:
     path = entry(".bad.txt", [shard.table for shard in shards])
-    with locked(path):
-        if not path.exists():
-            with staged(path) as partial, partial.open("w", encoding="utf-8") as file:
-                file.writelines(f"{line}\n" for line in lines)
+    if not path.exists():
+        with writing(path) as partial, partial.open("w", encoding="utf-8") as file:
+            file.writelines(f"{line}\n" for line in lines)
     return path
 
 
@@ -48,7 +46,8 @@ def load_records(
     """
     with Workers(workers, check) as pool:
         maker = ShardMaker(purpose, check.key if check else None, allow_urls, not skip_bad, pool)
-        made = [maker.shard(selection) for selection in select(data, image_root, system_prompt, seed, pool)]
+        selections = select(data, image_root, system_prompt, seed, pool)
+        made = list(map(maker.shard, selections))
         shards = [shard for shard, _ in made]
         lines = list(dict.fromkeys(_line(shard, problem) for shard, problems in made for problem in problems))
         listing = _write_list(lines, shards) if lines else None
@@ -60,7 +59,7 @@ def load_records(
                 "Fix them, or set skip_bad_records to leave them out." if good else "No record is usable."
             )
             raise UserError(f"{data} has {len(lines):,} bad record(s):\n  {shown}\n{advice}")
-        table = RecordTable(shards, len(lines), listing)
+        table = RecordTable(shards, sum(len(selection.rows) for selection in selections) - good, listing)
         if purpose != "eval":
             refuse_generated_tests(table, pool)
         return table

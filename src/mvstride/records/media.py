@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import PIL.Image
 from PIL import ExifTags, ImageDraw, ImageFont, ImageOps
@@ -173,8 +173,26 @@ def inspect_image(source: str | bytes) -> Facts:
         return Facts(digest_of(encoded), *size)
 
 
+def _count_frames(container: Any, stream: Any) -> tuple[int, int]:
+    """The number of frames shown and the time of the last key frame. Refuses a file that ends early."""
+    shown, last_key, end = 0, 0, 0.0
+    for packet in container.demux():
+        if packet.pts is not None:
+            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        if packet.stream.index == stream.index and packet.size:
+            if packet.is_corrupt:
+                raise UserError("is truncated or damaged")
+            shown += not packet.is_discard
+            last_key = packet.pts if packet.is_keyframe and packet.pts else last_key
+    # These two formats state their length up front; the others' is only an estimate.
+    stated = (container.duration or 0) / 1e6 if container.format.name.startswith(("mov", "matroska")) else 0
+    if end < stated - 0.5:
+        raise UserError(f"is truncated: it ends at {end:.1f} of {stated:.1f} s")
+    return shown, last_key
+
+
 def inspect_video(path: str) -> Facts:
-    """Read every packet and decode the first frame and the last ones; all frames would take minutes."""
+    """Read every packet, and decode the first frame and the last ones; all frames would take minutes."""
     import av
 
     with _naming("video", path):
@@ -184,15 +202,7 @@ def inspect_video(path: str) -> Facts:
                 raise UserError("has no video stream")
             stream = container.streams.video[0]
             _limit_pixels(stream.width, stream.height)
-            packets, count, last_key = 0, 0, 0
-            for packet in container.demux(stream):
-                if packet.is_corrupt:
-                    raise UserError("is truncated or damaged")
-                packets += packet.size > 0
-                count += packet.size > 0 and not packet.is_discard
-                last_key = packet.pts if packet.is_keyframe and packet.pts else last_key
-            if container.format.name.startswith("mov") and packets < stream.frames:
-                raise UserError(f"is truncated: it has {packets} of its {stream.frames} frames")
+            count, last_key = _count_frames(container, stream)
             fps = stream.average_rate or stream.guessed_rate
         with av.open(path, container_options=_VIDEO_OPTIONS) as container:
             first = next(container.decode(video=0), None)

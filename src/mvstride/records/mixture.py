@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from mvstride.errors import UserError
-from mvstride.records.fields import UNREADABLE, as_text, count_rows, read_field
+from mvstride.records.fields import UNREADABLE, as_text, count_rows, read_field, require_columns
 from mvstride.records.files import SUFFIXES
 from mvstride.records.workers import Workers
 from mvstride.settings import Settings, load_settings
@@ -25,8 +25,8 @@ _MIXTURE_SUFFIXES = (".yaml", ".yml")
 class Source(Settings):
     path: str = Field(min_length=1)  # a data file, a pattern such as shards/*.parquet, a mixture or a hub id
     name: str | None = None
-    count: int | None = Field(None, ge=0)
-    fraction: float | None = Field(None, ge=0, le=100)  # above 1, records repeat
+    count: int | None = Field(default=None, ge=0)
+    fraction: float | None = Field(default=None, ge=0, le=100)  # above 1, records repeat
     filter: dict[str, Value | list[Value]] = Field(default_factory=dict)
     exclude: dict[str, Value | list[Value]] = Field(default_factory=dict)
     system_prompt: str | None = None
@@ -34,6 +34,14 @@ class Source(Settings):
     columns: dict[Column, str] = Field(default_factory=dict)
     subset: str | None = None  # of a hub dataset, like `split`
     split: str | None = None
+
+    @field_validator("count", "fraction", mode="before")
+    @classmethod
+    def _number(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            raise ValueError("must be a number")
+        is_exponent = isinstance(value, str) and re.fullmatch(r"[\d.]+e\d+", value)  # text to YAML
+        return float(value) if is_exponent else value
 
     @model_validator(mode="after")
     def _one_amount(self) -> Self:
@@ -88,7 +96,7 @@ def _files(source: Source, folder: Path) -> list[Path]:
     names = glob.glob(str(Path(source.path).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
     if not names:
         raise UserError(f"{path} does not exist")
-    return [folder / name for name in sorted(names)]
+    return [folder / name for name in sorted(names) if not name.endswith("dataset_info.json")]
 
 
 def _filtered(selections: list[Selection], source: Source, workers: Workers) -> list[Selection]:
@@ -165,6 +173,8 @@ def _select(
                 )
     if problems:
         raise UserError("\n".join(problems))
+    if source.columns:
+        require_columns([selection.path for selection in selections], set(source.columns.values()))
     return _sampled(_filtered(selections, source, workers), source, seed)
 
 
@@ -174,7 +184,7 @@ def select(
     """The rows that `data` stands for. A source's own system prompt and image root replace the given ones."""
     if not str(data).strip():
         raise UserError("no data is named")
-    given = {
+    given: dict[str, Any] = {
         "system_prompt": system_prompt,
         "image_root": Path(image_root) if image_root else None,
         "columns": {},

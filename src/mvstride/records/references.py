@@ -10,8 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from mvstride.errors import UserError
-from mvstride.files import staged
-from mvstride.records.cache import cache_folder, locked
+from mvstride.records.cache import cache_folder, locked, writing
 from mvstride.records.limits import MAX_DOWNLOAD_SECONDS, MAX_FRAMES, MAX_IMAGE_BYTES
 from mvstride.records.media import digest_of
 from mvstride.records.record import Image, Video
@@ -43,7 +42,7 @@ def _stored(name: str, content: Callable[[], bytes]) -> str:
     if not path.exists():
         with locked(path):
             if not path.exists():
-                with staged(path) as partial:
+                with writing(path) as partial:
                     partial.write_bytes(content())
     return str(path)
 

@@ -5,6 +5,7 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -13,9 +14,8 @@ import pyarrow as pa
 from pydantic_core import from_json, to_json
 
 from mvstride.errors import UserError
-from mvstride.files import staged
-from mvstride.records.arrays import record_batch
-from mvstride.records.cache import entry, locked
+from mvstride.records.arrays import mapped_batches, record_batch
+from mvstride.records.cache import discard_abandoned, entry, locked, writing
 from mvstride.records.checking import Chunk, MediaFile, Problem, Purpose, check_chunk, list_media
 from mvstride.records.dialects import RowReader
 from mvstride.records.files import raw_rows
@@ -39,6 +39,7 @@ SCHEMA = pa.schema(
         "is_test": pa.uint8(),
     }
 )
+_UNUSABLE = (OSError, ValueError)  # of a cache file that is gone, or damaged
 _CHUNK_ROWS, _CHUNK_BYTES = 512, 4 * 2**20
 
 
@@ -92,8 +93,10 @@ class ShardMaker:
         """Each chunk passes three steps in the workers: list its media, decode the new ones, check it."""
         stamp, name = file_stamp(str(selection.path)), uuid.uuid4().hex
         media: set[MediaFile] = set()
-        latest = entry(".media", str(selection.path), str(reader.resolver.root))
-        self._findings.recall(latest)
+        latest = entry(".latest", str(selection.path), str(reader.resolver.root))  # names its last media list
+        with suppress(*_UNUSABLE):
+            self._findings.recall(manifest.with_name(latest.read_text()))
+        discard_abandoned()
 
         def with_media() -> Iterator[Chunk]:
             for chunk, files in self._workers.map(list_media, self._chunks(selection, reader)):
@@ -101,7 +104,7 @@ class ShardMaker:
                 yield chunk._replace(media=self._findings.look_up(files))
 
         fingerprint, problems, length, generated = hashlib.sha256(), [], 0, False
-        with staged(manifest.with_suffix(".arrow"), durable=True) as partial:
+        with writing(manifest.with_name(f"{name}.arrow")) as partial:
             with pa.ipc.new_file(str(partial), SCHEMA) as writer:
                 for _, outcome in self._workers.map(check_chunk, with_media()):
                     if outcome.records:
@@ -112,11 +115,10 @@ class ShardMaker:
                     self._report(selection, length + len(problems))
             if file_stamp(str(selection.path)) != stamp or length + len(problems) != len(selection.rows):
                 raise UserError(f"{selection.path} changed while it was being checked")
-        manifest.with_suffix(".arrow").replace(manifest.with_name(f"{name}.arrow"))
         self._findings.save(media, manifest.with_name(f"{name}.media"))
-        with locked(latest), staged(latest) as link:
-            link.symlink_to(f"{name}.media")
-        with staged(manifest, durable=True) as partial:
+        with writing(latest) as partial:
+            partial.write_text(f"{name}.media")
+        with writing(manifest) as partial:
             partial.write_bytes(to_json((name, length, fingerprint.hexdigest(), generated, problems)))
 
     def _stored(self, selection: Selection, manifest: Path) -> tuple[Shard, list[Problem]]:
@@ -127,11 +129,19 @@ class ShardMaker:
         )
         return shard, list(dict.fromkeys(map(Problem._make, problems)))
 
-    def _is_current(self, shard: Shard, problems: list[Problem]) -> bool:
-        media = shard.table.with_suffix(".media")
-        if self._retry_urls and any("fetch" in problem.cause for problem in problems):
-            return False
-        return shard.table.exists() and media.exists() and unchanged(media)
+    def _current(
+        self, selection: Selection, manifest: Path, stale: set[Path]
+    ) -> tuple[Shard, list[Problem]] | None:
+        """The stored shard, if its media are unchanged. Tables found `stale` are not examined twice."""
+        with suppress(*_UNUSABLE):
+            shard, problems = self._stored(selection, manifest)
+            if shard.table not in stale:
+                stale.add(shard.table)
+                retry = self._retry_urls and any("cannot fetch" in problem.cause for problem in problems)
+                is_whole = sum(map(len, mapped_batches(shard.table))) == shard.length
+                if is_whole and not retry and unchanged(shard.table.with_suffix(".media")):
+                    return shard, problems
+        return None
 
     def shard(self, selection: Selection) -> tuple[Shard, list[Problem]]:
         """The selection's good records, and what is wrong with each of the others."""
@@ -139,11 +149,11 @@ class ShardMaker:
         rows = hashlib.sha256(selection.rows.data).hexdigest()
         settings = (astuple(reader), selection.system_prompt, self._purpose, self._check_key)
         manifest = entry(".json", str(selection.path), file_stamp(str(selection.path)), rows, settings)
-        seen = self._stored(selection, manifest) if manifest.exists() else None
-        if seen and self._is_current(*seen):
-            return seen
+        stale: set[Path] = set()
+        if found := self._current(selection, manifest, stale):
+            return found
         with locked(manifest):
-            stored = self._stored(selection, manifest) if manifest.exists() else None
-            if stored == seen:  # else another rank built it while this one waited
-                self._build(selection, reader, manifest)
+            if found := self._current(selection, manifest, stale):  # another rank built it meanwhile
+                return found
+            self._build(selection, reader, manifest)
             return self._stored(selection, manifest)

@@ -12,18 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from mvstride.errors import UserError
-from mvstride.records.arrays import numbers
+from mvstride.records.arrays import mapped_batches, numbers
 from mvstride.records.codec import decode
 from mvstride.records.record import Record
 from mvstride.records.shards import Shard
-
-
-def _mapped_batches(path: Path) -> list[pa.RecordBatch]:
-    try:
-        with pa.memory_map(str(path)) as file:
-            return pa.ipc.open_file(file).read_all().to_batches()
-    except (OSError, pa.ArrowInvalid) as error:
-        raise UserError(f"cannot read the checked data {path} ({error}); delete it and start again") from None
 
 
 class RecordTable:
@@ -36,7 +28,10 @@ class RecordTable:
         self.skipped_list = skipped_list
         """A text file that names each of them."""
         self._shard_starts = list(accumulate((shard.length for shard in shards), initial=0))
-        self._batches = [batch for shard in shards for batch in _mapped_batches(shard.table)]
+        try:
+            self._batches = [batch for shard in shards for batch in mapped_batches(shard.table)]
+        except FileNotFoundError as error:
+            raise UserError(f"the cache was cleared while in use; start again ({error})") from None
         self._batch_starts = list(accumulate(map(len, self._batches), initial=0))
         self._opened: dict[int, list[pa.Array]] = {}
 

@@ -93,7 +93,7 @@ def _flat_turns(row: Row) -> list[Turn]:
         )
     if is_alpaca and (detail := row.pop("input", "")):
         question = f"{question}\n{detail}" if question else detail
-    options = _first(row, ("options", "choices"))
+    options = _first(row, ("options", "choices")) or ("B" in row and [row.get("A"), row["B"]])
     if isinstance(options, list) and not all(str(option) in str(question) for option in options):
         raise UserError("its options are in a column of their own, so the model would not see them")
     return [*turns, Turn("user", question)]

@@ -1,0 +1,144 @@
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from mvstride.errors import UserError
+from mvstride.records import load_records
+from mvstride.records.mixture import Mixture
+from mvstride.settings import load_settings
+
+DATA = Path(__file__).parents[2] / "data"
+
+
+@pytest.fixture(autouse=True)
+def sources(folder):
+    metas = [{"level": n % 3 + 1, "source": "rooms" if n < 20 else "scans"} for n in range(30)]
+    folder.write("ours.jsonl", [folder.row(f"o{n}", meta=meta) for n, meta in enumerate(metas)])
+    folder.write("open.json", [folder.row(f"x{n}", type=f"t{n % 2}") for n in range(10)])
+
+
+def ids(path, **options):
+    return [record.id for record in load_records(path, purpose="sft", **options)]
+
+
+def test_counts_and_fractions_take_exactly_their_share(folder):
+    mixture = folder.mixture(
+        {"path": "ours.jsonl", "count": "1.2e1", "name": "ours"},
+        {"path": "open.json", "fraction": 2.5},
+        {"path": "absent.json", "count": 0},
+    )
+    assert load_records(mixture, purpose="sft").counts == {"ours": 12, "open.json": 25}
+    assert Counter(Counter(ids(mixture)).values()) == {1: 12, 2: 5, 3: 5}
+
+
+def test_a_sample_follows_the_seed_alone_and_grows_by_adding(folder):
+    def sample(count, *others, seed=0):
+        return {
+            i
+            for i in ids(folder.mixture(*others, {"path": "ours.jsonl", "count": count}), seed=seed)
+            if "o" in i
+        }
+
+    assert sample(5) < sample(15) == sample(15, {"path": "open.json", "count": 3}) != sample(15, seed=1)
+    assert sample(5) != {f"o{n}" for n in range(5)}
+
+
+def test_ablations_are_filters_on_another_mixture(folder):
+    folder.mixture({"path": "ours.jsonl"}, {"path": "open.json"}, name="stage1.yaml")
+
+    def ablation(**keys):
+        return load_records(
+            folder.mixture({"path": "../stage1.yaml", **keys}, name="sub/a.yaml"), purpose="sft"
+        )
+
+    assert Counter(r.meta.get("level") for r in ablation(exclude={"level": 1})) == {2: 10, 3: 10, None: 10}
+    synthetic = ablation(filter={"source": "rooms", "level": [2, "3"]}, count=7)
+    assert [(r.meta["source"], r.meta["level"] > 1) for r in synthetic] == [("rooms", True)] * 7
+    assert ablation(filter={"type": "t1"}).counts == {"open.json": 5}
+    assert len(ablation(fraction=0.5)) == 20
+
+
+def test_a_sources_own_prompt_and_root_replace_the_recipes(folder):
+    folder.write("far/b.jsonl", [folder.row()])
+    mixture = folder.mixture(
+        {"path": "far/b.jsonl", "name": "inherits"},
+        {"path": "far/b.jsonl", "name": "none", "system_prompt": "", "image_root": "."},
+        {"path": "far/b.jsonl", "name": "own", "system_prompt": "Own."},
+    )
+    folder.text("root/a.png", (folder.path / "b.png").read_bytes())
+    table = load_records(mixture, purpose="sft", system_prompt="Think.", image_root=folder.path / "root")
+    assert table.system_prompts == {"inherits": "Think.", "none": "", "own": "Own."}
+    assert [record.messages[0].text for record in table] == ["Think.", "Where?", "Own."]
+    assert [Path(r.media[0].source).parent.name for r in table] == ["root", folder.path.name, "root"]
+
+
+def test_a_pattern_reads_its_files_in_order_under_renamed_columns(folder):
+    for n in (1, 0):
+        folder.write(f"part-{n}.parquet", [{"ask": f"q{n}", "gold": "a", "pic": "a.png", "kind": n}])
+    source = {"path": "part-*.parquet", "columns": {"query": "ask", "response": "gold", "images": "pic"}}
+    table = load_records(folder.mixture(source), purpose="sft")
+    assert [(r.messages[0].text, len(r.media)) for r in table] == [("q0", 1), ("q1", 1)]
+    assert (
+        load_records(folder.mixture(source | {"filter": {"kind": 1}}), purpose="sft")
+        .where(0)
+        .endswith("1.parquet:1")
+    )
+
+
+def test_a_hub_id_is_read_from_the_cache_of_datasets(folder, monkeypatch):
+    import datasets
+
+    rows = [folder.row(n, [{"bytes": (folder.path / "a.png").read_bytes(), "path": None}]) for n in range(4)]
+    datasets.Dataset.from_list(rows).cast_column("images", datasets.List(datasets.Image())).save_to_disk(
+        folder.path.parent / "hub"
+    )
+    calls = []
+
+    def load_dataset(*names, split):
+        calls.append((*names, split))
+        return datasets.load_from_disk(folder.path.parent / "hub")
+
+    monkeypatch.setattr(datasets, "load_dataset", load_dataset)
+    table = load_records(folder.mixture({"path": "some-lab/set", "subset": "s", "count": 3}), purpose="sft")
+    assert calls == [("some-lab/set", "s", "train")]
+    assert [record.media[0].size for record in table] == [(80, 48)] * 3
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ({"path": "ours.jsonl", "count": 31}, "count is 31, but there are 30"),
+        ({"path": "ours.jsonl", "count": 3, "fraction": 0.5}, "not both"),
+        ({"path": "ours.jsonl", "count": True}, "count"),
+        ({"path": "ours.jsonl", "fracton": 0.5}, "did you mean 'fraction'"),
+        ({"path": "ours.jsonl", "exclude": {"source": "scan"}}, r"no record has source: scan.*'scans'"),
+        ({"path": "ours.jsonl", "filter": {"level": 1}, "exclude": {"level": 1}}, "no records that pass"),
+        ({"path": "ours.jsonl", "split": "test"}, "apply to a hub dataset"),
+        ({"path": "ours.jsonl", "columns": {"images": "picture"}}, "no column 'picture'"),
+        ({"path": "generated/stage1.jsonl"}, "stage1.jsonl does not exist"),
+        ({"path": "."}, "is a folder"),
+        ({"path": "mix.yaml"}, "includes itself"),
+    ],
+)
+def test_a_mixture_that_would_train_on_something_else_is_refused(folder, source, cause):
+    with pytest.raises(UserError, match=cause):
+        ids(folder.mixture(source))
+
+
+def test_a_filter_cannot_hide_an_unreadable_row(folder):
+    folder.text("ours.jsonl", (folder.path / "ours.jsonl").read_text() + "{broken\n")
+    with pytest.raises(UserError, match=r"ours.jsonl:31 .*not valid JSON"):
+        ids(folder.mixture({"path": "ours.jsonl", "filter": {"level": 1}}))
+
+
+def test_the_shipped_mixtures_name_every_missing_source_at_once(folder):
+    for name in ("stage1.yaml", "stage2.yaml", "stage3.yaml", "open_source.yaml"):
+        folder.text(name, (DATA / name).read_text(encoding="utf-8"))
+    for stage in ("stage1", "stage2", "stage3"):
+        folder.write(f"generated/{stage}.jsonl", [folder.row(stage, ["../a.png"])])
+    assert ids(folder.path / "stage2.yaml") + ids(folder.path / "stage3.yaml") == ["stage2", "stage3"]
+    with pytest.raises(UserError) as refusal:
+        ids(folder.path / "stage1.yaml")
+    sources = load_settings(Mixture, DATA / "open_source.yaml").sources
+    assert all(f"source {source.name}: " in str(refusal.value) for source in sources)
