@@ -61,3 +61,44 @@ def rooms(
     options = {"width": sides[1], "height": sides[2], "views": views, "field_of_view": field_of_view}
     settings = validate(RoomSettings, {**options, "draft": draft, "maps": maps}, "scenes rooms")
     _make(build_rooms, out, count=count, seed=seed, settings=settings, workers=workers)
+
+
+@app.command()
+def infinigen(
+    source: Annotated[Path, typer.Argument(help="A scene (the folder with frames/), or a folder of them.")],
+    out: Out,
+    boxes: Annotated[
+        Path | None,
+        typer.Option(help="Exported boxes, relative to each scene.", show_default="boxes.json, if there"),
+    ] = None,
+    max_views: Annotated[int, typer.Option(min=1, help="Views kept of each scene.")] = 40,
+    workers: Workers = None,
+) -> None:
+    """Import rendered Infinigen Indoors scenes."""
+    from mvstride.scenes.infinigen import import_infinigen
+
+    _make(import_infinigen, out, source=source, boxes=boxes, max_views=max_views, workers=workers)
+
+
+@app.command()
+def scannetpp(
+    source: Annotated[Path, typer.Argument(help="The dataset's folder, or one scan in its data/.")],
+    out: Out,
+    camera: Annotated[
+        str, typer.Option(help="dslr, iphone, or auto: the DSLR where a scan has it.")
+    ] = "auto",
+    split: Annotated[
+        Path | None, typer.Option(help="A file of scan ids, such as splits/nvs_sem_train.txt.")
+    ] = None,
+    max_views: Annotated[int, typer.Option(help="Views kept of each scan.")] = 80,
+    max_side: Annotated[int, typer.Option(help="Images are shrunk to this many pixels.")] = 960,
+    workers: Workers = None,
+) -> None:
+    """Import ScanNet++ scans."""
+    from mvstride.scenes.scannetpp import ScanSettings, import_scannetpp
+    from mvstride.settings import validate
+
+    settings = validate(
+        ScanSettings, {"camera": camera, "max_views": max_views, "max_side": max_side}, "scenes scannetpp"
+    )
+    _make(import_scannetpp, out, source=source, settings=settings, split=split, workers=workers)

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from PIL import ExifTags, Image
+
 from mvstride.errors import UserError
 from mvstride.files import staged
 from mvstride.scenes.scene import Scene
@@ -33,10 +35,33 @@ def load_scene(folder: Path) -> Scene:
     if scene.floor_height is None:
         scene.floor_height = min((float(item.corners[:, 2].min()) for item in scene.objects), default=0.0)
     if scene.covisibility is None or any(view.sightings is None for view in scene.views):
-        from mvstride.scenes.boxes import observe_boxes
+        from mvstride.scenes.solid import observe_boxes
 
+        _check_conventions(scene)
         observe_boxes(scene)
     return scene
+
+
+def _check_conventions(scene: Scene) -> None:
+    """Catch the slips of a user's own converter that would give wrong answers and no error."""
+    path = scene.folder / SCENE_FILE
+    if sum(view.camera_to_world[2][1] > -0.2 for view in scene.views) > len(scene.views) / 2:
+        raise UserError(
+            f"{path}: most cameras are upside down or on their side. The world's +Z must be up, and poses "
+            "camera-to-world with y down and z forward: from OpenGL or Blender, negate columns 2 and 3"
+        )
+    for view in scene.views:
+        try:
+            with Image.open(scene.folder / view.image) as image:
+                (width, height), turned = image.size, image.getexif().get(ExifTags.Base.Orientation, 1) > 1
+        except OSError as error:
+            raise UserError(f"{path}: cannot read {view.image}: {error}") from None
+        if (width, height) != (view.width, view.height):
+            raise UserError(f"{path}: {view.image} is {width}x{height}, not {view.width}x{view.height}")
+        if turned:
+            raise UserError(
+                f"{path}: {view.image} has an EXIF rotation, which K and the pose do not: remove it"
+            )
 
 
 def save_scene(scene: Scene, folder: Path) -> None:
@@ -50,9 +75,7 @@ def find_scenes(paths: Iterable[Path]) -> list[Path]:
     found: dict[Path, Path] = {}
     for path in map(Path, paths):
         root = path.parent if path.name == SCENE_FILE and path.is_file() else path
-        if not root.is_dir():
-            raise UserError(f"{path} is not a folder of scenes")
-        folders = find_folders(root, SCENE_FILE)
+        folders = find_folders(root, (SCENE_FILE,))
         if not folders:
             raise UserError(f"there is no {SCENE_FILE} under {path}: make scenes with `mvstride scenes`")
         for folder in folders:
@@ -60,13 +83,15 @@ def find_scenes(paths: Iterable[Path]) -> list[Path]:
     return sorted(found.values(), key=lambda folder: (folder.name, folder))
 
 
-def find_folders(root: Path, marker: str) -> list[Path]:
-    """The outermost folders at or under `root` that hold `marker`. Follows links; skips hidden folders."""
+def find_folders(root: Path, markers: tuple[str, ...]) -> list[Path]:
+    """The outermost folders at or under `root` that hold any of `markers`. Hidden folders are skipped."""
+    if not root.is_dir():
+        raise UserError(f"{root} is not a folder")
     found, visited = [], set()
     pending = [Path(os.path.abspath(root))]  # noqa: PTH100
     while pending:
         folder = pending.pop()
-        if (folder / marker).exists():
+        if any((folder / marker).exists() for marker in markers):
             found.append(folder)
         elif (real := folder.resolve()) not in visited:
             visited.add(real)

@@ -1,6 +1,6 @@
 """The last step of every source: from frames and objects to a scene's folder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ class Capture:
     objects: list[SceneObject]
     samples: np.ndarray
     frames: list[Frame]
-    images: Sequence[np.ndarray]
+    images: Iterable[np.ndarray]
     floor_height: float
     regions: list[Region] = field(default_factory=list)
     image_suffix: str = ".png"

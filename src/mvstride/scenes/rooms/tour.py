@@ -5,23 +5,44 @@ the easy ones (looking down, walking forwards) would crowd out the rest, and ans
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from mvstride.scenes.camera import Camera, upright_poses
 from mvstride.scenes.mesh import Mesh
 from mvstride.scenes.rooms.layout import Layout
+from mvstride.scenes.rooms.shapes import Span
 from mvstride.scenes.scene import CORNER_SIGNS
 
-# Kind of step: its share, then the range of distance walked (metres) and of angle turned (degrees).
-STEPS = {
-    "pan": (0.2, (0.0, 0.08), (25, 60)),
-    "slide": (0.2, (0.6, 1.8), (0, 2)),
-    "walk": (0.35, (0.7, 2.4), (20, 85)),
-    "cross": (0.25, (1.5, 4.5), (70, 180)),
-}
-# Share, then the range of tilt (degrees) and of height (metres).
-TILTS = [(0.5, (-30, -9), (1.15, 1.9)), (0.2, (0, 0), (0.8, 1.5)), (0.3, (8, 18), (0.5, 1.15))]
+
+class Step(NamedTuple):
+    """Ranges: metres walked, then degrees off straight ahead in which to walk, and degrees turned."""
+
+    share: float
+    distance: Span
+    way: Span
+    turn: Span
+
+
+class Stance(NamedTuple):
+    share: float
+    tilt: Span
+    height: Span
+
+
+STEPS = [
+    Step(0.2, (0.0, 0.08), (0, 180), (25, 60)),  # Pan.
+    Step(0.15, (0.6, 1.8), (0, 180), (0, 2)),  # Slide.
+    Step(0.2, (0.7, 2.2), (110, 180), (0, 45)),  # Back away.
+    Step(0.25, (0.7, 2.4), (0, 180), (20, 85)),  # Walk.
+    Step(0.2, (1.5, 4.5), (0, 180), (70, 180)),  # Cross the room.
+]
+STANCES = [
+    Stance(0.5, (-30, -9), (1.15, 1.9)),
+    Stance(0.2, (0, 0), (0.8, 1.5)),
+    Stance(0.3, (8, 18), (0.5, 1.15)),
+]
 
 PROPOSALS, PROBED, ROUNDS = 96, 8, 3
 PROBE_SIZE = (12, 10)
@@ -40,47 +61,51 @@ class Tour:
         corners = bounds.mean(axis=3) + np.diff(bounds)[..., 0] * CORNER_SIGNS * 0.35
         self.corners = corners.T.reshape(3, -1)
         self.cameras: list[Camera] = []
+        self.unseen = np.ones(len(room.things), dtype=bool)
 
     def extend(self) -> None:
         """Add the first proposed view that is good enough, or else the best."""
-        _, distances, turns = list(STEPS.values())[_pick([step[0] for step in STEPS.values()], self.rng)]
-        _, tilts, heights = TILTS[_pick([tilt[0] for tilt in TILTS], self.rng)]
-        tilt, height = math.radians(self.rng.uniform(*tilts)), self.rng.uniform(*heights)
-        if self.cameras and distances[1] < 0.1:
+        step = STEPS[self.rng.choice(len(STEPS), p=[step.share for step in STEPS])]
+        stance = STANCES[self.rng.choice(len(STANCES), p=[stance.share for stance in STANCES])]
+        tilt, height = math.radians(self.rng.uniform(*stance.tilt)), self.rng.uniform(*stance.height)
+        if self.cameras and step.distance[1] < 0.1:
             height = self.cameras[-1].position[2]
         best, best_score, attempt = None, -1.0, 0
-        while best is None or (attempt < 2 * ROUNDS and best_score < (0.9 if attempt < 2 else 0.55)):
+        while best is None or (attempt < 2 * ROUNDS and best_score < (0.8 if attempt < 2 else 0.5)):
             # A step that this spot does not allow gives way to a view from anywhere.
             follows = self.cameras and attempt < ROUNDS
-            places, headings = self._step(distances, turns) if follows else self._anywhere()
+            places, headings = self._step(step) if follows else self._anywhere()
             positions = np.column_stack([places, np.full(PROPOSALS, height)])
             standing = self._is_free(positions)
             if standing.any():
                 poses = upright_poses(positions[standing], headings[standing], tilt)
                 # Framing costs little to test, so only the best-framed proposals are probed with rays.
                 framed = self._framed(poses)
-                promising = np.argsort(-np.minimum(framed.sum(axis=1), WHOLE_OBJECTS + 1), kind="stable")[
-                    :PROBED
-                ]
+                promise = np.minimum(framed.sum(axis=1), WHOLE_OBJECTS + 1) + (framed & self.unseen).any(
+                    axis=1
+                )
+                promising = np.argsort(-promise, kind="stable")[:PROBED]
                 poses = poses[promising]
                 scores = self._score(poses, framed[promising])
                 if scores.max() > best_score:
                     best, best_score = poses[scores.argmax()], scores.max()
             attempt += 1
+        self.unseen &= ~self._framed(best[None])[0]
         self.cameras.append(Camera(self.lens.K, best.round(6), self.lens.width, self.lens.height))
 
     def _anywhere(self) -> tuple[np.ndarray, np.ndarray]:
         places = self.rng.random((PROPOSALS, 2)) * (self.room.length, self.room.width)
         return places, self.rng.uniform(0, math.tau, PROPOSALS)
 
-    def _step(
-        self, distances: tuple[float, float], turns: tuple[float, float]
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _step(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
         pose = self.cameras[-1].pose
-        way, distance = self.rng.uniform(0, math.tau, PROPOSALS), self.rng.uniform(*distances, PROPOSALS)
-        turn = np.radians(self.rng.uniform(*turns, PROPOSALS)) * np.sign(self.rng.random(PROPOSALS) - 0.5)
-        places = pose[:2, 3] + (distance * [np.cos(way), np.sin(way)]).T
-        return places, math.atan2(pose[1, 2], pose[0, 2]) + turn
+        way, turn = (
+            math.atan2(pose[1, 2], pose[0, 2])
+            + np.copysign(np.radians(self.rng.uniform(*angles, PROPOSALS)), self.rng.random(PROPOSALS) - 0.5)
+            for angles in (step.way, step.turn)
+        )
+        distance = self.rng.uniform(*step.distance, PROPOSALS)
+        return pose[:2, 3] + (distance * [np.cos(way), np.sin(way)]).T, turn
 
     def _is_free(self, positions: np.ndarray) -> np.ndarray:
         indoors = (positions > BODY) & (positions < (self.room.length - BODY, self.room.width - BODY, np.inf))
@@ -107,6 +132,7 @@ class Tour:
         whole = hit[:, 1:] & framed
         merits = [
             (whole.sum(axis=1) + 0.1) / WHOLE_OBJECTS,
+            0.85 + 0.05 * (whole & self.unseen).sum(axis=1),
             0.1 / np.maximum((depth < 1).reshape(count, -1).mean(axis=1), 0.1),
         ]
         if self.cameras:
@@ -116,10 +142,6 @@ class Tour:
             near = np.linalg.norm(poses[:, None, :3, 3] - earlier[:, :3, 3], axis=2) < 0.45
             merits.append(~(near & (poses[:, :3, 2] @ earlier[:, :3, 2].T > 0.93)).any(axis=1))
         return np.minimum(merits, 1).prod(axis=0)
-
-
-def _pick(shares: list[float], rng: np.random.Generator) -> int:
-    return int(np.searchsorted(np.cumsum(shares[:-1]), rng.random()))
 
 
 def tour(room: Layout, mesh: Mesh, lens: Camera, views: int, rng: np.random.Generator) -> list[Camera]:

@@ -1,0 +1,150 @@
+"""A scan's photographs with their lenses, and their poses in the mesh's frame."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from mvstride.errors import UserError
+from mvstride.scenes.importing import read_json, reading
+from mvstride.scenes.scannetpp.lens import MODELS, Lens
+
+# The nerfstudio files swap the world's X and Y and negate its Z, besides using OpenGL's camera axes.
+FROM_NERFSTUDIO_WORLD = np.array([[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]])
+TO_OPENCV_CAMERA = np.diag([1, -1, -1, 1])
+IPHONE_SIZE = (1920, 1440)
+
+Posed = dict[str, tuple[Lens, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Photo:
+    """`path` is an image, or a video of which this is frame number `frame`."""
+
+    name: str
+    lens: Lens
+    pose: np.ndarray
+    path: Path
+    frame: int | None = None
+
+
+def dslr_photos(scan: Path) -> list[Photo]:
+    """Undistorted images have other focal lengths than COLMAP's fisheye: only their own file gives them."""
+    folder = scan / "dslr"
+    undistorted = folder / "nerfstudio" / "transforms_undistorted.json"
+    ready = [folder / name for name in ("resized_undistorted_images", "undistorted_images")]
+    images = next(
+        (path for path in ready if path.is_dir() and undistorted.exists()), folder / "resized_images"
+    )
+    transforms = undistorted if images in ready else folder / "nerfstudio" / "transforms.json"
+    posed = _read_colmap(folder / "colmap") if (folder / "colmap" / "images.txt").exists() else {}
+    if transforms.exists() or not posed:
+        lens, poses, bad = _read_transforms(transforms)
+        poses = {name: pose for name, (_, pose) in posed.items()} or poses
+        posed = {name: (lens, pose) for name, pose in poses.items() if name not in bad}
+    return _with_files(posed, images)
+
+
+def iphone_photos(scan: Path) -> list[Photo]:
+    folder = scan / "iphone"
+    if (folder / "colmap" / "images.txt").exists():
+        posed = _read_colmap(folder / "colmap")
+    elif (folder / "nerfstudio" / "transforms.json").exists():
+        lens, poses, _ = _read_transforms(folder / "nerfstudio" / "transforms.json")
+        posed = {name: (lens, pose) for name, pose in poses.items()}
+    else:
+        posed = _read_arkit(folder / "pose_intrinsic_imu.json")
+    videos = [path for path in (folder / "rgb.mkv", folder / "rgb.mp4") if path.exists()]
+    if any(folder.glob("rgb/*")) or not videos:
+        return _with_files(posed, folder / "rgb")
+    return [Photo(name, *posed[name], videos[0], int(name.rpartition("_")[2])) for name in sorted(posed)]
+
+
+def open_photos(photos: Sequence[Photo]) -> Iterator[Image.Image]:
+    """Each photo's picture, in order."""
+    if photos[0].frame is not None:
+        yield from _decode(photos[0].path, [photo.frame for photo in photos])
+        return
+    for photo in photos:
+        with reading(photo.path), Image.open(photo.path) as image:
+            yield image
+
+
+def _decode(video: Path, numbers: list[int | None]) -> Iterator[Image.Image]:
+    import av
+
+    with reading(video), av.open(video) as container:
+        frames = enumerate(container.decode(video=0))
+        for number in numbers:
+            if (frame := next((frame for index, frame in frames if index == number), None)) is None:
+                raise UserError(f"{video} ends before frame {number}")
+            yield frame.to_image()
+
+
+def _key(name: str) -> str:
+    """A photo's name without the folder, hash or extension that one file adds and another does not."""
+    stem = Path(name).stem
+    return stem[stem.find("DSC") :] if "DSC" in stem else stem
+
+
+def _with_files(posed: Posed, folder: Path) -> list[Photo]:
+    files = {_key(path.name): path for path in sorted(folder.glob("[!.]*"))}
+    photos = [Photo(name, *posed[name], files[name]) for name in sorted(posed) if name in files]
+    if not photos:
+        raise UserError(f"{folder} holds none of the {len(posed)} images that have a pose")
+    return photos
+
+
+def _read_colmap(folder: Path) -> Posed:
+    """Only the cameras and poses: the points, which are nearly all of the model, are never parsed."""
+    lenses, posed = {}, {}
+    with reading(path := folder / "cameras.txt"):
+        for line in path.read_text(encoding="utf-8-sig").splitlines():
+            if line.strip() and not line.startswith("#"):
+                number, model, width, height, *parameters = line.split()
+                lenses[number] = Lens(model, int(width), int(height), tuple(map(float, parameters)))
+    with reading(path := folder / "images.txt"), path.open(encoding="utf-8-sig") as lines:
+        for line in lines:
+            if line.strip() and not line.startswith("#"):
+                _, *values, camera, name = line.strip().split(maxsplit=9)
+                next(lines, None)  # The image's points. This line may be empty.
+                quaternion, translation = np.split(np.array(values, dtype=float), [4])
+                pose = np.eye(4)
+                pose[:3, :3] = Rotation.from_quat(quaternion, scalar_first=True).as_matrix().T
+                pose[:3, 3] = -pose[:3, :3] @ translation
+                posed[_key(name)] = lenses[camera], pose
+    return posed
+
+
+def _read_transforms(path: Path) -> tuple[Lens, dict[str, np.ndarray], set[str]]:
+    """The lens, each photo's pose, and the photos marked as bad."""
+    stored = read_json(path)
+    with reading(path):
+        model = stored["camera_model"]
+        coefficients = ("k1", "k2", "p1", "p2") if model == "OPENCV" else ("k1", "k2", "k3", "k4")
+        parameters = [stored[key] for key in ("fl_x", "fl_y", "cx", "cy")]
+        parameters += [stored.get(key, 0.0) for key in coefficients[: MODELS.get(model, 0)]]
+        frames: dict[str, Any] = {
+            _key(f["file_path"]): f for f in stored["frames"] + stored.get("test_frames", [])
+        }
+        poses = {
+            name: FROM_NERFSTUDIO_WORLD @ np.array(frame["transform_matrix"]) @ TO_OPENCV_CAMERA
+            for name, frame in frames.items()
+        }
+        bad = {name for name, frame in frames.items() if frame.get("is_bad")}
+        return Lens(model, int(stored["w"]), int(stored["h"]), tuple(parameters)), poses, bad
+
+
+def _read_arkit(path: Path) -> Posed:
+    stored, posed = read_json(path), {}
+    with reading(path):
+        for name, entry in stored.items():
+            (fx, _, cx), (_, fy, cy), _ = entry["intrinsic"]
+            pose = np.array(entry["aligned_pose"], dtype=float)
+            pose[:3, :3] = Rotation.from_matrix(pose[:3, :3]).as_matrix()  # Alignment may have scaled it.
+            posed[name] = Lens("PINHOLE", *IPHONE_SIZE, (fx, fy, cx, cy)), pose
+    return posed

@@ -1,0 +1,129 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from mvstride.errors import UserError
+from mvstride.scenes import find_scenes, load_scene, save_scene
+
+IDENTITY = np.eye(3).tolist()
+
+
+def box(name, center, size):
+    return {
+        "id": name,
+        "category": "crate",
+        "center": center,
+        "size": size,
+        "rotation": IDENTITY,
+        "front": None,
+    }
+
+
+def view(image, x=0.0, backwards=False):
+    """At height 1, looking along +Y. A metre at depth d spans 500 / d pixels."""
+    sign = -1 if backwards else 1
+    pose = [[sign, 0, 0, x], [0, 0, sign, 0], [0, -1, 0, 1], [0, 0, 0, 1]]
+    matrix = [[500, 0, 320], [0, 500, 240], [0, 0, 1]]
+    return {"image": image, "width": 640, "height": 480, "K": matrix, "camera_to_world": pose}
+
+
+def minimal():
+    objects = [
+        box(1, [-0.25, 2.005, 1], [0.5, 0.01, 2]),
+        box("half hidden", [0, 5.005, 1], [2, 0.01, 1]),
+        box("hidden", [-0.5, 4, 1], [0.2, 0.2, 0.2]),
+        box("half out", [3.2, 5.005, 1], [1, 0.01, 1]),
+    ]
+    return {
+        "format": 1,
+        "objects": objects,
+        "views": [view("a.png"), view("b.png", 0.1), view("c.png", 0, True)],
+    }
+
+
+def write(folder, values=None, **options):
+    folder.mkdir(parents=True)
+    for name in "abc":
+        Image.new("RGB", (640, 480)).save(folder / f"{name}.png")
+    (folder / "scene.json").write_text(json.dumps(values or minimal(), indent=1), **options)
+    return folder
+
+
+def test_a_scene_of_boxes_alone_gets_sightings_with_occlusion_and_truncation(tmp_path):
+    scene = load_scene(write(tmp_path / "salle à manger", encoding="utf-8-sig", newline="\r\n"))
+    seen = scene.views[0].sightings
+    assert scene.name == "salle à manger"
+    assert set(seen) == {"1", "half hidden", "half out"}
+    assert seen["half hidden"].box == (320, 190, 420, 290)
+    assert seen["half hidden"].pixels == 100 * 100
+    assert seen["half hidden"].visible == pytest.approx(0.5, abs=0.05)
+    assert (seen["half hidden"].truncation, seen["half out"].visible) == (0, 1)
+    assert seen["half out"].truncation == pytest.approx(0.5, abs=0.05)
+    assert scene.views[2].sightings == {}
+    assert scene.covisibility[0][1] > 0.8
+    assert scene.covisibility[0][2] == 0
+    assert scene.floor_height == 0
+
+
+def test_a_saved_scene_loads_unchanged(tmp_path):
+    scene = load_scene(write(tmp_path / "room"))
+    save_scene(scene, tmp_path / "room")
+    assert load_scene(tmp_path / "room").model_dump() == scene.model_dump()
+
+
+def test_a_scene_may_be_empty(tmp_path):
+    assert load_scene(write(tmp_path / "room", minimal() | {"objects": []})).views[0].sightings == {}
+
+
+@pytest.mark.parametrize(
+    ("where", "value", "message"),
+    [
+        (("format",), 2, "upgrade mvstride"),
+        (("views",), [], "views: List should have at least 1"),
+        (("objects", 1, "id"), "1", "object id '1' is used more than once"),
+        (("objects", 0, "size"), [1, 0, 1], "objects.0.size.1: Input should be greater than 0"),
+        (("objects", 0, "center"), [0, float("nan"), 0], "finite"),
+        (("objects", 0, "front"), [0, 2, 0], "unit vector"),
+        (("objects", 0, "category"), "<image>", "objects.0.category"),
+        (("objects", 0, "rotation"), (2 * np.eye(3)).tolist(), "not a rotation"),
+        (("objects", 0, "rotation"), np.diag([1, 1, -1]).tolist(), "reflection"),
+        (("objects", 0, "fornt"), [1, 0, 0], "objects.0.fornt"),
+        (
+            ("views", 1, "camera_to_world"),
+            np.transpose(view("", 1)["camera_to_world"]).tolist(),
+            "transposed",
+        ),
+        (("views", 0, "K"), [[0.8, 0, 0.5], [0, 1.1, 0.5], [0, 0, 1]], "give it in pixels"),
+        (("views", 0, "image"), "gone.png", "gone.png does not exist"),
+        (("views", 0, "width"), 800, "a.png is 640x480, not 800x480"),
+        (("covisibility",), [[1]], "must be 3x3"),
+    ],
+)
+def test_a_faulty_scene_is_refused_with_the_cause(tmp_path, where, value, message):
+    values = inner = minimal()
+    for key in where[:-1]:
+        inner = inner[key]
+    inner[where[-1]] = value
+    with pytest.raises(UserError, match=re.escape(message)):
+        load_scene(write(tmp_path / "room", values))
+
+
+def test_cameras_in_another_convention_are_refused(tmp_path):
+    values = minimal()
+    for entry in values["views"]:
+        entry["camera_to_world"] = (entry["camera_to_world"] @ np.diag([1, -1, -1, 1])).tolist()
+    with pytest.raises(UserError, match="OpenGL"):
+        load_scene(write(tmp_path / "room", values))
+
+
+def test_scenes_are_found_once_and_half_written_ones_never(tmp_path):
+    first, second = write(tmp_path / "z" / "a"), write(tmp_path / "b")
+    write(tmp_path / ".c.partial")
+    (tmp_path / "z" / "loop").symlink_to(tmp_path)
+    assert find_scenes([tmp_path, second / "scene.json", first]) == [first, second]
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(UserError, match=r"no scene\.json under"):
+        find_scenes([tmp_path / "empty"])
