@@ -12,8 +12,8 @@
 # Unverified: hub ids, file names and columns come from the makers' and others' public code. None of these
 # datasets was downloaded to test this file, so run `mvstride check recipes/stage1.yaml` first.
 #
-# SPAR and VLM-3R show ScanNet and ScanNet++ rooms. Their rows name no `meta.scene`, so the leak check cannot
-# tell whether they are the rooms of your test split or of a benchmark.
+# SPAR and VLM-3R show ScanNet and ScanNet++ rooms; `exclude_scenes_of` drops those of the generated test
+# split. Whether they overlap with a benchmark's rooms is not checked.
 sources:
   # hf download array/SAT SAT_train.parquet --repo-type dataset --local-dir open/sat
   - name: sat
@@ -30,6 +30,7 @@ sources:
   - name: spar-scannetpp
     path: open/spar/spar/scannetpp/qa_jsonl/train/**/*.jsonl
     image_root: open/spar/spar/scannetpp/images
+    exclude_scenes_of: generated/test.jsonl
     fraction: 0.07
   - name: spar-structured3d
     path: open/spar/spar/structured3d/qa_jsonl/train/**/*.jsonl
@@ -61,6 +62,7 @@ sources:
   - name: vlm3r
     path: open/vlm3r/vs*bench_train/*.json
     image_root: open/vlm3r
+    exclude_scenes_of: generated/test.jsonl
 
   # hf download lmms-lab/LLaVA-NeXT-Data --repo-type dataset --include "data/*" --local-dir open/llava_next
   - name: llava-next

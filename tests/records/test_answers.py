@@ -25,6 +25,8 @@ THINGS = ["A chair", "the sofa", "Both A and B", "a lamp"]
         "<answer>B</answer>", "<think>A? No. The answer is C?</think><answer> B. right </answer>",
         "<think>perhaps <answer>A</answer></think>\n<answer>B</answer>", "maybe A</think>B",
         "<think>A</think>The answer is B", "<answer>B</answer><answer>B. right</answer>",
+        "B\n\nA. left - wrong\nC. front-left - wrong", "The camera turns. Thus: B", "It turns right. B",
+        "Answer: B\nOption A would require a turn. Options C and D are also inconsistent.",
         "B. The sofa is on the right side of the second view.",
     ],
 )  # fmt: skip
@@ -46,6 +48,8 @@ def test_usual_ways_to_answer_are_read(reply, options):
         "<answer>A</answer><answer>B</answer>", "<answer>A or B</answer>", "<answer>B</answer> or C",
         "<answer>B</answer> The answer is C.", "<answer>B</answer><think>wait", "<answer>B</answer> A",
         "<think>x</think><answer>A</answer><think>y</think><answer>B</answer>", "B or b or c",
+        "The answer is B? No, that's wrong.", "The answer is B... no wait", "We look at the left wall, then",
+        "The camera turns. A", "B. right.\nOn reflection I should go for C.", "A.\nB.\nC.\nD.",
         "Camera B moved.", "B\nC", "B. right or left",
     ],
 )  # fmt: skip

@@ -304,3 +304,18 @@ def test_generated_test_data_is_never_training_data(folder):
     ):
         with pytest.raises(UserError, match="test data must stay out of training"):
             load(path, skip_bad=True)
+
+
+def test_open_data_of_a_test_scan_is_found_by_its_path_and_can_be_left_out(folder):
+    folder.write("test.jsonl", [generated(folder, "7b6477cb95", source="scannetpp")])
+    folder.write("stage1.jsonl", [generated(folder, "s2")])
+    for scan in ("7b6477cb95", "0a5c013435"):
+        folder.text(f"{scan}/1.png", (folder.path / "b.png").read_bytes())
+    rows = [folder.row(scan, [f"{scan}/1.png"]) for scan in ("7b6477cb95", "0a5c013435")]
+    folder.write("open.jsonl", [*rows, folder.row("named", scene_name="7b6477cb95")])
+    with pytest.raises(UserError, match=r"2 training record.*'7b6477cb95'.*exclude_scenes_of"):
+        load(folder.mixture({"path": "stage1.jsonl"}, {"path": "open.jsonl"}))
+    mixture = folder.mixture(
+        {"path": "stage1.jsonl"}, {"path": "open.jsonl", "exclude_scenes_of": "test.jsonl"}
+    )
+    assert [record.id for record in load(mixture)] == ["s2", "0a5c013435"]

@@ -9,7 +9,7 @@ from mvstride.errors import UserError
 from mvstride.records.answers import known_options, solution_problem
 from mvstride.records.codec import encode
 from mvstride.records.dialects import RowReader, with_system_prompt
-from mvstride.records.fields import as_text
+from mvstride.records.fields import as_text, scene_of
 from mvstride.records.files import RawRow, parse_row
 from mvstride.records.media import Facts, file_stamp, inspect, inspect_image, inspect_video, probe
 from mvstride.records.record import Image, Record
@@ -127,7 +127,7 @@ def _key(*values: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(values).encode()).digest()[:8]) or 1
 
 
-def _checked(record: Record, line: int, tokens: int) -> Checked:
+def _checked(record: Record, scene: str, line: int, tokens: int) -> Checked:
     system = record.messages[0].text if record.messages[0].role == "system" else ""
     shown = [(item.digest, getattr(item, "markers", ())) for item in record.media]
     return Checked(
@@ -137,8 +137,8 @@ def _checked(record: Record, line: int, tokens: int) -> Checked:
         _key(system, shown[:1]) if shown else 0,
         _key(system, shown) if shown else 0,
         [int(item.digest[:16], 16) for item in _leaves(record)],
-        as_text(record.meta.get("scene", "")),
-        as_text(record.meta.get("source", "")),
+        scene,
+        as_text(record.meta.get("source", "")) if "scene" in record.meta else "",
         record.meta.get("split") == "test",
     )
 
@@ -158,7 +158,7 @@ def check_chunk(check: RecordCheck | None, chunk: Chunk) -> Outcome:
             record = chunk.reader.record(row, number)
             _refuse_unfit(record, chunk.purpose)
             record = with_system_prompt(probe(record, look_up), chunk.system_prompt)
-            outcome.records.append(_checked(record, line, check(record) if check else 0))
+            outcome.records.append(_checked(record, scene_of(row) or "", line, check(record) if check else 0))
             outcome.generated |= {"level", "scene", "group"} <= record.meta.keys()
         except UserError as error:
             name = chunk.reader.layout.renamed(row).get("id", number)

@@ -60,14 +60,19 @@ NEGATION = re.compile(
     r"\b(?:not|no|never|neither|nor|cannot|wrong|incorrect|if|whether)\b|n't", re.IGNORECASE
 )
 DOUBT = re.compile(
-    r"\b(?:maybe|perhaps|possibl[ey]|might|may|could|either|also|alternatively|actually|wait|sure|unsure)\b",
+    r"\b(?:maybe|perhaps|possibl[ey]|might|may|could|either|also"
+    r"|alternatively|actually|wait|sure|unsure)\b(?! (?:incorrect|inconsistent|wrong))",
     re.IGNORECASE,
 )
 _DISMISSAL = re.compile(
-    r"\b(?:not|neither|cannot|wrong|incorrect|than|unlike|whereas|while"
-    r"|rul\w{1,3} out|eliminat|instead of)|n't",
+    r"\b(?:not|neither|cannot|wrong|incorrect|inconsistent|than|unlike|whereas|while|opposite|instead of)\b"
+    r"|\b(?:rul\w{1,3} out|eliminat|contradict|fail|would (?:require|mean|imply|need|only|put|place))|n't",
     re.IGNORECASE,
 )
+_RETRACTION = re.compile(
+    r"\?\s?\w|[\s.,!)-]{0,6}(?:wait\b|no[,.!]|no wait|that(?:'s| is) (?:wrong|not))", re.IGNORECASE
+)
+_LAST_LETTER = re.compile(r"[.!] (?:(?:So|Thus|Therefore|Hence)[,:]? )?(\([A-Z]\)\.?|[A-Z]\.|[B-H])$")
 _UNFINISHED = re.compile(r"\b(?:let(?:'s| me| us)|first|consider\w{0,3}|check\w{0,3}|need)\b", re.IGNORECASE)
 _CONCLUDES = re.compile(r"\s?(?:so|therefore|thus|hence|in conclusion)\b", re.IGNORECASE)
 
@@ -184,6 +189,8 @@ class Chooser:
 
     def wavers(self, text: str, letter: str, start: int = 0) -> bool:
         """Whether what follows a claim for `letter` offers another option without dismissing it."""
+        if _RETRACTION.match(text, start):
+            return True
         if joined := _ALTERNATIVE.match(text, start):
             named, end = self._text_at(text, joined.end())
             if named and letter not in named and _ENDS_CLAUSE.match(text, end):
@@ -199,19 +206,28 @@ class Chooser:
                 return True
         return False
 
+    @staticmethod
+    def _answer_places(text: str) -> list[int]:
+        """The start and the last line, unless they belong to a list of the options; a closing lone letter."""
+        places = []
+        if len(set(_LABEL.findall(text))) < 2 or 0 < text.find("\n") <= len("(A)"):
+            places.append(0)
+        last_line = text.rfind("\n") + 1
+        if last_line and (label := _LABEL.match(text, last_line)):
+            listed = _LABEL.findall(text, 0, last_line)
+            if not listed or (label[1] in listed and len(set(listed)) > 1):
+                places.append(last_line)
+        if closing := _LAST_LETTER.search(text, max(0, len(text) - 24)):
+            places.append(closing.start(1))
+        return places
+
     def claims(self, text: str, *, cued_only: bool = False) -> list[_Claim]:
         starts = []
         for match in (*CUE.finditer(text), *_VERDICT.finditer(text)):
             before = re.split(r"[.,;:\n]", text[max(0, match.start() - 32) : match.start()])[-1]
             if not NEGATION.search(before) and not _NAMED.search(before):
                 starts.append(match.end() if match.re is CUE else match.start())
-        if not cued_only and len(set(_LABEL.findall(text))) < 2:  # several labels: a list of the options
-            starts.append(0)
-        last_line = text.rfind("\n") + 1
-        if not cued_only and last_line and (label := _LABEL.match(text, last_line)):
-            listed = _LABEL.findall(text, 0, last_line)
-            if not listed or (label[1] in listed and len(set(listed)) > 1):
-                starts.append(last_line)
+        starts += [] if cued_only else self._answer_places(text)
         return [claim for start in starts if (claim := self._claim_at(text, start))]
 
     def _from_prose(self, text: str) -> str | None:
@@ -231,7 +247,8 @@ class Chooser:
                 if claim and claim.letter and not self.wavers(last, claim.letter, claim.end)
                 else None
             )
-        named = self._texts_in(last) if all(self.options.values()) else set()
+        is_whole = text.endswith((".", "!")) or len(_words(last)) <= self.longest + 2
+        named = self._texts_in(last) if is_whole and all(self.options.values()) else set()
         return named.pop() if len(named) == 1 and " or " not in last else None
 
     def choose(self, text: str) -> str | None:

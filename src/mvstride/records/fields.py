@@ -1,5 +1,6 @@
 """What choosing rows needs to know of a file before any is checked: their number, and a field's values."""
 
+import re
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,11 +14,14 @@ import numpy as np
 from mvstride.errors import UserError
 from mvstride.records.cache import entry, locked, writing
 from mvstride.records.dialects import meta_of
-from mvstride.records.files import RawRow, parse_row, raw_rows
+from mvstride.records.files import RawRow, Row, parse_row, raw_rows
 from mvstride.records.media import file_stamp
 from mvstride.records.workers import Workers
 
 ABSENT, UNREADABLE = -1, -2
+
+_MEDIA_COLUMNS = ("images", "image", "videos", "video")
+_SCAN_ID = re.compile(r"(?:^|/)(?:(scene\d{4}_\d\d)|([0-9a-f]{10}))(?:/|\.(?:mp4|mkv|avi)$)")
 
 
 class Field(NamedTuple):
@@ -54,13 +58,27 @@ def as_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+def scene_of(row: Row) -> str | None:
+    """The scene that a row shows: as it says, or else the ScanNet or ScanNet++ id in its media's path."""
+    for name in (meta_of(row).get("scene"), row.get("scene"), row.get("scene_name")):
+        if isinstance(name, str | int):
+            return str(name)
+    for column in _MEDIA_COLUMNS:
+        path = row.get(column)
+        while isinstance(path, list):
+            path = path[0] if path else None
+        if isinstance(path, str) and (scan := _SCAN_ID.search(path, 0, 1000)):
+            return scan[1] or scan[2]
+    return None
+
+
 def _read_field(_: object, task: tuple[str, list[RawRow]]) -> list[str | int]:
     name, raws = task
     values: list[str | int] = []
     for raw in raws:
         try:
             row = parse_row(raw)
-            value = meta_of(row).get(name, row.get(name))
+            value = scene_of(row) if name == "scene" else meta_of(row).get(name, row.get(name))
             values.append(ABSENT if value is None else as_text(value)[:200])
         except UserError:
             values.append(UNREADABLE)
@@ -68,10 +86,11 @@ def _read_field(_: object, task: tuple[str, list[RawRow]]) -> list[str | int]:
 
 
 def read_field(path: Path, name: str, workers: Workers) -> Field:
-    """Each row's `meta[name]`, or else its column `name`."""
+    """Each row's `meta[name]`, or else its column `name`; for "scene", its `scene_of`."""
 
     def tasks() -> Iterator[tuple[str, list[RawRow]]]:
-        raws = (raw for _, raw in raw_rows(path, ["meta", name]))
+        columns = ["meta", name, *(("scene_name", *_MEDIA_COLUMNS) if name == "scene" else ())]
+        raws = (raw for _, raw in raw_rows(path, columns))
         while chunk := list(islice(raws, 256)):
             yield name, chunk
 

@@ -40,7 +40,8 @@ def _refuse_scenes(train: RecordTable, held_out: Scenes, where: str) -> None:
     }
     if shared:
         leaking = np.array([scene in shared for scene in _scene_of_each(train)])
-        _refuse(train, leaking, f"show {len(shared)} scene(s) of {where}, such as {min(shared)[0]!r}")
+        example = f"such as {min(shared)[0]!r} (a mixture's source can set exclude_scenes_of)"
+        _refuse(train, leaking, f"show {len(shared)} scene(s) of {where}, {example}")
 
 
 def _media(table: RecordTable) -> tuple[np.ndarray, np.ndarray]:

@@ -29,6 +29,7 @@ class Source(Settings):
     fraction: float | None = Field(default=None, ge=0, le=100)  # above 1, records repeat
     filter: dict[str, Value | list[Value]] = Field(default_factory=dict)
     exclude: dict[str, Value | list[Value]] = Field(default_factory=dict)
+    exclude_scenes_of: str | None = None  # a data file, such as the generated test.jsonl
     system_prompt: str | None = None
     image_root: str | None = None
     columns: dict[Column, str] = Field(default_factory=dict)
@@ -99,23 +100,33 @@ def _files(source: Source, folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names) if not name.endswith("dataset_info.json")]
 
 
-def _filtered(selections: list[Selection], source: Source, workers: Workers) -> list[Selection]:
+def _narrowed(
+    selections: list[Selection], name: str, values: set[str], keep: bool, workers: Workers
+) -> tuple[list[Selection], set[str]]:
+    """The rows whose field `name` is (or is not) among `values`, and all values of it in their files."""
+    narrowed, seen = [], set()
+    for selection in selections:
+        found = read_field(selection.path, name, workers)
+        seen.update(found.values)
+        codes = found.codes[selection.rows]
+        matches = np.isin(codes, [code for code, value in enumerate(found.values) if value in values])
+        stays = (matches == keep) | (codes == UNREADABLE)  # an unreadable row stays, to be reported
+        narrowed.append(replace(selection, rows=selection.rows[stays]))
+    return narrowed, seen
+
+
+def _filtered(selections: list[Selection], source: Source, folder: Path, workers: Workers) -> list[Selection]:
     for keep, conditions in ((True, source.filter), (False, source.exclude)):
         for name, listed in conditions.items():
-            wanted = {as_text(value) for value in (listed if isinstance(listed, list) else [listed])}
-            fields = [read_field(selection.path, name, workers) for selection in selections]
-            seen = {value for found in fields for value in found.values}
-            if unseen := wanted - seen:  # a misspelt value would quietly change an ablation
+            values = {as_text(value) for value in (listed if isinstance(listed, list) else [listed])}
+            selections, seen = _narrowed(selections, name, values, keep, workers)
+            if unseen := values - seen:  # a misspelt value would quietly change an ablation
                 raise UserError(f"no record has {name}: {min(unseen)}; the values are {sorted(seen)[:20]}")
-            narrowed = []
-            for selection, (values, codes) in zip(selections, fields, strict=True):
-                codes = codes[selection.rows]
-                matches = np.isin(codes, [code for code, value in enumerate(values) if value in wanted])
-                # An unreadable row stays, so that the check reports it.
-                narrowed.append(
-                    replace(selection, rows=selection.rows[(matches == keep) | (codes == UNREADABLE)])
-                )
-            selections = narrowed
+    if source.exclude_scenes_of:
+        held_out = read_field(
+            (folder / Path(source.exclude_scenes_of).expanduser()).resolve(), "scene", workers
+        )
+        selections, _ = _narrowed(selections, "scene", set(held_out.values), False, workers)
     return selections
 
 
@@ -175,7 +186,7 @@ def _select(
         raise UserError("\n".join(problems))
     if source.columns:
         require_columns([selection.path for selection in selections], set(source.columns.values()))
-    return _sampled(_filtered(selections, source, workers), source, seed)
+    return _sampled(_filtered(selections, source, folder, workers), source, seed)
 
 
 def select(
