@@ -2,8 +2,11 @@
 
 import json
 import random
+import socket
+import sys
 from pathlib import Path
 
+import torch
 from safetensors.torch import load_file
 
 from mvstride.training.recipe import Recipe
@@ -81,3 +84,26 @@ def update(run_folder, start):
     """How far each weight moved."""
     before = weights(start)
     return {name: w.double() - before[name].double() for name, w in weights(run_folder / "final").items()}
+
+
+def typical_error(trained, exact_run, start):
+    """The median relative error of the weights' moves. Adam turns noise in a tiny gradient into a full step."""
+    before, exact = weights(start), update(exact_run, start)
+    moved = torch.cat(
+        [(weight.detach().double() - before[name]).flatten() for name, weight in trained.items()]
+    )
+    expected = torch.cat([exact[name].flatten() for name in trained])
+    return (moved / expected - 1)[expected != 0].abs().median()
+
+
+def launch_command(ranks):
+    """`accelerate launch` as a user would type it; with two ranks, over gloo on loopback."""
+    command = [sys.executable, "-m", "accelerate.commands.launch", "--num_machines", "1"]
+    if ranks == 1:
+        return [*command, "--num_processes", "1"]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = ["--main_process_ip", "127.0.0.1", "--main_process_port", str(free.getsockname()[1])]
+    return [*command, "--use_deepspeed", "--num_processes", str(ranks), *address]
+
+
+ON_CPU = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}

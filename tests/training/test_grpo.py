@@ -109,7 +109,8 @@ def test_loss_and_updates_equal_trl_on_the_same_rollouts(
     # The prompt with one "chair" earns the same whatever the reply, so that its group is skipped at beta 0.
     reward = (
         "def reward(prompts, completion_ids, **columns):\n"
-        "    return [sum(i) % 5 * (p[0]['content'].count('chair') > 1) for p, i in zip(prompts, completion_ids)]\n"
+        "    counted = [prompt[0]['content'].count('chair') > 1 for prompt in prompts]\n"
+        "    return [sum(ids) % 5 * counts for counts, ids in zip(counted, completion_ids)]\n"
     )
     steps = spy_on_groups(monkeypatch)
     ours = (
@@ -132,11 +133,12 @@ def test_loss_and_updates_equal_trl_on_the_same_rollouts(
 
 
 def test_grpo_raises_a_reward_that_can_be_learned(model_folder, images, tmp_path):
-    """The reply must be a token from the lower half of the bytes for one picture, and from the upper for the other."""
+    """One picture pays for a token numbered below 128, and the other for one of the next 128."""
     data = write_lines(
         tmp_path / "data.jsonl", [row(n, "is", "-", [images[n]]) | {"half": n} for n in (0, 1)]
     )
-    reward = "def reward(completion_ids, half, **_):\n    return [i[0] // 128 == h for i, h in zip(completion_ids, half)]"
+    reward = "def reward(completion_ids, half, **_):\n"
+    reward += "    return [i[0] // 128 == h for i, h in zip(completion_ids, half)]"
     settings = grpo_settings(tmp_path, reward) | {"num_generations": 16, "max_completion_length": 1}
     lines = metrics(run(model_folder(), data, tmp_path / "run", **settings, max_steps=60, learning_rate=3e-3))
     assert np.mean([line["reward"] for line in lines[:3]]) < 0.55

@@ -26,6 +26,7 @@ from tests.training.support import (
     recipe,
     row,
     run,
+    typical_error,
     update,
     weights,
     write_data,
@@ -83,14 +84,15 @@ def test_bf16_keeps_updates_of_1e_6(model_folder, images, tmp_path):
     load_weights(model_folder(), torch.bfloat16).save_pretrained(start)
     data = write_lines(tmp_path / "one.jsonl", [row(0, "the chair", "left")])
     settings = {"learning_rate": 1e-6, "lr_scheduler_type": "constant", "max_steps": 100, "save_steps": 100}
-    exact = update(run(start, data, tmp_path / "fp32", **settings), start)
-    state = torch.load(
-        run(start, data, tmp_path / "bf16", precision="bf16", **settings) / "checkpoint-100/state.pt"
-    )
-    before = weights(start)
-    moved = torch.cat([(master - before[name]).flatten() for name, master in state["weights"].items()])
-    expected = torch.cat([exact[name].flatten() for name in state["weights"]])
-    assert (moved - expected).norm() < 0.2 * expected.norm()
+    exact = run(start, data, tmp_path / "fp32", **settings)
+
+    def error(master_weights):
+        folder = tmp_path / str(master_weights)
+        run(start, data, folder, precision="bf16", master_weights=master_weights, **settings)
+        return typical_error(torch.load(folder / "checkpoint-100/state.pt")["weights"], exact, start)
+
+    assert error(master_weights=True) < 0.1
+    assert error(master_weights=False) > 0.9
 
 
 @pytest.mark.parametrize("lora", [None, {"r": 2}])

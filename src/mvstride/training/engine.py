@@ -20,7 +20,7 @@ class NotFiniteError(Exception):
 
 
 class Engine(ABC):
-    """Gradients are summed over rows and ranks, so each row's loss is already divided by the step's weight."""
+    """Gradients are summed over rows and ranks, so a row's loss comes divided by the step's weight."""
 
     layout: str  # a checkpoint loads only into an engine of the same layout
     optimizers: list[torch.optim.Optimizer]
@@ -76,7 +76,7 @@ class Engine(ABC):
 
 
 class PlainEngine(Engine):
-    """Whole weights on every rank. In bf16, fp32 masters keep the small updates that bf16 would round away."""
+    """Whole weights on every rank. In bf16, fp32 masters keep the updates that bf16 would round away."""
 
     layout = "no ZeRO"
     CHUNK = 2**28  # fp32 gradients exist for about this many weights at a time

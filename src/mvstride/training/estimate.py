@@ -93,7 +93,7 @@ def memory(
 
 
 def update_flops(recipe: Recipe, sizes: Sizes, tokens: float, targets: float, attended: float) -> float:
-    """The decoder's arithmetic in one update. `attended` counts the pairs of a query and a key that it sees."""
+    """The decoder's arithmetic in one update. `attended` counts the query-key pairs that are not masked."""
     depth, _, width = cache_shape(sizes.text)
     products = 2 * (tokens * sizes.layers + targets * sizes.head)
     attention = 4 * attended * depth * sizes.text.num_attention_heads * width

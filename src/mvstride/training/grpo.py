@@ -84,7 +84,7 @@ class Grpo:
         return {key: float(np.mean([result[key] for result in results])) for key in results[0]}
 
     def _experience(self, prompts: Prompts, groups: list[Group]) -> list[_Experience]:
-        """This rank's rows. Without a KL term, a rollout with no advantage has no gradient and is left out."""
+        """This rank's rows. Without a KL term, a rollout with no advantage teaches nothing and is left out."""
         weights = iter(
             token_weights([len(r.tokens) for group in groups for r in group.rollouts], self.recipe)
         )

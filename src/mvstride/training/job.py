@@ -33,7 +33,8 @@ class LengthCheck:
         if length + self.reply_tokens > self.row_tokens:
             reply = f" and max_completion_length {self.reply_tokens}" if self.reply_tokens else ""
             raise UserError(
-                f"{length} tokens{reply} exceed row_tokens {self.row_tokens}; raise it or lower max_image_tokens"
+                f"{length} tokens{reply} exceed row_tokens {self.row_tokens}; "
+                "raise it or lower max_image_tokens"
             )
         return length
 

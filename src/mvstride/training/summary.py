@@ -64,13 +64,14 @@ def summary(job: Job, gpus: int) -> Iterator[str]:
     sizes, shape = count_parameters(recipe, job.family), mean_shape(job, gpus)
     yield f"Model: {recipe.model} ({job.family.config.model_type})"
     yield f"  {sizes.total:,} parameters, {sizes.trainable:,} of them trained"
-    yield f"Data: {len(records):,} records of {records.tokens.mean():,.0f} tokens (longest {records.tokens.max():,})"
+    lengths = f"{records.tokens.mean():,.0f} tokens (longest {records.tokens.max():,})"
+    yield f"Data: {len(records):,} records of {lengths}"
     yield from (f"  {count:,} from {source}" for source, count in records.counts.items())
     if records.skipped:
         yield f"  {records.skipped:,} bad records skipped; they are listed in {records.skipped_list}"
     if job.eval_records:
         yield f"  {len(job.eval_records):,} more for validation"
-    yield f"Plan on {gpus} GPU(s): {recipe.stage}, {job.steps:,} steps of up to {recipe.global_batch_size} records"
+    yield f"Plan on {gpus} GPU(s): {job.steps:,} steps of up to {recipe.global_batch_size} records"
     yield f"  sharing leaves {shape.forest / shape.tokens:.0%} of a step's {shape.tokens:,.0f} tokens"
     yield f"  {shape.rows:.1f} rows and {shape.slowest:,.0f} tokens on the busiest GPU"
 
@@ -91,4 +92,5 @@ def summary(job: Job, gpus: int) -> Iterator[str]:
     reply = min(REPLY_TOKENS, recipe.max_completion_length)
     seconds = step_seconds(recipe, sizes, gpus, flops, records.tokens.mean(), reply)
     assumed = f", if replies have {reply} tokens" if recipe.stage == "grpo" else ""
-    yield f"  time on H100s: {seconds:.1f} s a step, {timedelta(seconds=round(seconds * job.steps))} in all{assumed}"
+    total = timedelta(seconds=round(seconds * job.steps))
+    yield f"  time on H100s: {seconds:.1f} s a step, {total} in all{assumed}"

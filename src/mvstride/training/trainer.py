@@ -50,7 +50,7 @@ def train(recipe: Recipe, ranks: Ranks | None = None) -> bool:
         skipped = f" ({job.records.skipped} bad ones skipped)" if job.records.skipped else ""
         resumed = f", resuming after step {done}" if done else ""
         ranks.say(
-            f"{recipe.stage}: {len(job.records)} records{skipped}, {job.steps} steps, {engine.layout}{resumed}"
+            f"{recipe.stage} ({engine.layout}): {len(job.records)} records{skipped}, {job.steps} steps{resumed}"
         )
 
         log = (
@@ -122,7 +122,7 @@ def _naming_the_setting_to_lower(recipe: Recipe) -> Iterator[None]:
     except torch.OutOfMemoryError as error:
         cache = "cache_gib or " if recipe.stage == "grpo" else ""
         raise UserError(
-            f"out of memory: lower {cache}row_tokens (now {recipe.row_tokens}), or set gradient_checkpointing: true; "
-            "the run resumes with either. If the weights themselves do not fit, use more GPUs, deepspeed: zero3 "
-            f"or lora. `mvstride check` estimates what is needed.\n{error}"
+            f"out of memory: lower {cache}row_tokens (now {recipe.row_tokens}), or set "
+            "gradient_checkpointing: true; the run resumes with either. If the weights themselves do not "
+            f"fit, use more GPUs, zero3 or lora. `mvstride check` estimates what is needed.\n{error}"
         ) from None
