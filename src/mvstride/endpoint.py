@@ -39,9 +39,9 @@ class Endpoint(Settings):
     url: str
     model: str
     key_variable: str = "MVSTRIDE_API_KEY"
-    concurrency: int = Field(8, ge=1)
-    retries: int = Field(5, ge=0)
-    timeout: float = Field(300, gt=0)
+    concurrency: int = Field(default=8, ge=1)
+    retries: int = Field(default=5, ge=0)
+    timeout: float = Field(default=300, gt=0)
     request: dict[str, Any] = Field(default_factory=dict)
 
     @field_validator("url")

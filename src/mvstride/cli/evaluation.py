@@ -1,3 +1,219 @@
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
 import typer
 
+from mvstride.errors import UserError
+
+if TYPE_CHECKING:
+    from mvstride.endpoint import Endpoint
+
 app = typer.Typer()
+
+Model = Annotated[str, typer.Argument(help="A model folder, a hub id, or a model's name at --endpoint.")]
+Mode = Annotated[
+    Literal["direct", "reasoning"] | None, typer.Option(help="By default, how the model was trained.")
+]
+MaxNewTokens = Annotated[int | None, typer.Option(min=1, help="By default 256, or 2048 when reasoning.")]
+MaxImageTokens = Annotated[int | None, typer.Option(min=1, help="By default, the budget of its training.")]
+Precision = Annotated[
+    Literal["bf16", "fp32"] | None, typer.Option(help="By default bf16 on a GPU, else fp32.")
+]
+ImageRoot = Annotated[Path | None, typer.Option(help="Where relative image paths start.")]
+Url = Annotated[
+    str | None,
+    typer.Option(
+        "--endpoint", metavar="URL", help="An OpenAI-compatible API. Its key is read from MVSTRIDE_API_KEY."
+    ),
+]
+UrlSettings = Annotated[
+    list[str] | None,
+    typer.Option("--endpoint-set", metavar="KEY=VALUE", help="One endpoint setting, such as concurrency=32."),
+]
+
+
+def _model(name: str, url: str | None, changes: list[str] | None) -> "str | Endpoint":
+    from mvstride.endpoint import Endpoint
+    from mvstride.settings import parse_overrides, validate
+
+    if url is None:
+        if changes:
+            raise UserError("--endpoint-set needs --endpoint")
+        return name
+    values = parse_overrides([f"--{change}" for change in changes or ()])
+    return validate(Endpoint, values | {"url": url, "model": name}, "--endpoint")
+
+
+def _settings(schema: Any, **values: Any) -> Any:
+    from mvstride.settings import validate
+
+    return validate(schema, {key: value for key, value in values.items() if value is not None}, "options")
+
+
+@app.command("eval")
+def evaluate(
+    model: Model,
+    benchmarks: Annotated[
+        list[str],
+        typer.Argument(
+            help="mmsi, viewspatial, cvbench, 3dsrbench, mindcube, da2k or 3dcuebench, from the hub; "
+            "NAME=PATH for a local copy; or a file of records, or a VLMEvalKit TSV."
+        ),
+    ],
+    out: Annotated[
+        Path, typer.Option(help="One model's results. Run again to resume, or to add benchmarks.")
+    ],
+    data: Annotated[Path | None, typer.Option(help="The local copy of a single benchmark.")] = None,
+    views: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="all|one|none|other", help="Which images to show; other is another scene's. Repeatable."
+        ),
+    ] = None,
+    circular: Annotated[
+        bool, typer.Option("--circular", help="Also ask every rotation of the options.")
+    ] = False,
+    marks: Annotated[Literal["text", "drawn"], typer.Option(help="How points and boxes are given.")] = "text",
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Ask a fixed random sample of each benchmark.")
+    ] = None,
+    mode: Mode = None,
+    max_new_tokens: MaxNewTokens = None,
+    max_image_tokens: MaxImageTokens = None,
+    precision: Precision = None,
+    image_root: ImageRoot = None,
+    endpoint: Url = None,
+    endpoint_settings: UrlSettings = None,
+) -> None:
+    """Answer and score benchmarks. Under accelerate, torchrun or srun, the ranks share the questions."""
+    from mvstride.evaluation import evaluate as evaluation
+    from mvstride.evaluation.tables import print_tables, score_table
+
+    if data:
+        if len(benchmarks) > 1 or "=" in benchmarks[0]:
+            raise UserError("--data goes with one benchmark's name; for several, write NAME=PATH")
+        benchmarks = [f"{benchmarks[0]}={data}"]
+    settings = _settings(
+        evaluation.Evaluation,
+        views=[name for text in views for name in text.split(",")] if views else None,
+        circular=circular,
+        marks=marks,
+        limit=limit,
+        mode=mode,
+        max_new_tokens=max_new_tokens,
+        max_image_tokens=max_image_tokens,
+        precision=precision,
+        image_root=image_root,
+    )
+    scores = evaluation.evaluate(_model(model, endpoint, endpoint_settings), benchmarks, out, settings)
+    print_tables(score_table(name, summary) for name, summary in scores.items())
+    if len(scores) < len(benchmarks) * len(set(settings.views)):
+        print(f"This rank is done. The last one to finish writes the scores to {out}.", file=sys.stderr)
+
+
+@app.command()
+def score(
+    benchmark: Annotated[str, typer.Argument(help="A benchmark's name, records, or tsv.")],
+    predictions: Annotated[Path, typer.Option(help="JSON lines of id and response.")],
+    data: Annotated[
+        Path | None, typer.Option(help="The benchmark's file or folder. By default, the hub's.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Score predictions by the benchmark's official rule. It needs no images and no model."""
+    from mvstride.evaluation.scoring import score_file
+    from mvstride.evaluation.tables import print_tables, score_table
+
+    summary = score_file(benchmark, data, predictions).summary
+    if not as_json:
+        print_tables([score_table(summary["benchmark"], summary)])
+        return
+    print(json.dumps(summary, indent=1))
+    for note in summary["notes"]:
+        print(f"warning: {note}", file=sys.stderr)
+
+
+@app.command()
+def report(
+    runs: Annotated[list[Path], typer.Argument(help="Folders of pipelines, stages or evaluations.")],
+    out: Annotated[
+        Path | None, typer.Option(help="By default, report/ or comparison/ in the first run.")
+    ] = None,
+) -> None:
+    """Write the results table as Markdown, CSV and a page. Further runs are compared with the first."""
+    from mvstride.evaluation.report import write_report
+    from mvstride.evaluation.tables import print_tables, printable
+
+    written = write_report(runs, out)
+    print_tables(written.tables)
+    print(f"Wrote {printable(str(written.page))}, with Markdown and CSV beside it")
+
+
+@app.command()
+def ask(
+    model: Model,
+    question: Annotated[str, typer.Option(help="Images go before it, or where it says <image>.")],
+    images: Annotated[list[Path] | None, typer.Argument(help="Image files, in order.")] = None,
+    mode: Mode = None,
+    max_new_tokens: MaxNewTokens = None,
+    max_image_tokens: MaxImageTokens = None,
+    precision: Precision = None,
+    endpoint: Url = None,
+    endpoint_settings: UrlSettings = None,
+) -> None:
+    """Answer one question about some images."""
+    from mvstride.evaluation import asking
+    from mvstride.evaluation.tables import printable
+
+    settings = _settings(
+        asking.Asking,
+        mode=mode,
+        max_new_tokens=max_new_tokens,
+        max_image_tokens=max_image_tokens,
+        precision=precision,
+    )
+    reply = asking.ask(_model(model, endpoint, endpoint_settings), images or [], question, settings)
+    print(printable(reply.text.strip(), keep="\n\t"))
+    if not reply.finished:
+        print("warning: the reply was cut off; raise --max-new-tokens", file=sys.stderr)
+
+
+@app.command("filter")
+def filter_pool(
+    model: Model,
+    data: Annotated[Path, typer.Argument(help="A file of records with solutions, such as stage3.jsonl.")],
+    out: Annotated[Path, typer.Option(help="The .jsonl file for the records that are kept.")],
+    samples: Annotated[int, typer.Option(min=2, help="Answers to each question.")] = 10,
+    temperature: float = 1.0,
+    seed: int = 0,
+    mode: Annotated[Literal["direct", "reasoning"], typer.Option()] = "direct",
+    max_new_tokens: MaxNewTokens = None,
+    max_image_tokens: MaxImageTokens = None,
+    precision: Precision = None,
+    image_root: ImageRoot = None,
+    endpoint: Url = None,
+    endpoint_settings: UrlSettings = None,
+) -> None:
+    """Keep the questions that a model gets right sometimes, but not always, as a pool for GRPO."""
+    from mvstride.evaluation import pool
+
+    settings = _settings(
+        pool.PoolFilter,
+        samples=samples,
+        temperature=temperature,
+        seed=seed,
+        mode=mode,
+        max_new_tokens=max_new_tokens,
+        max_image_tokens=max_image_tokens,
+        precision=precision,
+        image_root=image_root,
+    )
+    if tally := pool.filter_pool(_model(model, endpoint, endpoint_settings), data, out, settings):
+        print(
+            f"Wrote {tally.kept:,} of {sum(tally):,} records to {out}; "
+            f"{tally.always_right:,} were always answered right, and {tally.never_right:,} never"
+        )
+    else:
+        print(f"This rank is done. The last one to finish writes {out}.", file=sys.stderr)

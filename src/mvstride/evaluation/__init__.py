@@ -1,0 +1,1 @@
+"""Benchmarks, scores and reports. Only asking a local model imports torch."""

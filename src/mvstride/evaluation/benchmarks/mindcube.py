@@ -1,0 +1,42 @@
+"""MindCube: plain accuracy without the translation setting. A question's setting is part of its id."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from mvstride.evaluation.benchmarks import Benchmark
+from mvstride.evaluation.benchmarks.tsv import table_item
+from mvstride.evaluation.items import Item, Verdict
+from mvstride.evaluation.rules import Measures, plain
+from mvstride.evaluation.sources import Layout, Source
+
+SETTINGS = ("around", "rotation", "translation", "among")
+
+
+def read(source: Source) -> Iterator[Item]:
+    for row in source.rows():
+        # VLMEvalKit's copies number their rows, and give the setting as the category.
+        name = str(row["id"] if "gt_answer" in row else row.get("id") or row["category"]).lower()
+        setting = next((setting for setting in SETTINGS if setting in name), "other")
+        paths = [image for image in row.get("images", ()) if isinstance(image, str)]
+        yield table_item(source, row, {"setting": setting}, min(paths, default=""))
+
+
+def rule(verdicts: Sequence[Verdict]) -> Measures:
+    return {
+        name: [
+            replace(outcome, weight=float(outcome.tags["setting"] != "translation")) for outcome in outcomes
+        ]
+        for name, outcomes in plain(verdicts).items()
+    }
+
+
+BENCHMARK = Benchmark(
+    "mindcube",
+    Layout(
+        "MLL-Lab/MindCube",
+        ("data/raw/MindCube_tinybench.jsonl", "raw/MindCube_tinybench.jsonl"),
+        ("data.zip",),
+    ),
+    read,
+    rule,
+)

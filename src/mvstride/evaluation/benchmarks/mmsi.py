@@ -1,0 +1,17 @@
+"""MMSI-Bench: plain accuracy. Options are inside the question; the `thought` column gives the answer away."""
+
+from collections.abc import Iterator
+
+from mvstride.evaluation.benchmarks import Benchmark
+from mvstride.evaluation.benchmarks.tsv import table_item
+from mvstride.evaluation.items import Item
+from mvstride.evaluation.sources import Layout, Source
+
+
+def read(source: Source) -> Iterator[Item]:
+    for row in source.rows():
+        kind = row.get("question_type") or row["category"]
+        yield table_item(source, row, {"type": kind.replace("\N{EN DASH}", "-")})
+
+
+BENCHMARK = Benchmark("mmsi", Layout("RunsenXu/MMSI-Bench", ("MMSI_Bench.parquet", "MMSI_bench.tsv")), read)

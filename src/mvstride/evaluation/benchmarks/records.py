@@ -1,0 +1,97 @@
+"""Records in any dialect that training reads, generated ones above all: plain accuracy, by task and level."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from mvstride.errors import UserError
+from mvstride.evaluation.benchmarks import Benchmark
+from mvstride.evaluation.intervals import Outcome
+from mvstride.evaluation.items import Item, Verdict, grade_choice
+from mvstride.evaluation.rules import Measures, plain
+from mvstride.evaluation.sources import Layout, Source
+from mvstride.records.answers import choose, is_correct, known_options, solution_problem, split_reply
+from mvstride.records.dialects import RowReader
+from mvstride.records.record import Image, Marker, Record
+
+_BOX = re.compile(r"at \[(\d+), (\d+), (\d+), (\d+)\]")
+_FACETS: tuple[str, ...] = ("task", "category", "level", "source")
+
+
+def record_item(record: Record) -> Item:
+    """Without a `solution`, the final assistant turn is the answer."""
+    is_answered = record.messages[-1].role == "assistant"
+    solution = record.messages[-1].text if record.solution is None and is_answered else record.solution
+    columns = (record.columns.get(name) for name in ("options", "choices"))
+    known = known_options(record.meta, record.prompt[-1].text, *columns)
+    if problem := solution_problem(solution, known):
+        raise UserError(f"record {record.id!r} {problem}")
+    options = tuple(known.values() if isinstance(known, dict) else known or ())
+    if options:
+        solution = choose(str(solution), options)
+    fields = record.columns | record.meta
+    tags = {name: str(fields[name]) for name in _FACETS if name in fields}
+    scene = f"{fields.get('source', '')}/{fields['scene']}" if "scene" in fields else ""
+    return Item(replace(record, messages=record.prompt, solution=solution), options, tags, scene)
+
+
+def _with_drawn_box(record: Record) -> Record:
+    """An `object_match` question with its box drawn on image 1, in place of the coordinates."""
+    *earlier, turn = record.prompt
+    first, *rest = turn.parts
+    if record.meta.get("task") != "object_match" or not isinstance(first, Image):
+        return record
+    markers = tuple(Marker(tuple(map(float, corners))) for corners in _BOX.findall(turn.text))
+    parts = [_BOX.sub("in the red box", part) if isinstance(part, str) else part for part in rest]
+    drawn = replace(first, markers=first.markers + markers)
+    return replace(record, messages=(*earlier, replace(turn, parts=(drawn, *parts))))
+
+
+def read(source: Source) -> Iterator[Item]:
+    reader = RowReader.for_file(source.files[0], source.image_root)
+    for number, row in enumerate(source.rows()):
+        record = reader.record(row, number)
+        item = record_item(replace(record, id=source.id(record.id)))
+        yield replace(item, record=_with_drawn_box(item.record)) if source.marks == "drawn" else item
+
+
+def grade(item: Item, response: str) -> bool | None:
+    """Generated short answers have tolerances; other open answers must match."""
+    from mvstride.questions import grading  # Half a second that other benchmarks need not wait.
+
+    if item.options:
+        return grade_choice(item, response)
+    solution, meta = str(item.record.solution), item.record.meta
+    if (parts := split_reply(response)) is None or not (answer := " or ".join(parts[0]) or parts[1]).strip():
+        return None
+    if not grading.can_grade(meta):
+        return is_correct(response, solution)
+    verdict = grading.grade(answer, solution, meta)
+    return None if verdict == "unparseable" else verdict == "right"
+
+
+def rule(verdicts: Sequence[Verdict]) -> Measures:
+    """Where a reply reasons about a scene of known geometry, also how true its stated quantities are."""
+    from mvstride.questions import claims
+
+    chains = [
+        (verdict.item, [claim.holds for claim in claims.check(verdict.response, verdict.item.record.meta)])
+        for verdict in verdicts
+        if "think>" in verdict.response and claims.has_geometry(verdict.item.record.meta)
+    ]
+
+    def outcomes(of: Callable[[list[bool]], list[bool]]) -> list[Outcome]:
+        return [
+            Outcome(item.id, right, 1.0, item.cluster or item.id)
+            for item, held in chains
+            for right in of(held)
+        ]
+
+    return plain(verdicts) | {
+        "chains that state a quantity": outcomes(lambda held: [bool(held)]),
+        "stated quantities that are true": outcomes(lambda held: held),
+        "chains with only true quantities": outcomes(lambda held: [all(held)] if held else []),
+    }
+
+
+BENCHMARK = Benchmark("records", Layout(None, ("test.jsonl",)), read, rule, grade, instruction="")

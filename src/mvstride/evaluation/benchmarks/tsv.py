@@ -1,0 +1,31 @@
+"""Any multiple-choice file in VLMEvalKit's layout: plain accuracy."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mvstride.evaluation.benchmarks import Benchmark
+from mvstride.evaluation.items import Item, listed_options, multiple_choice
+from mvstride.evaluation.sources import Layout, Source
+
+
+def table_item(source: Source, row: dict[str, Any], tags: Mapping[str, Any], cluster: str = "") -> Item:
+    """A row of a maker's table, or of VLMEvalKit's copy of it, where `g_index` joins the option orders."""
+    question = f"Hint: {row['hint']}\n{row['question']}" if row.get("hint") else row["question"]
+    return multiple_choice(
+        source.id(next((row[key] for key in ("index", "id", "idx") if key in row), None)),
+        source.images(row, "image", "image_path"),
+        question,
+        listed_options(row),
+        row["gt_answer"] if "gt_answer" in row else row["answer"],
+        tags,
+        cluster=cluster,
+        original=str(row.get("g_index", "")),
+    )
+
+
+def read(source: Source) -> Iterator[Item]:
+    for row in source.rows():
+        yield table_item(source, row, {name: row.get(name) for name in ("category", "l2-category", "split")})
+
+
+BENCHMARK = Benchmark("tsv", Layout(None, ()), read)

@@ -1,0 +1,88 @@
+"""95% intervals for weighted accuracies and for their paired differences.
+
+Questions about one scene or photograph are not independent, so variances are taken over clusters.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from scipy.special import stdtrit
+
+Z = 1.959963984540054
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """A question, or all the option orders of one. Every official score is a weighted mean of these."""
+
+    id: str
+    right: bool
+    weight: float = 1.0
+    cluster: str = ""
+    tags: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+    count: int
+
+
+def accuracy(outcomes: Sequence[Outcome]) -> Estimate:
+    """Wilson's interval at the effective sample size (Korn and Graubard); plain Wilson without clusters."""
+    outcomes = [outcome for outcome in outcomes if outcome.weight]
+    values = [float(outcome.right) for outcome in outcomes]
+    mean, size = _mean(outcomes, values), _effective_size(outcomes)
+    alone, _ = _variance(outcomes, values, clustered=False)
+    together, clusters = _variance(outcomes, values, clustered=True)
+    if 1 < clusters < len(outcomes):
+        inflation = max(1.0, together / alone) if alone else 1.0
+        size *= (_t(len(outcomes)) / _t(clusters)) ** 2 / inflation
+    centre = (mean + Z**2 / (2 * size)) / (1 + Z**2 / size)
+    half = Z * math.sqrt(mean * (1 - mean) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
+    return Estimate(
+        mean, min(mean, max(0.0, centre - half)), max(mean, min(1.0, centre + half)), len(outcomes)
+    )
+
+
+def difference(before: Sequence[Outcome], after: Sequence[Outcome]) -> Estimate:
+    """`after` minus `before`, on the same questions.
+
+    One imagined disagreement each way (Bonett and Price) keeps the interval open when the two always agree.
+    """
+    was_right = {outcome.id: outcome.right for outcome in before}
+    outcomes = [outcome for outcome in after if outcome.weight]
+    changes = [float(outcome.right - was_right[outcome.id]) for outcome in outcomes]
+    mean = _mean(outcomes, changes)
+    alone, _ = _variance(outcomes, changes, clustered=False)
+    together, clusters = _variance(outcomes, changes, clustered=True)
+    variance = max(alone, together) + 2 / (_effective_size(outcomes) + 2) ** 2
+    half = _t(clusters if clusters > 1 else max(2, len(outcomes))) * math.sqrt(variance)
+    return Estimate(mean, max(-1.0, mean - half), min(1.0, mean + half), len(outcomes))
+
+
+def _t(count: int) -> float:
+    return float(stdtrit(count - 1, 0.975))
+
+
+def _mean(outcomes: Sequence[Outcome], values: Sequence[float]) -> float:
+    total = math.fsum(outcome.weight for outcome in outcomes)
+    return math.fsum(outcome.weight * value for outcome, value in zip(outcomes, values, strict=True)) / total
+
+
+def _effective_size(outcomes: Sequence[Outcome]) -> float:
+    return sum(outcome.weight for outcome in outcomes) ** 2 / sum(outcome.weight**2 for outcome in outcomes)
+
+
+def _variance(outcomes: Sequence[Outcome], values: Sequence[float], *, clustered: bool) -> tuple[float, int]:
+    """The variance of the weighted mean, and the number of independent pieces behind it."""
+    mean, total = _mean(outcomes, values), sum(outcome.weight for outcome in outcomes)
+    residuals: dict[str | int, float] = defaultdict(float)
+    for index, (outcome, value) in enumerate(zip(outcomes, values, strict=True)):
+        residuals[(clustered and outcome.cluster) or index] += outcome.weight * (value - mean) / total
+    count = len(residuals)
+    return sum(residual**2 for residual in residuals.values()) * count / max(1, count - 1), count

@@ -1,0 +1,121 @@
+"""A folder of replies that several processes fill, and that a later run completes."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from mvstride.errors import UserError
+from mvstride.files import staged
+
+FORMAT = 1
+
+
+def write_json(path: Path, value: Any) -> None:
+    with staged(path) as partial:
+        partial.write_text(json.dumps(value, indent=1) + "\n")
+
+
+def write_lines(path: Path, rows: list[dict[str, Any]]) -> None:
+    with staged(path) as partial:
+        partial.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A file that `write_json` stored with a `format` number."""
+    try:
+        value = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(value, dict) or not isinstance(value.get("format"), int):
+        raise UserError(f"{path} was not written by mvstride")
+    if value["format"] > FORMAT:
+        raise UserError(f"{path} was written by a later mvstride; upgrade to read it")
+    return value
+
+
+def read_whole_lines(path: Path) -> list[dict[str, Any]]:
+    """A log's lines, less a last one that a running or killed process has not finished."""
+    *lines, last = path.read_bytes().split(b"\n")
+    try:
+        rows = [json.loads(line) for line in lines if line.strip()]
+    except ValueError as error:
+        raise UserError(f"{path} holds a line that is not valid JSON: {error}") from None
+    try:
+        return [*rows, json.loads(last)]
+    except ValueError:
+        return rows
+
+
+def lock(folder: Path) -> FileLock:
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / ".lock")
+
+
+def claim(path: Path, settings: dict[str, Any], has_work: Callable[[], bool], **remarks: Any) -> None:
+    """Store `settings` at `path`, or refuse if the work beside it was done with others.
+
+    `remarks` are stored for people to read, and are not compared.
+    """
+    with lock(path.parent):
+        stored = read_json(path) if path.exists() else {}
+        changed = [key for key, value in settings.items() if stored.get(key) != value]
+        if changed and has_work():
+            cause = (
+                f"made with another {', '.join(changed)} (see {path.name})" if stored else "of unknown origin"
+            )
+            raise UserError(
+                f"{path.parent} holds results {cause}; choose another --out, or delete that folder"
+            )
+        if changed:
+            write_json(path, {"format": FORMAT, **remarks, **settings})
+
+
+def holds_replies(folder: Path) -> bool:
+    return any(path.stat().st_size for path in (*folder.glob("*.jsonl"), *folder.glob("unfinished/*.jsonl")))
+
+
+class Journal:
+    """Each process appends to a file of its own; the one that finds the work complete merges them.
+
+    So ranks need no process group, and a run can resume with any number of them.
+    """
+
+    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+        self.folder = folder
+        self.merged = folder / "predictions.jsonl"
+        self._parts = folder / "unfinished"
+        claim(folder / "settings.json", settings, lambda: holds_replies(folder))
+
+    def _read(self) -> dict[str, dict[str, Any]]:
+        paths = [self.merged] if self.merged.exists() else []
+        paths += sorted(self._parts.glob("*.jsonl"))
+        return {row["id"]: row for path in paths for row in read_whole_lines(path)}
+
+    def answered(self) -> set[str]:
+        with lock(self.folder):
+            return set(self._read())
+
+    @contextmanager
+    def appending(self) -> Iterator[Callable[[dict[str, Any]], None]]:
+        self._parts.mkdir(exist_ok=True)
+        with (self._parts / f"{uuid.uuid4().hex}.jsonl").open("w", buffering=1) as file:
+            yield lambda row: print(json.dumps(row), file=file)
+
+    @contextmanager
+    def finishing(self, ids: list[str]) -> Iterator[list[dict[str, Any]] | None]:
+        """Hold the lock and yield the rows in the order of `ids`, or None while some are missing."""
+        with lock(self.folder):
+            found = self._read()
+            rows = [found[id] for id in ids] if all(id in found for id in ids) else None
+            if rows is not None and self._parts.exists():
+                write_lines(self.merged, rows)
+                shutil.rmtree(
+                    self._parts, ignore_errors=True
+                )  # NFS keeps a file that a rank has yet to close.
+            yield rows

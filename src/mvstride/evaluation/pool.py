@@ -1,0 +1,110 @@
+"""The RL pool filter: a question that a model always or never gets right gives GRPO no gradient."""
+
+import base64
+import json
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import Field, NonNegativeInt, PositiveFloat
+
+from mvstride.endpoint import Endpoint
+from mvstride.errors import UserError
+from mvstride.evaluation.asking import Asking, Mode, digest, fill, probed
+from mvstride.evaluation.benchmarks import find_benchmark
+from mvstride.evaluation.journal import Journal
+from mvstride.evaluation.scoring import load_items
+from mvstride.files import staged
+from mvstride.records.dialects import RowReader, meta_of
+from mvstride.records.files import read_rows
+from mvstride.records.record import Record, Video
+
+
+class PoolFilter(Asking):
+    """The options of `mvstride filter`. As in the paper, ten direct answers judge each question."""
+
+    mode: Mode | None = "direct"
+    samples: int = Field(default=10, ge=2)
+    temperature: PositiveFloat = 1.0
+    seed: NonNegativeInt = 0
+    image_root: Path | None = None
+
+
+class Tally(NamedTuple):
+    kept: int
+    always_right: int
+    never_right: int
+
+
+def filter_pool(
+    model: str | Path | Endpoint, data: Path, out: Path, settings: PoolFilter | None = None
+) -> Tally | None:
+    """Write to `out` the rows of `data` that the model sometimes gets right, each with `meta.pass_rate`.
+
+    Replies are kept in the folder `<out>.replies`. Returns None while another rank is still answering.
+    """
+    settings, benchmark = settings or PoolFilter(), find_benchmark("records")
+    replies_folder = out.with_name(f"{out.name}.replies")
+    if out.suffix != ".jsonl" or not data.is_file():
+        raise UserError(f"filter reads one data file and writes a .jsonl file, not {data} and {out}")
+    if out.exists() and (not replies_folder.exists() or out.samefile(data)):
+        raise UserError(f"{out} already exists; choose another --out")
+    items = load_items(benchmark, data, image_root=settings.image_root)
+    respondent = settings.respondent(model)
+    prompts = [settings.prompt(record, respondent) for record in probed([item.record for item in items])]
+    sampling = {"max_new_tokens": settings.token_limit(respondent)}
+    sampling |= settings.model_dump(include={"samples", "temperature", "seed"})
+    journal = Journal(replies_folder, respondent.identity | {"prompts": digest(prompts)} | sampling)
+    fill(journal, respondent, prompts, lambda replies: {"responses": [r.text for r in replies]}, **sampling)
+    with journal.finishing([item.id for item in items]) as answers:
+        if answers is None:
+            return None
+        reader, lines, passes = RowReader.for_file(data, settings.image_root), [], Counter[int]()
+        for item, answer, (_, row) in zip(items, answers, read_rows(data), strict=True):
+            right = sum(bool(benchmark.grade(item, response)) for response in answer["responses"])
+            passes[right] += 1
+            if 0 < right < settings.samples:
+                row = reader.layout.renamed(row)
+                row["meta"] = meta_of(row) | {"pass_rate": right / settings.samples}
+                if not settings.image_root:
+                    row = _moved(row, item.record, reader.resolver.root, out.parent.resolve())
+                lines.append(
+                    json.dumps({"id": item.record.id} | row, ensure_ascii=False, default=_as_text) + "\n"
+                )
+        tally = Tally(len(lines), passes[settings.samples], passes[0])
+        if not lines:
+            raise UserError(
+                f"no question is left: {tally.always_right} were always right and {tally.never_right} "
+                f"never; the replies are in {journal.merged}"
+            )
+        content = "".join(lines).encode()
+        if out.exists() and out.read_bytes() != content:
+            raise UserError(f"{out} is no longer what filter would write; delete it, or choose another --out")
+        with staged(out) as partial:
+            partial.write_bytes(content)
+        return tally
+
+
+def _as_text(value: Any) -> str:
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
+
+
+def _moved(row: dict[str, Any], record: Record, old: Path, new: Path) -> dict[str, Any]:
+    """The row with its relative paths, wherever its dialect keeps them, starting from the folder `new`."""
+    frames = [
+        part.source if isinstance(part, Video) and isinstance(part.source, tuple) else [part]
+        for part in record.media
+    ]
+    paths = {part.source for parts in frames for part in parts} | {f"{old}/{record.meta.get('folder')}"}
+
+    def move(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: move(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(move, value))
+        if isinstance(value, str) and (path := f"{old}/" + value.replace("\\", "/")) in paths:
+            return os.path.relpath(path, new)
+        return value
+
+    return row if old == new else move(row)

@@ -1,0 +1,135 @@
+"""One report on some runs: tables for the terminal, Markdown and CSV, and a page that needs no other file."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from mvstride.errors import UserError
+from mvstride.evaluation.report import comparisons as compare
+from mvstride.evaluation.report.comparisons import Change, Model
+from mvstride.evaluation.report.curves import curves
+from mvstride.evaluation.report.runs import find_runs
+from mvstride.evaluation.tables import INDENT, Table, markdown, printable
+from mvstride.files import staged
+
+MARKER = ".mvstride-report"
+"""Says that the report files in a folder are ours to replace."""
+
+
+@dataclass(frozen=True)
+class Report:
+    tables: list[Table]
+    page: Path
+
+
+def _csv(header: list[str], rows: Iterator[list[Any]]) -> str:
+    """A spreadsheet would run text that begins like a formula, so an apostrophe goes before it."""
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return round(value, 6) if isinstance(value, float) else value
+        return "'" * printable(value).lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([header, *(map(cell, row) for row in rows)])
+    return text.getvalue()
+
+
+def _score_rows(models: Sequence[Model]) -> Iterator[list[Any]]:
+    for model in models:
+        for row in compare.rows_of([model]):
+            if figure := compare.figure_of(model, row):
+                score = model.stage.results[row[0]].score
+                shares = ["", ""] if row[1] else [score["unparsed"], score["cut_off"]]
+                values = [figure["accuracy"], *figure["interval"], figure["count"], *shares]
+                yield [model.run.name, model.stage.name, *row, score["mode"], *values]
+
+
+def _change_rows(changes: Sequence[Change]) -> Iterator[list[Any]]:
+    for change in changes:
+        if estimate := change.estimate:
+            sides = [
+                name for side in (change.after, change.before) for name in (side.run.name, side.stage.name)
+            ]
+            yield [*sides, *change.row, estimate.value, estimate.low, estimate.high, estimate.count]
+
+
+def _samples(models: Sequence[Model], several_runs: bool) -> dict[str, list[dict[str, Any]]]:
+    """test -> its sample questions, each with every model's reply. A stage that runs share replies once."""
+    tests: dict[str, dict[Any, dict[str, Any]]] = {test: {} for test in compare.tests_of(models)}
+    seen = set()
+    for model in models:
+        label = (
+            f"{model.run.name}: {model.label}"
+            if several_runs and model.label != model.run.name
+            else model.label
+        )
+        for test, result in model.stage.results.items():
+            if result.folder.resolve() in seen:
+                continue
+            seen.add(result.folder.resolve())
+            for sample in result.samples:
+                card = tests[test].setdefault(
+                    (result.score["questions"], sample["id"]), sample | {"replies": []}
+                )
+                card["replies"].append({"model": label, "text": sample["response"], "right": sample["right"]})
+    return {test: list(cards.values()) for test, cards in tests.items() if cards}
+
+
+def _page(**contents: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.get_template("page.html").render(indent=INDENT, **contents)
+
+
+def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
+    """Write report.html, report.md, scores.csv and differences.csv, by default inside the first run."""
+    runs = find_runs(folders)
+    out = out or folders[0] / ("report" if len(runs) == 1 else "comparison")
+    groups = compare.groups(runs)
+    models = [model for group in groups.values() for model in group]
+    by_stage, by_run = compare.stage_changes(runs[0]), compare.run_changes(runs)
+    tables = [compare.accuracy_table(title, group) for title, group in groups.items()]
+    if by_stage:
+        tables.insert(1, compare.stage_change_table(f"What each stage changed: {runs[0].name}", by_stage))
+    if by_run:
+        tables.append(compare.run_change_table(by_run))
+    details = [
+        compare.detail_table(test + title.removeprefix("Accuracy") * (len(groups) > 1), test, group)
+        for title, group in groups.items()
+        for test in compare.tests_of(group)
+    ]
+    figures = ["low", "high", "count"]
+    files = {
+        "report.md": "\n\n".join(
+            ["# Results", *map(markdown, tables), "## By category", *(markdown(t, 3) for t in details)]
+        )
+        + "\n",
+        "scores.csv": _csv(
+            ["run", "stage", "benchmark", "level", "mode", "accuracy", *figures, "unparsed", "cut_off"],
+            _score_rows(models),
+        ),
+        "differences.csv": _csv(
+            ["run", "stage", "from_run", "from_stage", "benchmark", "level", "difference", *figures],
+            _change_rows([*by_stage, *by_run]),
+        ),
+        "report.html": _page(
+            title=", ".join(run.name for run in runs),
+            tables=tables,
+            details=details,
+            curves=curves(runs),
+            samples=_samples(models, len(runs) > 1),
+        ),
+    }
+    if not (out / MARKER).exists() and (theirs := [name for name in files if (out / name).exists()]):
+        raise UserError(f"{out / theirs[0]} was not written by `mvstride report`; choose another --out")
+    for name, text in {MARKER: "", **files}.items():
+        with staged(out / name) as partial:
+            partial.write_text(text, encoding="utf-8", errors="replace")
+    return Report(tables, out / "report.html")

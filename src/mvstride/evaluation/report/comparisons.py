@@ -1,0 +1,178 @@
+"""The report's figures: each model on each test, and paired differences between models."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from mvstride.evaluation.intervals import Estimate, difference
+from mvstride.evaluation.report.runs import Result, Run, Stage
+from mvstride.evaluation.tables import INDENT, Table, figures, percent
+
+Row = tuple[str, str]
+"""A test, and one of its levels or ""."""
+
+MANY = 0.05
+"""The share of unread or cut-off replies from which the main table says so."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """A column of the report."""
+
+    label: str
+    run: Run
+    stage: Stage
+
+
+@dataclass(frozen=True)
+class Change:
+    before: Model
+    after: Model
+    row: Row
+    estimate: Estimate | None
+    """None if the two were not asked the same questions."""
+
+    def __str__(self) -> str:
+        if self.estimate is None:
+            return "other questions"
+        value, low, high = self.estimate.value, self.estimate.low, self.estimate.high
+        return f"{100 * value:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})" + " *" * (low > 0 or high < 0)
+
+
+def groups(runs: Sequence[Run]) -> dict[str, list[Model]]:
+    """The columns of each table by its title: a run's stages, or all runs if each is one model."""
+    if all(len(run.stages) == 1 for run in runs):
+        found = {"Accuracy": [Model(run.name, run, stage) for run in runs for stage in run.evaluated]}
+    else:
+        found = {f"Accuracy: {run.name}": [Model(s.name, run, s) for s in run.evaluated] for run in runs}
+    return {title: models for title, models in found.items() if models}
+
+
+def tests_of(models: Sequence[Model]) -> list[str]:
+    return sorted(
+        {test for model in models for test in model.stage.results}, key=lambda test: test.partition("@")
+    )
+
+
+def rows_of(models: Sequence[Model]) -> Iterator[Row]:
+    for test in tests_of(models):
+        scores = [model.stage.results[test].score for model in models if test in model.stage.results]
+        levels = sorted({level for score in scores for level in score["breakdowns"].get("level", ())})
+        yield from ((test, level) for level in ["", *(levels if len(levels) > 1 else ())])
+
+
+def figure_of(model: Model, row: Row) -> Mapping[str, Any] | None:
+    test, level = row
+    if test not in model.stage.results:
+        return None
+    score = model.stage.results[test].score
+    return score["breakdowns"].get("level", {}).get(level) if level else score
+
+
+def _label(row: Row) -> str:
+    return f"{INDENT}level {row[1]}" if row[1] else row[0]
+
+
+def _cell(figure: Mapping[str, Any] | None) -> str:
+    return percent(figure) if figure else "-"
+
+
+def _remarks(test: str, results: Mapping[str, Result]) -> Iterator[str]:
+    """What a reader must know before comparing one row's figures."""
+    scores = {label: result.score for label, result in results.items()}
+    if len({score["questions"] for score in scores.values()}) > 1:
+        yield f"{test}: these models were not all asked the same questions."
+    for limit in sorted({score["limit"] for score in scores.values() if score["limit"]}):
+        yield f"{test}: a sample of the benchmark (--limit {limit})."
+    for note in dict.fromkeys(note for score in scores.values() for note in score["notes"]):
+        yield f"{test}: {note}."
+    for key, what in (("unparsed", "replies with no readable answer"), ("cut_off", "replies cut off")):
+        if shares := [f"{label} {score[key]:.0%}" for label, score in scores.items() if score[key] >= MANY]:
+            yield f"{test}: {what}: {', '.join(shares)}."
+
+
+def accuracy_table(title: str, models: Sequence[Model]) -> Table:
+    rows = [[_label(row), *(_cell(figure_of(model, row)) for model in models)] for row in rows_of(models)]
+    notes = ["Percent, with 95% intervals."]
+    if any("@" in test for test in tests_of(models)):
+        notes[0] += " After @: asked with one image, with none, or with another scene's."
+    for test in tests_of(models):
+        notes += _remarks(test, {m.label: m.stage.results[test] for m in models if test in m.stage.results})
+    for run in {model.run.name: model.run for model in models}.values():
+        notes += [
+            f"{stage.name} has not finished {', '.join(stage.unfinished)}."
+            for stage in run.stages
+            if stage.unfinished
+        ]
+    return Table(title, ["", *(model.label for model in models)], rows, notes)
+
+
+def changes(before: Model, after: Model) -> Iterator[Change]:
+    for row in rows_of([before, after]):
+        test, level = row
+        if not (figure_of(before, row) and figure_of(after, row)):
+            continue
+        old, new = before.stage.results[test], after.stage.results[test]
+        outcomes = [outcome for outcome in new.outcomes if not level or outcome.tags.get("level") == level]
+        is_paired = old.score["questions"] == new.score["questions"]
+        yield Change(before, after, row, difference(old.outcomes, outcomes) if is_paired else None)
+
+
+def stage_changes(run: Run) -> list[Change]:
+    models = [Model(stage.name, run, stage) for stage in run.evaluated]
+    return [change for before, after in pairwise(models) for change in changes(before, after)]
+
+
+def run_changes(runs: Sequence[Run]) -> list[Change]:
+    """Each run's last evaluated stage against the first run's."""
+    if not runs[0].evaluated:
+        return []
+    first, *others = (
+        Model(run.name if stage.name == run.name else f"{run.name}: {stage.name}", run, stage)
+        for run in runs
+        for stage in run.evaluated[-1:]
+    )
+    return [change for other in others for change in changes(first, other)]
+
+
+_PAIRED = "Points, with paired 95% intervals; * marks one that excludes zero."
+
+
+def stage_change_table(title: str, found: Sequence[Change]) -> Table:
+    cells = {(change.row, change.after.label): str(change) for change in found}
+    columns = {change.after.label: f"{change.after.label} - {change.before.label}" for change in found}
+    rows = dict.fromkeys(row for row, _ in cells)
+    lines = [[_label(row), *(cells.get((row, column), "-") for column in columns)] for row in rows]
+    return Table(title, ["", *columns.values()], lines, [_PAIRED])
+
+
+def run_change_table(found: Sequence[Change]) -> Table:
+    rows = []
+    for index, change in enumerate(found):
+        if not index or found[index - 1].after is not change.after:
+            rows.append([change.after.label, "", "", ""])
+        label = INDENT + change.row[0] + (f", level {change.row[1]}" if change.row[1] else "")
+        sides = (_cell(figure_of(model, change.row)) for model in (change.before, change.after))
+        rows.append([label, *sides, str(change)])
+    first = found[0].before.label
+    note = f"{_PAIRED} They cover the choice of questions, not the luck of a training seed."
+    return Table(f"Differences from {first}", ["", first, "this run", "difference"], rows, [note])
+
+
+def detail_table(title: str, test: str, models: Sequence[Model]) -> Table:
+    scores = {model.label: model.stage.results[test].score for model in models if test in model.stage.results}
+    columns = [figures(score) for score in scores.values()]
+    labels = sorted(
+        dict.fromkeys(label for column in columns for label in column),
+        key=lambda label: label.startswith(INDENT),
+    )
+    rows = []
+    for label in labels:
+        counts = sorted({column[label]["count"] for column in columns if label in column})
+        cells = [_cell(column.get(label)) for column in columns]
+        rows.append([label, *cells, " / ".join(f"{count:,}" for count in counts)])
+    rows.append(["mode", *(score["mode"] for score in scores.values()), ""])
+    for key, label in (("unparsed", "no readable answer"), ("cut_off", "cut off")):
+        rows.append([label, *(f"{100 * score[key]:.1f}" for score in scores.values()), ""])
+    return Table(title, ["", *scores, "count"], rows)

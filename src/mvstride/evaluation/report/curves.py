@@ -1,0 +1,107 @@
+"""Training curves, as pictures that a page can hold."""
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from mvstride.evaluation.report.runs import STAGES, Run
+from mvstride.evaluation.tables import printable
+
+Points = list[tuple[float, float]]
+
+MOST_POINTS = 300
+CHARTS = {
+    "reward": "Reward",
+    "loss": "Loss",
+    "completion_length": "Completion length",
+    "entropy": "Entropy",
+    "kl": "KL from the reference",
+    "all_equal_share": "Groups with equal rewards",
+    "grad_norm": "Gradient norm",
+    "learning_rate": "Learning rate",
+}
+
+
+def points(metrics: Sequence[dict[str, Any]], key: str) -> Points:
+    """One metric by step, averaged in bins if there are many. A step that was logged again counts once."""
+    logged = {row.get("step"): row.get(key) for row in metrics if key in row}
+    found = sorted(
+        (step, value)
+        for step, value in logged.items()
+        if isinstance(step, int) and isinstance(value, int | float) and math.isfinite(value)
+    )
+    width = max(1, math.ceil(len(found) / MOST_POINTS))
+    bins = (found[start : start + width] for start in range(0, len(found), width))
+    return [(fmean(step for step, _ in part), fmean(value for _, value in part)) for part in bins]
+
+
+def _chart(title: str, lines: dict[str, tuple[int, Points]]) -> str:
+    """An SVG as a data URI: inside an <img>, nothing in it can run."""
+    import matplotlib
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    style: Any = {
+        "text.parse_math": False,
+        "font.size": 9,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "mvstride",
+    }
+    with matplotlib.rc_context(style):
+        figure = Figure(figsize=(3.7, 2.4))
+        axes = figure.add_axes((0.16, 0.18, 0.8, 0.69))
+        handles = [
+            axes.plot(
+                *zip(*line, strict=True), color=f"C{colour}", lw=1.3, marker="." if len(line) < 20 else ""
+            )[0]
+            for colour, line in lines.values()
+        ]
+        axes.set_title(title, fontsize=10)
+        axes.set_xlabel("step")
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.ticklabel_format(axis="y", scilimits=(-3, 4), useOffset=False)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+        if any(lines):
+            axes.legend(handles, [printable(label)[-40:] for label in lines], fontsize=7, frameon=False)
+        figure.savefig(picture := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
+
+
+def _lines(metrics: Sequence[dict[str, Any]], key: str) -> dict[str, Points]:
+    """A chart's lines for one run, by what tells them apart."""
+    names = {"": key}
+    if key == "loss" and any("eval_loss" in row for row in metrics):
+        names = {"training": key, "held out": "eval_loss"}
+    if key == "reward" and (parts := sorted({k for row in metrics for k in row if k.startswith("rewards/")})):
+        names = {"total": key} | {part.removeprefix("rewards/"): part for part in parts}
+    return {name: line for name, own in names.items() if (line := points(metrics, own))}
+
+
+def curves(runs: Sequence[Run]) -> dict[str, dict[str, str]]:
+    """stage -> chart title -> picture. Runs share a chart, and a stage that they share is drawn once."""
+    sections: dict[str, dict[Any, tuple[int, Any]]] = {}
+    for number, run in enumerate(runs):
+        for stage in run.stages:
+            if stage.metrics:
+                section = sections.setdefault(stage.name if stage.name in STAGES else "training", {})
+                section.setdefault(stage.folder.resolve(), (number, stage.metrics))
+    pictures: dict[str, dict[str, str]] = {}
+    for name in sorted(sections, key=(*STAGES, "training").index):
+        for key, title in CHARTS.items():
+            found = [(number, _lines(metrics, key)) for number, metrics in sections[name].values()]
+            if len(found) == 1:
+                charts = {title: {label: (at, line) for at, (label, line) in enumerate(found[0][1].items())}}
+            else:  # A colour stands for a run, so each kind of line gets a chart of its own.
+                charts = {}
+                for number, lines in found:
+                    for label, line in lines.items():
+                        full = title if label in ("", "total", "training") else f"{title}: {printable(label)}"
+                        charts.setdefault(full, {})[runs[number].name] = number, line
+            pictures.setdefault(name, {}).update(
+                {full: _chart(full, lines) for full, lines in charts.items() if lines}
+            )
+    return pictures

@@ -1,0 +1,95 @@
+"""What a report is made from: the scores and metrics in a pipeline's, a stage's or an evaluation's folder."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mvstride.errors import UserError
+from mvstride.evaluation.intervals import Outcome
+from mvstride.evaluation.journal import read_json, read_whole_lines
+
+STAGES = ("base", "sft", "cold_start", "grpo")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One model's finished result on one test."""
+
+    folder: Path
+
+    @cached_property
+    def score(self) -> dict[str, Any]:
+        return read_json(self.folder / "score.json")
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        names = [field.name for field in fields(Outcome)]
+        return [
+            Outcome(*(row[name] for name in names))
+            for row in read_whole_lines(self.folder / "outcomes.jsonl")
+        ]
+
+    @property
+    def samples(self) -> list[dict[str, Any]]:
+        path = self.folder / "samples.json"
+        return read_json(path)["samples"] if path.exists() else []
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    folder: Path
+    results: dict[str, Result]
+    unfinished: list[str]
+    metrics: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    stages: list[Stage]
+
+    @property
+    def evaluated(self) -> list[Stage]:
+        return [stage for stage in self.stages if stage.results]
+
+
+def _stage(name: str, folder: Path) -> Stage:
+    evaluation = folder if (folder / "model.json").exists() else folder / "eval"
+    tests = sorted(path.parent for path in evaluation.glob("*/settings.json"))
+    results = {test.name: Result(test) for test in tests if (test / "score.json").exists()}
+    log = folder / "metrics.jsonl"
+    metrics = read_whole_lines(log) if log.exists() else []
+    return Stage(name, folder, results, [test.name for test in tests if test.name not in results], metrics)
+
+
+def _names(folders: Sequence[Path]) -> list[str]:
+    """As much of the end of each path as tells them apart."""
+    paths = [Path(os.path.normpath(folder.absolute())).parts for folder in folders]
+    for length in range(1, max(map(len, paths)) + 1):
+        names = [str(Path(*parts[-length:])) for parts in paths]
+        if len(set(names)) == len(names) and "eval" not in names:
+            return names
+    raise UserError("a run is named twice")
+
+
+def find_runs(folders: Sequence[Path]) -> list[Run]:
+    runs = []
+    for name, folder in zip(_names(folders), folders, strict=True):
+        if not folder.is_dir():
+            raise UserError(f"{folder} is not a folder")
+        stages = [_stage(stage, folder / stage) for stage in STAGES if (folder / stage).is_dir()]
+        stages = [
+            stage
+            for stage in stages or [_stage(name, folder)]
+            if stage.results or stage.metrics or stage.unfinished
+        ]
+        if not stages:
+            raise UserError(
+                f"{folder} holds no scores and no metrics.jsonl; name the --out of `eval`, or a run's folder"
+            )
+        runs.append(Run(name, stages))
+    return runs

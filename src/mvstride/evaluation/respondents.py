@@ -1,0 +1,106 @@
+"""Who answers: a model on the shared sampler, or one behind an endpoint. Nothing loads until it is asked."""
+
+import io
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, Literal, Protocol
+
+from mvstride.endpoint import Completion, Endpoint, Turn
+from mvstride.errors import UserError
+from mvstride.evaluation.ranks import Rank
+from mvstride.models.habits import Habits
+from mvstride.models.location import fingerprint, locate
+from mvstride.records.media import load_image
+from mvstride.records.record import Image, Part, Record
+
+Replies = Iterator[tuple[int, list[Completion]]]
+
+PIXELS_PER_TOKEN = 32 * 32
+"""What an image token stands for behind an endpoint, whose own measure is unknown."""
+
+
+class Respondent(Protocol):
+    name: str
+    habits: Habits
+    identity: dict[str, Any]
+    """Equal for two respondents only if their replies may be mixed."""
+
+    def respond(
+        self, records: Sequence[Record], *, max_new_tokens: int, temperature: float, samples: int, seed: int
+    ) -> Replies: ...
+
+
+class LocalModel:
+    def __init__(
+        self, name: str, max_image_tokens: int | None = None, precision: Literal["bf16", "fp32"] | None = None
+    ) -> None:
+        self.name, self._precision = name, precision
+        self._folder = locate(name)
+        self.habits = Habits.load(self._folder).changed(max_image_tokens=max_image_tokens)
+        self.identity = {
+            "model": fingerprint(self._folder, "*.safetensors"),
+            "max_image_tokens": self.habits.max_image_tokens,
+            "precision": precision,
+        }
+
+    @cached_property
+    def _responder(self) -> Any:
+        import torch
+
+        from mvstride.models.responder import Responder
+
+        # Under srun --gpus-per-task, each process sees only its own GPU.
+        gpus = torch.cuda.device_count()
+        device = f"cuda:{Rank.of_this_process().local % gpus}" if gpus else None
+        budget = self.habits.max_image_tokens
+        return Responder(str(self._folder), max_image_tokens=budget, precision=self._precision, device=device)
+
+    def respond(
+        self, records: Sequence[Record], *, max_new_tokens: int, temperature: float, samples: int, seed: int
+    ) -> Replies:
+        for index, replies in self._responder.respond(
+            records, max_new_tokens=max_new_tokens, temperature=temperature, samples=samples, seed=seed
+        ):
+            yield index, [Completion(reply.text, reply.finished) for reply in replies]
+
+
+class RemoteModel:
+    def __init__(self, endpoint: Endpoint, max_image_tokens: int | None = None) -> None:
+        self.name, self.habits = endpoint.model, Habits()
+        self._endpoint, self._budget = endpoint, max_image_tokens
+        self.identity = {
+            "model": endpoint.model,
+            "endpoint": endpoint.url,
+            "request": endpoint.request,
+            "max_image_tokens": max_image_tokens,
+        }
+
+    def respond(
+        self, records: Sequence[Record], *, max_new_tokens: int, temperature: float, samples: int, seed: int
+    ) -> Replies:
+        """No seed is sent: a server that honours one would give the same sample every time."""
+        conversations = (turns for turns in map(self._turns, records) for _ in range(samples))
+        gathered = defaultdict(list)
+        for at, reply in self._endpoint.complete(
+            conversations, max_tokens=max_new_tokens, temperature=temperature
+        ):
+            gathered[at // samples].append(reply)
+            if len(gathered[at // samples]) == samples:
+                yield at // samples, gathered.pop(at // samples)
+
+    def _turns(self, record: Record) -> list[Turn]:
+        return [(turn.role, [self._part(part, record) for part in turn.parts]) for turn in record.prompt]
+
+    def _part(self, part: Part, record: Record) -> str | bytes:
+        if isinstance(part, str):
+            return part
+        if not isinstance(part, Image):
+            raise UserError(f"record {record.id} has a video, which cannot be sent to an endpoint")
+        picture = load_image(part)
+        if self._budget:
+            scale = math.sqrt(self._budget * PIXELS_PER_TOKEN / (picture.width * picture.height))
+            picture.thumbnail((max(1, picture.width * scale), max(1, picture.height * scale)))
+        picture.save(encoded := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+        return encoded.getvalue()

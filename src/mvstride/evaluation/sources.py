@@ -1,0 +1,167 @@
+"""Finding a benchmark's rows and images: on the hub, or in a local copy, zipped or not."""
+
+import hashlib
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from mvstride.errors import UserError
+from mvstride.evaluation.journal import lock
+from mvstride.evaluation.vlmevalkit import read_tsv
+from mvstride.files import staged
+from mvstride.records.cache import cache_folder
+from mvstride.records.files import read_rows
+from mvstride.records.record import Image
+from mvstride.records.references import MediaResolver, unwrap
+
+Marks = Literal["text", "drawn"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the maker keeps things. Of `files`, patterns within a copy, the first to match gives the rows."""
+
+    hub_id: str | None
+    files: tuple[str, ...]
+    archives: tuple[str, ...] = ()
+    revision: str | None = None
+
+
+class Ids:
+    """Each row's own id, or its zero-based number. A repeated id becomes `id~2`, `id~3` and so on."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+        self._rows = 0
+
+    def __call__(self, own: Any) -> str:
+        own = int(own) if isinstance(own, float) and own.is_integer() else own
+        name = str(self._rows if own is None else own)
+        self._rows += 1
+        self._seen[name] += 1
+        return name if self._seen[name] == 1 else f"{name}~{self._seen[name]}"
+
+
+def download(layout: Layout, *, images: bool) -> Path:
+    from huggingface_hub import snapshot_download
+
+    if not layout.hub_id:
+        raise UserError("this benchmark is not on the hub: name its file")
+    # The rows may themselves be inside an archive, and then no file of that name is found.
+    for patterns in ([layout.files[0], *(layout.archives if images else ())], list(layout.archives)):
+        try:
+            folder = Path(
+                snapshot_download(
+                    layout.hub_id, repo_type="dataset", revision=layout.revision, allow_patterns=patterns
+                )
+            )
+        except Exception as error:  # The hub client's errors have no common base.
+            cause = str(error).strip().splitlines()[0]
+            raise UserError(f"cannot fetch {layout.hub_id}: {cause}\nName a local copy instead.") from None
+        if any(folder.glob(layout.files[0])) or any(folder.glob("*.zip")):
+            break
+    return folder
+
+
+def unpacked(archive: Path) -> Path:
+    """The archive's contents, unpacked once into the cache, since its own folder may be read-only."""
+    status = archive.stat()
+    stamp = hashlib.sha256(repr((archive.resolve(), status.st_size, status.st_mtime_ns)).encode()).hexdigest()
+    folder = cache_folder("benchmarks") / f"{archive.stem}-{stamp[:16]}"
+    with lock(folder):
+        if not (folder / "contents").exists():
+            try:
+                with zipfile.ZipFile(archive) as contents, staged(folder / "contents") as partial:
+                    partial.mkdir()
+                    contents.extractall(partial)
+            except zipfile.BadZipFile as error:
+                raise UserError(f"cannot unpack {archive}: {error}") from None
+    return folder / "contents"
+
+
+class Source:
+    """What a reader reads. Without `images`, no picture is looked for."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        location: Path | None,
+        *,
+        images: bool = True,
+        image_root: Path | None = None,
+        marks: Marks = "text",
+    ) -> None:
+        self.layout, self.with_images, self.image_root, self.marks = layout, images, image_root, marks
+        self.location = (location or download(layout, images=images)).absolute()
+        self.files = self._find_files()
+        self.where = str(self.files[0])
+        """The row being read, for error messages."""
+        self.id = Ids()
+
+    def _find_files(self) -> list[Path]:
+        if not self.location.exists():
+            raise UserError(f"{self.location} does not exist")
+        if self.location.is_file() and self.location.suffix.lower() != ".zip":
+            return [self.location]
+        for folder in self._folders():
+            for pattern in self.layout.files:
+                # A copy may sit one folder down, as it does after unzipping.
+                if found := sorted(folder.glob(pattern)) or sorted(folder.glob(f"*/{pattern}")):
+                    if len({path.parent for path in found}) > 1:
+                        raise UserError(f"{folder} holds several copies, such as {found[0]}; name one")
+                    return found
+        raise UserError(f"{self.location} holds none of {', '.join(self.layout.files)}; name the file itself")
+
+    def _folders(self) -> Iterator[Path]:
+        """The copy's folder, then its archives, each unpacked only if it is reached."""
+        if self.location.is_file() and self.location.suffix.lower() == ".zip":
+            yield unpacked(self.location)
+            return
+        folder = self.location if self.location.is_dir() else self.location.parent
+        yield folder
+        for pattern in self.layout.archives:
+            yield from map(unpacked, sorted(folder.glob(pattern)))
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """The rows of every file, without their empty cells."""
+        for path in self.files:
+            is_tsv = path.suffix.lower() == ".tsv"
+            for line, row in read_tsv(path, images=self.with_images) if is_tsv else read_rows(path):
+                self.where = f"{path}:{line}"
+                yield {key: value for key, value in row.items() if value is not None}
+
+    def images(self, row: dict[str, Any], *columns: str) -> list[Image]:
+        """The pictures in the first of `columns` that the row has, or in "images"."""
+        if not self.with_images:
+            return []
+        values = next((row[column] for column in ("images", *columns) if column in row), None)
+        if not values:
+            raise UserError("it has no image; this file can be scored, but not shown to a model")
+        return [self._image(value) for value in (values if isinstance(values, list) else [values])]
+
+    def _image(self, value: Any) -> Image:
+        value = unwrap(value)
+        image = MediaResolver(self.files[0].parent).image(value)
+        return Image(self._find_image(value)) if isinstance(image.source, str) else image
+
+    @cached_property
+    def _archives(self) -> list[Path]:
+        return list(self._folders())
+
+    def _roots(self) -> Iterator[Path]:
+        yield from [self.image_root] if self.image_root else []
+        yield from self.files[0].parents[:2]
+        yield from self._archives
+
+    def _find_image(self, name: str) -> str:
+        """Makers' paths may start with the name of the copy's own folder."""
+        parts = Path(name.replace("\\", "/")).parts
+        for root in self._roots():
+            for skipped in range(min(2, len(parts))):
+                if (path := root.joinpath(*parts[skipped:])).is_file():
+                    return str(path.absolute())
+        raise UserError(f"its image {name} is not in or beside {self.files[0].parent}; see --image-root")

@@ -1,0 +1,79 @@
+"""Tables for the terminal and for Markdown, in which text from data or from a model stays text."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import rich.box
+import rich.table
+from rich.console import Console
+from rich.text import Text
+
+INDENT = "  "
+"""Begins the label of a row that is a part of the one above."""
+
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&$!#@:]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+
+
+def printable(text: str, keep: str = "") -> str:
+    """`text` with control characters spelled out, since a terminal would obey them."""
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def percent(figure: Mapping[str, Any]) -> str:
+    low, high = figure["interval"]
+    return f"{100 * figure['accuracy']:.1f} ({100 * low:.1f}-{100 * high:.1f})"
+
+
+def figures(summary: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """A score's figures by the label of their row: the official one, other measures, then each category."""
+    found = {"accuracy": summary, **summary["measures"]}
+    for facet, names in summary["breakdowns"].items():
+        if len(names) > 1:
+            found |= {f"{INDENT}{facet}: {name}": figure for name, figure in names.items()}
+    return found
+
+
+def score_table(name: str, summary: Mapping[str, Any]) -> Table:
+    rows = [[label, percent(figure), f"{figure['count']:,}"] for label, figure in figures(summary).items()]
+    unread = f"No answer could be read from {summary['unparsed']:.1%} of the replies"
+    unread += f"; {summary['cut_off']:.1%} reached the token limit." if summary["cut_off"] else "."
+    notes = [unread, *(f"Note: {note}." for note in summary["notes"])]
+    return Table(name, ["", "% (95% interval)", "count"], rows, notes)
+
+
+def print_tables(tables: Iterable[Table]) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 1000  # A log has no edge to wrap at.
+    for table in tables:
+        grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for index, name in enumerate(table.header):
+            grid.add_column(Text(printable(name)), justify="right" if index else "left", overflow="fold")
+        for row in table.rows:
+            grid.add_row(*(Text(printable(cell)) for cell in row))
+        console.print(Text(printable(table.title), "bold"), grid, sep="\n")
+        for note in table.notes:
+            console.print(Text(printable(note)))
+        console.print()
+
+
+def markdown(table: Table, level: int = 2) -> str:
+    def escaped(text: str) -> str:
+        text = _MARKDOWN.sub(r"\\\g<0>", printable(text))
+        return "&emsp;" + text.lstrip() if text.startswith(INDENT) else text
+
+    lines = ["| " + " | ".join(map(escaped, row)) + " |" for row in (table.header, *table.rows)]
+    lines.insert(1, "|---" + "|--:" * (len(table.header) - 1) + "|")
+    return "\n\n".join(
+        [f"{'#' * level} {escaped(table.title)}", "\n".join(lines), *map(escaped, table.notes)]
+    )
