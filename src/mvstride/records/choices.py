@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 Words = tuple[str, ...]
 
+_LONGEST_OPTION = 600  # characters; a longer one is known by its letter
 _WORD = re.compile(r"(?:(?<![\w)])[-+])?\w+(?:\.\d+)?|[<>=]")
 _FILLER_WORDS = frozenset(("a", "an", "the"))
 _MARKED = re.compile(r"\\boxed ?\{|`(?=[ (]{0,2}[A-Z][`.):])(?<![\w.)]`)")
@@ -98,6 +99,7 @@ class Chooser:
     """Reads replies to one question. `texts` maps each letter on offer to its text, or "" if unknown."""
 
     def __init__(self, texts: Mapping[str, str]) -> None:
+        texts = {letter: text[:_LONGEST_OPTION] for letter, text in texts.items()}
         self.options = {letter: _words(plain(text)) for letter, text in texts.items()}
         self.with_article = {key for key, text in texts.items() if _OPENS_WITH_ARTICLE.match(text)}
         self.window = 160 + 2 * max(map(len, texts.values()), default=0)

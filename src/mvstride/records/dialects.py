@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from mvstride.errors import UserError
 from mvstride.records.files import Row, parse_json, parse_row, read_rows
 from mvstride.records.grounding import MARKER_KEYS, fill_objects, mark_images
 from mvstride.records.layout import Layout, layout_of
-from mvstride.records.limits import MAX_MEDIA
+from mvstride.records.limits import MAX_MEDIA, MAX_TEXT_CHARACTERS, MAX_TURNS
 from mvstride.records.record import Image, Message, Part, Record, Video
 from mvstride.records.references import MediaResolver, unwrap
 from mvstride.records.turns import Turn, take, take_turns
@@ -90,15 +91,14 @@ def _fill_slots(contents: list[_Content], opening: _Content, media: dict[str, li
 
 def _joined(content: _Content) -> tuple[Part, ...]:
     parts: list[Any] = []
-    for part in content:
-        if isinstance(part, str) and parts and isinstance(parts[-1], str):
-            parts[-1] += part
-        elif part:
-            parts.append(part)
+    for kind, run in groupby(filter(None, content), type):
+        parts += ["".join(run)] if kind is str else run  # type: ignore[arg-type]
     return tuple(parts)
 
 
 def _messages(turns: list[Turn], media: dict[str, list[Any]], resolver: MediaResolver) -> list[Message]:
+    if len(turns) > MAX_TURNS:
+        raise UserError(f"has {len(turns):,} turns, more than the limit of {MAX_TURNS:,}")
     contents: list[_Content] = []
     for role, content, _ in turns:
         parts = [
@@ -107,6 +107,8 @@ def _messages(turns: list[Turn], media: dict[str, list[Any]], resolver: MediaRes
         if role != "user" and not all(isinstance(part, str) for part in parts):
             raise UserError(f"has an image or a video in its {role} turn; only user turns can show them")
         contents.append(parts)
+    if sum(len(p) for content in contents for p in content if isinstance(p, str)) > MAX_TEXT_CHARACTERS:
+        raise UserError(f"has more text than the limit of {MAX_TEXT_CHARACTERS:,} characters")
     asked = [content for turn, content in zip(turns, contents, strict=True) if turn.role == "user"]
     if not asked:
         raise UserError("has no user turn")
@@ -174,7 +176,7 @@ def meta_of(row: Row) -> dict[str, Any]:
         meta = parse_json(meta)
     if not isinstance(meta, dict):
         return {} if meta is None else {"value": meta}
-    return {key: value for key, value in meta.items() if value is not None}
+    return {key: value for key, value in meta.items() if value is not None and value == value}
 
 
 @dataclass(frozen=True)

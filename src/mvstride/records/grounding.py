@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from mvstride.errors import UserError
+from mvstride.records.limits import MAX_MARKERS
 from mvstride.records.media import image_size
 from mvstride.records.record import Image, Marker, Message
 
@@ -19,6 +20,8 @@ MARKER_KEYS = frozenset(
 def _listed(value: Any, name: str) -> list[Any]:
     if not isinstance(value, list | None):
         raise UserError(f"'{name}' must be a list, not {repr(value)[:40]}")
+    if len(value or ()) > MAX_MARKERS:
+        raise UserError(f"'{name}' is longer than the limit of {MAX_MARKERS:,}")
     return value or []
 
 

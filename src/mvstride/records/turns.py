@@ -94,7 +94,7 @@ def _flat_turns(row: Row) -> list[Turn]:
     if is_alpaca and (detail := row.pop("input", "")):
         question = f"{question}\n{detail}" if question else detail
     options = _first(row, ("options", "choices")) or ("B" in row and [row.get("A"), row["B"]])
-    if isinstance(options, list) and not all(str(option) in str(question) for option in options):
+    if isinstance(options, list) and not all(str(option) in str(question) for option in options[:26]):
         raise UserError("its options are in a column of their own, so the model would not see them")
     return [*turns, Turn("user", question)]
 
