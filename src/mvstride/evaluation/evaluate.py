@@ -13,7 +13,7 @@ from mvstride.errors import UserError
 from mvstride.evaluation.asking import Asking, digest, fill, probed
 from mvstride.evaluation.benchmarks import Benchmark, find_benchmark
 from mvstride.evaluation.items import Item
-from mvstride.evaluation.journal import FORMAT, Journal, claim, holds_replies, write_json, write_lines
+from mvstride.evaluation.journal import FORMAT, Journal, claim, lock, write_json, write_lines
 from mvstride.evaluation.respondents import Respondent
 from mvstride.evaluation.samples import samples
 from mvstride.evaluation.scoring import load_items, score
@@ -141,16 +141,19 @@ def evaluate(
     requests = [Request.parse(text) for text in benchmarks]
     respondent = settings.respondent(model)
     tests = list(_tests(requests, settings))
-    claim(
-        out / "model.json",
-        {key: respondent.identity.get(key) for key in ("model", "endpoint")},
-        lambda: any(holds_replies(path.parent) for path in out.glob("*/settings.json")),
-        name=respondent.name,
-    )
+
+    def claim_folder() -> None:
+        identity = {key: respondent.identity.get(key) for key in ("model", "endpoint")}
+        with lock(out):
+            used = (path.parent for path in out.glob("*/settings.json"))
+            claim(out / "model.json", identity, used, name=respondent.name)
+
+    claim_folder()
     sittings = [_Sitting(test, respondent, settings, out) for test in tests]
     scores = {}
     for sitting in sittings:
         sitting.answer()
+        claim_folder()  # Another job may have taken it before our first reply.
         if summary := sitting.finish():
             scores[sitting.test.name] = summary
     return scores

@@ -1,9 +1,10 @@
 """A folder of replies that several processes fill, and that a later run completes."""
 
+import hashlib
 import json
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -57,44 +58,43 @@ def lock(folder: Path) -> FileLock:
     return FileLock(folder / ".lock")
 
 
-def claim(path: Path, settings: dict[str, Any], has_work: Callable[[], bool], **remarks: Any) -> None:
-    """Store `settings` at `path`, or refuse if the work beside it was done with others.
+def claim(path: Path, settings: dict[str, Any], tests: Iterable[Path], **remarks: Any) -> None:
+    """Store `settings` at `path`, or refuse if the work in the folders `tests` was done with others.
 
-    `remarks` are stored for people to read, and are not compared.
+    The caller holds the lock. `remarks` are stored for people to read, and are not compared.
     """
-    with lock(path.parent):
-        stored = read_json(path) if path.exists() else {}
-        changed = [key for key, value in settings.items() if stored.get(key) != value]
-        if changed and has_work():
-            cause = (
-                f"made with another {', '.join(changed)} (see {path.name})" if stored else "of unknown origin"
-            )
-            raise UserError(
-                f"{path.parent} holds results {cause}; choose another --out, or delete that folder"
-            )
-        if changed:
-            write_json(path, {"format": FORMAT, **remarks, **settings})
-
-
-def holds_replies(folder: Path) -> bool:
-    return any(path.stat().st_size for path in (*folder.glob("*.jsonl"), *folder.glob("unfinished/*.jsonl")))
+    stored = read_json(path) if path.exists() else {}
+    if not (changed := [key for key, value in settings.items() if not stored or stored.get(key) != value]):
+        return
+    files = (file for test in tests for file in test.rglob("[!.]*") if file != test / "settings.json")
+    if any(file.is_file() and file.stat().st_size for file in files):
+        cause = f"made with another {', '.join(changed)} (see {path.name})" if stored else "of unknown origin"
+        raise UserError(f"{path.parent} holds results {cause}; choose another --out, or delete that folder")
+    write_json(path, {"format": FORMAT, **remarks, **settings})
 
 
 class Journal:
     """Each process appends to a file of its own; the one that finds the work complete merges them.
 
-    So ranks need no process group, and a run can resume with any number of them.
+    So ranks need no process group, and a run can resume with any number of them. A folder without replies
+    can be claimed again, even while its first job loads its model; hence parts are named for their settings.
     """
 
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        self.folder = folder
+        self.folder, self._settings = folder, settings
         self.merged = folder / "predictions.jsonl"
         self._parts = folder / "unfinished"
-        claim(folder / "settings.json", settings, lambda: holds_replies(folder))
+        self._stamp = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
+        with lock(folder):
+            self._claim()
+
+    def _claim(self) -> None:
+        claim(self.folder / "settings.json", self._settings, [self.folder])
 
     def _read(self) -> dict[str, dict[str, Any]]:
+        self._claim()
         paths = [self.merged] if self.merged.exists() else []
-        paths += sorted(self._parts.glob("*.jsonl"))
+        paths += sorted(self._parts.glob(f"{self._stamp}-*.jsonl"))
         return {row["id"]: row for path in paths for row in read_whole_lines(path)}
 
     def answered(self) -> set[str]:
@@ -104,7 +104,7 @@ class Journal:
     @contextmanager
     def appending(self) -> Iterator[Callable[[dict[str, Any]], None]]:
         self._parts.mkdir(exist_ok=True)
-        with (self._parts / f"{uuid.uuid4().hex}.jsonl").open("w", buffering=1) as file:
+        with (self._parts / f"{self._stamp}-{uuid.uuid4().hex}.jsonl").open("w", buffering=1) as file:
             yield lambda row: print(json.dumps(row), file=file)
 
     @contextmanager

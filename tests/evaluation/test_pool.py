@@ -1,0 +1,79 @@
+import re
+from collections import Counter
+
+import pytest
+
+from mvstride.errors import UserError
+from mvstride.records import load_records, read_records
+from tests.chat_server import chat_server
+from tests.evaluation.support import asked, colour_questions, name_the_colour, picture, read, write
+
+
+@pytest.fixture
+def server():
+    """Gets question N right N times."""
+    times = Counter()
+
+    def answer(body):
+        number = int(re.search(r"\d+", asked(body))[0])
+        times[number] += 1
+        return name_the_colour(body) if times[number] <= number else "No idea."
+
+    with chat_server(answer) as running:
+        yield running
+
+
+@pytest.fixture
+def run_filter(mvstride, server):
+    options = ["--samples", 4, "--endpoint", server.url, "--endpoint-set", "concurrency=1"]
+    return lambda data, out, *more: mvstride("filter", "m", data, "--out", out, *options, *more)
+
+
+def test_only_questions_that_are_sometimes_right_stay_and_still_find_their_images(
+    run_filter, server, tmp_path
+):
+    data, out = colour_questions(tmp_path / "data", 6), tmp_path / "else where" / "pool.jsonl"
+    data = data.rename(data.with_name("stage3.jsonl"))
+    assert "3 of 6 records" in run_filter(data, out)
+    assert {row["id"]: row["meta"]["pass_rate"] for row in read(out)} == {"q1": 0.25, "q2": 0.5, "q3": 0.75}
+    kept, before = load_records(out, purpose="grpo"), load_records(data, purpose="grpo")
+    assert [[image.digest for image in record.media] for record in kept] == [
+        [image.digest for image in before[number].media] for number in (1, 2, 3)
+    ]
+    assert "2 were always answered right, and 1 never" in run_filter(data, out)
+    assert (len(server.bodies), server.bodies[0]["temperature"]) == (24, 1)
+
+
+def test_embedded_images_survive(run_filter, tmp_path):
+    row = {
+        "problem": "<image>Colour 2?",
+        "answer": "red",
+        "images": [{"bytes": picture("red"), "path": None}],
+    }
+    run_filter(write(tmp_path / "easyr1.parquet", [row]), tmp_path / "pool.jsonl")
+    (record,) = read_records(tmp_path / "pool.jsonl")
+    assert (record.media[0].source, record.solution) == (picture("red"), "red")
+
+
+def test_no_file_is_overwritten(run_filter, tmp_path):
+    data, out = colour_questions(tmp_path, 3), tmp_path / "pool.jsonl"
+    with pytest.raises(UserError, match="already exists"):
+        run_filter(data, data)
+    run_filter(data, out)
+    with pytest.raises(UserError, match="another seed"):
+        run_filter(data, out, "--seed", 1)
+    edited = write(out, read(out)[:1]).read_bytes()
+    with pytest.raises(UserError, match="no longer what filter would write"):
+        run_filter(data, out)
+    assert out.read_bytes() == edited
+
+
+def test_an_empty_pool_is_an_error_and_a_local_model_draws_different_samples(
+    mvstride, model_folder, tmp_path
+):
+    row = {"messages": [{"role": "user", "content": "What?"}], "solution": "nothing that it would say"}
+    data, out = write(tmp_path / "data.jsonl", [row]), tmp_path / "pool.jsonl"
+    with pytest.raises(UserError, match="no question is left"):
+        mvstride("filter", model_folder(), data, "--out", out, "--max-new-tokens", 4)
+    assert not out.exists()
+    assert len(set(read(tmp_path / "pool.jsonl.replies/predictions.jsonl")[0]["responses"])) == 10
