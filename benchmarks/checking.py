@@ -102,6 +102,7 @@ def measure(data: str, workers: int | None, model: str | None) -> dict[str, floa
     peaks = [
         resource.getrusage(who).ru_maxrss >> 10 for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     ]
+    private = int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0])
     indices = random.Random(0).choices(range(len(table)), k=20_000)
     started = time.process_time()
     for start in range(0, len(indices), 250):
@@ -111,6 +112,7 @@ def measure(data: str, workers: int | None, model: str | None) -> dict[str, floa
         "cpu_seconds": round(cpu_seconds, 2),
         "peak_mib": peaks[0],
         "worker_peak_mib": peaks[1],
+        "private_mib": private >> 10,  # what each rank holds; the rest of its peak is mapped and shared
         "read_microseconds": round((time.process_time() - started) / len(indices) * 1e6, 1),
     }
 

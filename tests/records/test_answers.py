@@ -129,6 +129,12 @@ def test_solutions_that_no_reply_could_earn_are_named(solution):
     assert "solution" in solution_problem(solution, SIDES)
 
 
+def test_an_open_solution_is_usable_though_its_question_seems_to_list_options():
+    question = "A line starts at point A. It ends at point B. How long is it?"
+    assert solution_problem("<answer> 3 </answer>", None, question) is None
+    assert is_correct("3", "<answer> 3 </answer>", known_options(None, question))
+
+
 WORDS = st.sampled_from(["left", "right", "front", "back", "chair", "2", "1.5", "-X", "+X", "no", "point C"])
 OPTION_LISTS = st.lists(
     st.lists(WORDS, min_size=1, max_size=3).map(" ".join), min_size=2, max_size=6, unique=True

@@ -86,6 +86,13 @@ def test_a_pattern_reads_its_files_in_order_under_renamed_columns(folder):
     )
 
 
+def test_a_table_without_the_filtered_column_keeps_all_its_rows(folder):
+    folder.write("a.parquet", [{"query": f"q{n}", "response": "a"} for n in range(300)])
+    folder.mixture({"path": "a.parquet"}, {"path": "ours.jsonl"}, name="both.yaml")
+    table = load_records(folder.mixture({"path": "both.yaml", "exclude": {"level": 1}}), purpose="sft")
+    assert table.counts == {"a.parquet": 300, "ours.jsonl": 20}
+
+
 def test_a_hub_id_is_read_from_the_cache_of_datasets(folder, monkeypatch):
     import datasets
 

@@ -43,7 +43,7 @@ def test_a_solutions_own_text_is_enough_to_catch_a_mismatch():
 def test_conversational_completions_score_like_strings():
     reply = "<think>hm</think><answer>B</answer>"
     completions = [
-        [{"role": "assistant", "content": reply}],
+        [{"role": "assistant", "reasoning_content": "hm", "content": "<answer>B</answer>"}],
         [{"role": "assistant", "content": [{"type": "text", "text": reply}]}],
         [{"role": "assistant", "content": None}],
     ]

@@ -38,7 +38,10 @@ def _last_turn(conversation: Any, role: str) -> str:
     if not isinstance(conversation, list | tuple):
         return _content_text(conversation)
     turns = [turn for turn in conversation if turn.get("role", role) == role]
-    return _content_text(turns[-1].get("content")) if turns else ""
+    if not turns:
+        return ""
+    reasoning = turns[-1].get("reasoning_content")  # TRL can split the think block off
+    return (f"<think>{reasoning}</think>" if reasoning else "") + _content_text(turns[-1].get("content"))
 
 
 def completion_text(completion: Any) -> str:
@@ -202,14 +205,20 @@ def is_correct(reply: str, solution: Any, options: Options = None) -> bool:
     return bool(answers) and all(_same_open_answer(answer.strip(), wanted) for answer in answers)
 
 
-def solution_problem(solution: str | None, options: Options = None) -> str | None:
-    """Why no reply could rightly be rewarded for `solution`, or None if it is usable."""
+def solution_problem(solution: str | None, options: Options = None, question: str = "") -> str | None:
+    """Why no reply could rightly be rewarded for `solution`, or None if it is usable.
+
+    Without `options`, a letter must be among those that `question` lists. An open answer need not be:
+    "point A. ... point B. ..." only looks like a list.
+    """
     if solution is None:
         return "has no 'solution'"
     answers = {answer.strip() for answer in _open_answers(solution)}
     shown = repr(solution[:80])
     if len(answers) != 1 or answers <= {"", "nan", "null"}:
         return f"its solution {shown} does not hold one finished answer"
+    if not options and _solution_letter(solution, None)[0]:
+        options = options_in(question)
     if _solution_letter(solution, options)[0]:
         return None
     if options:

@@ -113,10 +113,8 @@ def _refuse_unfit(record: Record, purpose: Purpose) -> None:
     elif purpose == "grpo":
         if not record.prompt or record.prompt[-1].role != "user":
             raise UserError("its prompt does not end with a user turn")
-        clues = (record.columns.get("options"), record.columns.get("choices"))
-        if problem := solution_problem(
-            record.solution, known_options(record.meta, record.prompt[-1].text, *clues)
-        ):
+        options = known_options(record.meta, None, *map(record.columns.get, ("options", "choices")))
+        if problem := solution_problem(record.solution, options, record.prompt[-1].text):
             raise UserError(problem)
     elif not replies and record.solution is None:
         raise UserError("has neither an assistant turn nor a 'solution' to compare a reply with")

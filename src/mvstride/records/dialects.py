@@ -92,7 +92,8 @@ def _fill_slots(contents: list[_Content], opening: _Content, media: dict[str, li
 def _joined(content: _Content) -> tuple[Part, ...]:
     parts: list[Any] = []
     for kind, run in groupby(filter(None, content), type):
-        parts += ["".join(run)] if kind is str else run  # type: ignore[arg-type]
+        pieces: list[Any] = list(run)
+        parts += ["".join(pieces)] if kind is str else pieces
     return tuple(parts)
 
 
