@@ -1,10 +1,13 @@
 import json
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
 
 from mvstride.errors import UserError
+from mvstride.questions.audit import read_dataset
+from mvstride.questions.generate import generate
 from mvstride.scenes import load_scene
 from mvstride.scenes.infinigen import import_infinigen
 from mvstride.scenes.infinigen.names import category
@@ -166,6 +169,13 @@ def test_the_real_bedrooms_recovered_boxes_and_fronts_match_blenders(bedroom):
         assert np.linalg.norm(np.subtract(item.center, exact.center)) < item.center_error + 0.03
         if item.size_trusted:
             assert length_and_height(item) == pytest.approx(length_and_height(exact), rel=0.03)
+
+
+def test_the_real_bedroom_yields_questions_of_all_three_levels(bedroom, tmp_path):
+    for name, scene in zip(("own", "boxed"), bedroom, strict=False):
+        generate([scene.folder], tmp_path / name, workers=1)
+        levels = Counter(row["meta"]["level"] for _, row in read_dataset(tmp_path / name))
+        assert min(levels[level] for level in (1, 2, 3)) > 30
 
 
 def test_the_784_metre_bed_and_the_cabinet_through_the_wall_get_the_boxes_that_show(bedroom):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import trimesh
 from PIL import Image
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from mvstride.errors import UserError
@@ -112,9 +113,9 @@ def scan(tmp_path):
     ]:
         (scan / folder).mkdir()
         for name, pose in zip(names, POSES, strict=True):
-            photograph(mesh, lens, pose).save(scan / folder / name, quality=95)
+            photograph(mesh, lens, pose).save(scan / folder / name, quality=95, subsampling=0)
     with av.open(scan / "iphone" / "rgb.mkv", "w") as video:
-        stream = video.add_stream("ffv1", rate=60, width=WIDTH, height=HEIGHT)
+        stream = video.add_stream("ffv1", rate=60, width=WIDTH, height=HEIGHT, pix_fmt="bgr0")
         for pose in POSES[[0, 2, 1, 0, 2]]:
             video.mux(stream.encode(av.VideoFrame.from_image(photograph(mesh, IPHONE, pose))))
         video.mux(stream.encode())
@@ -126,14 +127,16 @@ def imported(run, scan, *options):
     return load_scene(scan.parents[2] / "out" / scan.name)
 
 
-def assert_masks_cover_their_objects(scene, least=0.9):
+def assert_masks_cover_their_objects(scene):
+    """To within a pixel, which is what resampling and JPEG blur."""
     for view in scene.views:
         image, mask = (
             np.asarray(Image.open(scene.folder / name)).astype(int) for name in (view.image, view.mask)
         )
         for label, thing in enumerate(THINGS[2:5], start=1):
             painted, marked = np.abs(image - thing[4]).max(axis=2) < 128, mask == label
-            assert (painted & marked).sum() >= least * (painted | marked).sum()
+            assert not (ndimage.binary_erosion(marked) & ~painted).any()
+            assert not (ndimage.binary_erosion(painted) & ~marked).any()
         assert len(view.sightings) >= 2
 
 
@@ -154,14 +157,16 @@ def test_every_kind_of_download_gives_true_poses_and_pinhole_images(run, scan, c
     scene = imported(run, scan, "--camera", camera)
     assert np.array([view.pose for view in scene.views]) == pytest.approx(POSES[views], abs=1e-5)
     assert scene.views[0].K[0][0] == pytest.approx(focal, rel=0.02)
-    assert_masks_cover_their_objects(scene, 0.85)
+    assert_masks_cover_their_objects(scene)
 
 
 def test_arkit_poses_serve_where_colmap_is_absent(run, scan, tmp_path):
     shutil.rmtree(scan / "iphone" / "colmap")
     mesh, entries = write_scans(tmp_path / "again"), {}
     for number, pose in zip((0, 2, 4), POSES, strict=True):
-        photograph(mesh, UNDISTORTED, pose).save(scan / "iphone" / "rgb" / f"frame_00000{number}.jpg")
+        photograph(mesh, UNDISTORTED, pose).save(
+            scan / "iphone" / "rgb" / f"frame_00000{number}.jpg", quality=95, subsampling=0
+        )
         intrinsic = [[64 * 12, 0, 960], [0, 65 * 12, 720], [0, 0, 1]]
         entries[f"frame_00000{number}"] = {
             "aligned_pose": pose.tolist(),
@@ -171,7 +176,7 @@ def test_arkit_poses_serve_where_colmap_is_absent(run, scan, tmp_path):
     (scan / "iphone" / "pose_intrinsic_imu.json").write_text(json.dumps(entries))
     scene = imported(run, scan, "--camera", "iphone", "--max-side", 160, "--max-views", 2)
     assert [view.K[0][0] for view in scene.views] == [64, 64]
-    assert_masks_cover_their_objects(scene, 0.8)
+    assert_masks_cover_their_objects(scene)
 
 
 def test_objects_get_upright_boxes_and_plain_names(run, scan):

@@ -2,7 +2,7 @@
 
 import typer
 
-from mvstride.cli import evaluation, experiment, questions, scenes, training
+from mvstride.cli import evaluation, experiment, questions, review, scenes, training
 from mvstride.errors import plain_errors
 
 app = typer.Typer(
@@ -12,7 +12,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(scenes.app, name="scenes")
-for group in (experiment, questions, training, evaluation):
+for group in (experiment, questions, review, training, evaluation):
     app.add_typer(group.app)
 
 

@@ -3,6 +3,10 @@ from typing import Annotated
 
 import typer
 
+from mvstride.cli.evaluation import Url, UrlSettings
+from mvstride.cli.review import endpoint_of
+from mvstride.errors import UserError
+
 app = typer.Typer()
 
 
@@ -46,3 +50,33 @@ def generate(
             progress=lambda done, count: bar.update(task, completed=done, total=count),
         )
     print_summary(summary, chosen, out)
+
+
+@app.command()
+def audit(
+    folder: Annotated[Path, typer.Argument(help="The --out of `mvstride generate`.")],
+    sample: Annotated[int, typer.Option(min=1, help="Level III items of each type to guess.")] = 6000,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    judge: Annotated[str | None, typer.Option(metavar="MODEL", help="A vision model at --endpoint.")] = None,
+    judge_sample: Annotated[int, typer.Option(min=1, help="Records that the judge is shown.")] = 200,
+    endpoint: Url = None,
+    endpoint_settings: UrlSettings = None,
+) -> None:
+    """Count a dataset's records, and score guessers that see no image or only one."""
+    import json
+
+    from mvstride.questions import audit as auditing
+    from mvstride.questions import judge as judging
+    from mvstride.questions.report import print_audit
+
+    if bool(judge) != bool(endpoint):
+        raise UserError("--judge MODEL and --endpoint URL go together")
+    server = endpoint_of(judge, endpoint, endpoint_settings) if judge and endpoint else None
+    result = auditing.audit(folder, sample)
+    judgement = judging.judge(folder, server, judge_sample) if server else None
+    if as_json:
+        print(json.dumps(vars(result) | {"judge": judgement}, default=vars, indent=2))
+    else:
+        print_audit(result)
+        if judgement:
+            print("\n" + judging.describe(judgement))

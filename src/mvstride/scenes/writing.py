@@ -64,4 +64,4 @@ def write_views(capture: Capture, folder: Path, *, maps: bool = True) -> Scene:
 
 
 def _save(pixels: np.ndarray, path: Path) -> None:
-    Image.fromarray(pixels).save(path, compress_level=1, quality=95)
+    Image.fromarray(pixels).save(path, compress_level=1, quality=92, subsampling=0)
