@@ -1,3 +1,117 @@
+"""`mvstride init`, `demo` and `run`."""
+
+from contextlib import chdir
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from mvstride.errors import UserError
+
 app = typer.Typer()
+
+DEMO = Path("recipes/demo/pipeline.yaml")
+WITH_OVERRIDES = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+def _write_experiment(folder: Path) -> None:
+    from mvstride.pipeline.experiment import write_experiment
+
+    outcome = write_experiment(folder)
+    if outcome.written or not outcome.edited:
+        print(
+            f"Wrote {len(outcome.written)} files to {folder}"
+            if outcome.written
+            else f"{folder} is up to date"
+        )
+    for name in outcome.edited:
+        print(f"Kept your own {folder / name}; delete it to get the shipped one")
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Your own files in it are kept.")],
+) -> None:
+    """Write the experiment folders: train/, recipes/, data/, rewards/ and scripts/."""
+    _write_experiment(folder)
+
+
+@app.command(context_settings=WITH_OVERRIDES)
+def demo(
+    context: typer.Context,
+    out: Annotated[Path, typer.Option(help="Gets the experiment folders, and the runs.")] = Path(
+        "mvstride-demo"
+    ),
+    ablation: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Also run this file of recipes/ablations/, or all. Repeatable."),
+    ] = None,
+) -> None:
+    """Build rooms, write questions, and train and evaluate a tiny model through all three stages.
+
+    It needs no GPU and no download. Any --key value overrides a key of recipes/demo/pipeline.yaml.
+    """
+    from mvstride.pipeline.plan import load_plan
+    from mvstride.pipeline.runner import run_here
+    from mvstride.settings import parse_overrides
+
+    overrides = parse_overrides(context.args)
+    _write_experiment(out)
+    with chdir(out):
+        files = {path.stem: path for path in sorted(Path("recipes/ablations").glob("*.yaml"))}
+        names = list(files) if "all" in (ablation or ()) else [Path(name).stem for name in ablation or ()]
+        if unknown := [name for name in names if name not in files]:
+            raise UserError(f"--ablation: there is no '{unknown[0]}'; there are {', '.join(files)}")
+        plans = [load_plan(DEMO, overrides)]
+        plans += [load_plan(files[name], overrides | {"base": str(DEMO)}) for name in dict.fromkeys(names)]
+        for plan in plans:
+            run_here(plan)
+
+
+def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Bare words, and `--key value` pairs."""
+    bare, pairs, words = [], [], iter(arguments)
+    for word in words:
+        if not word.startswith("--"):
+            bare.append(word)
+        else:
+            pairs += [word] if "=" in word else [word, *islice(words, 1)]
+    return bare, pairs
+
+
+@app.command(context_settings=WITH_OVERRIDES)
+def run(
+    context: typer.Context,
+    pipeline: Annotated[Path, typer.Argument(help="A pipeline file, followed by any --key value overrides.")],
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="STAGE...", help="Leave out sft, cold_start or grpo.")
+    ] = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Submit the steps as dependent jobs.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the steps, or the jobs, and do nothing.")
+    ] = False,
+    name: Annotated[
+        str | None, typer.Option(help="The run's folder in output_dir.", show_default="the file's name")
+    ] = None,
+) -> None:
+    """Train the stages in turn, evaluate after each, and write the report. Finished work is reused."""
+    from mvstride.pipeline import runner
+    from mvstride.pipeline import slurm as cluster
+    from mvstride.pipeline.plan import load_plan
+    from mvstride.settings import parse_overrides
+
+    bare, pairs = _split(context.args)
+    if bare and not skip:
+        raise UserError(f"expected '--key value', got '{bare[0]}'")
+    skipped = [stage.replace("-", "_") for text in [*(skip or ()), *bare] for stage in text.split(",")]
+    plan = load_plan(pipeline, parse_overrides(pairs), skip=skipped, name=name)
+    if dry_run:
+        print(cluster.describe_jobs(plan) if slurm else runner.describe(plan))
+    elif slurm:
+        ids = cluster.submit(plan)
+        print("\n".join(f"{job:>10}  {step}" for step, job in ids.items()))
+        print(f"Logs go to {plan.run / 'slurm'}, and the report to {plan.run / 'report'}.")
+        print(f"To stop: scancel {' '.join(ids.values())}")
+    else:
+        runner.run_here(plan)

@@ -1,0 +1,1 @@
+"""Whole experiments: inputs, stages and evaluations in a chain, on this machine or on Slurm."""

@@ -1,0 +1,69 @@
+"""The experiment folders that a researcher edits, and writing them out."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mvstride.errors import UserError
+from mvstride.files import staged
+from mvstride.pipeline.store import file_key
+
+# The wheel's `include` in pyproject.toml lists the same. data/ also holds datasets, which are never shipped.
+PATTERNS = (
+    *("train/*.py", "rewards/*.py", "recipes/**/*.yaml", "recipes/**/*.json"),
+    *("data/*.yaml", "data/ablations/*.yaml", "scripts/**/*.sh", "scripts/**/*.sbatch", "scripts/**/*.py"),
+)
+WRITTEN = ".mvstride-init.json"
+"""What each file held when it was written, which tells a user's edit from an older release's file."""
+
+
+def shipped_root() -> Path:
+    """Inside the package when it comes from a wheel; else the checkout."""
+    package = Path(__file__).resolve().parents[1]
+    for root in (package / "experiment", package.parents[1]):
+        if (root / "recipes" / "pipeline.yaml").is_file():
+            return root
+    raise UserError("this installation of mvstride lacks its recipes; install it again")
+
+
+def shipped_files() -> list[Path]:
+    root = shipped_root()
+    return sorted(path.relative_to(root) for pattern in PATTERNS for path in root.glob(pattern))
+
+
+def own_or_shipped(name: Path) -> Path:
+    """The working directory's copy of an experiment file, if it has one."""
+    return name if name.exists() or name not in shipped_files() else shipped_root() / name
+
+
+@dataclass
+class Outcome:
+    written: list[Path] = field(default_factory=list)
+    edited: list[Path] = field(default_factory=list)
+    """Files that differ from the shipped ones through the user's doing, and were left alone."""
+
+
+def write_experiment(folder: Path) -> Outcome:
+    """Write the experiment folders under `folder`, and bring unedited files up to date."""
+    root, outcome, record = shipped_root(), Outcome(), folder / WRITTEN
+    try:
+        known = dict(json.loads(record.read_bytes())["files"]) if record.exists() else {}
+    except (ValueError, LookupError, TypeError):
+        raise UserError(f"{record} is damaged; delete it") from None
+    for name in shipped_files():
+        source, target = root / name, folder / name
+        held, shipped = file_key(target) if target.exists() else None, file_key(source)
+        if held not in (None, shipped, known.get(name.as_posix())):
+            outcome.edited.append(name)
+            continue
+        if held != shipped:
+            with staged(target) as partial:
+                partial.write_bytes(content := source.read_bytes())
+                if content.startswith(b"#!"):
+                    partial.chmod(partial.stat().st_mode | 0o100)
+            outcome.written.append(name)
+        known[name.as_posix()] = shipped
+    if outcome.written:
+        with staged(record) as partial:
+            partial.write_text(json.dumps({"format": 1, "files": known}, indent=1))
+    return outcome

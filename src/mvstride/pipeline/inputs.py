@@ -1,0 +1,127 @@
+"""Inputs that a pipeline makes for itself: rooms, questions and a tiny starting model."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+from rich.console import Console
+from rich.progress import Progress
+
+from mvstride.errors import UserError
+from mvstride.pipeline.store import file_key, key, waiting_for
+from mvstride.questions.generate import generate
+from mvstride.questions.settings import GeneratorSettings
+from mvstride.records import read_records
+from mvstride.scenes import find_scenes
+from mvstride.scenes.rooms.build import BUILDER_VERSION, RoomSettings, build_rooms
+from mvstride.scenes.store import SCENE_FILE
+from mvstride.settings import Settings, merge, read_yaml, validate
+from mvstride.training.recipe import Listed
+
+MADE = ".mvstride-made"
+"""Holds the key of a folder that is whole."""
+
+
+@contextmanager
+def _progress(name: str) -> Iterator[Callable[[int, int], None]]:
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task(name, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+class Rooms(RoomSettings):
+    make: Literal["rooms"]
+    count: PositiveInt
+    seed: NonNegativeInt = 0
+
+    def identity(self, store: Path) -> Any:
+        return [BUILDER_VERSION, self.model_dump(exclude_defaults=True)]
+
+    def write(self, folder: Path) -> None:
+        settings = RoomSettings(**self.model_dump(include=set(RoomSettings.model_fields)))
+        with _progress("rooms") as progress:
+            outcome = build_rooms(folder, self.count, self.seed, settings, progress=progress)
+        for name, cause in outcome.failed.items():
+            raise UserError(f"{len(outcome.failed)} rooms could not be built, such as {name}: {cause}")
+
+
+class Questions(Settings):
+    make: Literal["questions"]
+    scenes: Annotated[list[Path], Listed] = Field(min_length=1)
+    settings: Path | None = None
+    changes: GeneratorSettings = GeneratorSettings()
+    """Laid over the file `settings`."""
+    out: Path | None = None
+
+    def _scenes(self) -> list[Path]:
+        return [path.expanduser().resolve() for path in self.scenes]
+
+    def identity(self, store: Path) -> Any:
+        """Records name their images by relative paths, so where the scenes lie is a part of it."""
+        start = (self.out or store / "questions").resolve()
+        scenes = [(os.path.relpath(f, start), file_key(f / SCENE_FILE)) for f in find_scenes(self._scenes())]
+        return [scenes, self.changes.model_dump(exclude_defaults=True)]
+
+    def write(self, folder: Path) -> None:
+        from mvstride.questions.report import print_summary
+
+        try:
+            with _progress("questions") as progress:
+                summary = generate(self._scenes(), folder, self.changes, progress=progress)
+        except UserError as error:
+            advice = "choose another --out, or pass --overwrite", "delete it, or set another `out`"
+            raise UserError(str(error).replace(*advice)) from None
+        print_summary(summary, self.changes, folder)
+
+
+class TinyModel(Settings):
+    make: Literal["tiny_model"]
+    texts: Annotated[list[Path], Listed] = Field(default=[])
+    """Data files from which the tokenizer is learned."""
+    family: Literal["qwen3_vl", "qwen2_5_vl"] = "qwen3_vl"
+    vocabulary: PositiveInt = 1024
+    seed: NonNegativeInt = 0
+    config: dict[str, Any] = Field(default={})
+
+    def identity(self, store: Path) -> Any:
+        return [list(map(file_key, self.texts)), self.model_dump(exclude={"texts"}, exclude_defaults=True)]
+
+    def write(self, folder: Path) -> None:
+        from mvstride.models.tiny import write_tiny_model
+        from mvstride.pipeline.tiny_qwen25 import write_tiny_qwen25
+
+        if folder.exists():  # it appears whole or not at all
+            return
+        texts = (turn.text for path in self.texts for row in read_records(path) for turn in row.messages)
+        write = write_tiny_model if self.family == "qwen3_vl" else write_tiny_qwen25
+        write(folder, texts, vocabulary=self.vocabulary, seed=self.seed, **self.config)
+
+
+Input = Annotated[Rooms | Questions | TinyModel, Field(discriminator="make")]
+_KINDS: dict[str, type[Input]] = {"rooms": Rooms, "questions": Questions, "tiny_model": TinyModel}
+
+
+def read_input(values: dict[str, Any], where: str) -> Input:
+    if str(values.get("make")) not in _KINDS:
+        raise UserError(f"{where}: make must be one of {', '.join(_KINDS)}")
+    if values["make"] == "questions" and values.get("settings"):
+        values = merge({"changes": read_yaml(Path(str(values["settings"])))}, values)
+    return validate(_KINDS[values["make"]], values, where)
+
+
+def make(name: str, wanted: Input, store: Path) -> Path:
+    """The folder that holds `wanted`, made now unless it is there."""
+    made = key(wanted.identity(store))
+    folder = getattr(wanted, "out", None) or store / f"{wanted.make}-{made}"
+    with waiting_for(store, f"{wanted.make}-{made}"):
+        if (folder / MADE).exists() and (folder / MADE).read_text() == made:
+            print(f"{name}: reusing {folder}", flush=True)
+        else:
+            print(f"{name}: making {folder}", flush=True)
+            wanted.write(folder)
+            (folder / MADE).write_text(made)
+    return folder

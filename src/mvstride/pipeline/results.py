@@ -1,0 +1,45 @@
+"""What a run prints: accuracy after each stage, and the report at its end."""
+
+from pathlib import Path
+
+from mvstride.evaluation.report import write_report
+from mvstride.evaluation.report.runs import find_runs
+from mvstride.evaluation.tables import INDENT, Table, percent, print_tables, printable
+from mvstride.pipeline.plan import Plan, Point
+
+VIEWS = {"all": "own images", "one": "one image", "none": "no image", "other": "another scene's images"}
+
+
+def print_accuracy(plan: Plan, point: Point) -> None:
+    """A row for each benchmark and level, with the controls beside it."""
+    [stage] = find_runs([plan.run / point])[0].stages
+    cells: dict[tuple[str, str], dict[str, str]] = {}
+    for test, result in stage.results.items():
+        benchmark, score = test.partition("@")[0], result.score
+        levels = score["breakdowns"].get("level", {})
+        for level, figure in {"": score, **(levels if len(levels) > 1 else {})}.items():
+            cells.setdefault((benchmark, level), {})[score["views"]] = percent(figure)
+    shown = [views for views in VIEWS if any(views in row for row in cells.values())]
+    rows = [
+        [f"{INDENT}level {level}" if level else benchmark, *(row.get(views, "-") for views in shown)]
+        for (benchmark, level), row in sorted(cells.items())
+    ]
+    title = "before training" if point == "base" else f"after {point}"
+    print_tables(
+        [Table(f"Held-out accuracy {title}, % (95% interval)", ["", *map(VIEWS.__getitem__, shown)], rows)]
+    )
+
+
+def print_report(runs: list[Path], out: Path) -> None:
+    report = write_report(runs, out)
+    print_tables(report.tables)
+    print(f"Report: {printable(str(report.page.absolute()))}", flush=True)
+
+
+def report(plan: Plan) -> None:
+    """An ablation is set against the run that it changes, if that has results."""
+    baseline = plan.baseline
+    if baseline and any([*baseline.glob("*/eval/*/score.json"), *baseline.glob("eval/*/score.json")]):
+        print_report([baseline, plan.run], plan.run / "report")
+    else:
+        print_report([plan.run], plan.run / "report")

@@ -1,0 +1,88 @@
+"""Runs a plan on this machine, step by step."""
+
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from mvstride.errors import UserError
+from mvstride.evaluation.ranks import Rank
+from mvstride.evaluation.tables import printable
+from mvstride.pipeline import asking, results, stages
+from mvstride.pipeline.folder import begin, refuse_if_replaced
+from mvstride.pipeline.plan import Plan
+from mvstride.pipeline.steps import Step, steps_of
+from mvstride.pipeline.store import waiting_for
+
+
+def perform(plan: Plan, step: Step) -> None:
+    """This process's part of a step."""
+    if step.action == "prepare":
+        stages.prepare(plan)
+    elif step.action == "evaluate":
+        asking.evaluate_model(plan, step.point)
+    elif step.action == "filter":
+        asking.filter_questions(plan, step.point)
+    elif step.action == "train" and step.point != "base":
+        stages.train(plan, step.point)
+    else:
+        results.report(plan)
+
+
+def step_arguments(stored: Path, step: Step) -> list[str]:
+    """What Python is given, on each rank, to perform a step."""
+    return ["-m", "mvstride.pipeline", str(stored.absolute()), step.name]
+
+
+def _launcher(plan: Plan) -> list[str] | None:
+    """None where this process can do the work. On a GPU it does not, so that each step finds memory free."""
+    import torch
+
+    gpus = torch.cuda.device_count()
+    processes = plan.processes or max(gpus, 1)
+    if processes > gpus > 0:
+        raise UserError(f"processes is {processes}, but this machine has {gpus} GPUs")
+    if processes == 1:
+        return [sys.executable] if gpus else None
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = [f"--nproc-per-node={processes}", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    return [sys.executable, "-m", "torch.distributed.run", *options]
+
+
+def _launch(command: list[str], step: Step) -> None:
+    with subprocess.Popen(command) as child:
+        previous = signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+        try:
+            status = child.wait()
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+    if status:
+        raise UserError(f"{step.name} did not finish, for the reason above; the same command resumes it")
+
+
+def describe(plan: Plan) -> str:
+    lines = [f"{step.name:16} {step.description}" for step in steps_of(plan).values()]
+    return "\n".join(map(printable, [f"Run: {plan.run}", *lines]))
+
+
+def run_here(plan: Plan) -> None:
+    if Rank.of_this_process().count > 1:
+        raise UserError("`mvstride run` starts its own ranks: run it once, without accelerate or srun")
+    stored = begin(plan)
+    steps = steps_of(plan).values()
+    for number, step in enumerate(steps, 1):
+        print(printable(f"[{number}/{len(steps)}] {step.name}: {step.description}"), flush=True)
+        began = time.monotonic()
+        with waiting_for(plan.store, step.work):
+            refuse_if_replaced(plan, stored)
+            if step.uses_model and (launcher := _launcher(plan)):
+                _launch([*launcher, *step_arguments(stored, step)], step)
+            else:
+                perform(plan, step)
+        if step.action != "report":
+            print(f"{step.name} took {time.monotonic() - began:,.0f} s\n", flush=True)
+        if step.action == "evaluate":
+            results.print_accuracy(plan, step.point)

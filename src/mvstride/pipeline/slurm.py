@@ -1,0 +1,120 @@
+"""A plan as dependent Slurm jobs. Each is a short script that hands one step to scripts/stage.sbatch."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from mvstride.errors import UserError
+from mvstride.evaluation.tables import printable
+from mvstride.files import staged
+from mvstride.pipeline.experiment import own_or_shipped
+from mvstride.pipeline.folder import begin, plan_file
+from mvstride.pipeline.plan import Plan
+from mvstride.pipeline.runner import step_arguments
+from mvstride.pipeline.steps import Step, steps_of
+
+STAGE_SCRIPT = Path("scripts/stage.sbatch")
+_LISTS = ("ALL_JOBS", "TRAIN_JOBS", "EVAL_JOBS", "CPU_JOBS", "SFT_JOB", "COLD_START_JOB", "GRPO_JOB")
+
+
+@dataclass(frozen=True)
+class Job:
+    step: Step
+    path: Path
+    script: str
+
+    def dependency(self, ids: dict[str, str]) -> str:
+        """`singleton` makes it wait for a job of its name, which does the same work for another run."""
+        earlier = ":".join(ids[name] for name in self.step.after)
+        return f"afterok:{earlier},singleton" if earlier else "singleton"
+
+
+def _read_cluster(path: Path) -> dict[str, list[str]]:
+    """The lists of sbatch options. The file is shell, so that plain `sbatch` jobs can read it too."""
+    if not path.is_file():
+        raise UserError(f"cluster: {path} does not exist; `mvstride init .` writes scripts/cluster.sh")
+    prints = "".join(f'; printf "%s\\0" "${{{name}[@]}}" "\x1e"' for name in _LISTS)
+    result = subprocess.run(
+        ["bash", "-ec", f'source "$0" >&2{prints}', str(path.absolute())], capture_output=True, text=True
+    )
+    if result.returncode:
+        raise UserError(f"{path} is not a valid bash file:\n{printable(result.stderr.strip(), chr(10))}")
+    lists = dict(zip(_LISTS, (text.split("\0")[:-1] for text in result.stdout.split("\x1e\0")), strict=False))
+    for name, options in lists.items():
+        if wrong := [option for option in options if not option.startswith("--")]:
+            raise UserError(f"{path}: write each option of {name} as --name=value, not as {wrong[0]!r}")
+    return lists
+
+
+def _directive(option: str) -> str:
+    """A line break would end the comment, and the rest would run as a command."""
+    if not option.isprintable() or "\\" in option:
+        raise UserError(f"Slurm cannot be given {option!r}: it holds a control character or a backslash")
+    name, equals, value = option.partition("=")
+    return f"#SBATCH {shlex.quote(name)}{equals}{shlex.quote(value) if equals else ''}"
+
+
+def jobs_of(plan: Plan) -> list[Job]:
+    cluster, stage_script = own_or_shipped(plan.cluster), own_or_shipped(STAGE_SCRIPT)
+    lists, jobs = _read_cluster(cluster), []
+    shared = [line for line in stage_script.read_text("utf-8-sig").splitlines() if line.startswith("#SBATCH")]
+    for step in steps_of(plan).values():
+        kind = "TRAIN_JOBS" if step.action == "train" else "EVAL_JOBS" if step.uses_model else "CPU_JOBS"
+        log = str((plan.run / "slurm").absolute()).replace("%", "%%") + f"/{step.name}-%j.log"
+        options = [*lists["ALL_JOBS"], *lists[kind], *lists.get(f"{step.name.upper()}_JOB", ())]
+        options += [f"--job-name={step.work}", f"--output={log}"]
+        command = ["bash", str(stage_script), *step_arguments(plan_file(plan), step)]
+        lines = [
+            "#!/bin/bash",
+            *shared,
+            *map(_directive, options),
+            f"cd {shlex.quote(str(Path.cwd()))} || exit",
+            f"export PYTHON={shlex.quote(sys.executable)} CLUSTER={shlex.quote(str(cluster))}",
+            f"exec {shlex.join(command)}",
+        ]
+        jobs.append(Job(step, plan.run / "slurm" / f"{step.name}.sbatch", "\n".join(lines) + "\n"))
+    return jobs
+
+
+def _command(job: Job, ids: dict[str, str]) -> list[str]:
+    """Without --kill-on-invalid-dep, what follows a failed job would stay in the queue for ever."""
+    options = ["--parsable", f"--dependency={job.dependency(ids)}", "--kill-on-invalid-dep=yes"]
+    return ["sbatch", *options, str(job.path.absolute())]
+
+
+def describe_jobs(plan: Plan) -> str:
+    jobs = jobs_of(plan)
+    names = {job.step.name: job.step.name.upper().replace("-", "_") for job in jobs}
+    parts = [
+        f"# {names[job.step.name]}: {printable(job.step.description)}\n"
+        f"# {printable(shlex.join(_command(job, names)))}\n{job.script}"
+        for job in jobs
+    ]
+    return printable("\n".join(parts), keep="\n")
+
+
+def submit(plan: Plan) -> dict[str, str]:
+    """Queue every step, or none, and return the jobs' ids by step."""
+    jobs, ids = jobs_of(plan), dict[str, str]()
+    if not shutil.which("sbatch"):
+        raise UserError("--slurm needs sbatch, which is not on the PATH; --dry-run shows the jobs without it")
+    begin(plan)
+    try:
+        for job in jobs:
+            with staged(job.path) as partial:
+                partial.write_text(job.script, encoding="utf-8")
+            result = subprocess.run(_command(job, ids), capture_output=True, text=True)
+            if result.returncode:
+                raise UserError(
+                    f"Slurm refused {job.step.name}, so no job is left queued; check {plan.cluster}:\n"
+                    + result.stderr.strip()
+                )
+            ids[job.step.name] = result.stdout.split()[-1].partition(";")[0]
+    except BaseException:
+        if ids:
+            subprocess.run(["scancel", *ids.values()])
+        raise
+    return ids

@@ -1,0 +1,125 @@
+"""The steps that prepare and train. Under several ranks, each runs the step, and rank 0 sets the links."""
+
+import os
+import runpy
+import sys
+from pathlib import Path
+from typing import Any
+
+from mvstride.errors import UserError
+from mvstride.evaluation.ranks import Rank
+from mvstride.models.location import SMALL_FILES, fingerprint, locate
+from mvstride.pipeline.experiment import own_or_shipped
+from mvstride.pipeline.folder import POOL, TRAINING, link_training
+from mvstride.pipeline.inputs import make
+from mvstride.pipeline.plan import Plan, Point
+from mvstride.pipeline.store import keep_file, key, link
+from mvstride.training.folder import RunFolder
+from mvstride.training.recipe import Recipe, Stage
+
+
+def model_folder(plan: Plan, point: Point) -> Path:
+    return locate(plan.model_at(point)).resolve()
+
+
+def model_key(folder: Path) -> str:
+    """Covers the processor and the remembered prompts too. An adapter's settings only name its place."""
+    small = [fingerprint(folder, path.name) for kind in SMALL_FILES for path in sorted(folder.glob(kind))]
+    return key([fingerprint(folder, "*.safetensors"), small])
+
+
+def _mixture(store: Path, sources: list[dict[str, Any]]) -> str:
+    """A mixture file for sources whose paths count from the working directory."""
+
+    def moved(name: str, text: str) -> str:
+        path = Path(text).expanduser()
+        is_hub_id = name == "path" and len(path.parts) == 2 and not path.parent.exists()
+        if is_hub_id and path.suffix not in (".yaml", ".yml", ".json", ".jsonl", ".parquet"):
+            return text
+        return os.path.relpath(path.parent.resolve() / path.name, (store / "files").resolve())
+
+    listed = [
+        source | {name: moved(name, source[name]) for name in ("path", "image_root") if source.get(name)}
+        for source in sources
+    ]
+    return str(keep_file(store, "mixture", {"sources": listed}))
+
+
+def whole_data(plan: Plan, stage: Stage) -> str:
+    """The stage's data before the filter and `select`."""
+    training = plan.stages[stage]
+    return _mixture(plan.store, training.sources) if training.sources else training.recipe.data
+
+
+def _recipe(plan: Plan, stage: Stage, model: Path, data: str) -> Recipe:
+    if select := plan.stages[stage].select:
+        data = _mixture(plan.store, [{"path": data, **select}])
+    return plan.stages[stage].recipe.model_copy(update={"model": str(model), "data": data})
+
+
+def prepare(plan: Plan) -> None:
+    """Make the inputs, and find now what would stop the last stage a day from now."""
+    for name, wanted in plan.inputs.items():
+        link(plan.run / "inputs" / name, make(name, wanted, plan.store))
+
+    from mvstride.pipeline.asking import held_out_records, pool_source
+    from mvstride.records import refuse_leaks
+    from mvstride.training import job
+
+    model, held_out = model_folder(plan, "base"), held_out_records(plan)
+    for stage in plan.stages:
+        try:
+            checked = job.prepare(_recipe(plan, stage, model, whole_data(plan, stage)))
+            for table in held_out:
+                refuse_leaks(checked.records, table)
+        except UserError as error:
+            raise UserError(f"{stage}: {error}") from None
+        print(f"{stage}: {len(checked.records):,} records, {checked.steps:,} steps", flush=True)
+    if plan.filter:
+        pool_source(plan)
+
+
+def _filtered_data(plan: Plan) -> str:
+    from mvstride.pipeline.asking import pool_source
+
+    source, pool = pool_source(plan), (plan.run / "grpo" / POOL).resolve()
+    image_root = source.image_root and str(source.image_root)
+    values = {"name": source.source, "system_prompt": source.system_prompt, "image_root": image_root}
+    return _mixture(plan.store, [{"path": str(pool), **values}])
+
+
+def _run_script(script: Path, *arguments: object) -> None:
+    """Run a stage's entry point in this process, which has already paid for importing torch."""
+    previous, sys.argv = sys.argv, [str(script), *map(str, arguments)]
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as end:
+        if end.code:
+            raise
+    finally:
+        sys.argv = previous
+
+
+def train(plan: Plan, stage: Stage) -> None:
+    from mvstride.training import job
+
+    model = model_folder(plan, plan.start_of(stage))
+    data = _filtered_data(plan) if stage == "grpo" and plan.filter else whole_data(plan, stage)
+    recipe = _recipe(plan, stage, model, data)
+    identity = job.prepare(recipe).identity(model)
+    # Defaults are left out, so that a key added by a later release does not orphan finished stages.
+    defaults = {name: field.default for name, field in Recipe.model_fields.items()}
+    decisive = {name: value for name, value in identity.items() if value != defaults.get(name)}
+    folder = RunFolder(plan.store / f"{stage}-{key([decisive, model_key(model)])}")
+    finished = folder.final.exists() and not folder.differences(identity)
+
+    if Rank.of_this_process().index == 0:
+        before = (plan.run / stage / TRAINING).resolve()
+        if before != folder.path.resolve() and (changes := RunFolder(before).differences(identity)):
+            print(f"{stage} differs from this run's earlier one, kept in {plan.store / before.name}:")
+            print("".join(f"  {change}\n" for change in changes), end="")
+        link_training(plan, stage, folder.path)
+        print(f"{stage}: {'reusing' if finished else 'training in'} {folder.path}", flush=True)
+    if not finished:
+        values = recipe.model_dump(mode="json") | {"output_dir": str(folder.path)}
+        _run_script(own_or_shipped(Path(f"train/{stage}.py")), keep_file(plan.store, stage, values))
