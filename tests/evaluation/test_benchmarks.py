@@ -322,8 +322,8 @@ def test_3dcuebench_points_leave_its_grid(threedcue):
 
 def test_vlmevalkit_images_come_in_four_forms(tmp_path):
     write(tmp_path / "pictures" / "b.png", picture("blue"))
-    shared = {"question": "Which?", "A": "NA", "B": "None", "answer": "B"}
-    cells = [{"image": "1"}, {"image": str([encoded("red"), encoded("green")])}, {"image": encoded("red")}]
+    shared = {"Question": "Which?", "A": "NA", "B": "None", "answer": "B"}
+    cells = [{"image": "1.0"}, {"image": str([encoded("red"), encoded("green")])}, {"image": encoded("red")}]
     cells += [{"image_path": "['b.png']", "hint": "Look."}]
     path = write(tmp_path / "any.tsv", [{"index": n, **shared, **cell} for n, cell in enumerate(cells)])
     items = load("tsv", path, image_root=tmp_path / "pictures")

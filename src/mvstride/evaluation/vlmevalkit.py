@@ -6,6 +6,7 @@ import csv
 import hashlib
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,23 +20,44 @@ def _cells(cell: str) -> list[str]:
     return list(ast.literal_eval(cell)) if cell.startswith("[") and cell.endswith("]") else [cell]
 
 
-def _lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def _row(header: list[str], cells: list[str]) -> dict[str, str]:
+    """pandas writes a column of whole numbers as 1.0, 2.0 once it has a gap."""
+    return {
+        name: cell.removesuffix(".0") if name in ("index", "g_index", "image") else cell
+        for name, cell in zip(header, cells, strict=False)
+        if cell
+    }
+
+
+def _split_lines(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Only a line with a quote goes through `csv`, which takes several times as long over base64."""
     csv.field_size_limit(sys.maxsize)
     with path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.reader(file, delimiter="\t", strict=True)
-        lines = ([cell.strip() for cell in cells] for cells in reader if any(map(str.strip, cells)))
+        lines, number = enumerate(file, 1), 0
         try:
-            header = next(lines, [])
-            if "question" not in header:
-                raise csv.Error(
-                    "the first line must name the columns, with tabs between them and 'question' among them"
-                )
-            for cells in lines:
-                if any(cells[len(header) :]):
-                    raise csv.Error(f"it has {len(cells)} cells under {len(header)} columns")
-                yield reader.line_num, {key: cell for key, cell in zip(header, cells, strict=False) if cell}
-        except (csv.Error, UnicodeDecodeError) as error:
-            raise UserError(f"{path}:{reader.line_num}: {error}") from None
+            for number, line in lines:
+                if '"' in line:
+                    following = (text for _, text in lines)
+                    cells = next(csv.reader(chain([line], following), delimiter="\t", strict=True))
+                else:
+                    cells = line.split("\t")
+                if any(cells := [cell.strip() for cell in cells]):
+                    yield number, cells
+        except csv.Error as error:
+            raise UserError(f"{path}:{number}: its quotes do not pair up ({error})") from None
+        except UnicodeDecodeError:
+            raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def _lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    lines = _split_lines(path)
+    header = [name.upper() if len(name) == 1 else name.lower() for name in next(lines, (0, []))[1]]
+    if "question" not in header:
+        raise UserError(f"{path} must begin with its columns' names between tabs, 'question' among them")
+    for number, cells in lines:
+        if any(cells[len(header) :]):
+            raise UserError(f"{path}:{number}: it has {len(cells)} cells under {len(header)} columns")
+        yield number, _row(header, cells)
 
 
 def read_tsv(path: Path, *, images: bool) -> list[tuple[int, dict[str, Any]]]:

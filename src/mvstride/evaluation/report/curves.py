@@ -73,11 +73,10 @@ def _chart(title: str, lines: dict[str, tuple[int, Points]]) -> str:
 
 def _lines(metrics: Sequence[dict[str, Any]], key: str) -> dict[str, Points]:
     """A chart's lines for one run, by what tells them apart."""
-    names = {"": key}
-    if key == "loss" and any("eval_loss" in row for row in metrics):
-        names = {"training": key, "held out": "eval_loss"}
-    if key == "reward" and (parts := sorted({k for row in metrics for k in row if k.startswith("rewards/")})):
-        names = {"total": key} | {part.removeprefix("rewards/"): part for part in parts}
+    logged = sorted({name for row in metrics for name in row})
+    parts = {name.removeprefix(f"{key}s/"): name for name in logged if name.startswith(f"{key}s/")}
+    held_out = {"held out": f"eval_{key}"} if f"eval_{key}" in logged else {}
+    names = {"total" if parts else "training" if held_out else "": key} | parts | held_out
     return {name: line for name, own in names.items() if (line := points(metrics, own))}
 
 
