@@ -74,6 +74,16 @@ def test_a_saved_scene_loads_unchanged(tmp_path):
     assert load_scene(tmp_path / "room").model_dump() == scene.model_dump()
 
 
+def test_spellings_of_a_category_are_one_category(tmp_path):
+    values = minimal()
+    for item, spelling in zip(
+        values["objects"], ["TV stand", "tv_stand", "Tv\u00a0 Stand ", "crate"], strict=True
+    ):
+        item["category"] = spelling
+    scene = load_scene(write(tmp_path / "room", values))
+    assert [item.category for item in scene.objects] == ["TV stand"] * 3 + ["crate"]
+
+
 def test_a_scene_may_be_empty(tmp_path):
     assert load_scene(write(tmp_path / "room", minimal() | {"objects": []})).views[0].sightings == {}
 
@@ -87,7 +97,7 @@ def test_a_scene_may_be_empty(tmp_path):
         (("objects", 0, "size"), [1, 0, 1], "objects.0.size.1: Input should be greater than 0"),
         (("objects", 0, "center"), [0, float("nan"), 0], "finite"),
         (("objects", 0, "front"), [0, 2, 0], "unit vector"),
-        (("objects", 0, "category"), "<image>", "objects.0.category"),
+        (("objects", 0, "category"), "<image>", "objects.0.category: must be one line"),
         (("objects", 0, "rotation"), (2 * np.eye(3)).tolist(), "not a rotation"),
         (("objects", 0, "rotation"), np.diag([1, 1, -1]).tolist(), "reflection"),
         (("objects", 0, "fornt"), [1, 0, 0], "objects.0.fornt"),

@@ -89,7 +89,7 @@ def _run(jobs: list[Job], out: Path, workers: int | None) -> Iterator[str]:
             yield from (_make(out, job) for job in jobs)
         return
     # Embree and BLAS keep threads, which do not survive a fork.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), threadpool_limits, (1,))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _use_one_thread)
     try:
         yield from pool.map(partial(_make, out), jobs)
     except BrokenProcessPool:
@@ -99,6 +99,11 @@ def _run(jobs: list[Job], out: Path, workers: int | None) -> Iterator[str]:
         ) from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _use_one_thread() -> None:
+    """Defined here so that a new worker has loaded NumPy, whose threads these are, before it runs."""
+    threadpool_limits(1)
 
 
 def _make(out: Path, job: Job) -> str:

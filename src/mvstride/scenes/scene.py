@@ -4,20 +4,30 @@ One convention holds everywhere: metres, world +Z up, camera-to-world poses with
 y down, z forward), and pixel (u, v) covering [u, u + 1) x [v, v + 1).
 """
 
+import re
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 Vector = tuple[float, float, float]
 Matrix3 = tuple[Vector, Vector, Vector]
 Row4 = tuple[float, float, float, float]
 Share = Annotated[float, Field(ge=0, le=1)]
 Length = Annotated[float, Field(gt=0)]
-Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f<>]+$")]
+
+
+def _check_name(name: str) -> str:
+    """Names end up in prompts, where an angle bracket could pass for an <image> or <think> tag."""
+    if not name or re.search(r"[\x00-\x1f<>]", name):
+        raise ValueError("must be one line of text, without < or >")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_check_name)]
 
 # How far from exact a rotation or a unit vector may be; enough for values written with three decimals.
 TOLERANCE = 5e-3
@@ -153,6 +163,15 @@ class Scene(_Stored):
         count = len(self.views)
         if self.covisibility is not None and [len(row) for row in self.covisibility] != [count] * count:
             raise ValueError(f"covisibility must be {count}x{count}, a row and a column for each view")
+        return self
+
+    @model_validator(mode="after")
+    def _unify_categories(self) -> Self:
+        """Were "Floor_lamp" and "floor lamp" two kinds, counts would be wrong and references ambiguous."""
+        spellings: dict[str, str] = {}
+        for item in self.objects:
+            words = " ".join(item.category.replace("_", " ").split()) or item.category
+            item.category = spellings.setdefault(words.casefold(), words)
         return self
 
     @property

@@ -111,7 +111,7 @@ class _Survey:
             unknown = np.maximum(box.low - limit.low, limit.high - box.high)
             error = round(float(np.linalg.norm(unknown) / 2 + blur), 3)
             doubt = limit.size - box.size + blur
-            asked = [box.size[:2].argmax(), 2]  # Sizes that anyone asks about: length and height.
+            asked = [int(box.size[:2].argmax()), 2]  # Sizes that anyone asks about: length and height.
             trusted = bool((doubt[asked] < 0.12 * box.size[asked]).all() and doubt.max() < 0.3)
             trusted &= not spiked and category != "door"
         item = box.as_object(

@@ -28,10 +28,10 @@ FIELDS_OF_VIEW = (68, 84)
 
 
 class RoomSettings(Settings):
-    width: int = Field(640, ge=32, le=4096)
-    height: int = Field(480, ge=32, le=4096)
-    views: int = Field(10, ge=1, le=100)
-    field_of_view: float | None = Field(None, ge=40, le=110)
+    width: int = Field(default=640, ge=32, le=4096)
+    height: int = Field(default=480, ge=32, le=4096)
+    views: int = Field(default=10, ge=1, le=100)
+    field_of_view: float | None = Field(default=None, ge=40, le=110)
     """Horizontal, in degrees. Without it, each room draws its own."""
     draft: bool = False
     """Leave out cast shadows and edge smoothing."""

@@ -38,5 +38,5 @@ def shell(room: Layout, rng: Random, tiled: bool) -> Placed:
         far = room.length if wall % 2 else room.width
         for reach, z, colour in ((0, (-THICKNESS, room.height + THICKNESS), paint), (0.015, (0, 0.1), WHITE)):
             across = (-THICKNESS, reach) if wall < 2 else (far - reach, far + THICKNESS)
-            model.add(*((across, y) if wall % 2 else (x, across)), z, colour)
+            model.add(across if wall % 2 else x, y if wall % 2 else across, z, colour)
     return Placed(model, room.length / 2, room.width / 2, -THICKNESS, 0)

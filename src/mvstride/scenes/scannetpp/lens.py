@@ -69,8 +69,8 @@ class Lens:
     def redraw(self, photograph: Image.Image, max_side: int, name: str) -> np.ndarray:
         """The image of `camera`."""
         if abs(photograph.width * self.height / (photograph.height * self.width) - 1) > 0.01:
-            size = f"{photograph.width}x{photograph.height}"
-            raise UserError(f"{name} is {size}, but its camera's images are {self.width}x{self.height}")
+            found = f"{photograph.width}x{photograph.height}"
+            raise UserError(f"{name} is {found}, but its camera's images are {self.width}x{self.height}")
         camera = self.camera(np.eye(4), max_side)
         size = camera.width, camera.height
         photograph.draft("RGB", size)

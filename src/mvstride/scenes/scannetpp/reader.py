@@ -26,8 +26,8 @@ MOST_ROLL, MOST_TILT = 15, 60
 class ScanSettings(Settings):
     camera: Literal["auto", "dslr", "iphone"] = "auto"
     """auto takes the DSLR's images where a scan has them."""
-    max_views: int = Field(80, ge=1)
-    max_side: int = Field(960, ge=32)
+    max_views: int = Field(default=80, ge=1)
+    max_side: int = Field(default=960, ge=32)
 
 
 def import_scannetpp(
