@@ -52,7 +52,7 @@ def demo(
 
     It needs no GPU and no download. Any --key value overrides a key of recipes/demo/pipeline.yaml.
     """
-    from mvstride.pipeline.plan import load_plan
+    from mvstride.pipeline.file import load_plan
     from mvstride.pipeline.runner import run_here
     from mvstride.settings import parse_overrides
 
@@ -98,7 +98,7 @@ def run(
     """Train the stages in turn, evaluate after each, and write the report. Finished work is reused."""
     from mvstride.pipeline import runner
     from mvstride.pipeline import slurm as cluster
-    from mvstride.pipeline.plan import load_plan
+    from mvstride.pipeline.file import load_plan
     from mvstride.settings import parse_overrides
 
     bare, pairs = _split(context.args)

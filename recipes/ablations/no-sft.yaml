@@ -1,0 +1,3 @@
+# Without Stage 1: the cold start begins from the starting model.
+base: recipes/pipeline.yaml
+skip: [sft]

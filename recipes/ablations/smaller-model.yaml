@@ -1,0 +1,3 @@
+# All three stages on a smaller model of the same family.
+base: recipes/pipeline.yaml
+model: ${smaller_model}

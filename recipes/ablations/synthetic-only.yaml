@@ -1,0 +1,10 @@
+# Stage 1 on generated questions about synthetic scenes alone.
+# synthetic-only, real-only and synthetic-and-real have the same number of records.
+base: recipes/pipeline.yaml
+skip: [cold_start, grpo]
+compare_with: sft
+stages:
+  sft:
+    data: ${synthetic}
+    select:
+      count: ${equal_count}

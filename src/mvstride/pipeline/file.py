@@ -1,0 +1,166 @@
+"""From a pipeline file to its plan. This reads settings files, and no data or weights."""
+
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
+
+from mvstride.errors import UserError
+from mvstride.evaluation.evaluate import Request
+from mvstride.pipeline.inputs import read_input
+from mvstride.pipeline.plan import STAGES, STORE, Benchmarks, Filter, Plan, Point, Training
+from mvstride.pipeline.variables import Variables
+from mvstride.records.mixture import Mixture, Source
+from mvstride.settings import Settings, merge, read_yaml, validate
+from mvstride.training.recipe import Listed, Recipe, Stage, load_recipe
+
+BUDGETS = ("max_image_tokens", "max_video_tokens", "max_video_frames")
+
+Changes = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
+
+
+class PipelineFile(Settings):
+    """docs/experiments.md describes each key. Sections with `${name}` are checked once it is filled in."""
+
+    output_dir: str = "runs"
+    inputs: dict[Annotated[str, StringConstraints(pattern=r"^\w+$")], Any] = Field(default={})
+    model: str | None = None
+    stages: dict[Stage, Changes] = Field(min_length=1)
+    all_stages: Changes = Field(default={})
+    skip: Annotated[list[Stage], Listed] = Field(default=[])
+    filter: dict[str, Any] | None = None
+    evaluate: dict[str, Any] | None = None
+    compare_with: Point | None = None
+    processes: PositiveInt | None = None
+    cluster: str = "scripts/cluster.sh"
+
+
+class StageKeys(Settings):
+    """What a stage has besides the keys of its recipe."""
+
+    recipe: Path
+    select: Changes = Field(default={})
+    also_data_of: Annotated[list[Stage], Listed] = Field(default=[])
+
+
+def _read(path: Path, overrides: Mapping[str, Any], children: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A file laid over its `base`. Unlike `extends`, it can be overridden, and names the baseline."""
+    if path.resolve() in children:
+        raise UserError(f"{path} is its own base")
+    values = merge(read_yaml(path), overrides)
+    if misplaced := [key for key in Recipe.model_fields.keys() - PipelineFile.model_fields if key in values]:
+        key = min(misplaced)
+        raise UserError(
+            f"{path}: {key} is a recipe's key, not a pipeline's; write all_stages.{key} or stages.sft.{key}"
+        )
+    if not values.get("base"):
+        return values
+    return merge(_read(Path(str(values["base"])), {}, (*children, path.resolve())), values)
+
+
+class _Stages:
+    """Reads the stages of one file."""
+
+    def __init__(self, file: PipelineFile, path: Path) -> None:
+        self._file, self._path = file, path
+
+    def _own(self, stage: Stage, variables: Variables) -> tuple[StageKeys, Training]:
+        where = f"{self._path}: stages.{stage}"
+        if stage not in self._file.stages:
+            raise UserError(f"{where} is missing")
+        values = variables.fill(merge(self._file.all_stages, self._file.stages[stage]))
+        keys = validate(StageKeys, {k: values.pop(k) for k in StageKeys.model_fields if k in values}, where)
+        if taken := sorted(values.keys() & {"model", "output_dir", "stage"}):
+            raise UserError(f"{where}: the pipeline chains the stages, and sets {taken[0]} at its top level")
+        sources = []
+        if isinstance(values.get("data"), list):
+            sources = [{"path": item} if isinstance(item, str) else item for item in values["data"]]
+            validate(Mixture, {"sources": sources}, f"{where}.data")
+            values["data"] = ""
+        if "path" in keys.select:
+            raise UserError(f"{where}.select takes a part of the stage's data; name other files in `data`")
+        validate(Source, {"path": "data", **keys.select}, f"{where}.select")
+        try:
+            recipe = load_recipe(keys.recipe, values | {"model": "", "output_dir": ""}, stage)
+        except UserError as error:
+            raise UserError(f"{where}: {error}") from None
+        recipe.stage = stage
+        return keys, Training(recipe=recipe, sources=sources, select=keys.select)
+
+    def read(self, stage: Stage, variables: Variables) -> tuple[Training, str | None]:
+        """The stage, and the model that its recipe names."""
+        keys, training = self._own(stage, variables)
+        if keys.also_data_of:
+            training.sources = training.sources or [{"path": training.recipe.data}]
+        for name in keys.also_data_of:
+            other = self._own(name, variables)[1]
+            if other.select or name == stage:
+                raise UserError(f"{self._path}: also_data_of takes other stages, which have no `select`")
+            # Chains keep their instruction. GRPO's questions have no chain, so they are answered directly.
+            how: dict[str, Any] = {"system_prompt": other.recipe.system_prompt}
+            how = {"reply_with_solution": True} if name == "grpo" else how
+            how |= other.recipe.model_dump(include={"image_root"}, exclude_none=True)
+            training.sources += [how | source for source in other.sources or [{"path": other.recipe.data}]]
+        return training, read_yaml(keys.recipe).get("model")
+
+
+def load_plan(
+    path: Path,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    skip: Collection[str] = (),
+    name: str | None = None,
+) -> Plan:
+    """The plan for the pipeline at `path`. Its run is named after the file and the stages in `skip`."""
+    if unknown := [stage for stage in skip if stage not in STAGES]:
+        raise UserError(f"--skip: '{unknown[0]}' is not one of {', '.join(STAGES)}")
+    values = _read(path, overrides or {})
+    base = values.pop("base", None)
+    file = validate(PipelineFile, values, path)
+    dropped = [stage for stage in STAGES if stage in skip and stage in file.stages and stage not in file.skip]
+    name = name or "-no-".join([path.stem, *dropped])
+    if name == STORE or not re.fullmatch(r"[^/.][^/]*", name):
+        raise UserError(f"a run cannot be named '{name}'; choose another --name")
+    run = Path(file.output_dir).expanduser() / name
+
+    # A skipped stage is read too, for the model and the budgets that it hands on, but needs no input.
+    used, unused = (Variables(file.inputs, run / "inputs", path) for _ in range(2))
+    model, reader, base_budget = used.fill(file.model), _Stages(file, path), None
+    stages: dict[Stage, Training] = {}
+    budgets: dict[str, int] = {}
+    for stage in (stage for stage in STAGES if stage in file.stages):
+        skipped = stage in file.skip or stage in skip
+        training, own_model = reader.read(stage, unused if skipped else used)
+        if not (model := model or own_model):
+            raise UserError(f"{path}: set model, since the recipe of {stage} names none")
+        budgets |= training.recipe.model_dump(include=set(BUDGETS), exclude_none=True)
+        training.recipe = training.recipe.model_copy(update=budgets)
+        base_budget = base_budget or training.recipe.max_image_tokens
+        if not skipped:
+            stages[stage] = training
+
+    evaluate, pool = None, None
+    if file.evaluate is not None:
+        evaluate = validate(Benchmarks, used.fill(file.evaluate), f"{path}: evaluate")
+        for benchmark in evaluate.benchmarks:
+            Request.parse(benchmark)
+    if file.filter is not None and "grpo" in stages:
+        pool = validate(Filter, used.fill(file.filter), f"{path}: filter")
+    if not stages and not (evaluate and "base" in evaluate.after):
+        raise UserError(f"{path}: every stage is skipped and nothing is evaluated")
+
+    compared = path.stem if dropped or not base else Path(str(base)).stem
+    return Plan(
+        run=run,
+        model=str(model),
+        inputs={key: read_input(value, f"{path}: inputs.{key}") for key, value in used.needed.items()},
+        stages=stages,
+        filter=pool,
+        evaluate=evaluate,
+        base_budget=base_budget,
+        baseline=None if compared == name else run.parent / compared / (file.compare_with or ""),
+        processes=file.processes,
+        cluster=Path(file.cluster),
+    )
