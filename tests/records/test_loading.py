@@ -319,3 +319,15 @@ def test_open_data_of_a_test_scan_is_found_by_its_path_and_can_be_left_out(folde
         {"path": "stage1.jsonl"}, {"path": "open.jsonl", "exclude_scenes_of": "test.jsonl"}
     )
     assert [record.id for record in load(mixture)] == ["s2", "0a5c013435"]
+
+
+def test_samples_and_fingerprints_stay_the_same_so_that_stored_runs_resume(folder):
+    """Run folders hold the fingerprint: a release that changes these values refuses to continue them."""
+    folder.text("dot.ppm", b"P6 1 1 255 abc")
+    rows = [folder.row(n, ["dot.ppm"], solution="B", meta={"level": 1}, red_point=[[1, 2]]) for n in range(9)]
+    folder.write("a.jsonl", rows)
+    table = load(folder.mixture({"path": "a.jsonl", "count": 3}), system_prompt="Think.", seed=1)
+    assert ([record.id for record in table], table.fingerprint) == (
+        ["1", "2", "8"],
+        "9efeab545c3dc5559194c6f8a799b59e",
+    )

@@ -93,6 +93,22 @@ def test_a_table_without_the_filtered_column_keeps_all_its_rows(folder):
     assert table.counts == {"a.parquet": 300, "ours.jsonl": 20}
 
 
+def test_records_made_for_grpo_can_reply_with_their_solution(folder):
+    rows = [
+        folder.row(reply=None, solution="B", meta={"options": ["left", "right"]}),
+        folder.row(reply=None, solution="<answer>A</answer>", question="Which?\nA. up\nB. down"),
+        folder.row(reply=None, solution="<answer> 3 </answer>"),
+        folder.row(reply="Its own.", solution="B"),
+        folder.row(reply=None),
+    ]
+    path = folder.write("rl.jsonl", rows)
+    assert len(load_records(path, purpose="sft", skip_bad=True)) == 1
+    table = load_records(
+        folder.mixture({"path": "rl.jsonl", "reply_with_solution": True}), purpose="sft", skip_bad=True
+    )
+    assert [record.messages[-1].text for record in table] == ["B. right", "A. up", "3", "Its own."]
+
+
 def test_a_hub_id_is_read_from_the_cache_of_datasets(folder, monkeypatch):
     import datasets
 

@@ -205,6 +205,15 @@ def is_correct(reply: str, solution: Any, options: Options = None) -> bool:
     return bool(answers) and all(_same_open_answer(answer.strip(), wanted) for answer in answers)
 
 
+def direct_reply(solution: str, options: Options = None) -> str:
+    """A usable solution as a reply without tags: "B. its text" where that text is known."""
+    letter, options = _solution_letter(solution, options)
+    if letter:
+        return f"{letter}. {text}" if (text := _by_letter(options)[letter]) else letter
+    blocks, before, _ = split_reply(solution) or ([], solution, "")
+    return (blocks[0] if blocks else before).strip()
+
+
 def solution_problem(solution: str | None, options: Options = None, question: str = "") -> str | None:
     """Why no reply could rightly be rewarded for `solution`, or None if it is usable.
 

@@ -2,17 +2,17 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Protocol
 
 from mvstride.errors import UserError
-from mvstride.records.answers import known_options, solution_problem
+from mvstride.records.answers import Options, direct_reply, known_options, options_in, solution_problem
 from mvstride.records.codec import encode
 from mvstride.records.dialects import RowReader, with_system_prompt
 from mvstride.records.fields import as_text, scene_of
 from mvstride.records.files import RawRow, parse_row
 from mvstride.records.media import Facts, file_stamp, inspect, inspect_image, inspect_video, probe
-from mvstride.records.record import Image, Record
+from mvstride.records.record import Image, Message, Record
 
 Purpose = Literal["sft", "grpo", "eval"]
 MediaFile = tuple[str, bool]  # a path, and whether it is a video
@@ -40,6 +40,7 @@ class Chunk(NamedTuple):
     reader: RowReader
     purpose: Purpose
     system_prompt: str
+    reply_with_solution: bool
     rows: list[tuple[int, int, RawRow]]  # number from 0, line, row
     media: dict[MediaFile, Facts | str]
 
@@ -98,6 +99,23 @@ def inspect_files(_: object, files: list[MediaFile]) -> list[Finding]:
     return findings
 
 
+def _usable_options(record: Record) -> Options:
+    """The record's options, once its solution has proved usable with them."""
+    question = record.prompt[-1].text
+    options = known_options(record.meta, None, *map(record.columns.get, ("options", "choices")))
+    if problem := solution_problem(record.solution, options, question):
+        raise UserError(problem)
+    return options or options_in(question)
+
+
+def _answered(record: Record) -> Record:
+    """`record` with its solution as the reply, if it ends with a question."""
+    if record.messages[-1].role != "user":
+        return record
+    reply = direct_reply(record.solution or "", _usable_options(record))
+    return replace(record, messages=(*record.messages, Message("assistant", (reply,))))
+
+
 def _refuse_unfit(record: Record, purpose: Purpose) -> None:
     if any(
         turn.role == "user" and not any(not isinstance(p, str) or p.strip() for p in turn.parts)
@@ -113,9 +131,7 @@ def _refuse_unfit(record: Record, purpose: Purpose) -> None:
     elif purpose == "grpo":
         if not record.prompt or record.prompt[-1].role != "user":
             raise UserError("its prompt does not end with a user turn")
-        options = known_options(record.meta, None, *map(record.columns.get, ("options", "choices")))
-        if problem := solution_problem(record.solution, options, record.prompt[-1].text):
-            raise UserError(problem)
+        _usable_options(record)
     elif not replies and record.solution is None:
         raise UserError("has neither an assistant turn nor a 'solution' to compare a reply with")
 
@@ -154,6 +170,7 @@ def check_chunk(check: RecordCheck | None, chunk: Chunk) -> Outcome:
         try:
             row = parse_row(raw)
             record = chunk.reader.record(row, number)
+            record = _answered(record) if chunk.reply_with_solution else record
             _refuse_unfit(record, chunk.purpose)
             record = with_system_prompt(probe(record, look_up), chunk.system_prompt)
             outcome.records.append(_checked(record, scene_of(row) or "", line, check(record) if check else 0))

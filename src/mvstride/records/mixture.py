@@ -33,6 +33,7 @@ class Source(Settings):
     system_prompt: str | None = None
     image_root: str | None = None
     columns: dict[Column, str] = Field(default_factory=dict)
+    reply_with_solution: bool = False  # lets SFT train on records made for GRPO
     subset: str | None = None  # of a hub dataset, like `split`
     split: str | None = None
 
@@ -65,6 +66,7 @@ class Selection:
     system_prompt: str
     image_root: Path | None
     columns: dict[str, str] = field(default_factory=dict)
+    reply_with_solution: bool = False
 
 
 def _hub_files(source: Source) -> list[Path]:
@@ -162,6 +164,8 @@ def _select(
     given = given | {"columns": given["columns"] | source.columns}
     if source.system_prompt is not None:
         given["system_prompt"] = source.system_prompt
+    if source.reply_with_solution:
+        given["reply_with_solution"] = True
     if source.image_root is not None:
         given["image_root"] = folder / Path(source.image_root).expanduser()
     selections, problems = [], []

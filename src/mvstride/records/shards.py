@@ -81,7 +81,9 @@ class ShardMaker:
                 rows.append((number, line, raw))
                 weight += _weight(raw)
             if len(rows) >= _CHUNK_ROWS or weight >= _CHUNK_BYTES or number == len(times) - 1:
-                yield Chunk(reader, self._purpose, selection.system_prompt, rows, {})
+                yield Chunk(
+                    reader, self._purpose, selection.system_prompt, selection.reply_with_solution, rows, {}
+                )
                 rows, weight = [], 0
 
     def _report(self, selection: Selection, done: int) -> None:
@@ -147,7 +149,13 @@ class ShardMaker:
         """The selection's good records, and what is wrong with each of the others."""
         reader = RowReader.for_file(selection.path, selection.image_root, self._allow_urls, selection.columns)
         rows = hashlib.sha256(selection.rows.data).hexdigest()
-        settings = (astuple(reader), selection.system_prompt, self._purpose, self._check_key)
+        settings = (
+            astuple(reader),
+            selection.system_prompt,
+            selection.reply_with_solution,
+            self._purpose,
+            self._check_key,
+        )
         manifest = entry(".json", str(selection.path), file_stamp(str(selection.path)), rows, settings)
         stale: set[Path] = set()
         if found := self._current(selection, manifest, stale):
