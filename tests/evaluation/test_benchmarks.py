@@ -332,6 +332,13 @@ def test_vlmevalkit_images_come_in_four_forms(tmp_path):
     assert text(items[3]) == "Hint: Look.\nWhich?\nA. NA\nB. None"
 
 
+def test_a_missing_image_is_not_replaced_by_its_namesake(tmp_path):
+    write(tmp_path / "1.png", picture())
+    row = {"question": "?", "A": "x", "B": "y", "answer": "A", "image_path": "cats/1.png"}
+    with pytest.raises(UserError, match=r"cats/1\.png is not"):
+        load("tsv", write(tmp_path / "any.tsv", [row]))
+
+
 def test_a_vlmevalkit_copy_is_scored_by_its_benchmarks_rule(tmp_path, score):
     shared = {"question": "Which?", "A": "x", "B": "y", "answer": "A"}
     rows = [

@@ -92,6 +92,17 @@ def test_an_ablations_last_stage_is_compared_with_the_first_runs(report, experim
     assert float(overall["low"]) < -0.5 < float(overall["high"])
 
 
+def test_an_ablation_of_one_stage_is_also_compared_with_that_stage(report, experiment, tmp_path):
+    shutil.copytree(experiment / "full/base", tmp_path / "pooled/sft")
+    report(experiment / "full", tmp_path / "pooled")
+    rows = [
+        row
+        for row in table(tmp_path / "report/differences.csv")
+        if row["run"] == "pooled" and not row["level"]
+    ]
+    assert {row["from_stage"]: float(row["difference"]) for row in rows} == {"grpo": -1, "sft": -0.5}
+
+
 def test_evaluation_and_stage_folders_are_runs_too(report, experiment):
     printed = report(experiment / "full/base/eval", experiment / "full/grpo")
     assert printed.splitlines()[1].split() == ["base/eval", "full/grpo"]

@@ -23,6 +23,10 @@ def test_missing_predictions_count_as_wrong_and_are_named(data, score):
     assert "2 of 4 predictions are missing" in result["notes"][0]
 
 
+def test_an_interval_from_one_scene_says_so(data, score):
+    assert "one scene" in score("records", write(data, read(data)[:2]), {"q0": "A", "q1": "A"})["notes"][0]
+
+
 def test_predictions_for_other_data_are_refused(data, score):
     with pytest.raises(UserError, match="such as '0', are not in the data, whose ids run from 'q0' to 'q3'"):
         score("records", data, ["A"] * 4)

@@ -153,15 +153,19 @@ class Source:
         return list(self._folders())
 
     def _roots(self) -> Iterator[Path]:
-        yield from [self.image_root] if self.image_root else []
-        yield from self.files[0].parents[:2]
-        yield from self._archives
+        if self.image_root:
+            yield self.image_root
+        else:
+            yield from self.files[0].parents[:2]
+            yield from self._archives
 
     def _find_image(self, name: str) -> str:
-        """Makers' paths may start with the name of the copy's own folder."""
-        parts = Path(name.replace("\\", "/")).parts
+        """Makers' paths may start with the dataset's name, which a copy's folder need not have."""
+        whole = name.replace("\\", "/")
+        within = whole.removeprefix(f"{Path(self.layout.hub_id).name}/") if self.layout.hub_id else whole
         for root in self._roots():
-            for skipped in range(min(2, len(parts))):
-                if (path := root.joinpath(*parts[skipped:])).is_file():
+            for path in (root / whole, root / within):
+                if path.is_file():
                     return str(path.absolute())
-        raise UserError(f"its image {name} is not in or beside {self.files[0].parent}; see --image-root")
+        searched = f"in {self.image_root}" if self.image_root else f"in or beside {self.files[0].parent}"
+        raise UserError(f"its image {name} is not {searched}; see --image-root")

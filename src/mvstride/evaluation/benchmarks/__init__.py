@@ -23,7 +23,7 @@ class Benchmark:
     rule: Callable[[Sequence[Verdict]], Measures] = plain
     grade: Callable[[Item, str], bool | None] = grade_choice
     caveat: Callable[[Sequence[Item]], str | None] = lambda items: None
-    """Why a score on these items is not the official one."""
+    """What a reader must know of a score on these items, such as why it is not the official one."""
     sampled_by: Callable[[Item], str] = lambda item: item.question
     """What `--limit` draws whole."""
     instruction: str = "Answer with the letter of the correct option."

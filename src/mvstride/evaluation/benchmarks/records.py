@@ -94,4 +94,13 @@ def rule(verdicts: Sequence[Verdict]) -> Measures:
     }
 
 
-BENCHMARK = Benchmark("records", Layout(None, ("test.jsonl",)), read, rule, grade, instruction="")
+def caveat(items: Sequence[Item]) -> str | None:
+    scenes = {item.cluster for item in items}
+    return (
+        "all questions are about one scene, so the interval holds for it alone"
+        if len(scenes) == 1 and all(scenes)
+        else None
+    )
+
+
+BENCHMARK = Benchmark("records", Layout(None, ("test.jsonl",)), read, rule, grade, caveat, instruction="")

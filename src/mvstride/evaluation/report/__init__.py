@@ -99,7 +99,7 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
     if by_stage:
         tables.insert(1, compare.stage_change_table(f"What each stage changed: {runs[0].name}", by_stage))
     if by_run:
-        tables.append(compare.run_change_table(by_run))
+        tables.insert(1, compare.run_change_table(by_run))
     details = [
         compare.detail_table(test + title.removeprefix("Accuracy") * (len(groups) > 1), test, group)
         for title, group in groups.items()

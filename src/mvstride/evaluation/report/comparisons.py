@@ -125,15 +125,23 @@ def stage_changes(run: Run) -> list[Change]:
 
 
 def run_changes(runs: Sequence[Run]) -> list[Change]:
-    """Each run's last evaluated stage against the first run's."""
-    if not runs[0].evaluated:
-        return []
-    first, *others = (
-        Model(run.name if stage.name == run.name else f"{run.name}: {stage.name}", run, stage)
-        for run in runs
-        for stage in run.evaluated[-1:]
-    )
-    return [change for other in others for change in changes(first, other)]
+    """Each run's last evaluated stage against the first run's last, and against its stage of that name."""
+
+    def model(run: Run, stage: Stage) -> Model:
+        return Model(run.name if stage.name == run.name else f"{run.name}: {stage.name}", run, stage)
+
+    first, *others = runs
+    found: list[Change] = []
+    for run in others:
+        for last in run.evaluated[-1:]:
+            namesakes = [
+                stage
+                for stage in first.evaluated[:-1]
+                if stage.name == last.name and not stage.folder.samefile(last.folder)
+            ]
+            for stage in (*first.evaluated[-1:], *namesakes):
+                found += changes(model(first, stage), model(run, last))
+    return found
 
 
 _PAIRED = "Points, with paired 95% intervals; * marks one that excludes zero."
@@ -151,13 +159,13 @@ def run_change_table(found: Sequence[Change]) -> Table:
     rows = []
     for index, change in enumerate(found):
         if not index or found[index - 1].after is not change.after:
-            rows.append([change.after.label, "", "", ""])
+            rows.append([change.after.run.name, change.before.stage.name, change.after.stage.name, ""])
         label = INDENT + change.row[0] + (f", level {change.row[1]}" if change.row[1] else "")
         sides = (_cell(figure_of(model, change.row)) for model in (change.before, change.after))
         rows.append([label, *sides, str(change)])
-    first = found[0].before.label
     note = f"{_PAIRED} They cover the choice of questions, not the luck of a training seed."
-    return Table(f"Differences from {first}", ["", first, "this run", "difference"], rows, [note])
+    title = "Differences from " + " and ".join(dict.fromkeys(change.before.label for change in found))
+    return Table(title, ["", "first run", "this run", "difference"], rows, [note])
 
 
 def detail_table(title: str, test: str, models: Sequence[Model]) -> Table:

@@ -66,7 +66,13 @@ def _chart(title: str, lines: dict[str, tuple[int, Points]]) -> str:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
         if any(lines):
-            axes.legend(handles, [printable(label)[-40:] for label in lines], fontsize=7, frameon=False)
+            axes.legend(
+                handles,
+                [printable(label)[-40:] for label in lines],
+                fontsize=7,
+                framealpha=0.85,
+                edgecolor="none",
+            )
         figure.savefig(picture := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
 
