@@ -17,7 +17,7 @@ freeze: [vision]
 max_image_tokens: 768
 lr_scheduler_type: cosine
 group_size: 8
-precision: bf16
+precision: auto  # bf16 on a GPU, fp32 on a CPU
 deepspeed: zero2
 row_tokens: 6144
 save_steps: 500

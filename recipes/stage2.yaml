@@ -18,7 +18,7 @@ system_prompt: >-  # keep it the same in stage3.yaml
   Then give the option's letter and text inside <answer> </answer> tags.
 lr_scheduler_type: cosine
 group_size: 8
-precision: bf16
+precision: auto  # bf16 on a GPU, fp32 on a CPU
 deepspeed: zero2
 row_tokens: 6144
 save_steps: 50

@@ -25,7 +25,7 @@ temperature: 1.0
 reward_weights: []  # empty gives each reward a weight of 1
 lr_scheduler_type: cosine
 group_size: 1  # a prompt's rollouts already share its images
-precision: bf16
+precision: auto  # bf16 on a GPU, fp32 on a CPU
 deepspeed: zero2
 row_tokens: 8192  # six views and the longest reply
 gradient_checkpointing: true

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -86,12 +87,10 @@ def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
         text = inline if equals else next(words, None)
         if not word.startswith("--") or text is None:
             raise UserError(f"expected '--key value', got '{word}'")
-        value: Any = text
-        if text in ("null", "None") or text.startswith(("[", "{")):
-            try:
-                value = None if text == "None" else yaml.load(text, _Loader)
-            except yaml.YAMLError as error:
-                raise UserError(f"--{key}: {text} is not a valid YAML list or mapping: {error}") from None
+        value: Any = None if text in ("null", "None") else text
+        if text[:1] + text[-1:] in ("[]", "{}"):
+            with suppress(yaml.YAMLError):  # then it is text, and a key that wants a list says so
+                value = yaml.load(text, _Loader)
         for name in reversed(key.replace("-", "_").split(".")):
             value = {name: value}
         overrides = merge(overrides, value)

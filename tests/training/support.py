@@ -87,7 +87,7 @@ def update(run_folder, start):
 
 
 def typical_error(trained, exact_run, start):
-    """The median relative error of the weights' moves. Adam turns noise in a tiny gradient into a full step."""
+    """The median relative error of the weights' moves. Adam makes a full step of mere noise, too."""
     before, exact = weights(start), update(exact_run, start)
     moved = torch.cat(
         [(weight.detach().double() - before[name]).flatten() for name, weight in trained.items()]

@@ -29,8 +29,6 @@ from tests.training.support import (
     write_lines,
 )
 
-pytestmark = pytest.mark.xdist_group("zero")
-
 SGD = {"optim": "sgd", "learning_rate": 0.3, "row_tokens": 130, "global_batch_size": 8}
 ENGINES = ["zero1", "zero2", "zero3", "zero2_offload", "zero3_offload", "none"]
 SHARDED = ["zero2", "zero3"]

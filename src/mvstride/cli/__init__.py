@@ -1,5 +1,7 @@
 """The `mvstride` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import sys
+
 import typer
 
 from mvstride.cli import evaluation, experiment, questions, review, scenes, training
@@ -17,5 +19,6 @@ for group in (experiment, questions, review, training, evaluation):
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with plain_errors():
         app()

@@ -23,4 +23,4 @@ def check(
     from mvstride.training.job import prepare
     from mvstride.training.summary import summary
 
-    print("\n".join(summary(prepare(loaded), gpus)))
+    print("\n".join(summary(prepare(loaded, assume_gpu=True), gpus)))

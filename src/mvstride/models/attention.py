@@ -1,6 +1,7 @@
 """Attention over a prefix forest, registered with transformers in place of the stock kernels."""
 
 from collections.abc import Callable
+from functools import cache
 from itertools import groupby
 from typing import Any
 
@@ -57,7 +58,10 @@ class BlockwiseAttention:
         return torch.cat(outputs, 1).transpose(1, 2)
 
 
-_compiled_flex_attention = torch.compile(flex_attention)
+@cache
+def _compiled_flex_attention() -> Any:
+    """Made on first use: importing the compiler takes a second that a CPU run need not spend."""
+    return torch.compile(flex_attention)
 
 
 class FlexAttention:
@@ -84,7 +88,7 @@ class FlexAttention:
     def __call__(
         self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
     ) -> torch.Tensor:
-        kernel: Any = flex_attention if torch.compiler.is_compiling() else _compiled_flex_attention
+        kernel: Any = flex_attention if torch.compiler.is_compiling() else _compiled_flex_attention()
         return kernel(query, key, value, block_mask=self.mask, scale=scale, enable_gqa=True)
 
 

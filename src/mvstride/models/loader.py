@@ -1,5 +1,6 @@
 """The one loader, for training, the reference model, evaluation and export."""
 
+import logging
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +19,16 @@ ADAPTER, BASE = "adapter", "adapter/base"
 
 def has_adapter(folder: Path) -> bool:
     return (folder / ADAPTER / "adapter_config.json").is_file()
+
+
+def save_weights(model: Any, folder: Path) -> None:
+    disable_progress_bar()
+    # transformers imports DeepSpeed here, if it is installed, which announces a missing GPU as a warning.
+    logging.disable(logging.WARNING)
+    try:
+        model.save_pretrained(folder)
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def load_weights(folder: Path, dtype: torch.dtype) -> Any:

@@ -13,10 +13,10 @@ from transformers import (
     Qwen3VLProcessor,
     Qwen3VLVideoProcessor,
 )
-from transformers.utils.logging import disable_progress_bar
 
 from mvstride.files import staged
 from mvstride.models.habits import REASONING_PROMPT
+from mvstride.models.loader import save_weights
 from mvstride.settings import merge
 
 CHAT_TEMPLATE = (
@@ -99,8 +99,7 @@ def write_tiny_model(
                 parameter.normal_(std=0.5 if "pos_embed" in name else 0.08)
     model.generation_config.eos_token_id = tokenizer.eos_token_id
     model.generation_config.pad_token_id = tokenizer.pad_token_id
-    disable_progress_bar()
     with staged(Path(folder)) as partial:
-        model.save_pretrained(partial)
+        save_weights(model, partial)
         make_processor(tokenizer, config.vision_config.patch_size).save_pretrained(partial)
     return Path(folder)

@@ -10,7 +10,7 @@ import torch.distributed as dist
 
 from mvstride.batching.rows import Row
 from mvstride.models.policy import Policy
-from mvstride.training.optimizers import make_optimizers
+from mvstride.training.optimizers import make_optimizer
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
 
@@ -23,7 +23,7 @@ class Engine(ABC):
     """Gradients are summed over rows and ranks, so a row's loss comes divided by the step's weight."""
 
     layout: str  # a checkpoint loads only into an engine of the same layout
-    optimizers: list[torch.optim.Optimizer]
+    optimizer: torch.optim.Optimizer
 
     def __init__(self, policy: Policy, ranks: Ranks) -> None:
         self.policy, self.ranks = policy, ranks
@@ -34,9 +34,8 @@ class Engine(ABC):
         return self.policy(row, temperature)
 
     def set_rate(self, share: float) -> None:
-        for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = share * group["peak_lr"]
+        for group in self.optimizer.param_groups:
+            group["lr"] = share * group["peak_lr"]
 
     def add(self, loss: torch.Tensor, *, last: bool) -> None:
         """Accumulate one row's gradient. `last` marks the final row of the update."""
@@ -86,7 +85,7 @@ class PlainEngine(Engine):
         self.max_norm = recipe.max_grad_norm or math.inf
         separate = recipe.master_weights and policy.dtype != torch.float32
         self.masters = {name: p.detach().float() if separate else p for name, p in self.trainable.items()}
-        self.optimizers = make_optimizers(recipe, policy.family, self.masters)
+        self.optimizer = make_optimizer(recipe, policy.family, self.masters)
 
     def _backward(self, loss: torch.Tensor, last: bool) -> None:
         loss.backward()
@@ -111,8 +110,7 @@ class PlainEngine(Engine):
                     self.masters[name].grad.mul_(self.max_norm / (norm + 1e-6))  # type: ignore[union-attr]
                 chunk.append(name)
                 size += gradient.numel()
-            for optimizer in self.optimizers:
-                optimizer.step()  # it passes over weights that have no gradient
+            self.optimizer.step()  # it passes over weights that have no gradient
             for name in chunk:
                 self.masters[name].grad = None
                 self.trainable[name].copy_(self.masters[name])
@@ -120,13 +118,13 @@ class PlainEngine(Engine):
 
     def save(self, folder: Path) -> None:
         if self.ranks.is_main:
-            states = [optimizer.state_dict() for optimizer in self.optimizers]
-            torch.save({"weights": self.masters, "optimizers": states}, folder / "state.pt")
+            torch.save(
+                {"weights": self.masters, "optimizer": self.optimizer.state_dict()}, folder / "state.pt"
+            )
 
     @torch.no_grad()
     def load(self, folder: Path) -> None:
         state = torch.load(folder / "state.pt", map_location="cpu", weights_only=True)
         for name, master in self.masters.items():
             self.trainable[name].copy_(master.copy_(state["weights"][name]))
-        for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
-            optimizer.load_state_dict(saved)
+        self.optimizer.load_state_dict(state["optimizer"])

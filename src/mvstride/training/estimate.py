@@ -73,7 +73,7 @@ def memory(
         return 0 if offloaded else 1 / ranks if stage >= from_stage else 1
 
     masters = 4 if stage or (size == 2 and recipe.master_weights) else 0
-    moments = {"sgd": 0, "muon": 1}.get(recipe.optim, 2) * (masters or size)
+    moments = 0 if recipe.optim == "sgd" else 2 * (masters or size)
     layer = _kept_per_token(recipe, sizes, gpu and recipe.torch_compile and stage < 3)
     depth = sizes.text.num_hidden_layers
     kept = layer + depth * size * sizes.text.hidden_size if recipe.gradient_checkpointing else layer * depth

@@ -6,7 +6,7 @@ import torch
 
 from mvstride.errors import UserError
 from mvstride.files import staged
-from mvstride.models.loader import ADAPTER, BASE, DTYPES, has_adapter, load_weights
+from mvstride.models.loader import ADAPTER, BASE, DTYPES, has_adapter, load_weights, save_weights
 from mvstride.training.checkpoints import WRITE_ERRORS
 from mvstride.training.job import Job
 from mvstride.training.tuning import load_trainable
@@ -26,11 +26,11 @@ def export(job: Job, start: Path, weights: dict[str, torch.Tensor], target: Path
         with staged(target, durable=True) as partial:
             if adapted:
                 base = start / BASE if has_adapter(start) else start
-                load_weights(base, DTYPES[job.recipe.precision]).save_pretrained(partial / BASE)
+                save_weights(load_weights(base, DTYPES[job.recipe.precision]), partial / BASE)
                 adapted.active_peft_config.base_model_name_or_path = str((target / BASE).resolve())
                 adapted.save_pretrained(partial / ADAPTER, save_embedding_layers=False)
                 model = adapted.merge_and_unload()
-            model.save_pretrained(partial)
+            save_weights(model, partial)
             job.family.processor.save_pretrained(partial)
             job.habits().save(partial)
     except WRITE_ERRORS as error:

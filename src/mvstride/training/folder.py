@@ -11,7 +11,6 @@ from mvstride.files import discard, staged, staging_path
 from mvstride.settings import write_yaml
 
 FORMAT = 1
-STOP = "STOP"  # a file of this name asks the run to save and end
 
 
 class RunFolder:
@@ -51,7 +50,7 @@ class RunFolder:
             raise UserError(f"{self.path} holds another run; choose a new output_dir, or undo this:{listed}")
 
     def claim(self, recipe: dict[str, Any], identity: dict[str, Any]) -> None:
-        """Take the folder for this process, until it ends or calls `release`."""
+        """Take the folder for this process, until it ends or calls `close`."""
         self.path.mkdir(parents=True, exist_ok=True)
         self._lock = (self.path / ".lock").open("w")
         try:  # unlike flock, this is not inherited by data workers, which can outlive a killed run
@@ -67,7 +66,7 @@ class RunFolder:
             partial.write_text(json.dumps({"format": FORMAT, "identity": identity}, indent=1))
         write_yaml(self.path / "recipe.yaml", recipe)
 
-    def release(self) -> None:
+    def close(self) -> None:
         if self._lock:
             self._lock.close()
 

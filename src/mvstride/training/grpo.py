@@ -1,8 +1,6 @@
 """The GRPO objective: sample, reward, then update on forests in which each prompt is computed once."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +11,7 @@ from mvstride.records import RecordTable
 from mvstride.training.engine import Engine
 from mvstride.training.grpo_loss import clipped_objective, group_advantages, kl_estimate, token_weights
 from mvstride.training.job import Job
+from mvstride.training.log import Log
 from mvstride.training.reference import Reference
 from mvstride.training.rollouts import Group, Prompts, Rollouts
 
@@ -31,30 +30,18 @@ class _Experience:
 
 
 class Grpo:
-    """A step samples once and updates `num_iterations` times. `show` receives some of its completions."""
+    """A step samples once and updates `num_iterations` times."""
 
-    def __init__(
-        self,
-        job: Job,
-        engine: Engine,
-        steps: range,
-        reference: Reference | None,
-        show: Callable[[int, list[dict[str, Any]]], None],
-    ) -> None:
-        self.job, self.recipe, self.engine, self.reference, self.show = (
-            job,
-            job.recipe,
-            engine,
-            reference,
-            show,
-        )
+    def __init__(self, job: Job, engine: Engine, steps: range, reference: Reference | None, log: Log) -> None:
+        self.job, self.recipe, self.engine = job, job.recipe, engine
+        self.reference, self.log = reference, log
         self.rollouts = Rollouts(job, engine)
         self.prompts = self.rollouts.prompts(job.records, job.order, steps)
 
     def train(self, step: int) -> dict[str, float]:
         prompts = next(self.prompts)
         groups = self.rollouts.groups(prompts, self.recipe.num_generations, self.recipe.temperature)
-        self.show(
+        self.log.completions(
             step,
             [
                 {"id": record.id, "solution": record.solution, "completion": text, "reward": float(reward)}
@@ -84,7 +71,7 @@ class Grpo:
         return {key: float(np.mean([result[key] for result in results])) for key in results[0]}
 
     def _experience(self, prompts: Prompts, groups: list[Group]) -> list[_Experience]:
-        """This rank's rows. Without a KL term, a rollout with no advantage teaches nothing and is left out."""
+        """This rank's rows. Without a KL term, a rollout with no advantage is left out."""
         weights = iter(
             token_weights([len(r.tokens) for group in groups for r in group.rollouts], self.recipe)
         )

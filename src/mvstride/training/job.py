@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from mvstride.batching.encoder import Encoder
 from mvstride.batching.order import Order
 from mvstride.errors import UserError
@@ -76,8 +78,11 @@ class Job:
         )
 
 
-def prepare(recipe: Recipe) -> Job:
-    """Check the recipe and every record. Raises a `UserError` that lists what is wrong."""
+def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
+    """Resolve the recipe and check every record. Raises a `UserError` that lists what is wrong."""
+    if recipe.precision == "auto":  # most CPUs only emulate bf16, many times slower than fp32
+        gpu = assume_gpu or torch.cuda.is_available()
+        recipe = recipe.model_copy(update={"precision": "bf16" if gpu else "fp32"})
     zero_config(recipe)
     rewards = load_rewards(recipe.rewards)
     folder = locate(recipe.model, weights=False)

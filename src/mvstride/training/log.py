@@ -9,6 +9,7 @@ from typing import Any
 
 from mvstride.errors import UserError
 from mvstride.files import staged
+from mvstride.training.job import Job
 from mvstride.training.recipe import Recipe
 
 SHOWN = (
@@ -49,24 +50,33 @@ def _start_wandb(recipe: Recipe, folder: Path) -> Any:
 
 
 class Log:
-    """Rank 0's log of steps `done + 1` to `steps`."""
+    """The log of the steps that are still to run. Every rank has one, and one of them `writes`."""
 
-    def __init__(self, recipe: Recipe, folder: Path, done: int, steps: int) -> None:
-        self.recipe, self.folder, self.done, self.steps = recipe, folder, done, steps
-        for name in ("metrics.jsonl", "completions.jsonl"):
-            _rewind(folder / name, done)
-        self.wandb = _start_wandb(recipe, folder) if recipe.report_to else None
-        self.printed = -float("inf")
-        self.first_step_end = 0.0
+    def __init__(self, job: Job, folder: Path, steps: range, *, writes: bool) -> None:
+        self.recipe, self.folder, self.writes = job.recipe, folder, writes
+        self.done, self.steps = steps.start - 1, job.steps
+        self.wandb = _start_wandb(job.recipe, folder) if writes and job.recipe.report_to else None
+        self.printed, self.first_step_end = -float("inf"), 0.0
+        if writes:
+            for name in ("metrics.jsonl", "completions.jsonl"):
+                _rewind(folder / name, self.done)
+            skipped = f" ({job.records.skipped} bad ones skipped)" if job.records.skipped else ""
+            resumed = f", resuming after step {self.done}" if self.done else ""
+            print(
+                f"{job.recipe.stage}: {len(job.records)} records{skipped}, {job.steps} steps{resumed}",
+                flush=True,
+            )
 
     def _due(self, step: int) -> bool:
-        return step % self.recipe.logging_steps == 0 or step in (1, self.steps)
+        return self.writes and (step % self.recipe.logging_steps == 0 or step in (1, self.steps))
 
     def _append(self, name: str, lines: list[dict[str, Any]]) -> None:
         with (self.folder / name).open("a", encoding="utf-8") as file:
             file.writelines(json.dumps(line) + "\n" for line in lines)
 
     def metrics(self, step: int, values: dict[str, float]) -> None:
+        if not self.writes:
+            return
         now, validated = time.monotonic(), any(key.startswith("eval_") for key in values)
         if step == self.done + 1:  # it includes compiling, so the time left is judged by later steps
             self.first_step_end = now

@@ -1,8 +1,7 @@
-"""Optimizers and the learning-rate schedule."""
+"""The optimizer and the learning-rate schedule."""
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import torch
 from transformers import get_scheduler
@@ -11,35 +10,24 @@ from mvstride.models.families import Family
 from mvstride.training.recipe import Recipe
 
 
-def make_optimizers(
+def make_optimizer(
     recipe: Recipe, family: Family, parameters: Mapping[str, torch.Tensor]
-) -> list[torch.optim.Optimizer]:
-    """One optimizer, or Muon for the hidden matrices and AdamW for the rest. Groups keep their `peak_lr`."""
+) -> torch.optim.Optimizer:
+    """Each group keeps its `peak_lr`. Biases and norms do not decay."""
     rates = {"vision": recipe.vision_learning_rate, "projector": recipe.projector_learning_rate}
-    groups: dict[tuple[bool, float, float], list[torch.Tensor]] = {}
+    members: dict[tuple[float, float], list[torch.Tensor]] = {}
     for name, parameter in parameters.items():
         rate = rates.get(family.part(name))
-        dimensions = len(getattr(parameter, "ds_shape", parameter.shape))  # ZeRO-3 empties the tensor itself
-        muon = recipe.optim == "muon" and dimensions == 2 and "embed" not in name and "lm_head" not in name
-        decay = recipe.weight_decay if dimensions > 1 else 0.0
-        groups.setdefault((muon, recipe.learning_rate if rate is None else rate, decay), []).append(parameter)
-
-    def chosen(for_muon: bool) -> list[dict[str, Any]]:
-        return [
-            {"params": members, "lr": rate, "peak_lr": rate, "weight_decay": decay}
-            for (muon, rate, decay), members in groups.items()
-            if muon == for_muon
-        ]
-
+        shape = getattr(parameter, "ds_shape", parameter.shape)  # ZeRO-3 empties the tensor itself
+        key = (recipe.learning_rate if rate is None else rate, recipe.weight_decay if len(shape) > 1 else 0.0)
+        members.setdefault(key, []).append(parameter)
+    groups = [
+        {"params": tensors, "lr": rate, "peak_lr": rate, "weight_decay": decay}
+        for (rate, decay), tensors in members.items()
+    ]
     if recipe.optim == "sgd":
-        return [torch.optim.SGD(chosen(False))]
-    optimizers: list[torch.optim.Optimizer] = []
-    if chosen(False):
-        betas = (recipe.adam_beta1, recipe.adam_beta2)
-        optimizers.append(torch.optim.AdamW(chosen(False), betas=betas, fused=True))
-    if chosen(True):
-        optimizers.append(torch.optim.Muon(chosen(True), adjust_lr_fn="match_rms_adamw"))
-    return optimizers
+        return torch.optim.SGD(groups)
+    return torch.optim.AdamW(groups, betas=(recipe.adam_beta1, recipe.adam_beta2), fused=True)
 
 
 def schedule(recipe: Recipe, steps: int) -> Callable[[int], float]:

@@ -9,6 +9,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from mvstride.errors import UserError
+from mvstride.training.stopping import outlast_stop_signals
 
 T = TypeVar("T")
 
@@ -37,7 +38,14 @@ def prefetch(
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(workers, max(1, cores - 1))
     pinned = device.type == "cuda"
-    for item in DataLoader(_Tasks(tasks), None, num_workers=workers, collate_fn=_same, pin_memory=pinned):
+    for item in DataLoader(
+        _Tasks(tasks),
+        None,
+        num_workers=workers,
+        collate_fn=_same,
+        pin_memory=pinned,
+        worker_init_fn=outlast_stop_signals,
+    ):
         if isinstance(item, UserError):
             raise item
         yield item

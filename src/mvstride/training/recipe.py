@@ -66,9 +66,9 @@ class Recipe(Settings):
 
     freeze: Annotated[list[Literal["vision", "projector", "language"]], Listed] = Field(default=["vision"])
     lora: Lora | None = None
-    precision: Literal["bf16", "fp32"] = "bf16"
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
     master_weights: bool = True
-    optim: Literal["adamw_torch", "adamw_torch_fused", "sgd", "muon"] = "adamw_torch"
+    optim: Literal["adamw_torch", "adamw_torch_fused", "sgd"] = "adamw_torch"
     learning_rate: NonNegativeFloat = 1e-5
     vision_learning_rate: NonNegativeFloat | None = None
     projector_learning_rate: NonNegativeFloat | None = None

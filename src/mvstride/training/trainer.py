@@ -1,10 +1,8 @@
 """The training loop of all three stages."""
 
-import signal
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
+from contextlib import closing, contextmanager
 from typing import Protocol
 
 import torch
@@ -15,7 +13,7 @@ from mvstride.records import RecordTable
 from mvstride.training.checkpoints import resume, save_checkpoint
 from mvstride.training.engine import Engine, NotFiniteError
 from mvstride.training.export import export
-from mvstride.training.folder import STOP, RunFolder
+from mvstride.training.folder import RunFolder
 from mvstride.training.grpo import Grpo
 from mvstride.training.job import Job, prepare
 from mvstride.training.log import Log
@@ -24,6 +22,7 @@ from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
 from mvstride.training.setup import set_up
 from mvstride.training.sft import Supervised
+from mvstride.training.stopping import STOP, stop_requests
 
 
 class Objective(Protocol):
@@ -38,81 +37,51 @@ def train(recipe: Recipe, ranks: Ranks | None = None) -> bool:
     ranks = ranks or Ranks()
     job = prepare(recipe)
     start, folder = locate(recipe.model), RunFolder(recipe.output_dir)
-    with ExitStack() as cleanup:
-        cleanup.callback(folder.release)
+    with closing(folder), stop_requests(folder.path) as asked_to_stop, _naming_the_setting_to_lower(recipe):
         ranks.on_main(lambda: folder.claim(job.recipe.model_dump(mode="json"), job.identity(start)))
         if ranks.on_main(folder.final.exists):
             ranks.say(f"{folder.final} is already finished")
             return True
-        cleanup.enter_context(_naming_the_setting_to_lower(recipe))
         engine, reference = set_up(job, start, ranks)
-        done = resume(folder, engine)
-        skipped = f" ({job.records.skipped} bad ones skipped)" if job.records.skipped else ""
-        resumed = f", resuming after step {done}" if done else ""
-        ranks.say(
-            f"{recipe.stage} ({engine.layout}): {len(job.records)} records{skipped}, {job.steps} steps{resumed}"
-        )
-
-        log = (
-            cleanup.enter_context(closing(Log(job.recipe, folder.path, done, job.steps)))
-            if ranks.is_main
-            else None
-        )
-        steps = range(done + 1, job.steps + 1)
-        objective: Objective
-        if recipe.stage == "grpo":
-            objective = Grpo(job, engine, steps, reference, log.completions if log else lambda *_: None)
-        else:
-            objective = Supervised(job, engine, steps)
-        if not _run(job, engine, objective, steps, folder, log):
-            return False
+        steps = range(resume(folder, engine) + 1, job.steps + 1)
+        with closing(Log(job, folder.path, steps, writes=ranks.is_main)) as log:
+            objective: Objective
+            if recipe.stage == "grpo":
+                objective = Grpo(job, engine, steps, reference, log)
+            else:
+                objective = Supervised(job, engine, steps)
+            rate = schedule(recipe, job.steps)
+            for step in steps:
+                log.metrics(step, _take_step(job, engine, objective, step, rate(step)))
+                stop = step < job.steps and ranks.any(asked_to_stop())
+                if stop or step % recipe.save_steps == 0:
+                    save_checkpoint(folder, engine, step, recipe.save_total_limit)
+                if stop:
+                    ranks.on_main(lambda: (folder.path / STOP).unlink(missing_ok=True))
+                    ranks.say(f"stopped after step {step}, as asked; the same command resumes")
+                    return False
         weights = engine.trained_weights()
         ranks.on_main(lambda: export(job, start, weights, folder.final))
         ranks.say(f"saved {folder.final}")
         return True
 
 
-def _run(
-    job: Job, engine: Engine, objective: Objective, steps: range, folder: RunFolder, log: Log | None
-) -> bool:
-    recipe, ranks = job.recipe, engine.ranks
-    rate = schedule(recipe, job.steps)
-    with _stop_on_signals(folder.path / STOP):
-        for step in steps:
-            began, indices = time.monotonic(), job.order.records(step)
-            engine.set_rate(rate(step))
-            try:
-                metrics = objective.train(step)
-            except NotFiniteError as error:
-                ids = ", ".join(record.id for record in job.records.take(indices))
-                raise UserError(f"step {step}: {error}; it was not applied. Its records: {ids}") from None
-            seconds = time.monotonic() - began
-            metrics |= {"learning_rate": rate(step) * recipe.learning_rate, "seconds": seconds}
-            metrics["records_per_second"] = len(indices) / seconds
-            if ranks.device.type == "cuda":
-                metrics["peak_gib"] = torch.cuda.max_memory_allocated() / 2**30
-            if job.eval_records and (step % recipe.eval_steps == 0 or step == job.steps):
-                metrics |= objective.validate(job.eval_records)
-            if log:
-                log.metrics(step, metrics)
-            stop = step < job.steps and ranks.any((folder.path / STOP).exists())
-            if stop or step % recipe.save_steps == 0:
-                save_checkpoint(folder, engine, step, recipe.save_total_limit)
-            if stop:
-                ranks.on_main(lambda: (folder.path / STOP).unlink(missing_ok=True))
-                ranks.say(f"stopped after step {step}, as asked; the same command resumes")
-                return False
-    return True
-
-
-@contextmanager
-def _stop_on_signals(request: Path) -> Iterator[None]:
-    previous = {s: signal.signal(s, lambda *_: request.touch()) for s in (signal.SIGUSR1, signal.SIGTERM)}
+def _take_step(job: Job, engine: Engine, objective: Objective, step: int, rate: float) -> dict[str, float]:
+    began, indices = time.monotonic(), job.order.records(step)
+    engine.set_rate(rate)
     try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        metrics = objective.train(step)
+    except NotFiniteError as error:
+        ids = ", ".join(record.id for record in job.records.take(indices))
+        raise UserError(f"step {step}: {error}; it was not applied. Its records: {ids}") from None
+    seconds = time.monotonic() - began
+    metrics["learning_rate"] = rate * job.recipe.learning_rate
+    metrics |= {"seconds": seconds, "records_per_second": len(indices) / seconds}
+    if engine.ranks.device.type == "cuda":
+        metrics["peak_gib"] = torch.cuda.max_memory_allocated() / 2**30
+    if job.eval_records and (step % job.recipe.eval_steps == 0 or step == job.steps):
+        metrics |= objective.validate(job.eval_records)
+    return metrics
 
 
 @contextmanager

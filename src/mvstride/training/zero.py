@@ -17,7 +17,7 @@ from mvstride.batching.rows import Row
 from mvstride.errors import UserError
 from mvstride.models.policy import Policy
 from mvstride.training.engine import Engine
-from mvstride.training.optimizers import make_optimizers
+from mvstride.training.optimizers import make_optimizer
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
 
@@ -47,13 +47,11 @@ def sharded_loading(config: dict[str, Any]) -> Iterator[None]:
 class ZeroEngine(Engine):
     def __init__(self, policy: Policy, ranks: Ranks, recipe: Recipe, config: dict[str, Any]) -> None:
         super().__init__(policy, ranks)
-        if recipe.optim == "muon":
-            raise UserError("optim: muon needs whole matrices, which ZeRO splits; set deepspeed: null")
         self.stage = config["zero_optimization"]["stage"]
         self.layout = f"ZeRO-{self.stage} on {ranks.count} ranks"
-        [optimizer] = make_optimizers(recipe, policy.family, self.trainable)
+        optimizer = make_optimizer(recipe, policy.family, self.trainable)
         self.engine = deepspeed.initialize(model=policy, optimizer=optimizer, config=config)[0]
-        self.optimizers = [self.engine.optimizer]
+        self.optimizer = self.engine.optimizer
 
     def log_probs(self, row: Row, temperature: float = 1.0) -> torch.Tensor:
         return self.engine(row, temperature)
