@@ -1,7 +1,6 @@
 # Stage 1 on open-source data alone.
 base: recipes/pipeline.yaml
 skip: [cold_start, grpo]
-compare_with: sft
 stages:
   sft:
     data: ${open_source}

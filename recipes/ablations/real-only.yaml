@@ -2,7 +2,6 @@
 # synthetic-only, real-only and synthetic-and-real have the same number of records.
 base: recipes/pipeline.yaml
 skip: [cold_start, grpo]
-compare_with: sft
 stages:
   sft:
     data: ${real}

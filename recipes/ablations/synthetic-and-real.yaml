@@ -2,7 +2,6 @@
 # synthetic-only and real-only together, so as many as either has.
 base: recipes/pipeline.yaml
 skip: [cold_start, grpo]
-compare_with: sft
 stages:
   sft:
     data:

@@ -21,14 +21,19 @@ def _requests(plan: Plan) -> list[Request]:
     return [Request.parse(text) for text in plan.evaluate.benchmarks] if plan.evaluate else []
 
 
+def _file(location: Path) -> Path | None:
+    """The file of a benchmark's questions, where that is plain to see."""
+    return next((path for path in (location, location / "test.jsonl") if path.is_file()), None)
+
+
 def held_out_records(plan: Plan) -> list[RecordTable]:
     """The benchmarks that are files of records, whose scenes no stage may train on."""
     tables = []
     for request in _requests(plan):
         if request.location and not request.location.exists():
             raise UserError(f"evaluate: {request.location} does not exist")
-        if plan.evaluate and request.benchmark.name == "records" and request.location:
-            file = request.location / "test.jsonl" if request.location.is_dir() else request.location
+        file = request.location and _file(request.location)
+        if plan.evaluate and request.benchmark.name == "records" and file and file.suffix != ".zip":
             root = plan.evaluate.image_root
             tables.append(load_records(file, purpose="eval", image_root=root, skip_bad=True))
     return tables
@@ -36,8 +41,7 @@ def held_out_records(plan: Plan) -> list[RecordTable]:
 
 def _content(location: Path) -> str:
     """Evaluation itself refuses to add to results whose questions or images have changed."""
-    file = location / "test.jsonl" if location.is_dir() else location
-    return file_key(file) if file.is_file() else str(location.resolve())
+    return file_key(file) if (file := _file(location)) else str(location.resolve())
 
 
 def _options(plan: Plan, point: Point, settings: Any, schema: Any) -> Any:

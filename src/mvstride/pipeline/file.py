@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
 from mvstride.errors import UserError
 from mvstride.evaluation.evaluate import Request
 from mvstride.pipeline.inputs import read_input
-from mvstride.pipeline.plan import STAGES, STORE, Benchmarks, Filter, Plan, Point, Training
+from mvstride.pipeline.plan import STAGES, STORE, Benchmarks, Filter, Plan, Training
 from mvstride.pipeline.variables import Variables
 from mvstride.records.mixture import Mixture, Source
 from mvstride.settings import Settings, merge, read_yaml, validate
@@ -32,7 +32,6 @@ class PipelineFile(Settings):
     skip: Annotated[list[Stage], Listed] = Field(default=[])
     filter: dict[str, Any] | None = None
     evaluate: dict[str, Any] | None = None
-    compare_with: Point | None = None
     processes: PositiveInt | None = None
     cluster: str = "scripts/cluster.sh"
 
@@ -160,7 +159,7 @@ def load_plan(
         filter=pool,
         evaluate=evaluate,
         base_budget=base_budget,
-        baseline=None if compared == name else run.parent / compared / (file.compare_with or ""),
+        baseline=None if compared == name else run.parent / compared,
         processes=file.processes,
         cluster=Path(file.cluster),
     )

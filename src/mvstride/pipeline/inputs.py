@@ -62,7 +62,7 @@ class Questions(Settings):
 
     def identity(self, store: Path) -> Any:
         """Records name their images by relative paths, so where the scenes lie is a part of it."""
-        start = (self.out or store / "questions").resolve()
+        start = (self.out or store / "questions").expanduser().resolve()
         scenes = [(os.path.relpath(f, start), file_key(f / SCENE_FILE)) for f in find_scenes(self._scenes())]
         return [scenes, self.changes.model_dump(exclude_defaults=True)]
 
@@ -116,12 +116,18 @@ def read_input(values: dict[str, Any], where: str) -> Input:
 def make(name: str, wanted: Input, store: Path) -> Path:
     """The folder that holds `wanted`, made now unless it is there."""
     made = key(wanted.identity(store))
-    folder = getattr(wanted, "out", None) or store / f"{wanted.make}-{made}"
+    out: Path | None = getattr(wanted, "out", None)
+    folder = out.expanduser() if out else store / f"{wanted.make}-{made}"
+
+    def stamp() -> str:
+        """Other commands can write to a folder outside the store, so there the content counts too."""
+        return key([made, list(map(file_key, sorted(folder.glob("*.jsonl"))))]) if out else made
+
     with waiting_for(store, f"{wanted.make}-{made}"):
-        if (folder / MADE).exists() and (folder / MADE).read_text() == made:
+        if (folder / MADE).exists() and (folder / MADE).read_text() == stamp():
             print(f"{name}: reusing {folder}", flush=True)
         else:
             print(f"{name}: making {folder}", flush=True)
             wanted.write(folder)
-            (folder / MADE).write_text(made)
+            (folder / MADE).write_text(stamp())
     return folder

@@ -1,7 +1,5 @@
 """What a run prints: accuracy after each stage, and the report at its end."""
 
-from pathlib import Path
-
 from mvstride.evaluation.report import write_report
 from mvstride.evaluation.report.runs import find_runs
 from mvstride.evaluation.tables import INDENT, Table, percent, print_tables, printable
@@ -30,16 +28,9 @@ def print_accuracy(plan: Plan, point: Point) -> None:
     )
 
 
-def print_report(runs: list[Path], out: Path) -> None:
-    report = write_report(runs, out)
-    print_tables(report.tables)
-    print(f"Report: {printable(str(report.page.absolute()))}", flush=True)
-
-
 def report(plan: Plan) -> None:
     """An ablation is set against the run that it changes, if that has results."""
-    baseline = plan.baseline
-    if baseline and any([*baseline.glob("*/eval/*/score.json"), *baseline.glob("eval/*/score.json")]):
-        print_report([baseline, plan.run], plan.run / "report")
-    else:
-        print_report([plan.run], plan.run / "report")
+    scored = [plan.baseline] if plan.baseline and any(plan.baseline.glob("*/eval/*/score.json")) else []
+    written = write_report([*scored, plan.run], plan.run / "report")
+    print_tables(written.tables)
+    print(f"Report: {printable(str(written.page.absolute()))}", flush=True)

@@ -1,5 +1,7 @@
 """A plan as dependent Slurm jobs. Each is a short script that hands one step to scripts/stage.sbatch."""
 
+import codecs
+import re
 import shlex
 import shutil
 import subprocess
@@ -36,13 +38,20 @@ def _read_cluster(path: Path) -> dict[str, list[str]]:
     """The lists of sbatch options. The file is shell, so that plain `sbatch` jobs can read it too."""
     if not path.is_file():
         raise UserError(f"cluster: {path} does not exist; `mvstride init .` writes scripts/cluster.sh")
+    text = path.read_bytes()
+    if b"\r" in text or text.startswith(codecs.BOM_UTF8):
+        raise UserError(f"bash cannot read {path}: save it without Windows line ends or a byte-order mark")
+    for name in re.findall(r"^\s*(\w+_JOBS?)\+?=", text.decode(errors="replace"), re.MULTILINE):
+        if name not in _LISTS:
+            raise UserError(f"{path}: {name} is not one of {', '.join(_LISTS)}")
     prints = "".join(f'; printf "%s\\0" "${{{name}[@]}}" "\x1e"' for name in _LISTS)
     result = subprocess.run(
         ["bash", "-ec", f'source "$0" >&2{prints}', str(path.absolute())], capture_output=True, text=True
     )
     if result.returncode:
         raise UserError(f"{path} is not a valid bash file:\n{printable(result.stderr.strip(), chr(10))}")
-    lists = dict(zip(_LISTS, (text.split("\0")[:-1] for text in result.stdout.split("\x1e\0")), strict=False))
+    parts = (part.split("\0")[:-1] for part in result.stdout.split("\x1e\0"))
+    lists = dict(zip(_LISTS, parts, strict=False))
     for name, options in lists.items():
         if wrong := [option for option in options if not option.startswith("--")]:
             raise UserError(f"{path}: write each option of {name} as --name=value, not as {wrong[0]!r}")
