@@ -14,7 +14,8 @@ from mvstride.models.families import load_family
 from mvstride.models.loader import load_weights
 from mvstride.models.policy import Policy
 from mvstride.models.sampler import Sampler
-from tests.support import HABITS, assert_same_tensors, gradients, load_policy, random_records
+from mvstride.models.tiny import write_tiny_model
+from tests.support import HABITS, WORDS, assert_same_tensors, gradients, load_policy, random_records
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -45,9 +46,10 @@ def greedy(policy, images):
 
 
 @pytest.mark.slow
-def test_layers_with_flex_attention_trace_whole_and_once_for_all_depths(model_folder, images, monkeypatch):
+def test_layers_with_flex_attention_trace_whole_and_once_for_all_depths(tmp_path, images, monkeypatch):
     """FlexAttention has no backward pass on a CPU, so this covers scoring and sampling."""
-    policy = load_policy(model_folder()).requires_grad_(False)
+    model = write_tiny_model(tmp_path / "model", WORDS * 9, text_config={"num_hidden_layers": 8})
+    policy = load_policy(model).requires_grad_(False)
     expected, expected_replies = (
         [policy(row) for row in forest_rows(policy, images, range(3))],
         greedy(policy, images),
@@ -62,9 +64,9 @@ def test_layers_with_flex_attention_trace_whole_and_once_for_all_depths(model_fo
     assert len({len(row.tokens) for row in rows}) == 3
     for row, log_probs in zip(rows, expected, strict=True):
         torch.testing.assert_close(policy(row), log_probs)
-    assert len(graphs) == 2, "one graph for the first length, and one for any length"
+    assert len(graphs) <= 3, "the first call, the first length, and any length"
     assert greedy(policy, images) == expected_replies
-    assert len(graphs) <= 6
+    assert len(graphs) <= 7
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

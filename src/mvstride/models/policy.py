@@ -49,11 +49,11 @@ class Policy(torch.nn.Module):
         features, *deepstack = (
             level.index_select(0, sources) for level in self.family.features(self.model, row.pixels)
         )
-        embeddings = self.decoder.embed_tokens(row.tokens).index_copy(0, slots, features)
+        embeddings = self.decoder.embed_tokens(row.tokens[None]).index_copy(1, slots, features[None])
         extra = (
             {"visual_pos_masks": is_feature[None], "deepstack_visual_embeds": deepstack} if deepstack else {}
         )
-        return self.decode(embeddings[None], row.positions[:, None], attend, **extra)[0]
+        return self.decode(embeddings, row.positions[:, None], attend, **extra)[0]
 
     def decode(self, embeddings: torch.Tensor, positions: torch.Tensor, attend: Attend, **extra: Any) -> Any:
         """The decoder on (batch, tokens, width) embeddings at (3, batch, tokens) positions."""

@@ -78,7 +78,8 @@ def memory(
     depth = sizes.text.num_hidden_layers
     kept = layer + depth * size * sizes.text.hidden_size if recipe.gradient_checkpointing else layer * depth
     logits = min(CHUNK_LOGITS, targets * sizes.text.vocab_size)
-    in_pass = row_tokens * (kept + layer) + 2 * 4 * logits + (0 if recipe.lora else size * sizes.head)
+    # Beside what is kept, the backward pass holds gradients of about a quarter of one layer.
+    in_pass = row_tokens * (kept + layer / 4) + 2 * 4 * logits + (0 if recipe.lora else size * sizes.head)
     in_step = masters * (
         sizes.trainable * share(1, "offload_optimizer")
         if stage

@@ -43,13 +43,12 @@ def step_shape(sequences: list[TokenSequence], ranks: int, row_tokens: int) -> S
     )
 
 
-def mean_shape(job: Job, ranks: int, steps: int = SAMPLED_STEPS) -> StepShape:
-    """The mean over the first steps. In GRPO, each rollout is taken to have `REPLY_TOKENS` tokens."""
+def mean_shape(job: Job, ranks: int, steps: range, reply_tokens: int) -> StepShape:
+    """The mean over `steps`. In GRPO, each rollout is taken to have `reply_tokens` tokens."""
     recipe, encoder = job.recipe, Encoder(job.family.processor, job.family)
-    length = min(REPLY_TOKENS, recipe.max_completion_length)
-    replies = [np.full(length, rollout) for rollout in range(recipe.num_generations)]
+    replies = [np.full(reply_tokens, rollout) for rollout in range(recipe.num_generations)]
     shapes = []
-    for step in range(1, min(steps, job.steps) + 1):
+    for step in steps:
         records = job.records.take(job.order.records(step))
         if recipe.stage == "grpo":
             sequences = [p.completed(reply) for p in map(encoder.prompt, records) for reply in replies]
@@ -61,7 +60,8 @@ def mean_shape(job: Job, ranks: int, steps: int = SAMPLED_STEPS) -> StepShape:
 
 def summary(job: Job, gpus: int) -> Iterator[str]:
     recipe, records = job.recipe, job.records
-    sizes, shape = count_parameters(recipe, job.family), mean_shape(job, gpus)
+    sizes, reply = count_parameters(recipe, job.family), min(REPLY_TOKENS, recipe.max_completion_length)
+    shape = mean_shape(job, gpus, range(1, min(SAMPLED_STEPS, job.steps) + 1), reply)
     yield f"Model: {recipe.model} ({job.family.config.model_type})"
     yield f"  {sizes.total:,} parameters, {sizes.trainable:,} of them trained"
     lengths = f"{records.tokens.mean():,.0f} tokens (longest {records.tokens.max():,})"
@@ -89,7 +89,6 @@ def summary(job: Job, gpus: int) -> Iterator[str]:
         * shape.slowest
         / shape.forest
     )
-    reply = min(REPLY_TOKENS, recipe.max_completion_length)
     seconds = step_seconds(recipe, sizes, gpus, flops, records.tokens.mean(), reply)
     assumed = f", if replies have {reply} tokens" if recipe.stage == "grpo" else ""
     total = timedelta(seconds=round(seconds * job.steps))

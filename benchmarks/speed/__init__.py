@@ -1,0 +1,1 @@
+"""mvstride beside TRL, in one run: `python -m benchmarks.speed --help`."""

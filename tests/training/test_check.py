@@ -1,0 +1,85 @@
+import shutil
+
+import pytest
+import torch
+from torch.profiler import ProfilerActivity, profile
+from typer.testing import CliRunner
+
+from mvstride.cli import app
+from mvstride.models import tiny
+from mvstride.models.families import load_family
+from mvstride.models.habits import Habits
+from mvstride.models.location import locate
+from mvstride.training.estimate import count_parameters, memory
+from mvstride.training.job import prepare
+from mvstride.training.ranks import Ranks
+from mvstride.training.recipe import load_recipe
+from mvstride.training.setup import set_up
+from mvstride.training.sft import Supervised
+from mvstride.training.summary import mean_shape
+from tests.support import WORDS
+from tests.training.support import ROOT, recipe, row, write_lines
+
+
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_check_prints_the_plan_without_weights(model_folder, data, tmp_path, monkeypatch, number):
+    monkeypatch.chdir(ROOT)
+    model = shutil.copytree(
+        model_folder(), tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors")
+    )
+    arguments = ["check", f"recipes/stage{number}.yaml", "--model", model, "--data", data, "--gpus", "2"]
+    result = CliRunner().invoke(
+        app, [*map(str, arguments), "--global_batch_size", "5"], catch_exceptions=False
+    )
+    assert "Data: 16 records" in result.output
+    assert "Plan on 2 GPU(s): 4 steps of up to 5 records" in result.output
+    assert "Estimates, not measurements" in result.output
+
+
+def peak_bytes(work):
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        work()
+    events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
+    return max(
+        torch.tensor([e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())]).cumsum(0)
+    ).item()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"gradient_checkpointing": True}, {"lora": {"r": 8}}, {"precision": "bf16"}, {"optim": "sgd"}],
+    ids=["plain", "recompute", "lora", "bf16", "sgd"],
+)
+def test_the_memory_estimate_is_within_a_fifth_of_the_measured_peak(tmp_path, images, settings):
+    text = {"hidden_size": 96, "intermediate_size": 288, "num_hidden_layers": 6, "num_attention_heads": 6}
+    model = tiny.write_tiny_model(tmp_path / "model", WORDS * 9, text_config=text | {"vocab_size": 2000})
+    data = write_lines(
+        tmp_path / "data.jsonl", [row(n, f"{n} is " * 25, "left " * 8, images[:1]) for n in range(6)]
+    )
+    job = prepare(recipe(model, data, tmp_path / "run", row_tokens=2048, **settings))
+    engine, _ = set_up(job, locate(model), Ranks())
+    objective = Supervised(job, engine, range(1, 3))
+    weights = sum(parameter.nbytes for parameter in engine.policy.parameters())
+    masters = sum(master.nbytes for master in engine.masters.values()) * (job.recipe.precision == "bf16")
+    measured = weights + masters + peak_bytes(lambda: [objective.train(step) for step in (1, 2)])
+
+    shape, sizes = mean_shape(job, 1, range(1, 2), 0), count_parameters(job.recipe, job.family)
+    estimate = sum(memory(job.recipe, sizes, 1, int(shape.forest), int(shape.targets), gpu=False).values())
+    assert estimate == pytest.approx(measured, rel=0.2)
+
+
+@pytest.mark.parametrize("folder, gpus", [("recipes", 8), ("recipes/lora", 1)])
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_the_shipped_recipes_are_estimated_to_fit_80_gb(
+    samples, real_processor_model, tmp_path, folder, gpus, number
+):
+    model = shutil.copytree(
+        real_processor_model, tmp_path / "8b", ignore=shutil.ignore_patterns("*.safetensors")
+    )
+    shutil.copyfile(samples / "qwen3-vl/8B-Instruct/config.json", model / "config.json")
+    loaded = load_recipe(ROOT / folder / f"stage{number}.yaml", {"precision": "bf16"})
+    sizes = count_parameters(loaded, load_family(model, Habits()))
+    assert 8.7e9 < sizes.total < 8.9e9
+    assert (
+        sum(memory(loaded, sizes, gpus, loaded.row_tokens, loaded.row_tokens, gpu=True).values()) < 72 * 2**30
+    )
