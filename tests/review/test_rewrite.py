@@ -68,6 +68,7 @@ def test_every_single_changed_fact_is_caught(dataset):
         ("Where is camera 2 relative to camera 1? It is nearby.", "form"),
         ("<image>Where stands camera 2 relative to camera 1?", "form"),
         ("where is  camera 2 relative to camera 1?", "unchanged"),
+        ("Reworded: Where is camera 2, seen from camera 1?", "form"),
         ("", "form"),
     ],
 )

@@ -62,6 +62,10 @@ _PLAIN = (
 # "Camera 2 relative to camera 1" and "from camera 2, camera 1" name the same things in the same order.
 _ORIGINS = "(?:relative|respect|compared) (?:to|with)|from|than"
 _ORIGINS_IN_QUESTIONS = _ORIGINS + "|of|as|at"
+_CHATTER = re.compile(
+    r"\b(?:rew(?:ord|rit|rot)|rephras|paraphras|original|question ?:|word it|let me know|hope th)",
+    re.IGNORECASE,
+)
 
 
 class Term(NamedTuple):
@@ -110,6 +114,8 @@ def fault(original: str, rewrite: str, meta: Mapping[str, Any], *, question: boo
     """The kind of fault that `rewrite` has, and what to tell its writer; None if it has none."""
     if re.search(r"[<>\x00-\x09\x0b-\x1f]", rewrite):
         return "form", "Use no tags or angle brackets."
+    if _CHATTER.search(rewrite) and not _CHATTER.search(original):
+        return "form", "Give the new text alone, with no label or remark."
     if not 0.6 * len(original) < len(rewrite) < 1.8 * len(original) + 40:
         return "form", "Keep it about as long as the original."
     if question and ("\n" in rewrite or not rewrite.endswith("?") or rewrite.count("?") > 1):
