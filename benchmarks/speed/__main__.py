@@ -1,4 +1,4 @@
-"""mvstride beside TRL at its best, on the same model and files. The last line of output is one JSON object."""
+"""mvstride beside TRL at its best, on the same model and files. The last line printed is one JSON object."""
 
 import argparse
 import json

@@ -100,7 +100,7 @@ def write_model(folder: Path, preset: Preset, device: str) -> None:
 
 
 def with_spread_lengths(model: Path, folder: Path, preset: Preset) -> Path:
-    """The same model with many stop tokens, so that replies end at random, on average after `reply` tokens."""
+    """The same model with many stop tokens, so that replies end at random, after about `reply` tokens."""
     folder.mkdir()
     for file in model.iterdir():
         if file.name != "generation_config.json":

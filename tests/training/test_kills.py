@@ -1,6 +1,6 @@
 """Runs that are killed with SIGKILL, again and again, end with the weights of an unbroken run.
 
-MVSTRIDE_KILLS sets the number of kills of each run; every second one falls within the writing of a checkpoint.
+MVSTRIDE_KILLS sets the number of kills of each run; every second one aims at the writing of a checkpoint.
 """
 
 import contextlib
@@ -90,7 +90,8 @@ def test_a_killed_run_ends_with_the_same_bits(model_folder, data, tmp_path, stag
 
 @pytest.mark.slow
 def test_one_ranks_error_ends_all_ranks(model_folder, data, tmp_path):
-    reward = "import os\ndef reward(completions, **_):\n    return [1 / int(os.environ['RANK'])] * len(completions)\n"
+    reward = "import os\ndef reward(completions, **_):\n"
+    reward += "    return [1 / int(os.environ['RANK'])] * len(completions)\n"
     settings = recipe(model_folder(), data, tmp_path / "run", **grpo_settings(tmp_path, reward))
     write_yaml(tmp_path / "recipe.yaml", settings.model_dump())
     command = [*launch_command(2), ROOT / "train/grpo.py", tmp_path / "recipe.yaml"]
