@@ -61,6 +61,7 @@ filters:
   min_separation: 0.5     # metres between two points whose direction is asked
 
 balance:
-  text: 0.01              # how far above 25% an answer's share may rise under a cue in the question's words
-  view: 0.05              # the same, under a cue in one image
+  # How far the sampler's own guesser may favour a question's answer. Lower is stricter, and yields fewer.
+  text: 0.5               # from the words
+  view: 10                # from one image
   candidates: 16          # drawn for each Level III question wanted; more is slower and fills more counts

@@ -1,7 +1,7 @@
 """What a question type is, and the decorators that register one."""
 
 import random
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
@@ -106,13 +106,23 @@ class Problem:
         """Problems are balanced within a family and an option set. A style only renames the options."""
         return "" if self.variant in get_args(Style) else self.variant
 
-    def text_cues(self, layout: Layout) -> Iterator[Hashable]:
-        """What the question's words give away, beyond its variant and what it names."""
-        return iter(())
+    @property
+    def casts(self) -> list[tuple[Spot, ...]]:
+        """Up to three roles that the options are about: one cast for all of them, or one each."""
+        return [self.roles[:3]]
 
-    def view_cues(self, layout: Layout) -> Iterator[Hashable]:
-        """What one image gives away, beyond where it stands and where the named things are in it."""
-        return iter(())
+    @property
+    def meanings(self) -> tuple[float, ...]:
+        """The angle or number that each option asserts of its cast."""
+        return self.classes
+
+    def words(self, layout: Layout) -> Sequence[Hashable]:
+        """What the question's text gives away, beyond the options and each role's name."""
+        return ()
+
+    def hint(self, layout: Layout, slot: int) -> int:
+        """What one image gives away, beyond where the roles are."""
+        return 0
 
     def pose(self, group: "Group") -> Posed:
         """Ask `group` the sub-questions, and solve the problem from their answers alone.
@@ -131,8 +141,6 @@ class QuestionType:
     wordings: dict[str, Sequence[str]]
     function: Callable[..., Any]
     subjects: Callable[[Draw], tuple[Any, ...]] = field(default=lambda draw: ())
-    unavoidable: tuple[str, ...] = ()
-    """Names of view cues that cannot be balanced away. Sampling evens them out as far as it can."""
 
     def draw(self, layout: Layout, rng: random.Random, styles: Sequence[str]) -> Draw:
         draw = Draw(layout, (), rng, styles)
@@ -167,7 +175,7 @@ def short_answer(
 
 
 def multiple_choice(
-    wordings: Wordings, *, many: bool = False, unavoidable: tuple[str, ...] = ()
+    wordings: Wordings, *, many: bool = False
 ) -> Callable[[Callable[[Draw], Problem]], QuestionType]:
     """Register `function(draw) -> Problem`, on two views or on `many`."""
-    return _register(3, 3 if many else 2, wordings, unavoidable=unavoidable)
+    return _register(3, 3 if many else 2, wordings)

@@ -27,7 +27,7 @@ class Composer:
 
     def __init__(self, settings: GeneratorSettings, quotas: Quotas, out: Path) -> None:
         self.settings, self.quotas, self.out = settings, quotas, out.resolve()
-        self._ledgers: dict[tuple[str, str], Ledger] = defaultdict(Ledger)
+        self._ledgers: dict[tuple[str, str], Ledger] = defaultdict(lambda: Ledger(settings.balance))
         self._spreads: dict[tuple[str, str], Spread] = defaultdict(Spread)
 
     def compose(self, proposal: Proposal, split: str) -> list[Row]:
@@ -54,8 +54,10 @@ class Composer:
             turns = [(kind, w) for kind, w in turns if self.quotas.may_draw(kind) and next(w, False) is None]
 
     def _problems(self, kind: QuestionType) -> Iterator[None]:
+        if (offer := self.proposal.problems.get(kind.name)) is None:
+            return
         ledger = self._ledgers[self.split, kind.name]
-        for problem in ledger.choose(self.proposal.problems[kind.name]):
+        for problem in ledger.choose(offer):
             try:
                 self._write_group(kind, problem)
             except Unsuitable:

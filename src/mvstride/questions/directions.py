@@ -1,7 +1,7 @@
 """The one direction rule: the angle from an axis to a line, on the ground, in sectors of 45 degrees."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -103,25 +103,6 @@ class Direction(Problem):
     axis: Line
     query: Line
     style: str
-
-    def view_cues(self, layout: Layout) -> Iterator[Hashable]:
-        """The answer that each image suggests, if what it does not show is taken to be mid-room."""
-        for role, spot in enumerate(self.roles):
-            angles = [self._guess(layout, spot.slot, line) for line in (self.axis, self.query)]
-            if angles[0] is not None and angles[1] is not None:
-                yield "guess", role, sector(angles[1] - angles[0])
-
-    def _guess(self, layout: Layout, slot: int, line: Line) -> float | None:
-        known = knows(layout, self.views, slot, line.start)
-        if line.end is None:
-            return facing(layout, self.views, line.start) if known else None
-        start = where(layout, self.views, line.start) if known else layout.middle
-        end = (
-            where(layout, self.views, line.end)
-            if knows(layout, self.views, slot, line.end)
-            else layout.middle
-        )
-        return None if start == end else azimuth(start, end)
 
     def pose(self, group: Group) -> Posed:
         (start, first), (end, second) = solve(group, self.axis), solve(group, self.query)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.questions.balance import Offer
 from mvstride.questions.catalog import Draw, QuestionType, Unsuitable
+from mvstride.questions.clues import Ground, Offer
 from mvstride.questions.group import Ask
 from mvstride.questions.layout import Layout
 from mvstride.questions.settings import GeneratorSettings
@@ -37,12 +37,13 @@ def propose(folder: Path, settings: GeneratorSettings, expected: dict[str, int])
         return str(error)
     except (ArithmeticError, ValueError) as error:
         return f"{folder}: its geometry cannot be used: {error}"
-    proposal = Proposal(layout, {}, {})
+    proposal, ground = Proposal(layout, {}, {}), Ground(layout)
     for name, count in expected.items():
         kind = TYPES[name]
         if kind.level == 3:
             problems = _candidates(kind, layout, settings, count * settings.balance.candidates, _problem)
-            proposal.problems[name] = Offer.of(kind, list(problems.values()), layout, settings.balance)
+            if problems:
+                proposal.problems[name] = Offer.of(list(problems.values()), layout, ground, kind.images)
         else:
             proposal.facts[name] = list(
                 _candidates(kind, layout, settings, count * SHORT_CANDIDATES, _fact).items()

@@ -1,8 +1,10 @@
 """What `generate` and `audit` print."""
 
+import math
 import sys
 from pathlib import Path
 
+from mvstride.questions.audit import Audit
 from mvstride.questions.generate import Summary
 from mvstride.questions.quotas import selected
 from mvstride.questions.settings import SPLITS, GeneratorSettings
@@ -29,5 +31,46 @@ def print_summary(summary: Summary, settings: GeneratorSettings, out: Path) -> N
         notes.append(f"no questions of these types: {', '.join(missing)}")
     if empty := [split for split in SPLITS if getattr(settings.splits, split) and not summary.scenes[split]]:
         notes.append(f"no scene fell to {', '.join(empty)}: add scenes, or change `splits`")
+    _warn(notes)
+
+
+def print_audit(audit: Audit) -> None:
+    def percent(share: float | None) -> str:
+        return f"{'-':>9}" if share is None else f"{100 * share:9.1f}"
+
+    scores = ("scored", "constant", "letter", "options", "words", "one view")
+    print(f"{'':23}" + "".join(f"{title:>9}" for title in (*SPLITS, *scores)))
+    notes = []
+    for task, entry in audit.types.items():
+        letter = max(entry.letters.values()) / entry.letters.total() if entry.letters else None
+        shares = (entry.constant, letter, entry.options_only, entry.words_only, entry.one_view)
+        counts = "".join(f"{count:9,}" for count in (*(entry.counts[s] for s in SPLITS), entry.sampled))
+        print(f"{'I' * entry.level:4}{_printable(task):19}{counts}{''.join(map(percent, shares))}")
+        if entry.options_only is not None and entry.words_only is not None:
+            # Three points, or three standard errors where the sample is small.
+            allowance = max(0.03, 3 * math.sqrt(0.25 * 0.75 / entry.sampled))
+            if max(entry.options_only, entry.words_only) > 0.25 + allowance:
+                notes.append(f"{task} can be guessed without its images")
+    totals = [sum(entry.counts[split] for entry in audit.types.values()) for split in SPLITS]
+    print(f"{'records':23}" + "".join(f"{count:9,}" for count in totals))
+    print(f"{'scenes':23}" + "".join(f"{audit.scenes[split]:9,}" for split in SPLITS))
+    print(
+        "\nScores are percentages of the `scored` held-out items; Level III chance is 25."
+        "\nconstant: always the best single reply. letter: always the commonest letter."
+        "\noptions, words, one view: a guesser given the options, all the text, or the text and one image's"
+        " true geometry."
+    )
+    if audit.duplicates:
+        notes.append(f"{audit.duplicates:,} records repeat another's images and question")
+    if audit.scenes_in_several_splits:
+        notes.append(f"scenes in more than one split: {', '.join(audit.scenes_in_several_splits[:10])}")
+    _warn(notes)
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+
+
+def _warn(notes: list[str]) -> None:
     for note in notes:
-        print(f"warning: {note}", file=sys.stderr)
+        print(f"warning: {_printable(note)}", file=sys.stderr)

@@ -64,10 +64,10 @@ class Splits(Settings):
 
 
 class Balance(Settings):
-    """How far above a quarter an answer's share may rise, among questions with the same cue."""
+    """The lead that the sampler's own guesser may have on a question. Lower is stricter, and yields fewer."""
 
-    text: Share = 0.01
-    view: Share = 0.05
+    text: Size = 0.5
+    view: Size = 10
     candidates: PositiveInt = 16
 
 

@@ -78,8 +78,9 @@ def describe(group: "Group", problem: "Problem", order: Sequence[int]) -> str:
         "needs": [(kind, images, number.get(subject, subject)) for kind, images, subject in group.needs],
         "roles": [(slot, number.get(thing)) for slot, thing in problem.roles],
         "family": problem.family,
-        "asked": getattr(problem, "asked", None),
-        "options": [problem.classes[i] for i in order],
+        # Each option's angle or number, and where options are objects, which of the roles they are.
+        "options": [problem.meanings[i] for i in order],
+        "option_roles": [2 + i for i in order] if len(problem.casts) == 4 else None,
     }
     return json.dumps(geometry, ensure_ascii=False, separators=(",", ":"))
 

@@ -12,8 +12,6 @@ FIRST, SECOND = Spot(0), Spot(1)
 AXES = {"y_up": "+Y up, -Z ahead and +X right", "z_up": "+Z up, +X ahead and +Y left"}
 # A turn or a tilt smaller than this, in degrees, is too slight to be named in an option.
 MIN_TURN, MIN_TILT = 12, 8
-# The share of turn questions drawn about tilt too. One image's own tilt half answers those.
-TILT_SHARE = 0.2
 
 
 def in_axes(*wordings: str) -> dict[str, list[str]]:
@@ -129,14 +127,12 @@ def _turn(draw: Draw, a: Spot, b: Spot, variant: str) -> Turn:
             "Going from image 1 to image 2, which way did your gaze move?",
         ],
     },
-    unavoidable=("tilt",),
 )
 def turn_direction(draw: Draw) -> Problem:
     first, second = draw.views
-    # Decided by the pair, so that repeated draws cannot raise the share.
-    turn = draw.layout.turn(first, second)
-    if abs(turn) % 1 >= TILT_SHARE:
+    if draw.rng.random() < 0.7:
         return _turn(draw, FIRST, SECOND, "")
+    turn = draw.layout.turn(first, second)
     tilt = draw.layout.cameras[second].tilt - draw.layout.cameras[first].tilt
     require(abs(turn) >= MIN_TURN and abs(tilt) >= MIN_TILT)
     return Turn(draw.views, (FIRST, SECOND), DIAGONAL, DIAGONAL.index(_quadrant(turn, tilt)), "tilt")

@@ -1,9 +1,9 @@
 """Level III: how many distinct objects the images show between them."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from mvstride.questions.catalog import Draw, Posed, Problem, multiple_choice, require
+from mvstride.questions.catalog import Draw, Posed, Problem, Spot, multiple_choice, require
 from mvstride.questions.group import Group
 from mvstride.questions.layout import Layout
 from mvstride.questions.phrases import listed
@@ -25,12 +25,11 @@ class Count(Problem):
     def key(self) -> Hashable:
         return self.views, self.categories
 
-    def text_cues(self, layout: Layout) -> Iterator[Hashable]:
-        yield "images", len(self.views), len(self.categories)
-        yield from (("category", category, len(self.categories)) for category in self.categories)
+    def words(self, layout: Layout) -> Sequence[Hashable]:
+        return len(self.categories), self.categories, *self.categories
 
-    def view_cues(self, layout: Layout) -> Iterator[Hashable]:
-        yield from (("count", slot, count) for slot, count in enumerate(self.per_view))
+    def hint(self, layout: Layout, slot: int) -> int:
+        return self.per_view[slot]
 
     def pose(self, group: Group) -> Posed:
         found = [
@@ -63,14 +62,15 @@ def _count(draw: Draw) -> Problem:
     lowest = draw.choice(range(max(2, total - 3), total + 1))
     options = tuple(range(lowest, lowest + 4))
     per_view = tuple(map(len, found))
-    return Count(draw.views, (), options, total - lowest, categories=categories, per_view=per_view)
+    cameras = tuple(map(Spot, range(len(found))))
+    return Count(draw.views, cameras, options, total - lowest, categories=categories, per_view=per_view)
 
 
-@multiple_choice(WORDINGS, unavoidable=("count",))
+@multiple_choice(WORDINGS)
 def total_count(draw: Draw) -> Problem:
     return _count(draw)
 
 
-@multiple_choice(WORDINGS, many=True, unavoidable=("count",))
+@multiple_choice(WORDINGS, many=True)
 def many_count(draw: Draw) -> Problem:
     return _count(draw)

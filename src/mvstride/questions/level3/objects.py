@@ -1,6 +1,6 @@
 """Level III: where objects and regions lie."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from mvstride.questions.catalog import Draw, Posed, Problem, Spot, Unsuitable, multiple_choice, require
@@ -15,9 +15,8 @@ from mvstride.questions.directions import (
     offset,
     solve,
 )
-from mvstride.questions.geometry import azimuth, sector, wrap
+from mvstride.questions.geometry import sector, wrap
 from mvstride.questions.group import Group
-from mvstride.questions.layout import Layout
 from mvstride.questions.phrases import clockwise, listed
 
 FROM_A_CAMERA = [
@@ -117,7 +116,7 @@ def facing(draw: Draw) -> Problem:
 
 @dataclass(slots=True, kw_only=True)
 class WhichObject(Problem):
-    """Roles: the pivot, a landmark and the four options. Classes number the options in viewing order."""
+    """Roles: the pivot, a landmark and the four options. Classes only number the options."""
 
     asked: int
 
@@ -125,17 +124,13 @@ class WhichObject(Problem):
     def key(self) -> Hashable:
         return self.views, self.roles[:2], self.roles[2 + self.answer].thing
 
-    def text_cues(self, layout: Layout) -> Iterator[Hashable]:
-        beside_pivot = tuple(spot.slot == self.roles[0].slot for spot in self.roles[2:])
-        yield "asked", abs(self.asked), beside_pivot
-        yield "side", self.asked
+    @property
+    def casts(self) -> list[tuple[Spot, ...]]:
+        return [(*self.roles[:2], option) for option in self.roles[2:]]
 
-    def view_cues(self, layout: Layout) -> Iterator[Hashable]:
-        """The option that the pivot's image suggests, if the unseen landmark is taken to be mid-room."""
-        pivot, *others = (layout.things[spot.thing or 0].at for spot in self.roles)
-        aim = azimuth(pivot, layout.middle) + self.asked
-        misses = [abs(wrap(azimuth(pivot, at) - aim)) for at in others[1:]]
-        yield "guess", misses.index(min(misses))
+    @property
+    def meanings(self) -> tuple[float, ...]:
+        return (self.asked,) * 4
 
     def pose(self, group: Group) -> Posed:
         pivot, landmark, *choices = self.roles
@@ -179,10 +174,7 @@ def which_object(draw: Draw) -> Problem:
             continue
     require(len(by_sector) >= 4)
     # Any of the four could have been asked for, so the options say nothing about the answer.
-    chosen = sorted(
-        [*by_sector.items()][:4],
-        key=lambda item: (item[1].slot != pivot.slot, sights[item[1].slot].boxes[item[1].thing or 0]),
-    )
+    chosen = [*by_sector.items()][:4]
     answer = draw.choice(range(4))
     roles = (pivot, landmark, *(spot for _, spot in chosen))
     return WhichObject(draw.views, roles, (0, 1, 2, 3), answer, asked=chosen[answer][0])

@@ -1,7 +1,7 @@
 """Level III: the sizes of two objects that no image shows together."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from mvstride.questions.catalog import Draw, Posed, Problem, multiple_choice, require
@@ -28,14 +28,13 @@ class Size(Problem):
     def key(self) -> Hashable:
         return self.views, self.roles, self.variant
 
-    def text_cues(self, layout: Layout) -> Iterator[Hashable]:
-        """Everyone knows that a wardrobe is taller than a stool."""
-        yield "kinds", *(layout.things[spot.thing or 0].category for spot in self.roles)
+    def words(self, layout: Layout) -> Sequence[Hashable]:
+        """Everyone knows that a wardrobe is taller than a stool, so the pair of kinds weighs threefold."""
+        return 3 * [tuple(layout.things[thing or 0].category for _, thing in self.roles)]
 
-    def view_cues(self, layout: Layout) -> Iterator[Hashable]:
-        for role, spot in enumerate(self.roles):
-            size = (layout.things[spot.thing or 0].sizes or {})[self.variant]
-            yield "size", role, round(3 * math.log(size))
+    def hint(self, layout: Layout, slot: int) -> int:
+        [thing] = (spot.thing or 0 for spot in self.roles if spot.slot == slot)
+        return round(4 * math.log((layout.things[thing].sizes or {})[self.variant]))
 
     def pose(self, group: Group) -> Posed:
         (first, _), (second, _) = (group.sizes(spot, self.anchor, self.variant) for spot in self.roles)
