@@ -1,3 +1,4 @@
+import gc
 import shutil
 
 import pytest
@@ -37,6 +38,7 @@ def test_check_prints_the_plan_without_weights(model_folder, data, tmp_path, mon
 
 
 def peak_bytes(work):
+    gc.collect()  # or what earlier tests left would be freed within the count
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         work()
     events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
@@ -50,7 +52,7 @@ def peak_bytes(work):
     [{}, {"gradient_checkpointing": True}, {"lora": {"r": 8}}, {"precision": "bf16"}, {"optim": "sgd"}],
     ids=["plain", "recompute", "lora", "bf16", "sgd"],
 )
-def test_the_memory_estimate_is_within_a_fifth_of_the_measured_peak(tmp_path, images, settings):
+def test_the_memory_estimate_is_within_15_percent_of_the_measured_peak(tmp_path, images, settings):
     text = {"hidden_size": 96, "intermediate_size": 288, "num_hidden_layers": 6, "num_attention_heads": 6}
     model = tiny.write_tiny_model(tmp_path / "model", WORDS * 9, text_config=text | {"vocab_size": 2000})
     data = write_lines(
@@ -65,7 +67,7 @@ def test_the_memory_estimate_is_within_a_fifth_of_the_measured_peak(tmp_path, im
 
     shape, sizes = mean_shape(job, 1, range(1, 2), 0), count_parameters(job.recipe, job.family)
     estimate = sum(memory(job.recipe, sizes, 1, int(shape.forest), int(shape.targets), gpu=False).values())
-    assert estimate == pytest.approx(measured, rel=0.2)
+    assert estimate == pytest.approx(measured, rel=0.15)
 
 
 @pytest.mark.parametrize("folder, gpus", [("recipes", 8), ("recipes/lora", 1)])

@@ -10,6 +10,7 @@ from mvstride.models.habits import REASONING_PROMPT, Habits
 from mvstride.models.loader import load_for_inference, load_weights
 from mvstride.models.responder import Responder
 from mvstride.records import load_records
+from mvstride.settings import write_yaml
 from mvstride.training.engine import Engine, PlainEngine
 from mvstride.training.optimizers import schedule
 from tests.support import (
@@ -166,6 +167,18 @@ def test_a_model_remembers_its_image_budget_and_prompts(model_folder, data, tmp_
         load_family(model_folder(), Habits(max_image_tokens=9)), record.prompt, open_reply=True
     )
     assert responder.policy.encoder.prompt(record).tokens.tolist() == expected["input_ids"][0].tolist()
+
+
+@pytest.mark.parametrize(("stage", "mode"), [("sft", "direct"), ("cold_start", "reasoning")])
+def test_a_mixture_of_chains_and_direct_answers_leaves_both_prompts(
+    model_folder, data, tmp_path, stage, mode
+):
+    sources = [{"name": "chains", "path": data, "count": 2, "system_prompt": "Use <think>."}, {"path": data}]
+    write_yaml(tmp_path / "mixture.yaml", {"sources": sources})
+    habits = Habits.load(
+        run(model_folder(), tmp_path / "mixture.yaml", tmp_path / "run", stage=stage) / "final"
+    )
+    assert (habits.direct_prompt, habits.reasoning_prompt, habits.mode) == ("", "Use <think>.", mode)
 
 
 def test_validation_gives_the_mean_loss_on_held_out_records(model_folder, data, tmp_path):

@@ -69,12 +69,18 @@ class Job:
         for source, count in self.records.counts.items():
             counts[self.records.system_prompts[source]] += count
         prompts = [prompt for prompt, _ in counts.most_common()]
-        direct = [prompt for prompt in prompts if self.recipe.stage == "sft" and "<think>" not in prompt]
-        reasoning = [prompt for prompt in prompts if prompt not in direct]
+        supervised = self.recipe.stage == "sft"
+        if supervised:  # pooled data has chains too
+            reasoning = [prompt for prompt in prompts if "<think>" in prompt]
+        else:  # a mixture may replay direct answers
+            reasoning = [
+                prompt for prompt in prompts if prompt != self.family.habits.direct_prompt
+            ] or prompts
+        direct = [prompt for prompt in prompts if prompt not in reasoning]
         return self.family.habits.changed(
             direct_prompt=next(iter(direct), None),
             reasoning_prompt=next(iter(reasoning), None),
-            mode="direct" if direct else "reasoning",
+            mode="direct" if supervised and direct else "reasoning",
         )
 
 
