@@ -35,20 +35,9 @@ def _save(folder, model_class, config, processor, stop):
 
 
 def write_qwen25(folder):
-    tokenizer = tiny.train_tokenizer(WORDS * 9, 400)
-    like = tiny.make_config(tokenizer)
-    text = {key: getattr(like.text_config, key) for key in ("vocab_size", "hidden_size", "intermediate_size")}
-    text |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "bos_token_id": None}
-    text |= {"rope_parameters": like.text_config.rope_parameters, "eos_token_id": None}
-    vision = {"depth": 2, "hidden_size": 32, "intermediate_size": 64, "num_heads": 2, "out_hidden_size": 64}
-    vision |= {"window_size": 56, "fullatt_block_indexes": [1], "tokens_per_second": 2}
-    ids = {key: value for key, value in like.to_dict().items() if key.endswith("_token_id")}
-    size = {"shortest_edge": 28 * 28, "longest_edge": 2**24}
-    processor = hf.Qwen2_5_VLProcessor(
-        hf.Qwen2VLImageProcessor(size=size), tokenizer, hf.Qwen2VLVideoProcessor(), tiny.CHAT_TEMPLATE
-    )
-    config = hf.Qwen2_5_VLConfig(text_config=text, vision_config=vision, tie_word_embeddings=True, **ids)
-    return _save(folder, hf.Qwen2_5_VLForConditionalGeneration, config, processor, "<|im_end|>")
+    vision = {"depth": 2, "patch_size": 14, "window_size": 56, "fullatt_block_indexes": [1]}
+    changes = {"vision_config": vision | {"tokens_per_second": 2}, "tie_word_embeddings": True}
+    return tiny.write_tiny_model(folder, WORDS * 9, family="qwen2_5_vl", vocabulary=400, **changes)
 
 
 def write_qwen3_moe(folder):

@@ -1,15 +1,18 @@
-"""A small Qwen3-VL with random weights and a tokenizer of its own, for the demo, tests and benchmarks."""
+"""A small Qwen-VL with random weights and a tokenizer of its own, for the demo, tests and benchmarks."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from transformers import (
+    AutoModelForImageTextToText,
+    Qwen2_5_VLConfig,
+    Qwen2_5_VLProcessor,
     Qwen2Tokenizer,
     Qwen2VLImageProcessor,
+    Qwen2VLVideoProcessor,
     Qwen3VLConfig,
-    Qwen3VLForConditionalGeneration,
     Qwen3VLProcessor,
     Qwen3VLVideoProcessor,
 )
@@ -84,15 +87,43 @@ def make_config(tokenizer: Any, **changes: Any) -> Any:
     return Qwen3VLConfig(**values)
 
 
+def _qwen3(tokenizer: Any, **changes: Any) -> tuple[Any, Any]:
+    config = make_config(tokenizer, **changes)
+    return config, make_processor(tokenizer, config.vision_config.patch_size)
+
+
+def _qwen25(tokenizer: Any, **changes: Any) -> tuple[Any, Any]:
+    """The configuration and processor of a Qwen2.5-VL with the tiny Qwen3-VL's sizes."""
+    like = make_config(tokenizer).to_dict()
+    sizes = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "rope_parameters")
+    text = {key: like["text_config"][key] for key in (*sizes, "num_attention_heads", "num_key_value_heads")}
+    vision = {key: like["vision_config"][key] for key in ("depth", "hidden_size", "intermediate_size")}
+    vision |= {"num_heads": 2, "patch_size": 16, "window_size": 64, "fullatt_block_indexes": [0]}
+    values = {key: value for key, value in like.items() if key.endswith("_token_id")}
+    values |= {"text_config": text | {"bos_token_id": None, "eos_token_id": None}, "vision_config": vision}
+    values = merge(values | {"tie_word_embeddings": False}, changes)
+    values["vision_config"]["out_hidden_size"] = values["text_config"]["hidden_size"]
+    patch_size = values["vision_config"]["patch_size"]
+    images = make_processor(tokenizer, patch_size).image_processor
+    videos = Qwen2VLVideoProcessor(patch_size=patch_size)
+    return Qwen2_5_VLConfig(**values), Qwen2_5_VLProcessor(images, tokenizer, videos, CHAT_TEMPLATE)
+
+
 def write_tiny_model(
-    folder: Path, texts: Iterable[str] = (), *, vocabulary: int = 1024, seed: int = 0, **changes: Any
+    folder: Path,
+    texts: Iterable[str] = (),
+    *,
+    family: Literal["qwen3_vl", "qwen2_5_vl"] = "qwen3_vl",
+    vocabulary: int = 1024,
+    seed: int = 0,
+    **changes: Any,
 ) -> Path:
     """Write the model and its processor to `folder`. The tokenizer is learned from `texts`."""
     tokenizer = train_tokenizer(texts, vocabulary)
-    config = make_config(tokenizer, **changes)
+    config, processor = {"qwen3_vl": _qwen3, "qwen2_5_vl": _qwen25}[family](tokenizer, **changes)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(seed)
-        model = Qwen3VLForConditionalGeneration(config)
+        model = AutoModelForImageTextToText.from_config(config)
         # With transformers' usual scale of 0.02, a model this narrow stays at chance for a long time.
         for name, parameter in model.named_parameters():
             if parameter.ndim > 1:
@@ -101,5 +132,5 @@ def write_tiny_model(
     model.generation_config.pad_token_id = tokenizer.pad_token_id
     with staged(Path(folder)) as partial:
         save_weights(model, partial)
-        make_processor(tokenizer, config.vision_config.patch_size).save_pretrained(partial)
+        processor.save_pretrained(partial)
     return Path(folder)

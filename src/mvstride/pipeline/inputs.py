@@ -92,13 +92,13 @@ class TinyModel(Settings):
 
     def write(self, folder: Path) -> None:
         from mvstride.models.tiny import write_tiny_model
-        from mvstride.pipeline.tiny_qwen25 import write_tiny_qwen25
 
         if folder.exists():  # it appears whole or not at all
             return
         texts = (turn.text for path in self.texts for row in read_records(path) for turn in row.messages)
-        write = write_tiny_model if self.family == "qwen3_vl" else write_tiny_qwen25
-        write(folder, texts, vocabulary=self.vocabulary, seed=self.seed, **self.config)
+        write_tiny_model(
+            folder, texts, family=self.family, vocabulary=self.vocabulary, seed=self.seed, **self.config
+        )
 
 
 Input = Annotated[Rooms | Questions | TinyModel, Field(discriminator="make")]
