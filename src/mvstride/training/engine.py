@@ -24,6 +24,7 @@ class Engine(ABC):
 
     layout: str  # a checkpoint loads only into an engine of the same layout
     optimizer: torch.optim.Optimizer
+    adapted: object | None = None  # the peft model around the policy's model, if the run has adapters
 
     def __init__(self, policy: Policy, ranks: Ranks) -> None:
         self.policy, self.ranks = policy, ranks

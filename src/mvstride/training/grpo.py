@@ -9,7 +9,13 @@ from mvstride.batching.planner import plan_rows
 from mvstride.batching.rows import Row
 from mvstride.records import RecordTable
 from mvstride.training.engine import Engine
-from mvstride.training.grpo_loss import clipped_objective, group_advantages, kl_estimate, token_weights
+from mvstride.training.grpo_loss import (
+    clipped_objective,
+    group_advantages,
+    kl_estimate,
+    sampler_correction,
+    token_weights,
+)
 from mvstride.training.job import Job
 from mvstride.training.log import Log
 from mvstride.training.reference import Reference
@@ -111,6 +117,8 @@ class Grpo:
             if item.old is None:
                 item.old = log_probs.detach()
             losses = clipped_objective(log_probs, item.old, item.advantages, row.target_sequence, self.recipe)
+            if self.recipe.use_vllm and self.recipe.vllm_importance_sampling_correction:
+                losses = losses * sampler_correction(item.old, item.sampled, self.recipe)
             kl = (
                 torch.zeros_like(losses) if item.reference is None else kl_estimate(log_probs, item.reference)
             )

@@ -30,6 +30,14 @@ def kl_estimate(log_probs: torch.Tensor, reference: torch.Tensor) -> torch.Tenso
     return gap.exp() - gap - 1
 
 
+def sampler_correction(old: torch.Tensor, sampled: torch.Tensor, recipe: Recipe) -> torch.Tensor:
+    """Each token's weight for having been drawn by vLLM, whose arithmetic differs from the trainer's.
+
+    This is truncated importance sampling: the cap keeps one unlikely draw from ruling the update.
+    """
+    return (old - sampled).exp().clamp(max=recipe.vllm_importance_sampling_clip_max)
+
+
 def clipped_objective(
     log_probs: torch.Tensor,
     old: torch.Tensor,

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from mvstride.models.families import Family, load_family
 from mvstride.models.habits import Habits
 from mvstride.models.location import fingerprint, locate
 from mvstride.records import RecordTable, load_records, refuse_leaks
-from mvstride.records.record import Record
+from mvstride.records.record import Record, Video
 from mvstride.training.recipe import Recipe
 from mvstride.training.rewards import Reward, load_rewards
 from mvstride.training.zero_config import zero_config
@@ -29,8 +30,11 @@ class LengthCheck:
     key: str
     row_tokens: int
     reply_tokens: int  # room to keep for a sampled reply; 0 in supervised training
+    use_vllm: bool = False
 
     def __call__(self, record: Record) -> int:
+        if self.use_vllm and any(isinstance(item, Video) for item in record.media):
+            raise UserError("vLLM rollouts take images but no video; set use_vllm: false")
         length = len(self.encoder.prompt(record) if self.reply_tokens else self.encoder.conversation(record))
         if length + self.reply_tokens > self.row_tokens:
             reply = f" and max_completion_length {self.reply_tokens}" if self.reply_tokens else ""
@@ -90,6 +94,10 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
         gpu = assume_gpu or torch.cuda.is_available()
         recipe = recipe.model_copy(update={"precision": "bf16" if gpu else "fp32"})
     zero_config(recipe)
+    if recipe.use_vllm and (missing := [name for name in ("vllm", "trl") if not find_spec(name)]):
+        raise UserError(
+            f"use_vllm needs {' and '.join(missing)}: install mvstride's 'vllm' extra, or set use_vllm: false"
+        )
     rewards = load_rewards(recipe.rewards)
     folder = locate(recipe.model, weights=False)
     budgets = recipe.model_dump(include={"max_image_tokens", "max_video_tokens", "max_video_frames"})
@@ -99,8 +107,9 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
     family = load_family(folder, habits)
 
     reply_tokens = recipe.max_completion_length if recipe.stage == "grpo" else 0
-    key = repr((fingerprint(folder, "*.json", "*.jinja", "*.txt"), budgets, recipe.row_tokens, reply_tokens))
-    check = LengthCheck(Encoder(family.processor, family), key, recipe.row_tokens, reply_tokens)
+    limits = (recipe.row_tokens, reply_tokens, recipe.use_vllm)
+    key = repr((fingerprint(folder, "*.json", "*.jinja", "*.txt"), budgets, *limits))
+    check = LengthCheck(Encoder(family.processor, family), key, *limits)
 
     def load(data: str, held_out: bool) -> RecordTable:
         return load_records(

@@ -91,6 +91,10 @@ class Recipe(Settings):
     scale_rewards: Literal["group", "none"] = "group"
     importance_sampling_level: Literal["token", "sequence"] = "token"
     num_iterations: PositiveInt = 1
+    use_vllm: bool = False
+    vllm_gpu_memory_utilization: Annotated[float, Field(gt=0, lt=1)] = 0.3
+    vllm_importance_sampling_correction: bool = True
+    vllm_importance_sampling_clip_max: Annotated[float, Field(ge=1)] = 3
 
     deepspeed: str | None = "zero2"
     row_tokens: PositiveInt = 8192
@@ -113,6 +117,8 @@ class Recipe(Settings):
                 raise ValueError(f"{part}_learning_rate is set, but freeze lists {part}")
         if (self.stage == "grpo") != bool(self.rewards):
             raise ValueError("rewards: GRPO needs at least one file, and the other stages take none")
+        if self.use_vllm and self.stage != "grpo":
+            raise ValueError("use_vllm: only GRPO samples rollouts")
         if self.reward_weights and len(self.reward_weights) != len(self.rewards):
             raise ValueError(f"reward_weights: give one for each of the {len(self.rewards)} rewards")
         if self.stage == "grpo" and self.max_completion_length >= self.row_tokens:
@@ -129,6 +135,7 @@ INCIDENTAL = {
     *("model", "data", "image_root", "rewards", "allow_urls", "skip_bad_records", "eval_data", "output_dir"),
     *("deepspeed", "row_tokens", "gradient_checkpointing", "torch_compile", "cache_gib"),
     *("dataloader_num_workers", "logging_steps", "eval_steps", "save_steps", "save_total_limit", "report_to"),
+    "vllm_gpu_memory_utilization",
 }
 
 

@@ -17,6 +17,7 @@ from mvstride.training.engine import Engine
 from mvstride.training.job import Job
 from mvstride.training.prefetch import prefetch
 from mvstride.training.rewards import reward_arguments
+from mvstride.training.vllm_sampler import VllmSampler
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,11 @@ class _Steps:
 class Rollouts:
     def __init__(self, job: Job, engine: Engine) -> None:
         self.job, self.engine, recipe = job, engine, job.recipe
-        self.sampler = Sampler(engine.policy, recipe.row_tokens, recipe.cache_gib, recipe.torch_compile)
+        self.sampler = (
+            VllmSampler(job, engine)
+            if recipe.use_vllm
+            else Sampler(engine.policy, recipe.row_tokens, recipe.cache_gib, recipe.torch_compile)
+        )
         self.weights = np.array(recipe.reward_weights or [1.0] * len(job.rewards))
 
     def prompts(self, records: RecordTable, order: Order, steps: range) -> Iterator[Prompts]:

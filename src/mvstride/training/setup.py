@@ -33,4 +33,5 @@ def set_up(job: Job, folder: Path, ranks: Ranks) -> tuple[Engine, Reference | No
     elif recipe.stage == "grpo" and recipe.beta:
         reference = separate_reference(folder, job.family, DTYPES[recipe.precision], ranks.device, compiled)
     engine = zero.ZeroEngine(policy, ranks, recipe, config) if config else PlainEngine(policy, ranks, recipe)
+    engine.adapted = adapted
     return engine, reference

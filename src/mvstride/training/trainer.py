@@ -89,7 +89,8 @@ def _naming_the_setting_to_lower(recipe: Recipe) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
-        cache = "cache_gib or " if recipe.stage == "grpo" else ""
+        budget = "vllm_gpu_memory_utilization" if recipe.use_vllm else "cache_gib"
+        cache = f"{budget} or " if recipe.stage == "grpo" else ""
         raise UserError(
             f"out of memory: lower {cache}row_tokens (now {recipe.row_tokens}), or set "
             "gradient_checkpointing: true; the run resumes with either. If the weights themselves do not "
