@@ -9,7 +9,10 @@ stages:
     data: ${generated}/stage1.jsonl
   cold_start:
     recipe: recipes/demo/stage2.yaml
-    data: ${generated}/stage2.jsonl
+    data:
+      - ${generated}/stage2.jsonl
+      # Not in the paper: without this replay, so small a model forgets Stage 1 within a few steps.
+      - {name: replay, path: "${generated}/stage1.jsonl", system_prompt: "", fraction: 0.25}
   grpo:
     recipe: recipes/demo/stage3.yaml
     data: ${generated}/stage3.jsonl
@@ -20,12 +23,12 @@ evaluate:
   views: [all, other]  # other: the same questions with another room's images, as a control
   after: [sft, cold_start, grpo]  # the starting model has random weights
   limit: 900
-  max_new_tokens: 256
+  max_new_tokens: 160
 
 inputs:
   rooms: &rooms
     make: rooms
-    count: 1000
+    count: 1200
     width: 96
     height: 96
     views: 8
@@ -42,7 +45,7 @@ inputs:
       - ${generated}/stage1.jsonl
       - ${generated}/stage2.jsonl
     vocabulary: 1024
-    config: {}  # changes to text_config and vision_config
+    config: {scale: 0.12, text_config: {num_key_value_heads: 4}}
 
   # Stand-ins for what recipes/ablations/ would download, made only when an ablation needs them. They show
   # that the ablations run, and say nothing about real scans, open datasets or pretrained models.

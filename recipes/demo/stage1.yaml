@@ -6,7 +6,8 @@ output_dir: runs/demo/sft
 precision: fp32
 freeze: []
 learning_rate: 4.0e-3
+adam_beta2: 0.95
 warmup_ratio: 0.03
-global_batch_size: 64
-max_steps: 1500
+global_batch_size: 32
+max_steps: 2500
 logging_steps: 10

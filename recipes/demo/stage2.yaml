@@ -1,10 +1,12 @@
+# The cold start at demo size.
 extends: ../stage2.yaml
 model: runs/demo/sft/final
 data: runs/demo/data/stage2.jsonl
 output_dir: runs/demo/cold_start
 precision: fp32
-learning_rate: 2.0e-3
-global_batch_size: 16
-max_steps: 400
+learning_rate: 3.0e-3
+adam_beta2: 0.95
+global_batch_size: 32
+max_steps: 600
 logging_steps: 10
 save_steps: 500

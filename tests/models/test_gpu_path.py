@@ -39,9 +39,11 @@ def forest_rows(policy, images, seeds):
     ]
 
 
-def greedy(policy, images):
+def greedy(policy, images, limit=20):
     prompts = [policy.encoder.prompt(record) for record in random_records(images, 0, 5)]
-    replies = dict(Sampler(policy).sample(prompts, [(0,)] * 5, rollouts=2, max_new_tokens=20, temperature=0))
+    replies = dict(
+        Sampler(policy).sample(prompts, [(0,)] * 5, rollouts=2, max_new_tokens=limit, temperature=0)
+    )
     return [replies[index][1].tokens.tolist() for index in range(5)]
 
 
@@ -66,7 +68,10 @@ def test_layers_with_flex_attention_trace_whole_and_once_for_all_depths(tmp_path
         torch.testing.assert_close(policy(row), log_probs)
     assert len(graphs) <= 3, "the first call, the first length, and any length"
     assert greedy(policy, images) == expected_replies
-    assert len(graphs) <= 7
+    greedy(policy, images, 60)
+    compiled = len(graphs)
+    greedy(policy, images, 100)
+    assert len(graphs) == compiled < 12, "another size of cache must not compile again"
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -116,18 +116,21 @@ def write_tiny_model(
     family: Literal["qwen3_vl", "qwen2_5_vl"] = "qwen3_vl",
     vocabulary: int = 1024,
     seed: int = 0,
+    scale: float = 0.08,
     **changes: Any,
 ) -> Path:
-    """Write the model and its processor to `folder`. The tokenizer is learned from `texts`."""
+    """Write the model and its processor to `folder`. The tokenizer is learned from `texts`.
+
+    `scale` is the weights' standard deviation. At transformers' usual 0.02, so narrow a model learns slowly.
+    """
     tokenizer = train_tokenizer(texts, vocabulary)
     config, processor = {"qwen3_vl": _qwen3, "qwen2_5_vl": _qwen25}[family](tokenizer, **changes)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(seed)
         model = AutoModelForImageTextToText.from_config(config)
-        # With transformers' usual scale of 0.02, a model this narrow stays at chance for a long time.
         for name, parameter in model.named_parameters():
             if parameter.ndim > 1:
-                parameter.normal_(std=0.5 if "pos_embed" in name else 0.08)
+                parameter.normal_(std=0.5 if "pos_embed" in name else scale)
     model.generation_config.eos_token_id = tokenizer.eos_token_id
     model.generation_config.pad_token_id = tokenizer.pad_token_id
     with staged(Path(folder)) as partial:
