@@ -43,6 +43,8 @@ filters:
   ignore_categories: []
   # A category can be counted if this share of every instance shows, at half the sizes above.
   min_countable: 0.2
+  # An object's size is asked if this share of it shows, and at most 5% lies outside the frame.
+  min_measurable: 0.75
 
   # A view is used if it is tilted and rolled by at most these degrees.
   max_tilt: 60
@@ -55,7 +57,7 @@ filters:
   max_turn: 150
   # and each shows this share of the other's pixels, and this many objects that both can name.
   min_overlap: 0.08
-  min_shared_objects: 1
+  min_shared_objects: 1   # at least 2 where the scene has more of their kind
 
   sector_margin: 6        # degrees between a direction and the border of its 45-degree sector
   min_separation: 0.5     # metres between two points whose direction is asked

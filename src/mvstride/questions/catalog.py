@@ -57,13 +57,25 @@ class Draw:
         """One of the type's styles that the settings allow, or else its first."""
         return self.choice([style for style in styles if style in self.styles] or styles[:1])
 
-    def object(self, slot: int | None = None, *, unseen_in: int | None = None, having: str = "at") -> Spot:
-        """An object that an image can name, with no pixel in image `unseen_in`, and a known `having`."""
+    def object(
+        self,
+        slot: int | None = None,
+        *,
+        unseen_in: int | None = None,
+        front: bool = False,
+        size: bool = False,
+    ) -> Spot:
+        """An object that an image can name, absent from `unseen_in`, with a clear `front` or `size`."""
         slot = self.choice(range(len(self.views))) if slot is None else slot
-        sights, things = self.layout.sights, self.layout.things
-        hidden = () if unseen_in is None else sights[self.views[unseen_in]].seen
-        named = sights[self.views[slot]].names
-        found = [t for t in named if t not in hidden and getattr(things[t], having) is not None]
+        sight, things = self.layout.sights[self.views[slot]], self.layout.things
+        hidden = () if unseen_in is None else self.layout.sights[self.views[unseen_in]].seen
+        found = [
+            thing
+            for thing in sight.names
+            if thing not in hidden
+            and (not front or things[thing].front is not None)
+            and (not size or thing in sight.measurable)
+        ]
         return Spot(slot, self.choice(found))
 
 

@@ -30,6 +30,11 @@ DIAGONAL: Options = (45, 135, -135, -45)
 AHEAD: Options = (45, 90, -90, -45)
 BEHIND: Options = (90, 135, -135, -90)
 
+# Two centres lie apart by at least this share of their half-lengths together.
+CLEARANCE = 0.9
+# Two cameras lie apart by this share of the distance to the nearest object, or the step hardly shows.
+MIN_PARALLAX = 0.15
+
 
 class Line(NamedTuple):
     """From one spot to another, or with no `end`, the way that a camera or an object faces."""
@@ -54,13 +59,18 @@ def measure(draw: Draw, line: Line) -> tuple[float, float]:
     if line.end is None:
         return facing(layout, views, line.start), 0.0
     start, end = where(layout, views, line.start), where(layout, views, line.end)
-    length, error = math.dist(start, end), 0.0
+    length = math.dist(start, end)
     require(length >= layout.filters.min_separation)
-    for spot in (line.start, line.end):
-        if spot.thing is not None:
-            require(length >= layout.things[spot.thing].reach)
-            error += layout.things[spot.thing].error
-    return azimuth(start, end), math.degrees(math.atan2(error, length))
+    things = [layout.things[spot.thing] for spot in (line.start, line.end) if spot.thing is not None]
+    if things:
+        # Between things that touch, the direction would depend on which parts of them one means.
+        reaches = [thing.reach for thing in things]
+        require(length >= max(*reaches, CLEARANCE * sum(reaches)))
+    else:
+        view = views[line.start.slot]
+        nearest = min(math.dist(start, layout.things[thing].at) for thing in layout.sights[view].names)
+        require(length >= MIN_PARALLAX * nearest)
+    return azimuth(start, end), math.degrees(math.atan2(sum(thing.error for thing in things), length))
 
 
 def offset(draw: Draw, axis: Line, query: Line) -> int:

@@ -100,11 +100,14 @@ class Group:
         self.link(same[0].upper() + same[1:])
 
     def motion(self, first: int, second: int, *, shift: bool = True, tilt: bool = False) -> dict[str, Any]:
-        """How the camera went from one image to the other, after tying them by the largest shared object."""
+        """How the camera went from one image to the other, which a large, distinct object ties together."""
         boxes = self.layout.sights[self.views[first]].boxes
         anchor = max(
             self.layout.shared(self.views[first], self.views[second]),
-            key=lambda thing: (boxes[thing][2] - boxes[thing][0]) * (boxes[thing][3] - boxes[thing][1]),
+            key=lambda t: (
+                t in self.layout.unique,
+                (boxes[t][2] - boxes[t][0]) * (boxes[t][3] - boxes[t][1]),
+            ),
         )
         slots = first, second
         for slot in slots:

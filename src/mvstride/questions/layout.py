@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
@@ -26,7 +27,9 @@ class Layout:
         floor = scene.floor_height or 0.0
         self.cameras = [Camera.of(view, floor) for view in scene.views]
         self.things = [Thing.of(item, floor) for item in scene.objects]
-        self.categories = sorted({thing.category for thing in self.things})
+        numbers = Counter(thing.category for thing in self.things)
+        self.categories = sorted(numbers)
+        self.unique = {i for i, thing in enumerate(self.things) if numbers[thing.category] == 1}
         index = {item.id: i for i, item in enumerate(scene.objects)}
         self.sights: list[Sight] = [
             look(view, camera, self.things, index, filters)
@@ -72,12 +75,14 @@ class Layout:
     def _make_a_pair(self, a: int, b: int) -> bool:
         first, second, filters = self.cameras[a], self.cameras[b], self.filters
         baseline = math.dist((*first.frame.at, first.z), (*second.frame.at, second.z))
-        turn = abs(self.turn(a, b))
+        turn, shared = abs(self.turn(a, b)), self.shared(a, b)
         return (
             (baseline >= filters.min_baseline or max(turn, abs(second.tilt - first.tilt)) >= filters.min_turn)
             and baseline <= filters.max_baseline
             and turn <= filters.max_turn
-            and len(self.shared(a, b)) >= filters.min_shared_objects
+            and len(shared) >= filters.min_shared_objects
+            # One of several like windows does not tell a reader how two views fit together.
+            and (len(shared) > 1 or shared[0] in self.unique)
         )
 
     def _grow(self, pair: Views, rng: random.Random) -> Views:

@@ -25,7 +25,7 @@ def any_category(draw: Draw) -> tuple[str]:
 
 
 def two_sizes(draw: Draw) -> tuple[int | None, int | None, str]:
-    first, second = draw.object(0, having="sizes"), draw.object(0, having="sizes")
+    first, second = draw.object(0, size=True), draw.object(0, size=True)
     require(first != second)
     return first.thing, second.thing, draw.choice([*SIZE_PHRASES])
 
@@ -206,7 +206,7 @@ def object_xyz(layout: Layout, view: int, thing: int) -> Fact:
         "If 0° is the way the camera faces and 180° the opposite, which way does {object} face?",
         "By how much, and to which side, is the front of {object} turned from the camera's heading?",
     ],
-    lambda draw: (draw.object(0, having="front").thing,),
+    lambda draw: (draw.object(0, front=True).thing,),
 )
 def object_facing(layout: Layout, view: int, thing: int) -> Fact:
     facing = round(wrap((layout.things[thing].front or 0) - layout.cameras[view].frame.heading))

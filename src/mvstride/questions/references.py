@@ -13,6 +13,8 @@ Box = tuple[int, int, int, int]
 
 # "The leftmost chair" must lie this far beyond the next one, in thousandths of the image's width.
 ORDER_MARGIN = 80
+# A size cannot be judged once more than this share of the object lies outside the frame.
+MAX_CUT = 0.05
 
 
 @dataclass(slots=True)
@@ -25,6 +27,7 @@ class Sight:
     """Those, and the regions of which anything may show."""
     countable: set[int] = field(default_factory=set)
     clear: set[int] = field(default_factory=set)
+    measurable: set[int] = field(default_factory=set)
     names: dict[int, str] = field(default_factory=dict)
     """Clear objects that a phrase picks out, such as "leftmost chair"."""
     regions: dict[int, str] = field(default_factory=dict)
@@ -85,6 +88,8 @@ def look(
             and abs(camera.frame.bearing(things[thing].at)) < 90
         ):
             sight.clear.add(thing)
+            if things[thing].sizes and shown >= filters.min_measurable and sighting.truncation <= MAX_CUT:
+                sight.measurable.add(thing)
     sight.seen = set(sight.boxes)
     _name_objects(sight, camera, things)
     sight.doubtful.update(filters.ignore_categories)

@@ -21,6 +21,7 @@ class Filters(Settings):
     min_box_side: Share = 0.04
     min_area: Share = 0.003
     min_countable: Share = 0.2
+    min_measurable: Share = 0.75
     max_center_error: Size = 0.25
     ignore_categories: tuple[str, ...] = ()
 

@@ -7,7 +7,6 @@ from mvstride.questions.catalog import Draw, Posed, Problem, Spot, Unsuitable, m
 from mvstride.questions.directions import (
     AHEAD,
     BEHIND,
-    CARDINAL,
     DIAGONAL,
     Line,
     direction,
@@ -104,14 +103,13 @@ def object_region(draw: Draw) -> Problem:
 )
 def facing(draw: Draw) -> Problem:
     here, there = draw.slots(2)
-    a, b = draw.object(here, having="front"), draw.object(there, unseen_in=here)
+    a, b = draw.object(here, front=True), draw.object(there, unseen_in=here)
     style = draw.style("ego", "compass", "compass")
     if style == "ego" or draw.rng.random() < 0.5:
         return direction(draw, (a, b), Line(a), Line(a, b), style)
     c = draw.object()
     require(c.thing != a.thing)
-    sets = (CARDINAL, DIAGONAL)
-    return direction(draw, (a, b, c), Line(a), Line(c, b), style, variant="third", sets=sets)
+    return direction(draw, (a, b, c), Line(a), Line(c, b), style, variant="third")
 
 
 @dataclass(slots=True, kw_only=True)

@@ -71,10 +71,11 @@ def size_comparison(draw: Draw) -> Problem:
     things = draw.layout.things
     here, there = draw.slots(2)
     a, b = (
-        draw.object(here, unseen_in=there, having="sizes"),
-        draw.object(there, unseen_in=here, having="sizes"),
+        draw.object(here, unseen_in=there, size=True),
+        draw.object(there, unseen_in=here, size=True),
     )
-    anchor = draw.choice([thing for thing in draw.layout.shared(*draw.views) if things[thing].sizes])
+    one, other = (draw.layout.sights[view].measurable for view in draw.views)
+    anchor = draw.choice([thing for thing in draw.layout.shared(*draw.views) if thing in one & other])
     measure = draw.choice([*SIZE_PHRASES])
     first, second = (things[spot.thing or 0].sizes or {} for spot in (a, b))
     require(min(first[measure], second[measure]) > 0)

@@ -1,0 +1,369 @@
+"""A second opinion on every answer: it reads a record's text and works from scene.json alone.
+
+It imports nothing from mvstride. The generator uses clockwise azimuths and a table of sector names; this uses
+matrices, and picks the option whose words, as a vector, lie nearest to the true direction.
+"""
+
+import json
+import re
+from functools import cache
+
+import numpy as np
+
+UP = np.array([0.0, 0.0, 1.0])
+AREAS = {
+    "sleeping area": "bed",
+    "seating area": "sofa",
+    "dining area": "dining table",
+    "work area": "desk",
+    "cooking area": "stove",
+    "bathing area": "bathtub",
+}
+# (ahead, right). North is ahead of itself.
+STEPS = {
+    **dict.fromkeys(["north", "front", "forward"], (1, 0)),
+    **dict.fromkeys(["south", "back"], (-1, 0)),
+    **dict.fromkeys(["east", "right"], (0, 1)),
+    **dict.fromkeys(["west", "left"], (0, -1)),
+}
+# Half a sector, less the margin that the generator promises.
+NEAR = 22.5 - 6 + 1e-6
+
+# F faces N, or the line from P to Q points N; with no N, that is "front". The question is the way from S to
+# T; without S, from F or P. With W, it is which option lies that way. With G, it is the way G faces.
+SENTENCES = r"""
+Where is {T} relative to {F}\?
+Standing at {F} and facing as it does, in which direction is {T}\?
+From the viewpoint of {F}, where (?:does|would you find) {T}(?: stand)?\?
+Give {F} level axes with .*\. In which direction does {T} lie\?
+In a level frame at {F} with .*, which way is {T}\?
+Ignoring tilt, {F} has .*\. Along which direction is {T} offset from it\?
+Suppose {F} faces {N}\. In which direction is {T} from (?:it|{S})\?
+If {F} looks due {N}, where does {T} stand relative to {S}\?
+{F} points {N}\. Which way leads from {S} to {T}\?
+Suppose {Q} sees {P} from the {N}\. From which side does {T} see it\?
+If {Q} stands due {N} of {P}, on which side of that object does {T} stand\?
+The side of {P} that faces {Q} is its {N} side\. Which side faces {T}\?
+Suppose {Q} is due {N} of {P}\. In which direction is {T} from {S}\?
+From {P}, {Q} lies to the {N}\. Where does {T} lie from there\?
+If going from {P} to {Q} means heading {N}, which way leads from {S} to {T}\?
+You stand at {P}, facing {Q}\. Where is {T}\?
+Imagine being at {P} and looking toward {Q}\. In which direction is {T}\?
+From {P}, with {Q} straight ahead, where does {T} lie\?
+You are {F}, facing the way it faces\. Where is {T}\?
+Taking the front of {F} as ahead, in which direction from it is {T}\?
+From the point of view of {F} itself, where does {T} lie\?
+The front of {F} points due {N}\. Where does {T} lie relative to (?:it|{S})\?
+If {F} looks {N}, which way leads from (?:it|{S}) to {T}\?
+Suppose {Q} is due {N} of {P}\. Which object lies {W} of {S}\?
+From {P}, {Q} lies to the {N}\. What lies to the {W} from there\?
+If going from {P} to {Q} means heading {N}, which of these is {W} of {S}\?
+How is {G} turned relative to {F}\?
+You face the way {F} does\. How must you turn to face the way {G} does\?
+Compared with the heading of {F}, where does {G} point\?
+Give {F} level axes with .*\. Which right-handed rotation turns its heading into that of {G}\?
+In a level frame at {F} with .*, how is {G} rotated, by the right-hand rule\?
+Ignoring tilt, {F} has .*\. What right-handed rotation aligns it with {G}\?
+"""
+RATIOS = r"""
+times as (?:tall|long) as {B} is {A}\?
+times as high above the floor as {B} does {A} reach\?
+(?:height|side|top) of {A} divided by that of {B}\?
+{B} is 1 unit.*(?:how tall is|that of|the top of) {A}\?
+"""
+MENTION = r"camera \d|the (?:center of the room|(?:(?!the )[\w ])+?) in image \d"
+
+
+def _patterns(lines):
+    groups = {key: rf"(?P<{key}>{MENTION})" for key in "FGPQSTAB"} | {key: rf"(?P<{key}>\w+)" for key in "NW"}
+    return [re.compile(line.format(**groups) + "$") for line in lines.strip().splitlines()]
+
+
+SENTENCE_PATTERNS, RATIO_PATTERNS = _patterns(SENTENCES), _patterns(RATIOS)
+
+
+def flat(vector):
+    vector = vector - UP * (vector @ UP)
+    return vector / np.linalg.norm(vector)
+
+
+def angle_between(a, b):
+    return np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b)), a @ b))
+
+
+def rightward(ahead, direction):
+    """Degrees by which `direction` lies to the right of `ahead`."""
+    return np.degrees(np.arctan2(direction @ np.cross(flat(ahead), UP), direction @ flat(ahead)))
+
+
+def turned(ahead, degrees_right):
+    angle = np.radians(degrees_right)
+    return np.cos(angle) * ahead + np.sin(angle) * np.cross(ahead, UP)
+
+
+def measure_in(question):
+    return (
+        "length" if "horizontal side" in question else "top" if re.search("floor|top", question) else "height"
+    )
+
+
+def is_plural_of(word, category):
+    return word in (category + "s", category + "es", category[:-1] + "ves", category[:-1] + "ies", category)
+
+
+@cache
+def read_scene(folder):
+    scene = json.loads((folder / "scene.json").read_text())
+    return scene, {item["id"]: item for item in scene["objects"]}
+
+
+class TrueWorld:
+    """A record's images, known by their file names, in the scene's own frame."""
+
+    near = NEAR
+
+    def __init__(self, folder, images):
+        self.scene, self.objects = read_scene(folder)
+        names = [image.rpartition(f"{folder.name}/")[2] for image in images]
+        self.views = [next(v for v in self.scene["views"] if v["image"] == name) for name in names]
+        self.poses = [np.array(view["camera_to_world"]) for view in self.views]
+
+    def sighted(self, image, word):
+        """Everything with a pixel in the image that could be called `word`, from left to right."""
+        sightings = self.views[image]["sightings"]
+        found = [i for i in sightings if self.objects[i]["category"].lower().endswith(word.lower())]
+        return sorted(found, key=lambda i: sightings[i]["box"][0] + sightings[i]["box"][2])
+
+    def find(self, image, phrase):
+        place, _, rest = phrase.partition(" ")
+        if place not in ("leftmost", "middle", "rightmost"):
+            [found] = self.sighted(image, AREAS.get(phrase, phrase))
+        else:
+            rivals = self.sighted(image, rest)
+            assert len(rivals) == 3 if place == "middle" else len(rivals) > 1
+            found = rivals[{"leftmost": 0, "middle": 1, "rightmost": -1}[place]]
+        sighting = self.views[image]["sightings"][found]
+        assert sighting["visible"] >= 0.5 and sighting["truncation"] <= 0.4
+        return found
+
+    def box(self, image, found):
+        view = self.views[image]
+        return np.array(view["sightings"][found]["box"]) * 1000 / ([view["width"], view["height"]] * 2)
+
+    def at(self, image, phrase):
+        if phrase is None:
+            return self.poses[image][:3, 3]
+        if phrase == "center of the room":
+            [room] = self.scene["regions"]
+            first, *others = np.array([[x, y, 0] for x, y in room["polygon"]])
+            fan = list(zip(others, others[1:], strict=False))  # noqa: RUF007
+            areas = [np.cross(a - first, b - first)[2] for a, b in fan]
+            return np.average([(first + a + b) / 3 for a, b in fan], axis=0, weights=areas)
+        return np.array(self.objects[self.find(image, phrase)]["center"])
+
+    def ahead(self, image, phrase):
+        if phrase is None:
+            return flat(self.poses[image][:3, 2])
+        return flat(np.array(self.objects[self.find(image, phrase)]["front"]))
+
+    def tilt(self, image):
+        return 90 - angle_between(self.poses[image][:3, 2], UP)
+
+    def tilt_change(self):
+        return self.tilt(1) - self.tilt(0)
+
+    def size(self, image, phrase, measure):
+        item = self.objects[self.find(image, phrase)]
+        assert item.get("size_trusted", True)
+        edges = sorted(
+            (np.array(item["rotation"]) * item["size"]).T,
+            key=lambda e: angle_between(e * np.sign(e[2] or 1), UP),
+        )
+        height, *sides = map(np.linalg.norm, edges)
+        top = item["center"][2] + height / 2 - self.scene["floor_height"]
+        return {"height": height, "length": max(sides), "top": top}[measure]
+
+    def instances(self, image, plurals):
+        sightings = self.views[image]["sightings"]
+        kinds = {item["category"] for item in self.objects.values()}
+        singulars = [kind for kind in kinds if any(is_plural_of(word, kind) for word in plurals)]
+        assert len(singulars) == len(plurals)
+        found = {i for kind in singulars for i in self.sighted(image, kind)}
+        assert all(sightings[i]["visible"] * (1 - sightings[i]["truncation"]) >= 0.2 for i in found)
+        return found
+
+    def count(self, plurals):
+        per_image = [self.instances(image, plurals) for image in range(len(self.views))]
+        total = len(set().union(*per_image))
+        assert total > max(map(len, per_image)), "one image shows them all"
+        return total
+
+    def needs_several_images(self, mentions):
+        def shows(viewer, image, phrase):
+            if phrase is None or phrase == "center of the room":
+                return phrase is not None or viewer == image
+            return self.find(image, phrase) in self.views[viewer]["sightings"]
+
+        return not any(all(shows(viewer, *m) for m in mentions) for viewer in range(len(self.views)))
+
+
+def mention(text):
+    """(image, phrase), with no phrase for a camera."""
+    return int(text[-1]) - 1, None if text.startswith("camera") else text[4:-11]
+
+
+def split_question(record):
+    question, *lines = record["messages"][0]["content"].replace("<image>", "").split("\n")
+    assert [line[:3] for line in lines] == ["A. ", "B. ", "C. ", "D. "]
+    return question, [line[3:] for line in lines]
+
+
+def solve(question, options, world):
+    """The index of the one right option."""
+    assert len(set(options)) == 4
+    if counted := re.search(r"(?:different|how many|distinct) (.+?) (?:do the|appear|in them)", question):
+        return options.index(str(world.count(counted[1].split(" and "))))
+    if options[0].startswith("about "):
+        [found] = [match for pattern in RATIO_PATTERNS if (match := pattern.search(question))]
+        a, b = mention(found["A"]), mention(found["B"])
+        assert world.needs_several_images([a, b])
+        ratio = world.size(*a, measure_in(question)) / world.size(*b, measure_in(question))
+        misses = [abs(np.log(ratio / float(option[6:]))) for option in options]
+        return _only(misses, 0.11 + 1e-6 if world.near == NEAR else 0.15)
+    if " and up" in " ".join(options):
+        turn, tilt = rightward(world.ahead(0, None), world.ahead(1, None)), world.tilt_change()
+        assert abs(turn) >= 12 and abs(tilt) >= 8
+        return options.index(f"{'right' if turn > 0 else 'left'} and {'up' if tilt > 0 else 'down'}")
+    return _solve_direction(question, options, world)
+
+
+def _solve_direction(question, options, world):
+    if re.search("did the camera (move|travel)|you set off", question):
+        found = {"F": "camera 1", "T": "camera 2"}
+    elif re.search("did the camera turn|camera's heading change|how did you turn", question):
+        found = {"F": "camera 1", "G": "camera 2"}
+    else:
+        [found] = [match.groupdict() for pattern in SENTENCE_PATTERNS if (match := pattern.search(question))]
+    who = {key: mention(text) for key, text in found.items() if text and key not in "NW"}
+    assert world.needs_several_images(list(who.values()))
+    axis = world.ahead(*who["F"]) if "F" in who else flat(world.at(*who["Q"]) - world.at(*who["P"]))
+    ahead = turned(axis, -_named_angle(found.get("N", "front"), question))
+
+    def way_to(target):
+        return flat(world.at(*target) - world.at(*who.get("S", who.get("F", who.get("P")))))
+
+    if "W" in found:
+        asked = turned(ahead, _named_angle(found["W"], question))
+        return _only([angle_between(way_to(mention(option)), asked) for option in options], world.near)
+    true = world.ahead(*who["G"]) if "G" in who else way_to(who["T"])
+    return _only([angle_between(turned(ahead, _named_angle(o, question)), true) for o in options], world.near)
+
+
+def _named_angle(words, question):
+    """Degrees to the right of ahead, or of north."""
+    if turn := re.fullmatch(r"(left|right) by about (\d+)°", words):
+        return int(turn[2]) * STEPS[turn[1]][1]
+    axes = {}
+    for sign, letter, word in re.findall(r"([-+])([XYZ]) (up|ahead|right|left)", question):
+        vector = {"up": (0, 0, 1), "ahead": (0, 1, 0), "right": (1, 0, 0), "left": (-1, 0, 0)}[word]
+        axes[letter] = np.array(vector) * int(sign + "1")
+    if axes:
+        assert (np.cross(axes["X"], axes["Y"]) == axes["Z"]).all(), "the frame must be right-handed"
+    if rotation := re.fullmatch(r"([-+]\d+)° about \+([XYZ])", words):
+        # Rodrigues' formula, on the vector that points ahead.
+        angle, start = np.radians(int(rotation[1])), np.array([0, 1, 0])
+        right, ahead, _ = start * np.cos(angle) + np.cross(axes[rotation[2]], start) * np.sin(angle)
+    elif signed := re.findall(r"([-+])([XYZ])", words):
+        right, ahead, _ = sum(axes[letter] * int(sign + "1") for sign, letter in signed)
+    else:
+        ahead, right = np.sum([STEPS[word] for word in re.findall("|".join(STEPS), words)], axis=0)
+    return np.degrees(np.arctan2(right, ahead))
+
+
+def _only(misses, tolerance):
+    [index] = [i for i, miss in enumerate(misses) if miss <= tolerance]
+    return index
+
+
+def signed(answer, unit):
+    [(number, words)] = re.findall(rf"([\d.]+){unit}((?: to the)? \w+)?", answer)[:1]
+    return float(number) * (-1 if re.search("left|down|backward", words) else 1)
+
+
+def boxes_in(text):
+    return [json.loads(box) for box in re.findall(r"\[\d+, \d+, \d+, \d+\]", text)]
+
+
+def subject_of(answer):
+    return re.match("The (.+?) (?:is|faces|tops) ", answer)[1]
+
+
+def check_short_answer(task, question, answer, world):
+    def close(stated, true, step):
+        assert np.abs(np.subtract(stated, true)).max() <= step / 2 + 1e-6, (stated, true)
+
+    def close_angle(true):
+        close((signed(answer, "°") - true + 180) % 360, 180, 1)
+
+    camera, ahead = world.at(0, None), world.ahead(0, None)
+    if task in ("object_count", "category_boxes"):
+        things = re.search(r"(?:many|Count the|number of|Find all) (.+?) (?:are|can|in|and)\b", question)[1]
+        found = world.instances(0, [things])
+        assert int(re.match(r"There (?:is|are) (\d+) ", answer)[1]) == len(found)
+        if task == "category_boxes":
+            assert len(boxes_in(answer)) == len(found)
+            for one in found:
+                close(min(np.abs(world.box(0, one) - box).max() for box in boxes_in(answer)), 0, 1)
+    elif task == "object_match":
+        category, [box] = re.search(r"[Tt]he ([\w ]+) at \[", question)[1], boxes_in(question)
+        [found] = [i for i in world.sighted(0, category) if np.abs(world.box(0, i) - box).max() <= 0.5 + 1e-6]
+        assert ("not visible" in answer) == (found not in world.views[1]["sightings"])
+        if "not visible" not in answer:
+            close(boxes_in(answer), world.box(1, found), 1)
+    elif task in ("camera_tilt", "tilt_change"):
+        close_angle(world.tilt(0) if task == "camera_tilt" else world.tilt_change())
+    elif task == "camera_turn":
+        close_angle(rightward(ahead, world.ahead(1, None)))
+    elif task in ("forward_shift", "sideways_shift"):
+        axis = ahead if "forward" in question or "advance" in question else np.cross(ahead, UP)
+        close(signed(answer, " m"), (world.at(1, None) - camera) @ axis, 0.1)
+    elif task == "size_ratio":
+        names = re.findall(r"[Tt]he (.+?) (?:is|tops) ", answer)
+        assert re.search(f"the {names[0]} .*the {names[1]}", question)
+        first, second, ratio = map(float, re.findall(r"\d+\.\d+", answer))
+        close([first, second], [world.size(0, name, measure_in(question)) for name in names], 0.01)
+        close(ratio, first / second, 0.01)
+    else:
+        phrase = subject_of(answer)
+        assert f"the {phrase}" in question
+        offset = world.at(0, phrase) - camera
+        if task == "object_box":
+            close(boxes_in(answer), world.box(0, world.find(0, phrase)), 1)
+        elif task == "object_xyz":
+            stated = [float(number) for number in re.findall(r"-?\d+\.\d", answer)]
+            close(stated, np.linalg.solve(world.poses[0][:3, :3], offset), 0.1 + 1e-4)
+        elif task == "object_facing":
+            close_angle(rightward(ahead, world.ahead(0, phrase)))
+        else:
+            assert task in ("object_bearing", "object_distance", "ground_distance", "region_position")
+            if "distance" not in task:
+                close_angle(rightward(ahead, offset))
+            if task != "object_bearing":
+                direct = re.search("straight.line|3D", question)
+                close(signed(answer, " m"), np.linalg.norm(offset if direct else offset[:2]), 0.1)
+
+
+def verify(record, scenes):
+    """Raises unless the record's answer is right for the scene of its name under the folder `scenes`."""
+    meta, prompt = record["meta"], record["messages"][0]["content"]
+    world = TrueWorld(scenes / meta["scene"], record["images"])
+    assert prompt.startswith("<image>" * len(world.views)) and prompt.count("<image>") == len(world.views)
+    replies = [turn["content"] for turn in record["messages"][1:]]
+    if meta["level"] < 3:
+        assert replies == [record["solution"]]
+        return check_short_answer(meta["task"], prompt, record["solution"], world)
+    question, options = split_question(record)
+    index = solve(question, options, world)
+    assert record["solution"] == "ABCD"[index]
+    for reply in replies:
+        assert re.sub("(?s)<think>.*</think>|</?answer>", "", reply) == f"{'ABCD'[index]}. {options[index]}"

@@ -1,0 +1,170 @@
+import copy
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from mvstride.questions.generate import generate
+from mvstride.questions.settings import GeneratorSettings
+from mvstride.questions.types import TYPES
+from tests.questions import oracle
+from tests.questions.oracle_groups import ToldWorld
+from tests.questions.worlds import about_z, copy_scenes, move, read
+
+EVERYTHING = GeneratorSettings(splits={"test": 1}, per_scene={"level3": 64})
+
+
+def verify_all(records, scenes):
+    for record in records:
+        try:
+            oracle.verify(record, scenes)
+        except (AssertionError, ValueError) as error:
+            raise AssertionError(f"{record['id']}: {record['messages']}") from error
+
+
+def solve_from_sub_answers(records):
+    for record in records:
+        if record["meta"]["level"] == 3:
+            index = oracle.solve(*oracle.split_question(record), ToldWorld(record["meta"]))
+            assert "ABCD"[index] == record["solution"], record["id"]
+
+
+def test_every_answer_matches_an_independent_reading_of_the_scene(records, rooms):
+    verify_all(records, rooms)
+    assert {record["meta"]["task"] for record in records} == set(TYPES)
+
+
+@pytest.mark.slow
+def test_no_mismatch_in_20000_records_of_every_type_and_wording(make_rooms, tmp_path):
+    scenes = make_rooms(50)
+    generate([scenes], tmp_path, GeneratorSettings(splits={"test": 1}), workers=1)
+    records = read(tmp_path)
+    assert len(records) >= 20_000
+    verify_all(records, scenes)
+    solve_from_sub_answers(records)
+    asked = {
+        name: "\n".join(r["messages"][0]["content"] for r in records if r["meta"]["task"] == name)
+        for name in TYPES
+    }
+    for name, kind in TYPES.items():
+        for wording in (wording for wordings in kind.wordings.values() for wording in wordings):
+            assert re.search(".+".join(map(re.escape, re.split(r"{\w+}", wording))), asked[name]), wording
+
+
+def test_the_independent_check_catches_a_wrong_answer_of_every_type(records, rooms):
+    examples = {
+        r["meta"]["task"]: r for r in records if r["meta"]["level"] == 3 or "image 2." not in r["solution"]
+    }
+    examples["object_match"] = next(r for r in records if r["solution"].startswith("It is at"))
+    for record in copy.deepcopy(examples).values():
+        if record["meta"]["level"] == 3:
+            wrong = "BCDA"["ABCD".index(record["solution"])]
+        else:
+            wrong = re.sub(r"\d+", lambda number: str(int(number[0]) + 2), record["solution"], count=1)
+        record["solution"] = wrong
+        record["messages"][1:] = [{"content": wrong}] * (record["meta"]["level"] < 3)
+        with pytest.raises(AssertionError):
+            oracle.verify(record, rooms)
+    assert examples.keys() == TYPES.keys()
+
+
+def test_a_level_three_answer_follows_from_the_text_of_its_sub_answers(hard):
+    solve_from_sub_answers(hard)
+
+
+def test_a_group_brings_its_sub_questions_as_records(dataset):
+    records = read(dataset, "stage1", "test")
+    written = {
+        (
+            r["meta"]["scene"],
+            *r["meta"]["views"],
+            r["messages"][0]["content"].replace("<image>", ""),
+            r["solution"],
+        )
+        for r in records
+    }
+    steps = [(r["meta"]["scene"], step) for r in records for step in r["meta"]["steps"]]
+    assert steps
+    assert all((scene, *s["views"], s["question"], s["answer"]) in written for scene, s in steps)
+
+
+def test_a_chain_has_three_parts_and_reaches_the_answer_before_its_letter(dataset):
+    records = read(dataset, "stage2")
+    assert records
+    for record in records:
+        option = record["meta"]["options"]["ABCD".index(record["solution"])]
+        parts = r"<think>Each view: .+\nAcross views: .+\nConclusion: .+ "
+        ending = re.escape(f"{option}.</think><answer>{record['solution']}. {option}</answer>")
+        assert re.fullmatch(parts + ending, record["messages"][1]["content"])
+
+
+def test_nothing_changes_when_the_world_is_shifted_and_turned(rooms, tmp_path):
+    folders = sorted(rooms.glob("room*"))[:2]
+    moved = copy_scenes(
+        folders, tmp_path / "moved", lambda scene: move(scene, about_z(73.1), (31.7, -8.2, 2.4))
+    )
+    generate(folders, tmp_path / "before", EVERYTHING)
+    generate([moved], tmp_path / "after", EVERYTHING)
+    before, after = (
+        [(r["messages"], r["meta"]["chain"]) for r in read(tmp_path / n)] for n in ("before", "after")
+    )
+    assert len(before) > 300
+    assert before == after
+
+
+def mirrored(record):
+    """The record as it would read in the mirror: sides, boxes and the signs of sideways axes swap."""
+    opposite = {"left": "right", "right": "left", "east": "west", "west": "east", "+": "-", "-": "+"}
+
+    def flip_box(match):
+        [[x1, y1, x2, y2]] = oracle.boxes_in(match[0])
+        return str([1000 - x2, y1, 1000 - x1, y2])
+
+    def flip(text):
+        question, newline, options = text.partition("\n")
+        sideways = "Y" if "+Y left" in question else "X"
+        text = (
+            question + newline + re.sub(rf"[-+](?={sideways}|\d+° about)", lambda m: opposite[m[0]], options)
+        )
+        text = re.sub(r"(?<![XY] )(left|right(?!-hand)|east|west)", lambda m: opposite[m[0]], text)
+        text = re.sub(r"at \((-?)", lambda m: "at (" + "-" * (not m[1]), text)
+        return re.sub(r"\[\d+, \d+, \d+, \d+\]", flip_box, text)
+
+    record["messages"] = [{"content": flip(turn["content"])} for turn in record["messages"]]
+    if record["meta"]["level"] < 3:
+        record["solution"] = flip(record["solution"])
+    else:
+        del record["messages"][1:]
+    return record
+
+
+def test_answers_about_a_mirrored_world_are_the_mirror_of_the_truth(rooms, tmp_path):
+    folders = sorted(rooms.glob("room*"))[:4]
+    mirror = copy_scenes(folders, tmp_path / "mirror", lambda scene: move(scene, np.diag([-1.0, 1, 1])))
+    generate([mirror], tmp_path / "out", EVERYTHING)
+    records = read(tmp_path / "out")
+    verify_all([mirrored(record) for record in records], rooms)
+    assert {record["meta"]["task"] for record in records} == set(TYPES)
+
+
+def test_no_question_is_asked_twice(records):
+    asked = Counter((*r["images"], r["messages"][0]["content"]) for r in records)
+    assert max(asked.values()) == 1
+    assert len({record["id"] for record in records}) == len(records)
+
+
+def test_the_real_bedroom_yields_right_answers_at_every_level(samples, tmp_path):
+    from typer.testing import CliRunner
+
+    from mvstride.cli import app
+
+    source = samples / "infinigen-bedroom"
+    for name, boxes in (("own", []), ("boxed", ["--boxes", str(source / "truth.json")])):
+        arguments = ["scenes", "infinigen", str(source), "--out", str(tmp_path / name), *boxes]
+        assert CliRunner().invoke(app, arguments).exit_code == 0
+        generate([tmp_path / name], tmp_path / f"{name}-out", EVERYTHING)
+        records = read(tmp_path / f"{name}-out")
+        assert {record["meta"]["level"] for record in records} == {1, 2, 3}
+        for record in records:
+            oracle.verify(record, tmp_path / name)
