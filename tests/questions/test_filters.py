@@ -16,9 +16,9 @@ from tests.questions.worlds import about_z, camera, thing, write_scene
 
 @pytest.fixture
 def layout(tmp_path):
-    def make(objects, views, **more):
+    def make(objects, views, filters=None, **more):
         folder = write_scene(tmp_path / str(len(list(tmp_path.iterdir()))), objects, views, **more)
-        return Layout(load_scene(folder), GeneratorSettings())
+        return Layout(load_scene(folder), GeneratorSettings(filters=filters or {}))
 
     return make
 
@@ -132,6 +132,12 @@ def test_only_a_convex_room_has_a_centre(layout):
 
     assert regions([(0, 0), (0, 6), (4, 6), (4, 0)]) == [(2, 3)]
     assert regions([(0, 0), (0, 6), (2, 6), (2, 3), (5, 3), (5, 0)]) == []
+
+
+def test_an_ignored_category_is_neither_named_nor_counted_however_it_is_spelled(layout):
+    objects, views = [SOFA, thing("t", "TV stand", 1, 3)], [camera(0, 0, s=45, t=70)]
+    scene = layout(objects, views, {"ignore_categories": ["tv_stand"]})
+    assert (names(scene), scene.sights[0].doubtful) == ({"s": "sofa"}, {"TV stand"})
 
 
 def test_plurals():

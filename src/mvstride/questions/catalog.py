@@ -1,7 +1,7 @@
 """What a question type is, and the decorators that register one."""
 
 import random
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from mvstride.questions.group import Group
 
 T = TypeVar("T")
-Wordings = Sequence[str] | dict[str, Sequence[str]]
+Wordings = Sequence[str] | Mapping[str, Sequence[str]]
 
 
 class Unsuitable(Exception):
@@ -150,7 +150,7 @@ class QuestionType:
     level: int
     images: int
     """1, 2, or 3 for three to six."""
-    wordings: dict[str, Sequence[str]]
+    wordings: Mapping[str, Sequence[str]]
     function: Callable[..., Any]
     subjects: Callable[[Draw], tuple[Any, ...]] = field(default=lambda draw: ())
 
@@ -171,7 +171,7 @@ TYPES: dict[str, QuestionType] = {}
 
 def _register(level: int, images: int, wordings: Wordings, **details: Any) -> Callable[[Any], QuestionType]:
     def decorate(function: Callable[..., Any]) -> QuestionType:
-        variants = wordings if isinstance(wordings, dict) else {"": wordings}
+        variants = wordings if isinstance(wordings, Mapping) else {"": wordings}
         kind = QuestionType(function.__name__, level, images, variants, function, **details)
         TYPES[kind.name] = kind
         return kind

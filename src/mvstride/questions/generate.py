@@ -5,7 +5,7 @@ import json
 import multiprocessing
 import os
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from threadpoolctl import threadpool_limits
 
 from mvstride.errors import UserError
 from mvstride.files import staged, staging_path
@@ -99,7 +100,8 @@ def _write(
         workers = min(_cores(), 8, len(folders) // SCENES_PER_WORKER)
     encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
     originals: dict[int, str] = {}
-    with ExitStack() as stack:
+    # The matrices are tiny: more BLAS threads would only take cores from the workers.
+    with threadpool_limits(1), ExitStack() as stack:
         files = {
             s: stack.enter_context(p.open("w", encoding="utf-8", newline="\n")) for s, p in paths.items()
         }
@@ -134,7 +136,7 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _proposals(jobs: Iterable[tuple[Any, ...]], workers: int) -> Iterator[Proposal | str]:
+def _proposals(jobs: Iterable[tuple[Any, ...]], workers: int) -> Generator[Proposal | str, None, None]:
     """In the order of `jobs`, with only a few under way at a time, so that memory stays flat."""
     if workers <= 1:
         yield from (propose(*job) for job in jobs)

@@ -47,7 +47,8 @@ def one_view(items: Sequence[Item], cut: int) -> float:
     """Accuracy from the words and the true geometry of one image, for the image that tells most."""
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    rows, answers, labels, rows_before_cut = [], [], [], 0
+    rows: list[list[float]] = []
+    answers, labels, rows_before_cut = [], [], 0
     for number, item in enumerate(items):
         truth = Truth(item.geometry)
         # An image is known by what the question takes from it.

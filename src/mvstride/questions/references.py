@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from mvstride.questions.geometry import Camera, Thing
+from mvstride.questions.geometry import Camera, Thing, spoken
 from mvstride.questions.settings import Filters
 from mvstride.scenes import View
 
@@ -63,6 +63,7 @@ def look(
     view: View, camera: Camera, things: Sequence[Thing], index: dict[str, int], filters: Filters
 ) -> Sight:
     sight = Sight()
+    ignored = {spoken(category).lower() for category in filters.ignore_categories}
     area = view.width * view.height
     scale = (1000 / view.width, 1000 / view.height) * 2
     for object_id, sighting in sorted((view.sightings or {}).items(), key=lambda item: index[item[0]]):
@@ -83,7 +84,7 @@ def look(
             and side >= filters.min_box_side
             and share >= filters.min_area
             and things[thing].error <= filters.max_center_error
-            and things[thing].category not in filters.ignore_categories
+            and things[thing].category.lower() not in ignored
             and camera.frame.distance(things[thing].at) >= filters.min_separation
             and abs(camera.frame.bearing(things[thing].at)) < 90
         ):
@@ -92,7 +93,7 @@ def look(
                 sight.measurable.add(thing)
     sight.seen = set(sight.boxes)
     _name_objects(sight, camera, things)
-    sight.doubtful.update(filters.ignore_categories)
+    sight.doubtful.update(thing.category for thing in things if thing.category.lower() in ignored)
     return sight
 
 
