@@ -27,6 +27,7 @@ from benchmarks.speed.workloads import (
     with_spread_lengths,
     write_model,
 )
+from mvstride.machine import cores
 
 Shape = Callable[[Data], Iterator[dict[str, Any]]]
 Result = dict[str, Any]
@@ -153,7 +154,7 @@ def hardware() -> str:
     if GPU:
         return torch.cuda.get_device_name()
     name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{name[1] if name else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+    return f"{name[1] if name else platform.machine()}, {cores()} cores"
 
 
 def main() -> None:

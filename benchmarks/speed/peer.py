@@ -1,7 +1,6 @@
 """The baselines: TRL's trainers and transformers' `generate`. Each prints its timings as one JSON line."""
 
 import json
-import os
 import sys
 import time
 from importlib.util import find_spec
@@ -15,6 +14,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor, TrainerCall
 from benchmarks.speed.reward import reward
 from benchmarks.speed.timing import finish, now
 from benchmarks.speed.workloads import ROLLOUTS
+from mvstride.machine import cores
 from mvstride.models.loader import DTYPES
 
 GPU = torch.cuda.is_available()
@@ -74,7 +74,7 @@ def train(settings: dict[str, Any]) -> float:
         "use_cpu": not GPU,
         "activation_checkpointing": False,
         "use_liger_kernel": GPU and find_spec("liger_kernel") is not None,
-        "dataloader_num_workers": min(4, len(os.sched_getaffinity(0)) - 1),
+        "dataloader_num_workers": min(4, cores() - 1),
         "save_strategy": "no",
         "report_to": "none",
         "disable_tqdm": True,

@@ -3,7 +3,6 @@
 import filecmp
 import json
 import multiprocessing
-import os
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -18,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from mvstride.errors import UserError
 from mvstride.files import staged, staging_path
+from mvstride.machine import cores
 from mvstride.questions.compose import Composer
 from mvstride.questions.layout import Layout
 from mvstride.questions.proposals import Proposal, propose
@@ -97,7 +97,7 @@ def _write(
     expected = {split: {k.name: quotas.expected(k) for k in selected(settings, split)} for split in SPLITS}
     jobs = ((folder, settings, expected[split]) for folder, split in zip(folders, splits, strict=True))
     if workers is None:
-        workers = min(_cores(), 8, len(folders) // SCENES_PER_WORKER)
+        workers = min(cores(), 8, len(folders) // SCENES_PER_WORKER)
     encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
     originals: dict[int, str] = {}
     # The matrices are tiny: more BLAS threads would only take cores from the workers.
@@ -129,11 +129,6 @@ def _write(
 def _fingerprint(layout: Layout) -> int:
     """Equal for a scene saved under two names, which would otherwise reach two splits."""
     return hash((*(camera.frame for camera in layout.cameras), *(thing.at for thing in layout.things)))
-
-
-def _cores() -> int:
-    """Those that this process may use, which under Slurm are fewer than the node has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _proposals(jobs: Iterable[tuple[Any, ...]], workers: int) -> Generator[Proposal | str, None, None]:

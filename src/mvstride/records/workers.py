@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from mvstride.errors import UserError
+from mvstride.machine import cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,8 +41,7 @@ class Workers:
     """Maps `function(shared, task)` over tasks, in order, with only a few of them in memory at a time."""
 
     def __init__(self, count: int | None, shared: Any = None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._count = min(cores, 32) if count is None else count
+        self._count = min(cores(), 32) if count is None else count
         self._shared = shared
         self._inline_seconds = 0.0
         self._pool: Any = None

@@ -2,7 +2,6 @@
 
 import json
 import multiprocessing
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -16,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from mvstride.errors import UserError
 from mvstride.files import staged
+from mvstride.machine import cores
 from mvstride.scenes.store import SCENE_FILE, save_scene
 from mvstride.scenes.writing import Capture, write_views
 
@@ -82,8 +82,7 @@ def _is_finished(job: Job, folder: Path) -> bool:
 
 
 def _run(jobs: list[Job], out: Path, workers: int | None) -> Iterator[str]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = min(workers or cores, len(jobs))
+    workers = min(workers or cores(), len(jobs))
     if workers <= 1:
         with threadpool_limits(1):
             yield from (_make(out, job) for job in jobs)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 
 from mvstride.batching.encoder import Encoder
 from mvstride.batching.order import Order
@@ -108,7 +109,9 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
 
     reply_tokens = recipe.max_completion_length if recipe.stage == "grpo" else 0
     limits = (recipe.row_tokens, reply_tokens, recipe.use_vllm)
-    key = repr((fingerprint(folder, "*.json", "*.jinja", "*.txt"), budgets, *limits))
+    key = repr(
+        (transformers.__version__, fingerprint(folder, "*.json", "*.jinja", "*.txt"), budgets, *limits)
+    )
     check = LengthCheck(Encoder(family.processor, family), key, *limits)
 
     def load(data: str, held_out: bool) -> RecordTable:

@@ -1,6 +1,5 @@
 """Prepares batches in worker processes, in order, a few ahead of their use."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, TypeVar
@@ -9,6 +8,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from mvstride.errors import UserError
+from mvstride.machine import cores
 from mvstride.training.stopping import outlast_stop_signals
 
 T = TypeVar("T")
@@ -35,8 +35,7 @@ def prefetch(
     tasks: Callable[[], Iterable[Callable[[], T]]], workers: int, device: torch.device
 ) -> Iterator[T]:
     """The result of each task. Every worker lists all tasks, which must be cheap, and runs its share."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = min(workers, max(1, cores - 1))
+    workers = min(workers, max(1, cores() - 1))
     pinned = device.type == "cuda"
     for item in DataLoader(
         _Tasks(tasks),
