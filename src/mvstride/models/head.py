@@ -61,4 +61,4 @@ def add_target_mode(head: torch.nn.Linear) -> None:
 
     The chunks run inside one call of the module because ZeRO-3 gathers its weight once per call.
     """
-    head.forward = partial(_forward, head)  # type: ignore[method-assign,assignment]
+    head.forward = partial(_forward, head)  # type: ignore[method-assign]

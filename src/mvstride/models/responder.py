@@ -38,14 +38,9 @@ def decode_ahead(collator: Collator, prompts: Sequence[TokenSequence]) -> Iterat
     window: deque[dict[int, Future[Pixels]]] = deque()
     with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
         for number, prompt in enumerate(prompts, 1):
+            started = {key: job for jobs in window for key, job in jobs.items()}
             window.append(
-                {
-                    visual.key: next(
-                        (jobs[visual.key] for jobs in reversed(window) if visual.key in jobs), None
-                    )
-                    or pool.submit(collator.load, visual)
-                    for visual in prompt.visuals
-                }
+                {v.key: started.get(v.key) or pool.submit(collator.load, v) for v in prompt.visuals}
             )
             while len(window) > (AHEAD if number < len(prompts) else 0):
                 yield {key: job.result() for key, job in window.popleft().items()}

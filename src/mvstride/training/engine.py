@@ -108,7 +108,7 @@ class PlainEngine(Engine):
                 name, gradient = gradients.popitem()
                 self.masters[name].grad = gradient.to(self.masters[name].dtype)
                 if norm > self.max_norm:
-                    self.masters[name].grad.mul_(self.max_norm / (norm + 1e-6))  # type: ignore[union-attr]
+                    self.masters[name].grad.mul_(self.max_norm / (norm + 1e-6))
                 chunk.append(name)
                 size += gradient.numel()
             self.optimizer.step()  # it passes over weights that have no gradient

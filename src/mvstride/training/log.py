@@ -3,7 +3,6 @@
 import json
 import time
 from datetime import timedelta
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +28,10 @@ def _rewind(path: Path, step: int) -> None:
     """Drop what a killed run logged after its last checkpoint, a half-written line included."""
     if path.exists():
         with staged(path) as partial, path.open("rb") as old, partial.open("wb") as new:
-            new.writelines(
-                takewhile(lambda line: line.endswith(b"\n") and json.loads(line)["step"] <= step, old)
-            )
+            for line in old:
+                if not line.endswith(b"\n") or json.loads(line)["step"] > step:
+                    break
+                new.write(line)
 
 
 def _start_wandb(recipe: Recipe, folder: Path) -> Any:

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 from transformers.models.qwen3_vl.video_processing_qwen3_vl import smart_resize as smart_resize_video
-from transformers.video_utils import VideoMetadata
 
 from mvstride.batching.sequence import Layout, Pixels
 from mvstride.batching.video import choose_frames, read_frames
@@ -47,13 +46,13 @@ class Qwen25VL(Family):
     def slot(self, media: Image | Video) -> tuple[str, str]:
         return ("image", IMAGE) if isinstance(media, Image) else ("video", VIDEO)
 
-    def grid(self, height: int, width: int, slices: int = 1) -> np.ndarray:
-        return np.indices((slices, height // self.cell, width // self.cell)).reshape(3, -1)
+    def grid(self, resized: tuple[int, int], slices: int = 1) -> np.ndarray:
+        return np.indices((slices, *(side // self.cell for side in resized))).reshape(3, -1)
 
     def image_layout(self, image: Image) -> Layout:
         size = self.processor.image_processor.size
         resized = smart_resize(*image.size[::-1], self.cell, size.shortest_edge, size.longest_edge)
-        return Layout(IMAGE, (self.grid(*resized),))
+        return Layout(IMAGE, (self.grid(resized),))
 
     def video_pixel_range(self, frames: int) -> tuple[int, int]:
         """The video processor's bounds, which here apply to each frame."""
@@ -64,7 +63,7 @@ class Qwen25VL(Family):
         metadata = choose_frames(video, self.habits.max_video_frames)
         frames = len(metadata.frames_indices)
         resized = smart_resize(*video.size[::-1], self.cell, *self.video_pixel_range(frames))
-        run = self.grid(*resized, frames // self.slice_frames)
+        run = self.grid(resized, frames // self.slice_frames)
         seconds_per_slice = torch.tensor(
             self.slice_frames / metadata.sampled_fps
         )  # fp32, as the model has it
@@ -124,7 +123,7 @@ class Qwen3VL(Qwen25VL):
         return least * frames, most * frames
 
     def video_layout(self, video: Video) -> Layout:
-        metadata: VideoMetadata = choose_frames(video, self.habits.max_video_frames)
+        metadata = choose_frames(video, self.habits.max_video_frames)
         frames = len(metadata.frames_indices)
         bounds = self.video_pixel_range(frames)
         resized = smart_resize_video(frames, *video.size[::-1], self.slice_frames, self.cell, *bounds)
@@ -134,5 +133,5 @@ class Qwen3VL(Qwen25VL):
             "video_metadata": [metadata],
         }
         return Layout(
-            self.processor.replace_video_token(one_token_a_slice, 0), (self.grid(*resized),) * slices
+            self.processor.replace_video_token(one_token_a_slice, 0), (self.grid(resized),) * slices
         )
