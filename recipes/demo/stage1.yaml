@@ -1,8 +1,8 @@
 # Stage 1 at demo size: a tiny model learns from scratch, so every part trains, at a high rate.
 extends: ../stage1.yaml
-model: runs/demo/model
-data: runs/demo/data/stage1.jsonl
-output_dir: runs/demo/sft
+model: runs/demo/pipeline/inputs/tiny
+data: runs/demo/pipeline/inputs/generated/stage1.jsonl
+output_dir: runs/demo/by-hand/sft
 precision: fp32
 freeze: []
 learning_rate: 4.0e-3

@@ -1,8 +1,8 @@
 # GRPO at demo size.
 extends: ../stage3.yaml
-model: runs/demo/cold_start/final
-data: runs/demo/data/stage3.jsonl
-output_dir: runs/demo/grpo
+model: runs/demo/by-hand/cold_start/final
+data: runs/demo/pipeline/inputs/generated/stage3.jsonl
+output_dir: runs/demo/by-hand/grpo
 precision: fp32
 learning_rate: 1.0e-4
 global_batch_size: 8

@@ -129,9 +129,9 @@ def fault(original: str, rewrite: str, meta: Mapping[str, Any], *, question: boo
     if plain(rewrite).split() == plain(original).split():
         return "unchanged", "Word it differently."
     before, after = (terms(text, meta, question=question) for text in (original, rewrite))
-    meanings = [[term.meaning for term in found] for found in (before, after)]
+    was, now = ([term.meaning for term in found] for found in (before, after))
     for change, start, stop, new_start, new_stop in SequenceMatcher(
-        None, *meanings, autojunk=False
+        None, was, now, autojunk=False
     ).get_opcodes():
         if change != "equal":
             old, new = (
