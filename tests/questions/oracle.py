@@ -103,7 +103,11 @@ def turned(ahead, degrees_right):
 
 def measure_in(question):
     return (
-        "length" if "horizontal side" in question else "top" if re.search("floor|top", question) else "height"
+        "length"
+        if "horizontal side" in question
+        else "top"
+        if re.search("above the floor|altitude", question)
+        else "height"
     )
 
 
