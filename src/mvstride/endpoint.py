@@ -105,7 +105,7 @@ class Endpoint(Settings):
         try:
             import openai
         except ImportError:
-            raise UserError("an endpoint needs the openai package: pip install 'mvstride[llm]'") from None
+            raise UserError("an endpoint needs the openai package: install mvstride's 'llm' extra") from None
         key = self._key() or "none"
         return openai.OpenAI(base_url=self.url, api_key=key, max_retries=self.retries, timeout=self.timeout)
 

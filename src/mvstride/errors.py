@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from mvstride.terminal import printable
+
 
 class UserError(Exception):
     """Input or settings that the user must change. The message names the cause and, if it can, the fix."""
@@ -15,5 +17,5 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(printable(f"error: {error}", keep="\n\t"), file=sys.stderr)
         raise SystemExit(1) from None

@@ -216,7 +216,7 @@ def test_other_weights_under_the_same_name_are_refused(mvstride, trained, data, 
 
 
 def test_ask_gives_the_reply_that_eval_gets(mvstride, model_folder, data, tmp_path):
-    from mvstride.evaluation.tables import printable
+    from mvstride.terminal import printable
 
     mvstride("eval", model_folder(), data, "--out", tmp_path / "out", "--max-new-tokens", 6)
     row, prediction = read(data)[5], read(tmp_path / "out/records/predictions.jsonl")[5]

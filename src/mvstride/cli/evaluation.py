@@ -144,7 +144,8 @@ def report(
 ) -> None:
     """Write the results table as Markdown, CSV and a page. Further runs are compared with the first."""
     from mvstride.evaluation.report import write_report
-    from mvstride.evaluation.tables import print_tables, printable
+    from mvstride.evaluation.tables import print_tables
+    from mvstride.terminal import printable
 
     written = write_report(runs, out)
     print_tables(written.tables)
@@ -165,7 +166,7 @@ def ask(
 ) -> None:
     """Answer one question about some images."""
     from mvstride.evaluation import asking
-    from mvstride.evaluation.tables import printable
+    from mvstride.terminal import printable
 
     settings = _settings(
         asking.Asking,

@@ -10,6 +10,8 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
+from mvstride.terminal import printable
+
 INDENT = "  "
 """Begins the label of a row that is a part of the one above."""
 
@@ -22,11 +24,6 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
-
-
-def printable(text: str, keep: str = "") -> str:
-    """`text` with control characters spelled out, since a terminal would obey them."""
-    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 
 def percent(figure: Mapping[str, Any]) -> str:

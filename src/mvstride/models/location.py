@@ -29,10 +29,10 @@ def locate(model: str | Path, *, weights: bool = True) -> Path:
     return folder
 
 
-def fingerprint(folder: Path, *patterns: str) -> str:
+def fingerprint(folder: Path, pattern: str, *more: str) -> str:
     """Tells a model's files from another's, wherever they lie. Large files are sampled, evenly."""
     digest = hashlib.sha256()
-    for path in sorted(path for pattern in patterns for path in folder.rglob(pattern)):
+    for path in sorted(path for kind in (pattern, *more) for path in folder.rglob(kind)):
         size = path.stat().st_size
         digest.update(f"{path.relative_to(folder)} {size}".encode())
         with path.open("rb") as file:

@@ -2,8 +2,9 @@
 
 from mvstride.evaluation.report import write_report
 from mvstride.evaluation.report.runs import find_runs
-from mvstride.evaluation.tables import INDENT, Table, percent, print_tables, printable
+from mvstride.evaluation.tables import INDENT, Table, percent, print_tables
 from mvstride.pipeline.plan import Plan, Point
+from mvstride.terminal import printable
 
 VIEWS = {"all": "own images", "one": "one image", "none": "no image", "other": "another scene's images"}
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from mvstride.errors import UserError
 from mvstride.evaluation.ranks import Rank
-from mvstride.evaluation.tables import printable
 from mvstride.pipeline import asking, results, stages
 from mvstride.pipeline.folder import begin, refuse_if_replaced
 from mvstride.pipeline.plan import Plan
 from mvstride.pipeline.steps import Step, steps_of
 from mvstride.pipeline.store import waiting_for
+from mvstride.terminal import printable
 
 
 def perform(plan: Plan, step: Step) -> None:

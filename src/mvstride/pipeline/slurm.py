@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mvstride.errors import UserError
-from mvstride.evaluation.tables import printable
 from mvstride.files import staged
 from mvstride.pipeline.experiment import own_or_shipped
 from mvstride.pipeline.folder import begin, plan_file
 from mvstride.pipeline.plan import Plan
 from mvstride.pipeline.runner import step_arguments
 from mvstride.pipeline.steps import Step, steps_of
+from mvstride.terminal import printable
 
 STAGE_SCRIPT = Path("scripts/stage.sbatch")
 _LISTS = ("ALL_JOBS", "TRAIN_JOBS", "EVAL_JOBS", "CPU_JOBS", "SFT_JOB", "COLD_START_JOB", "GRPO_JOB")

@@ -13,6 +13,7 @@ from typing import Any
 
 from mvstride.endpoint import Endpoint, Turn
 from mvstride.questions.sampling import Row, answer_of, sample_records
+from mvstride.terminal import printable
 
 VERDICTS = {
     "right": "the images support the answer",
@@ -92,4 +93,4 @@ def describe(result: Judgement) -> str:
     if result.flagged:
         lines.append("Flagged, to look at with `mvstride view --only ID`:")
         lines += [f"  {item['id']} ({item['verdict']})" for item in result.flagged]
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    return "\n".join(map(printable, lines))

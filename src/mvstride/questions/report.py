@@ -9,6 +9,7 @@ from mvstride.questions.generate import Summary
 from mvstride.questions.quotas import selected
 from mvstride.questions.settings import SPLITS, GeneratorSettings
 from mvstride.questions.types import TYPES
+from mvstride.terminal import printable
 
 
 def print_summary(summary: Summary, settings: GeneratorSettings, out: Path) -> None:
@@ -45,7 +46,7 @@ def print_audit(audit: Audit) -> None:
         letter = max(entry.letters.values()) / entry.letters.total() if entry.letters else None
         shares = (entry.constant, letter, entry.options_only, entry.words_only, entry.one_view)
         counts = "".join(f"{count:9,}" for count in (*(entry.counts[s] for s in SPLITS), entry.sampled))
-        print(f"{'I' * entry.level:4}{_printable(task):19}{counts}{''.join(map(percent, shares))}")
+        print(f"{'I' * entry.level:4}{printable(task):19}{counts}{''.join(map(percent, shares))}")
         if entry.options_only is not None and entry.words_only is not None:
             # Three points, or three standard errors where the sample is small.
             allowance = max(0.03, 3 * math.sqrt(0.25 * 0.75 / entry.sampled))
@@ -67,10 +68,6 @@ def print_audit(audit: Audit) -> None:
     _warn(notes)
 
 
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
-
-
 def _warn(notes: list[str]) -> None:
     for note in notes:
-        print(f"warning: {_printable(note)}", file=sys.stderr)
+        print(printable(f"warning: {note}", keep="\n"), file=sys.stderr)

@@ -10,13 +10,13 @@ from mvstride.records.mixture import select
 from mvstride.records.shards import Shard, ShardMaker
 from mvstride.records.table import RecordTable
 from mvstride.records.workers import Workers
+from mvstride.terminal import printable
 
 _SHOWN_PROBLEMS = 200
 
 
 def _line(shard: Shard, problem: Problem) -> str:
-    text = f"{shard.file}:{problem.line} (id {problem.id!r}): {problem.cause}"
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return printable(f"{shard.file}:{problem.line} (id {problem.id!r}): {problem.cause}")
 
 
 def _write_list(lines: list[str], shards: list[Shard]) -> Path:

@@ -14,8 +14,9 @@ from mvstride.evaluation.report import comparisons as compare
 from mvstride.evaluation.report.comparisons import Change, Model
 from mvstride.evaluation.report.curves import curves
 from mvstride.evaluation.report.runs import find_runs
-from mvstride.evaluation.tables import INDENT, Table, markdown, printable
+from mvstride.evaluation.tables import INDENT, Table, markdown
 from mvstride.files import staged
+from mvstride.terminal import printable
 
 MARKER = ".mvstride-report"
 """Says that the report files in a folder are ours to replace."""

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from mvstride.evaluation.report.runs import STAGES, Run
-from mvstride.evaluation.tables import printable
+from mvstride.terminal import printable
 
 Points = list[tuple[float, float]]
 
