@@ -111,6 +111,12 @@ def test_a_video_is_refused_even_if_the_data_passed_an_earlier_check(model_folde
         job.prepare(recipe(model_folder(), data, tmp_path, **settings, use_vllm=True))
 
 
+def test_a_mixture_of_experts_is_refused(model_folder, data, tmp_path, as_if_installed):
+    settings = recipe(model_folder("qwen3_vl_moe"), data, tmp_path, **grpo_settings(tmp_path), use_vllm=True)
+    with pytest.raises(UserError, match="mixture-of-experts models are not supported"):
+        job.prepare(settings)
+
+
 def test_supervised_stages_refuse_vllm():
     with pytest.raises(ValueError, match="only GRPO samples"):
         recipe("model", "data", "out", use_vllm=True)

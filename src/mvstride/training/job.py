@@ -106,6 +106,9 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
     budgets = habits.model_dump(include=set(budgets))
     recipe = recipe.model_copy(update=budgets)
     family = load_family(folder, habits)
+    if recipe.use_vllm and family.config.model_type.endswith("_moe"):
+        # vLLM expects the experts' weights in another layout than transformers may give them.
+        raise UserError("use_vllm: mixture-of-experts models are not supported; set use_vllm: false")
 
     reply_tokens = recipe.max_completion_length if recipe.stage == "grpo" else 0
     limits = (recipe.row_tokens, reply_tokens, recipe.use_vllm)

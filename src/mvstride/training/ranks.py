@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import timedelta
 from typing import TypeVar
 
@@ -23,6 +24,7 @@ class Ranks:
         self.device: torch.device = state.device if state.device.type == "cuda" else torch.device("cpu")
         self.is_main = self.index == 0
         self.launched = dist.is_initialized()
+        self.closing = ExitStack()  # what must end before the process group does
         if int(os.environ.get("WORLD_SIZE", self.count)) != self.count:
             raise UserError(
                 f"{os.environ['WORLD_SIZE']} processes were launched, but only {self.count} joined"
@@ -61,5 +63,6 @@ class Ranks:
             print(message, flush=True)
 
     def close(self) -> None:
-        if self.launched:
+        self.closing.close()
+        if self.launched and dist.is_initialized():
             dist.destroy_process_group()

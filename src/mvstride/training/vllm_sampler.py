@@ -22,7 +22,8 @@ from mvstride.training.job import Job
 from mvstride.training.ranks import Ranks
 
 # Left alone, vLLM reports its use to its makers, and finds its own address by a route to a public host.
-ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_LOGGING_LEVEL": "WARNING"}
+# At every copy of the weights, it also warns of each layer that has none.
+ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_LOGGING_LEVEL": "ERROR"}
 
 
 def write_view(policy: Policy, folder: Path) -> None:
@@ -91,6 +92,8 @@ class VllmSampler:
             )
         finally:
             policy.model.name_or_path = source
+        # vLLM ends the process group when it is dropped, and fails at exit if the group has ended before.
+        ranks.closing.callback(self.generation.llm.llm_engine.engine_core.shutdown)
 
     def sample(
         self,
