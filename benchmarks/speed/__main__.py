@@ -64,6 +64,8 @@ class Benchmark:
     def compare(self, records: int, ours: Result, peer: dict[str, Any], batches: tuple[int, ...]) -> Result:
         tried = {size: measure("peer", peer | {"micro_batch": size}) for size in batches}
         fitting = {size: result for size, result in tried.items() if result}
+        if not fitting:
+            return ours | {"ratio": None, "peer": "out of memory"}
         best = min(fitting, key=lambda size: fitting[size]["seconds"])
         rates = {size: result and records / result["seconds"] for size, result in tried.items()}
         result = {
@@ -118,9 +120,9 @@ class Benchmark:
 
     def evaluation(self, shape: Shape) -> Result:
         settings = self.inference("eval", shape, self.preset.questions, 16)
-        ours = measure(
-            "product", settings | {"warm_up": str(self.data.write(shape, self.preset.questions // 3))}
-        )
+        # Two sizes, since a GPU compiles once for the first and once more for any size.
+        warm_up = [str(self.data.write(shape, count)) for count in ((72, 104) if GPU else (4,))]
+        ours = measure("product", settings | {"warm_up": warm_up})
         assert ours is not None
         return self.compare(self.preset.questions, ours, settings, (16, 48) if GPU else (4, 16))
 

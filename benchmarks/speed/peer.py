@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import PIL.Image
 import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor, TrainerCallback
@@ -54,7 +55,7 @@ class Clock(TrainerCallback):
 
 
 def train(settings: dict[str, Any]) -> float:
-    """Seconds per step, after the first."""
+    """The median seconds of a step, after the first."""
     import datasets
     import trl
 
@@ -99,7 +100,7 @@ def train(settings: dict[str, Any]) -> float:
     trainer.add_callback(clock)
     trainer.train()
     done = sequences // micro_batch * micro_batch / sequences  # a micro-batch need not divide the step
-    return (clock.times[-1] - clock.times[0]) / (len(clock.times) - 1) / done
+    return float(np.median(np.diff(clock.times))) / done
 
 
 def evaluate(settings: dict[str, Any]) -> float:

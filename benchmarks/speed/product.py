@@ -28,7 +28,8 @@ def train(settings: dict[str, Any]) -> dict[str, float]:
     warm_up, folder = settings.pop("warm_up"), Path(settings["output_dir"])
     write_yaml(folder / "given.yaml", settings)
     sys.argv = [str(ROOT / f"train/{settings['stage']}.py"), str(folder / "given.yaml")]
-    with patch("mvstride.training.trainer.export"):  # neither side writes the trained model
+    # Neither side writes the trained model.
+    with patch("mvstride.training.trainer.export"), patch("mvstride.training.trainer.save_checkpoint"):
         try:
             runpy.run_path(sys.argv[0], run_name="__main__")
         except SystemExit as end:
@@ -47,7 +48,7 @@ def train(settings: dict[str, Any]) -> dict[str, float]:
     row = int(shape.slowest / shape.rows)
     estimate = memory(recipe, sizes, 1, row, int(shape.targets / shape.rows), gpu="peak_gib" in lines[0])
     return {
-        "seconds": float(np.mean([line["seconds"] for line in lines])),
+        "seconds": float(np.median([line["seconds"] for line in lines])),
         "tokens": shape.forest,
         "flops": flops,
         "estimated_gib": sum(estimate.values()) / 2**30,
@@ -64,7 +65,8 @@ def evaluate(settings: dict[str, Any]) -> dict[str, float]:
             pass
         return now() - began
 
-    answer(settings["warm_up"])
+    for data in settings["warm_up"]:
+        answer(data)
     return {"seconds": answer(settings["data"])}
 
 

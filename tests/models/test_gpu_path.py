@@ -1,5 +1,7 @@
 """What can be checked of the GPU path on a CPU, and the path itself where there is a GPU."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -49,7 +51,6 @@ def greedy(policy, images, limit=20):
 
 @pytest.mark.slow
 def test_layers_with_flex_attention_trace_whole_and_once_for_all_depths(tmp_path, images, monkeypatch):
-    """FlexAttention has no backward pass on a CPU, so this covers scoring and sampling."""
     model = write_tiny_model(tmp_path / "model", WORDS * 9, text_config={"num_hidden_layers": 8})
     policy = load_policy(model).requires_grad_(False)
     expected, expected_replies = (
@@ -72,6 +73,22 @@ def test_layers_with_flex_attention_trace_whole_and_once_for_all_depths(tmp_path
     compiled = len(graphs)
     greedy(policy, images, 100)
     assert len(graphs) == compiled < 12, "another size of cache must not compile again"
+
+
+@pytest.mark.slow
+def test_checkpointed_layers_with_flex_attention_trace_whole_and_keep_the_gradient(
+    model_folder, images, monkeypatch
+):
+    plain, traced = load_policy(model_folder()), load_policy(model_folder())
+    plain(forest_rows(plain, images, [0])[0]).mean().backward()
+    # torch refuses FlexAttention's backward pass on a CPU, though its reference implementation can run it.
+    monkeypatch.setattr(sys.modules["torch.nn.attention.flex_attention"], "_validate_device", lambda *_: None)
+    monkeypatch.setattr(policy_module, "forest_attention", lambda ends, dtype: FlexAttention(ends))
+    traced.collate = Collator(traced.family, multiple=BLOCK)
+    traced.checkpoint_activations()
+    traced.compile_layers(fullgraph=True, backend="aot_eager")
+    traced(forest_rows(traced, images, [0])[0]).mean().backward()
+    assert_same_tensors(gradients(traced.model), gradients(plain.model))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -14,8 +14,20 @@ import torch
 from mvstride.errors import UserError
 from mvstride.training.engine import Engine, PlainEngine
 from mvstride.training.folder import RunFolder
+from mvstride.training.sft import Supervised
 from mvstride.training.trainer import train
-from tests.training.support import grpo_settings, metrics, recipe, row, run, weights, write_data, write_lines
+from tests.support import write_images
+from tests.training.support import (
+    grpo_settings,
+    metrics,
+    recipe,
+    row,
+    run,
+    update,
+    weights,
+    write_data,
+    write_lines,
+)
 
 
 class PowerCut(BaseException):
@@ -65,7 +77,7 @@ def test_a_run_cut_in_epoch_two_ends_as_an_unbroken_one(model_folder, data, tmp_
     torch.testing.assert_close(weights(resumed / "final"), weights(unbroken / "final"), rtol=0, atol=0)
     assert without_times(metrics(resumed)) == without_times(metrics(unbroken))
     assert [line["step"] for line in metrics(resumed)] == list(range(1, 8))
-    assert sorted(path.name for path in resumed.glob("*checkpoint*")) == ["checkpoint-4", "checkpoint-6"]
+    assert sorted(path.name for path in resumed.glob("*checkpoint*")) == ["checkpoint-6", "checkpoint-7"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM])
@@ -161,13 +173,34 @@ def test_a_full_disk_keeps_the_last_checkpoint(model_folder, data, tmp_path, mon
     assert [line["step"] for line in metrics(run(model_folder(), data, tmp_path, **settings))] == [1, 2, 3]
 
 
-def test_final_appears_whole_or_not_at_all(model_folder, data, tmp_path, monkeypatch):
+def test_a_fault_in_validation_loses_no_step(model_folder, data, tmp_path, monkeypatch):
+    held_out = write_data(tmp_path / "valid.jsonl", write_images(tmp_path / "other", seed=1), count=2)
+    on_call(monkeypatch, Supervised, "validate", 1, throw(PowerCut))
+    with pytest.raises(PowerCut):
+        run(
+            model_folder(),
+            data,
+            tmp_path / "run",
+            eval_data=held_out,
+            max_steps=3,
+            eval_steps=2,
+            save_steps=2,
+        )
+    assert RunFolder(tmp_path / "run").saved_steps() == [2]
+    assert [line["step"] for line in metrics(tmp_path / "run")] == [1, 2]
+
+
+def test_a_failed_export_leaves_no_final_and_loses_no_step(model_folder, data, tmp_path, monkeypatch):
     from mvstride.models.habits import Habits
 
     on_call(monkeypatch, Habits, "save", 1, throw(OSError(28, "No space left on device")))
     with pytest.raises(UserError, match="No space left"):
         run(model_folder(), data, tmp_path)
     assert not list(tmp_path.glob("*final*"))
+    on_call(monkeypatch, Engine, "update", 1, throw(AssertionError("trained again")))
+    assert any(
+        change.any() for change in update(run(model_folder(), data, tmp_path), model_folder()).values()
+    )
 
 
 def test_out_of_memory_names_the_setting_to_lower(model_folder, data, tmp_path, monkeypatch):

@@ -84,7 +84,9 @@ def cases(tmp_path_factory, model_folder, data, images):
         "grpo_lora": grpo | {"model": adapted, "lora": {"r": 2}},
         "recompute": base | {"gradient_checkpointing": True, "freeze": ["language"]},
         "adamw": base | {"optim": "adamw_torch", "learning_rate": 1e-3, "weight_decay": 0.5, "max_steps": 3},
-        "qwen2_5_vl": base | {"model": model_folder("qwen2_5_vl"), "freeze": []},
+        # One large step: a smaller move of a norm's weight, which is near 1, would be lost in fp32's spacing.
+        "qwen2_5_vl": base
+        | {"model": model_folder("qwen2_5_vl"), "freeze": [], "learning_rate": 2, "max_steps": 1},
         "smolvlm": base | {"model": model_folder("smolvlm"), "freeze": [], "row_tokens": 300},
         "bf16": {
             "model": rounded,

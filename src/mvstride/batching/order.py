@@ -15,14 +15,15 @@ class Order:
         self.image_keys = image_keys
         self.batch_size, self.group_size, self.seed = batch_size, group_size, seed
         self.steps_per_epoch = -(-len(image_keys[0]) // batch_size)
-        self._epoch, self._records = -1, np.empty(0, np.int64)
+        self._latest = (-1, np.empty(0, np.int64))  # an epoch and its order, swapped as one for threads
 
     def records(self, step: int) -> np.ndarray:
         """The records of a step, counted from 1. An epoch's last step takes what is left."""
         epoch, index = divmod(step - 1, self.steps_per_epoch)
-        if epoch != self._epoch:
-            self._epoch, self._records = epoch, self._shuffle(epoch)
-        return self._records[index * self.batch_size : (index + 1) * self.batch_size]
+        latest = self._latest
+        if latest[0] != epoch:
+            latest = self._latest = (epoch, self._shuffle(epoch))
+        return latest[1][index * self.batch_size : (index + 1) * self.batch_size]
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         random = np.random.default_rng([self.seed, epoch])

@@ -66,6 +66,10 @@ class Policy(torch.nn.Module):
         """Compile the decoder's layers one by one. They share their graphs, so depth costs no time."""
         # Training, scoring, prefill and decoding each need their own graphs, for fixed and for varying sizes.
         torch._dynamo.config.recompile_limit = 64
+        # transformers' attention sets and resets a context variable, for which a checkpointed layer would
+        # otherwise be left uncompiled.
+        if hasattr(torch._dynamo.config, "skip_fwd_side_effects_in_bwd_under_checkpoint"):
+            torch._dynamo.config.skip_fwd_side_effects_in_bwd_under_checkpoint = True
         for layer in self.decoder.layers:
             layer.forward = torch.compile(MethodType(type(layer).forward, layer), **options)
 

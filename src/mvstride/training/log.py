@@ -25,7 +25,7 @@ SECONDS_BETWEEN_LINES = 10
 
 
 def _rewind(path: Path, step: int) -> None:
-    """Drop what a killed run logged after its last checkpoint, a half-written line included."""
+    """Drop the lines after `step`, and the half-written one that a killed run may leave."""
     if path.exists():
         with staged(path) as partial, path.open("rb") as old, partial.open("wb") as new:
             for line in old:
@@ -75,25 +75,32 @@ class Log:
             file.writelines(json.dumps(line) + "\n" for line in lines)
 
     def metrics(self, step: int, values: dict[str, float]) -> None:
-        if not self.writes:
-            return
-        now, validated = time.monotonic(), any(key.startswith("eval_") for key in values)
         if step == self.done + 1:  # it includes compiling, so the time left is judged by later steps
-            self.first_step_end = now
-        if self._due(step) or validated:
-            self._append("metrics.jsonl", [{"step": step} | values])
-            if self.wandb:
-                self.wandb.log({"step": step} | values)
-        if now - self.printed > SECONDS_BETWEEN_LINES or validated or step == self.steps:
-            line = [
-                f"step {step}/{self.steps}",
-                *(f"{key} {values[key]:.4g}" for key in SHOWN if key in values),
-            ]
-            if self.done + 1 < step < self.steps:
-                left = (now - self.first_step_end) / (step - self.done - 1) * (self.steps - step)
-                line.append(f"{timedelta(seconds=round(left))} left")
-            print("  ".join(line), flush=True)
-            self.printed = now
+            self.first_step_end = time.monotonic()
+        if self._due(step):
+            self._record(step, values)
+        if self.writes and (time.monotonic() - self.printed > SECONDS_BETWEEN_LINES or step == self.steps):
+            self._print(step, values)
+
+    def validation(self, step: int, values: dict[str, float]) -> None:
+        """Write the step's line again, now with the results of validation among its `values`."""
+        if self.writes:
+            _rewind(self.folder / "metrics.jsonl", step - 1)
+            self._record(step, values)
+            self._print(step, {key: value for key, value in values.items() if key.startswith("eval_")})
+
+    def _record(self, step: int, values: dict[str, float]) -> None:
+        self._append("metrics.jsonl", [{"step": step} | values])
+        if self.wandb:
+            self.wandb.log({"step": step} | values)
+
+    def _print(self, step: int, values: dict[str, float]) -> None:
+        self.printed = time.monotonic()
+        line = [f"step {step}/{self.steps}", *(f"{key} {values[key]:.4g}" for key in SHOWN if key in values)]
+        if self.done + 1 < step < self.steps:
+            left = (self.printed - self.first_step_end) / (step - self.done - 1) * (self.steps - step)
+            line.append(f"{timedelta(seconds=round(left))} left")
+        print("  ".join(line), flush=True)
 
     def completions(self, step: int, samples: list[dict[str, Any]]) -> None:
         if self._due(step):

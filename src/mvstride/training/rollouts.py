@@ -1,21 +1,18 @@
 """A step's prompts, sampled and rewarded across the ranks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from mvstride.batching.encoder import Encoder
 from mvstride.batching.order import Order
-from mvstride.batching.rows import Collator
 from mvstride.batching.sequence import Pixels, TokenSequence
 from mvstride.models.sampler import Rollout, Sampler
 from mvstride.records import RecordTable
 from mvstride.records.record import Record
 from mvstride.training.engine import Engine
 from mvstride.training.job import Job
-from mvstride.training.prefetch import prefetch
 from mvstride.training.rewards import reward_arguments
 from mvstride.training.vllm_sampler import VllmSampler
 
@@ -41,29 +38,6 @@ class Group:
     rewards: np.ndarray
 
 
-@dataclass(frozen=True)
-class _Steps:
-    records: RecordTable
-    order: Order
-    steps: range
-    encoder: Encoder
-    collate: Collator
-    rank: int
-    ranks: int
-
-    def __call__(self) -> Iterator[Callable[[], Prompts]]:
-        return (partial(self._build, step) for step in self.steps)
-
-    def _build(self, step: int) -> Prompts:
-        indices = self.order.records(step)
-        records = self.records.take(indices)
-        sequences = [self.encoder.prompt(record) for record in records]
-        mine = np.array_split(np.arange(len(records)), self.ranks)[self.rank].tolist()
-        visuals = {visual.key: visual for index in mine for visual in sequences[index].visuals}
-        pixels = {key: self.collate.load(visual) for key, visual in visuals.items()}
-        return Prompts(records, sequences, [(self.order.seed, step, int(i)) for i in indices], mine, pixels)
-
-
 class Rollouts:
     def __init__(self, job: Job, engine: Engine) -> None:
         self.job, self.engine, recipe = job, engine, job.recipe
@@ -75,9 +49,27 @@ class Rollouts:
         self.weights = np.array(recipe.reward_weights or [1.0] * len(job.rewards))
 
     def prompts(self, records: RecordTable, order: Order, steps: range) -> Iterator[Prompts]:
-        policy, ranks = self.engine.policy, self.engine.ranks
-        tasks = _Steps(records, order, steps, policy.encoder, policy.collate, ranks.index, ranks.count)
-        return prefetch(tasks, min(1, self.job.recipe.dataloader_num_workers), ranks.device)
+        """Each step's prompts, prepared in a thread while the step before runs.
+
+        From a process, each of a step's hundreds of images would take file descriptors and shared memory.
+        """
+        with ThreadPoolExecutor(1) as thread:
+            ready = None
+            for step in steps:
+                ready, previous = thread.submit(self._prepare, records, order, step), ready
+                if previous:
+                    yield previous.result()
+            if ready:
+                yield ready.result()
+
+    def _prepare(self, records: RecordTable, order: Order, step: int) -> Prompts:
+        policy, ranks, indices = self.engine.policy, self.engine.ranks, order.records(step)
+        batch = records.take(indices)
+        sequences = [policy.encoder.prompt(record) for record in batch]
+        mine = np.array_split(np.arange(len(batch)), ranks.count)[ranks.index].tolist()
+        visuals = {visual.key: visual for index in mine for visual in sequences[index].visuals}
+        pixels = {key: policy.collate.load(visual) for key, visual in visuals.items()}
+        return Prompts(batch, sequences, [(order.seed, step, int(i)) for i in indices], mine, pixels)
 
     def groups(self, prompts: Prompts, rollouts: int, temperature: float) -> list[Group]:
         """Every prompt's group, on every rank."""

@@ -52,14 +52,18 @@ def train(recipe: Recipe, ranks: Ranks | None = None) -> bool:
                 objective = Supervised(job, engine, steps)
             rate = schedule(recipe, job.steps)
             for step in steps:
-                log.metrics(step, _take_step(job, engine, objective, step, rate(step)))
+                metrics = _take_step(job, engine, objective, step, rate(step))
+                log.metrics(step, metrics)
                 stop = step < job.steps and ranks.any(asked_to_stop())
-                if stop or step % recipe.save_steps == 0:
+                # Saving comes before validation and export, so that a fault in either loses nothing.
+                if stop or step % recipe.save_steps == 0 or step == job.steps:
                     save_checkpoint(folder, engine, step, recipe.save_total_limit)
                 if stop:
                     ranks.on_main(lambda: (folder.path / STOP).unlink(missing_ok=True))
                     ranks.say(f"stopped after step {step}, as asked; the same command resumes")
                     return False
+                if job.eval_records and (step % recipe.eval_steps == 0 or step == job.steps):
+                    log.validation(step, metrics | objective.validate(job.eval_records))
         weights = engine.trained_weights()
         ranks.on_main(lambda: export(job, start, weights, folder.final))
         ranks.say(f"saved {folder.final}")
@@ -79,8 +83,6 @@ def _take_step(job: Job, engine: Engine, objective: Objective, step: int, rate: 
     metrics |= {"seconds": seconds, "records_per_second": len(indices) / seconds}
     if engine.ranks.device.type == "cuda":
         metrics["peak_gib"] = torch.cuda.max_memory_allocated() / 2**30
-    if job.eval_records and (step % job.recipe.eval_steps == 0 or step == job.steps):
-        metrics |= objective.validate(job.eval_records)
     return metrics
 
 
