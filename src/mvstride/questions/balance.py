@@ -38,7 +38,7 @@ class Tally:
 
 
 class Ledger:
-    """For one Level III type in one split."""
+    """For one Level III type."""
 
     def __init__(self, balance: Balance) -> None:
         self._balance = balance

@@ -27,7 +27,9 @@ class Composer:
 
     def __init__(self, settings: GeneratorSettings, quotas: Quotas, out: Path) -> None:
         self.settings, self.quotas, self.out = settings, quotas, out.resolve()
-        self._ledgers: dict[tuple[str, str], Ledger] = defaultdict(lambda: Ledger(settings.balance))
+        # All splits share a ledger: each is then a random part of one balanced stream, and what the
+        # training scenes give away is also kept out of the test.
+        self._ledgers: dict[str, Ledger] = defaultdict(lambda: Ledger(settings.balance))
         self._spreads: dict[tuple[str, str], Spread] = defaultdict(Spread)
 
     def compose(self, proposal: Proposal, split: str) -> list[Row]:
@@ -56,7 +58,7 @@ class Composer:
     def _problems(self, kind: QuestionType) -> Iterator[None]:
         if (offer := self.proposal.problems.get(kind.name)) is None:
             return
-        ledger = self._ledgers[self.split, kind.name]
+        ledger = self._ledgers[kind.name]
         for problem in ledger.choose(offer):
             try:
                 self._write_group(kind, problem)
