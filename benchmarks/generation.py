@@ -19,7 +19,7 @@ from mvstride.scenes import find_scenes
 
 MVSTRIDE = [sys.executable, "-m", "mvstride"]
 # A little under what a built-in room of ten views yields, averaged over the splits.
-RECORDS_PER_ROOM = 330
+RECORDS_PER_ROOM = 290
 
 
 def run(scenes: list[Path], out: Path, workers: int) -> int:
