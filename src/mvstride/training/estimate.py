@@ -16,7 +16,7 @@ from mvstride.training.recipe import Recipe
 from mvstride.training.tuning import lora_targets
 from mvstride.training.zero_config import zero_config
 
-# Assumed for one H100: 45% of its dense bf16 peak, which allows for the vision tower, and 75% of its bandwidth.
+# Assumed for one H100: 45% of its dense bf16 peak (allowing for the vision tower), 75% of its bandwidth.
 FLOPS, BYTES_PER_SECOND = 445e12, 2.5e12
 BUCKET = 500_000_000  # DeepSpeed's default size of a gradient bucket
 
