@@ -43,7 +43,7 @@ wait "$ranks" || status=$?
 
 # Pre-emption signals the ranks alone. A job that was cancelled is no longer RUNNING, and must stay cancelled.
 read -r state preempted < <(squeue --noheader --job="$SLURM_JOB_ID" --Format=State,PreemptTime)
-if [[ $state == RUNNING && ($out_of_time || $preempted == [0-9]*) ]]; then
+if [[ ($state == RUNNING || $state == SIGNALING) && ($out_of_time || $preempted == [0-9]*) ]]; then
   if ((${SLURM_RESTART_COUNT:-0} < ${MAX_REQUEUES:-100})); then
     echo "Stopped before the end; job $SLURM_JOB_ID returns to the queue."
     scontrol requeue "$SLURM_JOB_ID"

@@ -65,7 +65,7 @@ def until(condition, seconds=900):
 
 
 def ended(job):
-    return field(job, "State") not in ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING")
+    return field(job, "State") in ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL")
 
 
 def outcome(job):

@@ -6,6 +6,7 @@ import typer
 
 from mvstride.cli import evaluation, experiment, questions, review, scenes, training
 from mvstride.errors import plain_errors
+from mvstride.machine import share_cores
 
 app = typer.Typer(
     help="Teach a vision-language model multi-view spatial reasoning.",
@@ -19,6 +20,7 @@ for group in (experiment, questions, review, training, evaluation):
 
 
 def main() -> None:
+    share_cores()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with plain_errors():
         app()

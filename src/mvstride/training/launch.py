@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from mvstride.errors import UserError, plain_errors
+from mvstride.machine import share_cores
 from mvstride.settings import parse_overrides
 from mvstride.training.recipe import Stage, load_recipe
 
@@ -15,6 +16,7 @@ def main(stage: Stage) -> None:
     if {"-h", "--help"} & set(sys.argv[1:2]):
         print(usage)
         return
+    share_cores()
     with plain_errors():
         if len(sys.argv) < 2 or sys.argv[1].startswith("--"):
             raise UserError(usage)
