@@ -74,7 +74,7 @@ PRESETS = {
         prompts=2,
         reply=128,
         row_tokens=4096,
-        micro_batches=(1, 2),
+        micro_batches=(1,),  # 2 and 4 are slower on a CPU
         questions=48,
         sequences=(16, 64),
     ),
