@@ -9,6 +9,7 @@ from mvstride.models.location import locate
 from mvstride.settings import Settings, load_settings, write_yaml
 
 FILE = "mvstride.yaml"
+BUDGETS = ("max_image_tokens", "max_video_tokens", "max_video_frames")
 
 REASONING_PROMPT = (
     "Reason about the views inside <think> </think> tags. "

@@ -9,14 +9,13 @@ from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
 
 from mvstride.errors import UserError
 from mvstride.evaluation.evaluate import Request
+from mvstride.models.habits import BUDGETS
 from mvstride.pipeline.inputs import read_input
 from mvstride.pipeline.plan import STAGES, STORE, Benchmarks, Filter, Plan, Training
 from mvstride.pipeline.variables import Variables
 from mvstride.records.mixture import Mixture, Source
 from mvstride.settings import Settings, merge, read_yaml, validate
 from mvstride.training.recipe import Listed, Recipe, Stage, load_recipe
-
-BUDGETS = ("max_image_tokens", "max_video_tokens", "max_video_frames")
 
 Changes = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 

@@ -14,7 +14,7 @@ from mvstride.batching.encoder import Encoder
 from mvstride.batching.order import Order
 from mvstride.errors import UserError
 from mvstride.models.families import Family, load_family
-from mvstride.models.habits import Habits
+from mvstride.models.habits import BUDGETS, Habits
 from mvstride.models.location import fingerprint, locate
 from mvstride.records import RecordTable, load_records, refuse_leaks
 from mvstride.records.record import Record, Video
@@ -101,9 +101,8 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
         )
     rewards = load_rewards(recipe.rewards)
     folder = locate(recipe.model, weights=False)
-    budgets = recipe.model_dump(include={"max_image_tokens", "max_video_tokens", "max_video_frames"})
-    habits = Habits.load(folder).changed(**budgets)
-    budgets = habits.model_dump(include=set(budgets))
+    habits = Habits.load(folder).changed(**recipe.model_dump(include=set(BUDGETS)))
+    budgets = habits.model_dump(include=set(BUDGETS))
     recipe = recipe.model_copy(update=budgets)
     family = load_family(folder, habits)
     if recipe.use_vllm and family.config.model_type.endswith("_moe"):
