@@ -50,6 +50,12 @@ def rooms(
         bool, typer.Option("--draft", help="Faster: no cast shadows or edge smoothing.")
     ] = False,
     maps: Annotated[bool, typer.Option(help="Write depth maps and instance masks.")] = True,
+    figure: Annotated[
+        bool, typer.Option("--figure", help="Put a person in each room. The last view is theirs.")
+    ] = False,
+    small_moves: Annotated[
+        int, typer.Option(help="How many of the views are one small move from an earlier one.")
+    ] = 0,
     workers: Workers = None,
 ) -> None:
     """Build furnished rooms and render them."""
@@ -59,7 +65,8 @@ def rooms(
     if not (sides := re.fullmatch(r"(\d+)[xX](\d+)", size.strip())):
         raise UserError(f"--size must look like 640x480, not '{size}'")
     options = {"width": sides[1], "height": sides[2], "views": views, "field_of_view": field_of_view}
-    settings = validate(RoomSettings, {**options, "draft": draft, "maps": maps}, "scenes rooms")
+    options |= {"draft": draft, "maps": maps, "figure": figure, "small_moves": small_moves}
+    settings = validate(RoomSettings, options, "scenes rooms")
     _make(build_rooms, out, count=count, seed=seed, settings=settings, workers=workers)
 
 

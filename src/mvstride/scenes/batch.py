@@ -28,6 +28,8 @@ class Job:
     origin: dict[str, Any]
     capture: Callable[[], Capture]
     maps: bool = True
+    unstated: dict[str, Any] = field(default_factory=dict)
+    """What a key means where an origin leaves it out."""
 
 
 @dataclass
@@ -68,10 +70,10 @@ def _is_finished(job: Job, folder: Path) -> bool:
     if not folder.exists():
         return False
     try:
-        stored = json.loads((folder / SCENE_FILE).read_bytes())["meta"]["origin"]
+        stored = job.unstated | json.loads((folder / SCENE_FILE).read_bytes())["meta"]["origin"]
         changed = [
             f"{key} {stored.get(key)}, not {value}"
-            for key, value in job.origin.items()
+            for key, value in (job.unstated | job.origin).items()
             if stored.get(key) != value
         ]
     except (OSError, ValueError, LookupError, TypeError, AttributeError):

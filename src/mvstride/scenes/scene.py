@@ -32,6 +32,9 @@ Name = Annotated[str, AfterValidator(_check_name)]
 # How far from exact a rotation or a unit vector may be; enough for values written with three decimals.
 TOLERANCE = 5e-3
 
+# The key of `Scene.meta` that lists whose eyes a view is seen through: `object`, `view` and `description`.
+FIRST_PERSON = "first_person"
+
 CORNER_SIGNS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], dtype=float)
 
 

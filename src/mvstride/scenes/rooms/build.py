@@ -5,19 +5,22 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 from random import Random
+from typing import Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from mvstride.scenes.batch import Job, Outcome, Progress, make_scenes
 from mvstride.scenes.camera import Camera, intrinsics
 from mvstride.scenes.mesh import Mesh
+from mvstride.scenes.rooms.figure import add_person, own_view, watch
+from mvstride.scenes.rooms.moves import add_small_move
 from mvstride.scenes.rooms.plans import ROOM_TYPES, furnish
 from mvstride.scenes.rooms.render import Renderer
 from mvstride.scenes.rooms.shapes import Placed, triangulate
 from mvstride.scenes.rooms.shell import shell
-from mvstride.scenes.rooms.tour import tour
-from mvstride.scenes.scene import Region, SceneObject
+from mvstride.scenes.rooms.tour import Tour
+from mvstride.scenes.scene import FIRST_PERSON, Region, SceneObject
 from mvstride.scenes.visibility import SAMPLES_PER_OBJECT
 from mvstride.scenes.writing import Capture
 from mvstride.settings import Settings
@@ -25,6 +28,8 @@ from mvstride.settings import Settings
 # Raise this when a seed starts to give another room, so that a resumed folder never mixes the two.
 BUILDER_VERSION = 1
 FIELDS_OF_VIEW = (68, 84)
+# A scene records these settings only where they differ, so that folders made without them still resume.
+UNSTATED = {"figure": False, "small_moves": 0}
 
 
 class RoomSettings(Settings):
@@ -37,6 +42,17 @@ class RoomSettings(Settings):
     """Leave out cast shadows and edge smoothing."""
     maps: bool = True
     """Write depth maps and instance masks."""
+    figure: bool = False
+    """Put a person in the room. The last view is theirs."""
+    small_moves: int = Field(default=0, ge=0)
+    """How many of the views are one small move from an earlier one."""
+
+    @model_validator(mode="after")
+    def _leave_a_view_to_start_from(self) -> Self:
+        if self.views <= self.small_moves + self.figure:
+            needed = self.small_moves + self.figure + 1
+            raise ValueError(f"views must be at least {needed}: it counts small moves and the figure's view")
+        return self
 
 
 def build_rooms(
@@ -49,9 +65,11 @@ def build_rooms(
 ) -> Outcome:
     """Write rooms 0 to `count` - 1 of `seed`. A room depends on nothing but its seed, index and settings."""
     settings = settings or RoomSettings()
-    origin = {"builder": BUILDER_VERSION, **settings.model_dump()}
+    unstated = {key for key, usual in UNSTATED.items() if getattr(settings, key) == usual}
+    origin = {"builder": BUILDER_VERSION, **settings.model_dump(exclude=unstated)}
+    job = partial(Job, origin=origin, maps=settings.maps, unstated=UNSTATED)
     jobs = [
-        Job(f"room-{seed}-{index:05}", origin, partial(capture_room, seed, index, settings), settings.maps)
+        job(f"room-{seed}-{index:05}", capture=partial(capture_room, seed, index, settings))
         for index in range(count)
     ]
     return make_scenes(jobs, out, workers, progress)
@@ -61,15 +79,18 @@ def capture_room(seed: int, index: int, settings: RoomSettings) -> Capture:
     rng = Random(f"room {seed} {index}")
     name = list(ROOM_TYPES)[index % len(ROOM_TYPES)]
     room = furnish(ROOM_TYPES[name], rng)
+    figure = add_person(room, Random(f"figure {seed} {index}")) if settings.figure else None
     triangles, labels, paints = triangulate([shell(room, rng, ROOM_TYPES[name].tiled), *room.things])
     mesh = Mesh(triangles, labels)
     drawn = rng.uniform(*FIELDS_OF_VIEW)
     size = settings.width, settings.height
     lens = Camera(intrinsics(*size, settings.field_of_view or drawn), np.eye(4), *size)
-    cameras = tour(room, mesh, lens, settings.views, np.random.default_rng(rng.getrandbits(64)))
+    walk = Tour(room, mesh, lens, np.random.default_rng(rng.getrandbits(64)))
+    cameras = _cameras(walk, settings, figure[0] if figure else None)
     renderer = Renderer(room, mesh, paints, settings.draft)
     frames, images = zip(*map(renderer.render, cameras), strict=True)
     outline = [(0, 0), (room.length, 0), (room.length, room.width), (0, room.width)]
+    people = [{"object": "person-1", "view": len(cameras) - 1, "description": figure[1]}] if figure else []
     return Capture(
         source="rooms",
         objects=_objects(room.things),
@@ -78,7 +99,22 @@ def capture_room(seed: int, index: int, settings: RoomSettings) -> Capture:
         images=images,
         floor_height=0,
         regions=[Region(category=name, polygon=outline)],
+        meta={FIRST_PERSON: people} if people else {},
     )
+
+
+def _cameras(walk: Tour, settings: RoomSettings, who: Placed | None) -> list[Camera]:
+    """Views of the person, the rest of the tour, the small moves, and last the person's own view."""
+    own = [own_view(who, walk.lens)] if who else []
+    stops = settings.views - settings.small_moves - len(own)
+    for stop in range(stops):
+        if who and stop < max(2, stops // 2):
+            watch(walk, who, own[0])
+        else:
+            walk.extend()
+    for start in range(settings.small_moves):
+        add_small_move(walk, start)
+    return walk.cameras + own
 
 
 def _objects(things: list[Placed]) -> list[SceneObject]:

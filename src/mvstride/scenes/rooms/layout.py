@@ -182,6 +182,12 @@ class Layout:
         )
         return self._first(candidates)
 
+    def stand(self, candidates: Iterable[Placed], clearance: float) -> Placed | None:
+        """A latecomer, who may be in others' way. The ceiling light stays last among the things."""
+        if placed := self._first(candidates, clearance, in_walkway=True):
+            self.things.insert(-1, self.things.pop())
+        return placed
+
     def overhead(self, model: Model) -> Placed | None:
         margin = min(self.length, self.width) * 0.35
         return self._first(self._anywhere(model, margin, [0.0] * ATTEMPTS, self.height - model.size[2]))

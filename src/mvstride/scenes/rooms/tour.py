@@ -76,7 +76,7 @@ class Tour:
             follows = self.cameras and attempt < ROUNDS
             places, headings = self._step(step) if follows else self._anywhere()
             positions = np.column_stack([places, np.full(PROPOSALS, height)])
-            standing = self._is_free(positions)
+            standing = self.is_free(positions)
             if standing.any():
                 poses = upright_poses(positions[standing], headings[standing], tilt)
                 # Framing costs little to test, so only the best-framed proposals are probed with rays.
@@ -90,8 +90,11 @@ class Tour:
                 if scores.max() > best_score:
                     best, best_score = poses[scores.argmax()], scores.max()
             attempt += 1
-        self.unseen &= ~self._framed(best[None])[0]
-        self.cameras.append(Camera(self.lens.K, best.round(6), self.lens.width, self.lens.height))
+        self.add(best)
+
+    def add(self, pose: np.ndarray) -> None:
+        self.unseen &= ~self._framed(pose[None])[0]
+        self.cameras.append(Camera(self.lens.K, pose.round(6), self.lens.width, self.lens.height))
 
     def _anywhere(self) -> tuple[np.ndarray, np.ndarray]:
         places = self.rng.random((PROPOSALS, 2)) * (self.room.length, self.room.width)
@@ -107,18 +110,27 @@ class Tour:
         distance = self.rng.uniform(*step.distance, PROPOSALS)
         return pose[:2, 3] + (distance * [np.cos(way), np.sin(way)]).T, turn
 
-    def _is_free(self, positions: np.ndarray) -> np.ndarray:
+    def is_free(self, positions: np.ndarray) -> np.ndarray:
         indoors = (positions > BODY) & (positions < (self.room.length - BODY, self.room.width - BODY, np.inf))
         at = positions.T[:, None]
         within = (at > self.solids[0::2]) & (at < self.solids[1::2])
         return indoors.all(axis=1) & ~within.all(axis=0).any(axis=0)
 
+    def is_fresh(self, poses: np.ndarray, metres: float = 0.45, cosine: float = 0.93) -> np.ndarray:
+        """Whether each pose stands apart from every earlier view, or looks another way."""
+        earlier = np.array([camera.pose for camera in self.cameras]).reshape(-1, 4, 4)
+        near = np.linalg.norm(poses[:, None, :3, 3] - earlier[:, :3, 3], axis=2) < metres
+        return ~(near & (poses[:, :3, 2] @ earlier[:, :3, 2].T > cosine)).any(axis=1)
+
+    def in_frame(self, poses: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Whether each pose has each of the (3, n) points inside its frame."""
+        to_camera = poses[:, :3, :3].transpose(0, 2, 1)
+        x, y, z = (to_camera @ points - to_camera @ poses[:, :3, 3:]).transpose(1, 0, 2)
+        return (np.abs(x) < z * self.half_view[0]) & (np.abs(y) < z * self.half_view[1])
+
     def _framed(self, poses: np.ndarray) -> np.ndarray:
         """Whether each pose has each object inside its frame."""
-        to_camera = poses[:, :3, :3].transpose(0, 2, 1)
-        x, y, z = (to_camera @ self.corners - to_camera @ poses[:, :3, 3:]).transpose(1, 0, 2)
-        inside = (np.abs(x) < z * self.half_view[0]) & (np.abs(y) < z * self.half_view[1])
-        return inside.reshape(len(poses), 8, -1).all(axis=1)
+        return self.in_frame(poses, self.corners).reshape(len(poses), 8, -1).all(axis=1)
 
     def _score(self, poses: np.ndarray, framed: np.ndarray) -> np.ndarray:
         """1 for a fresh view of several whole objects that overlaps the last view; otherwise less."""
@@ -138,15 +150,5 @@ class Tour:
         if self.cameras:
             shared, _, _ = self.cameras[-1].project(origins + directions * depth[:, None])
             merits.append(shared.reshape(count, -1).mean(axis=1) / 0.2)
-            earlier = np.array([camera.pose for camera in self.cameras])
-            near = np.linalg.norm(poses[:, None, :3, 3] - earlier[:, :3, 3], axis=2) < 0.45
-            merits.append(~(near & (poses[:, :3, 2] @ earlier[:, :3, 2].T > 0.93)).any(axis=1))
+            merits.append(self.is_fresh(poses))
         return np.minimum(merits, 1).prod(axis=0)
-
-
-def tour(room: Layout, mesh: Mesh, lens: Camera, views: int, rng: np.random.Generator) -> list[Camera]:
-    """`views` cameras like `lens`, whose own pose is the identity."""
-    walk = Tour(room, mesh, lens, rng)
-    for _ in range(views):
-        walk.extend()
-    return walk.cameras
