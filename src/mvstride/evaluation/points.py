@@ -1,9 +1,20 @@
 """Questions that point at things, with coordinates in the text or with dots drawn on the image."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from mvstride.evaluation.items import Item
 from mvstride.evaluation.sources import Marks
+from mvstride.geoug.comparison import Comparison
+from mvstride.geoug.wordings import COORDINATE_NOTES
 from mvstride.records.record import Marker
 
-_NOTE = {"text": " Points are [x, y], from 0 to 1000 across the image's width and height.", "drawn": ""}
+CUE = "2D cue"
+"""The tag that says whether the 2D rule gives a question's answer."""
+CUE_NAMES = {True: "agrees", False: "conflicts"}
+
+_NOTE = {"text": COORDINATE_NOTES["point"], "drawn": ""}
 
 
 class Pointer:
@@ -21,3 +32,24 @@ class Pointer:
             return f"{thing} at [{round(x)}, {round(y)}]"
         self.markers += (Marker((x, y), colour),)
         return f"{thing} at the {colour} dot"
+
+
+def scaled(pixels: Sequence[float], width: float, height: float) -> Any:
+    """A point or a box in 0-1000, kept inside the image."""
+    sides = (width, height) * (len(pixels) // 2)
+    return tuple(min(max(round(1000 * at / side), 0), 1000) for at, side in zip(pixels, sides, strict=True))
+
+
+def with_cue(item: Item, comparison: Comparison) -> Item:
+    """`item` under its cue's tag. A tie has none, and a maker's own tag stays."""
+    if CUE in item.tags or (letter := comparison.cue()) is None:
+        return item
+    return replace(item, tags=item.tags | {CUE: CUE_NAMES[letter == item.record.solution]})
+
+
+def comparing(item: Item, comparison: Comparison) -> Item:
+    """`item` with its things located, so that they can be measured. Its options must differ."""
+    if len(set(item.options)) != len(comparison.things):
+        return item
+    record = replace(item.record, meta=item.record.meta | comparison.as_meta(item.options))
+    return with_cue(replace(item, record=record), comparison)

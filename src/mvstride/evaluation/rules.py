@@ -8,6 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from mvstride.evaluation.intervals import Outcome
 from mvstride.evaluation.items import Item, Verdict
+from mvstride.evaluation.points import CUE, CUE_NAMES
+from mvstride.geoug.comparison import comparison_of
+from mvstride.records.answers import choose
 
 Measures = dict[str, list[Outcome]]
 
@@ -24,11 +27,35 @@ def all_right(verdicts: Iterable[Verdict], key: Callable[[Item], str]) -> list[O
 
 
 def plain(verdicts: Sequence[Verdict]) -> Measures:
-    """Accuracy in the published option order, and circular accuracy where other orders were asked too."""
+    """Accuracy in the published option order, and circular accuracy where other orders were asked too.
+
+    Comparison questions are also scored by whether the 2D rule gives their answer.
+    """
     reordered = {verdict.item.original for verdict in verdicts}
-    return {
+    measures = {
         "accuracy": all_right((v for v in verdicts if not v.item.original), lambda item: item.id),
         "circular": all_right(
             (v for v in verdicts if v.item.question in reordered), lambda item: item.question
         ),
     }
+    return measures | _by_cue(measures) | {"agreement with the 2D rule": _following_the_cue(verdicts)}
+
+
+def _by_cue(measures: Measures) -> Measures:
+    return {
+        prefix + label: [outcome for outcome in measures[name] if outcome.tags.get(CUE) == CUE_NAMES[agrees]]
+        for name, prefix in (("accuracy", ""), ("circular", "circular "))
+        for agrees, label in ((True, "cue-consistent"), (False, "cue-conflicting"))
+    }
+
+
+def _following_the_cue(verdicts: Sequence[Verdict]) -> list[Outcome]:
+    """Whether each readable answer, in the published option order, is the 2D rule's."""
+    return [
+        Outcome(item.id, choose(verdict.response, item.options) == letter, 1.0, item.cluster, item.tags)
+        for verdict in verdicts
+        if not (item := verdict.item).original
+        and verdict.right is not None
+        and (comparison := comparison_of(item.record))
+        and (letter := comparison.cue())
+    ]

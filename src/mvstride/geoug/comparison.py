@@ -37,6 +37,8 @@ class Comparison:
     """False where the question asks for the farther."""
     aspect: float = 1.0
     """The image's width over its height."""
+    by_boxes: bool = False
+    """True where the points are only the middles of boxes, whose lower edges are then the depth cue."""
 
     @property
     def task(self) -> str:
@@ -46,20 +48,20 @@ class Comparison:
         """The letter that these depths or distances imply."""
         return (min if self.closer else max)(self.things, key=values.__getitem__)
 
-    def cue(self, *, box_bottoms: bool = False) -> str | None:
+    def cue(self) -> str | None:
         """The letter that the 2D rule gives, or None on a tie.
 
         The rule takes what is lower in the image, or nearer to the anchor in the image, to be closer.
         """
-        seeming = {letter: self._seeming(thing, box_bottoms) for letter, thing in self.things.items()}
+        seeming = {letter: self._seeming(thing) for letter, thing in self.things.items()}
         letter = self.pick(seeming)
         return letter if list(seeming.values()).count(seeming[letter]) == 1 else None
 
-    def _seeming(self, thing: Thing, box_bottoms: bool) -> float:
+    def _seeming(self, thing: Thing) -> float:
         x, y = thing.point
         if self.anchor:
             return math.hypot((x - self.anchor.point[0]) * self.aspect, y - self.anchor.point[1])
-        return -(thing.box[3] if box_bottoms and thing.box else y)
+        return -(thing.box[3] if self.by_boxes and thing.box else y)
 
     def as_meta(self, options: Sequence[str]) -> dict[str, Any]:
         """What `comparison_of` reads back, given the options' texts in this order."""
@@ -71,6 +73,7 @@ class Comparison:
                 "anchor": dict(vars(self.anchor)) if self.anchor else None,
                 "closer": self.closer,
                 "aspect": self.aspect,
+                **({"by_boxes": True} if self.by_boxes else {}),
             },
         }
 
@@ -98,6 +101,7 @@ def comparison_of(record: Record) -> Comparison | None:
             _thing(stored["anchor"]) if stored.get("anchor") else None,
             closer is not False,
             aspect,
+            bool(stored.get("by_boxes")),
         )
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)

@@ -1,4 +1,4 @@
-"""Inputs that a pipeline makes for itself: rooms, questions and a tiny starting model."""
+"""Inputs that a pipeline makes for itself: rooms, data about them, and a tiny starting model."""
 
 import os
 import sys
@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from mvstride.errors import UserError
+from mvstride.geoug.data.settings import DataSettings
 from mvstride.pipeline.store import file_key, key, waiting_for
 from mvstride.questions.generate import generate
 from mvstride.questions.settings import GeneratorSettings
@@ -49,11 +50,11 @@ class Rooms(RoomSettings):
             raise UserError(f"{len(outcome.failed)} rooms could not be built, such as {name}: {cause}")
 
 
-class Questions(Settings):
-    make: Literal["questions"]
+class _FromScenes(Settings):
+    make: str
     scenes: Annotated[list[Path], Listed] = Field(min_length=1)
     settings: Path | None = None
-    changes: GeneratorSettings = GeneratorSettings()
+    changes: Settings
     """Laid over the file `settings`."""
     out: Path | None = None
 
@@ -62,19 +63,43 @@ class Questions(Settings):
 
     def identity(self, store: Path) -> Any:
         """Records name their images by relative paths, so where the scenes lie is a part of it."""
-        start = (self.out or store / "questions").expanduser().resolve()
+        start = (self.out or store / self.make).expanduser().resolve()
         scenes = [(os.path.relpath(f, start), file_key(f / SCENE_FILE)) for f in find_scenes(self._scenes())]
         return [scenes, self.changes.model_dump(exclude_defaults=True)]
 
     def write(self, folder: Path) -> None:
-        from mvstride.questions.report import print_summary
-
         try:
-            with _progress("questions") as progress:
-                summary = generate(self._scenes(), folder, self.changes, progress=progress)
+            self._write(folder)
         except UserError as error:
             advice = "choose another --out, or pass --overwrite", "delete it, or set another `out`"
             raise UserError(str(error).replace(*advice)) from None
+
+    def _write(self, folder: Path) -> None:
+        raise NotImplementedError
+
+
+class Questions(_FromScenes):
+    make: Literal["questions"]
+    changes: GeneratorSettings = GeneratorSettings()
+
+    def _write(self, folder: Path) -> None:
+        from mvstride.questions.report import print_summary
+
+        with _progress("questions") as progress:
+            summary = generate(self._scenes(), folder, self.changes, progress=progress)
+        print_summary(summary, self.changes, folder)
+
+
+class GeoUGData(_FromScenes):
+    make: Literal["geoug"]
+    changes: DataSettings = DataSettings()
+
+    def _write(self, folder: Path) -> None:
+        from mvstride.geoug.data.build import build
+        from mvstride.geoug.data.report import print_summary
+
+        with _progress("geoug") as progress:
+            summary = build(self._scenes(), folder, self.changes, progress=progress)
         print_summary(summary, self.changes, folder)
 
 
@@ -101,14 +126,19 @@ class TinyModel(Settings):
         )
 
 
-Input = Annotated[Rooms | Questions | TinyModel, Field(discriminator="make")]
-_KINDS: dict[str, type[Input]] = {"rooms": Rooms, "questions": Questions, "tiny_model": TinyModel}
+Input = Annotated[Rooms | Questions | GeoUGData | TinyModel, Field(discriminator="make")]
+_KINDS: dict[str, type[Input]] = {
+    "rooms": Rooms,
+    "questions": Questions,
+    "geoug": GeoUGData,
+    "tiny_model": TinyModel,
+}
 
 
 def read_input(values: dict[str, Any], where: str) -> Input:
     if str(values.get("make")) not in _KINDS:
         raise UserError(f"{where}: make must be one of {', '.join(_KINDS)}")
-    if values["make"] == "questions" and values.get("settings"):
+    if issubclass(_KINDS[values["make"]], _FromScenes) and values.get("settings"):
         values = merge({"changes": read_yaml(Path(str(values["settings"])))}, values)
     return validate(_KINDS[values["make"]], values, where)
 

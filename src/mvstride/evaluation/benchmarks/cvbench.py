@@ -1,27 +1,62 @@
 """CV-Bench: ((ADE20K + COCO) / 2 + Omni3D) / 2, whatever the number of questions from each source."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.tsv import table_item
 from mvstride.evaluation.intervals import Outcome
 from mvstride.evaluation.items import Item, Verdict
+from mvstride.evaluation.points import comparing, scaled
 from mvstride.evaluation.rules import Measures, plain
 from mvstride.evaluation.sources import Layout, Source
+from mvstride.geoug.comparison import Comparison, Thing
+from mvstride.records.media import image_size
+from mvstride.records.record import Image
 
 HALF = {"ADE20K": "2D", "COCO": "2D", "Omni3D": "3D"}
+_BOXED = re.compile(r"(?:, | or |to )the ((?:(?!the ).)+?) \(highlighted by an? \w+ box\)")
 
 
 def read(source: Source) -> Iterator[Item]:
+    items, boxes = [], []
     for row in source.rows():
         if row["source"] not in HALF:
             raise UserError(f"its source {row['source']!r} is not one of {', '.join(HALF)}")
         tags = {"task": row.get("task") or row["category"], "source": row["source"]}
         question = {"question": row["prompt"]} if "prompt" in row else {}
-        yield table_item(source, row | question, tags, str(row.get("source_filename", "")))
+        items.append(table_item(source, row | question, tags, str(row.get("source_filename", ""))))
+        boxes.append(_boxes(row.get("bbox")))
+    # The card does not say which form its boxes have. Widths and heights would break this rule in many rows.
+    are_corners = all(x2 >= x1 and y2 >= y1 for own in boxes for x1, y1, x2, y2 in own)
+    for item, own in zip(items, boxes, strict=True):
+        yield _located(item, own if are_corners else [[x, y, x + w, y + h] for x, y, w, h in own])
+
+
+def _boxes(cell: Any) -> list[list[float]]:
+    is_listed = isinstance(cell, list) and all(isinstance(box, list) and len(box) == 4 for box in cell)
+    return [list(map(float, box)) for box in cell] if is_listed else []
+
+
+def _located(item: Item, boxes: list[list[float]]) -> Item:
+    """Boxes are taken to be in the order in which the question names their things: the anchor comes first."""
+    names = _BOXED.findall(item.record.prompt[-1].text)
+    if len(boxes) not in (2, 3) or len(names) != len(boxes) or sorted(names[-2:]) != sorted(item.options):
+        return item
+    image = next((part for part in item.record.media if isinstance(part, Image)), None)
+    width, height = image_size(image.source) if image else (max(1, *map(max, boxes)),) * 2
+    things = [
+        Thing(name, scaled([(x1 + x2) / 2, (y1 + y2) / 2], width, height), scaled(box, width, height))
+        for name, box in zip(names, boxes, strict=True)
+        for x1, y1, x2, y2 in [box]
+    ]
+    a, b = things[-2:] if names[-1] == item.options[-1] else things[:-3:-1]
+    anchor = things[0] if len(things) == 3 else None
+    return comparing(item, Comparison({"A": a, "B": b}, anchor, aspect=width / height, by_boxes=True))
 
 
 def _weighted(outcomes: list[Outcome]) -> list[Outcome]:

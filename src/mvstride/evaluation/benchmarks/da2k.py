@@ -8,8 +8,9 @@ from pathlib import PurePosixPath
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.tsv import table_item
 from mvstride.evaluation.items import Item, multiple_choice, stable_hash
-from mvstride.evaluation.points import Pointer
+from mvstride.evaluation.points import Pointer, comparing, scaled
 from mvstride.evaluation.sources import Layout, Source
+from mvstride.geoug.comparison import Comparison, Thing
 from mvstride.records.media import image_size
 
 KEYS = ("point1", "point2")
@@ -31,7 +32,7 @@ def read(source: Source) -> Iterator[Item]:
                 pointer.name("the point", pair[key][1], pair[key][0], colour)  # stored as [row, column]
                 for key, colour in zip(keys, ("red", "green"), strict=True)
             ]
-            yield multiple_choice(
+            item = multiple_choice(
                 id,
                 [replace(image, markers=pointer.markers) for image in images],
                 "Which point is closer to the camera?" + pointer.note,
@@ -40,6 +41,10 @@ def read(source: Source) -> Iterator[Item]:
                 {"scene type": PurePosixPath(name).parent.name},
                 cluster=name,
             )
+            # Without the image its size is unknown, and any that holds both points keeps their order.
+            frame = size if images else (max(1, *pair["point1"], *pair["point2"]),) * 2
+            a, b = (Thing("point", scaled(pair[key][::-1], *frame)) for key in keys)
+            yield comparing(item, Comparison({"A": a, "B": b}, aspect=frame[0] / frame[1]))
 
 
 BENCHMARK = Benchmark("da2k", Layout("depth-anything/DA-2K", ("annotations.json",), ("DA-2K.zip",)), read)

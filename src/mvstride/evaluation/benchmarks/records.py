@@ -8,8 +8,10 @@ from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.intervals import Outcome
 from mvstride.evaluation.items import Item, Verdict, grade_choice
+from mvstride.evaluation.points import with_cue
 from mvstride.evaluation.rules import Measures, plain
 from mvstride.evaluation.sources import Layout, Source
+from mvstride.geoug.comparison import comparison_of, gap_bin
 from mvstride.records.answers import choose, is_correct, known_options, solution_problem, split_reply
 from mvstride.records.dialects import RowReader
 from mvstride.records.record import Image, Marker, Record
@@ -32,7 +34,15 @@ def record_item(record: Record) -> Item:
     fields = record.columns | record.meta
     tags = {name: str(fields[name]) for name in _FACETS if name in fields}
     scene = f"{fields.get('source', '')}/{fields['scene']}" if "scene" in fields else ""
-    return Item(replace(record, messages=record.prompt, solution=solution), options, tags, scene)
+    if comparison := comparison_of(record):
+        gap = fields.get("relative_gap")
+        facets = {
+            "gap": gap_bin(gap) if isinstance(gap, int | float) else None,
+            "reference": fields.get("reference"),
+        }
+        tags |= {facet: str(name) for facet, name in facets.items() if name}
+    item = Item(replace(record, messages=record.prompt, solution=solution), options, tags, scene)
+    return with_cue(item, comparison) if comparison else item
 
 
 def _with_drawn_box(record: Record) -> Record:

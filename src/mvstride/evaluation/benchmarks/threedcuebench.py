@@ -6,31 +6,31 @@ from dataclasses import replace
 
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.items import Item, multiple_choice
-from mvstride.evaluation.points import Pointer
+from mvstride.evaluation.points import CUE, CUE_NAMES, Pointer, comparing, scaled
 from mvstride.evaluation.sources import Layout, Source
+from mvstride.geoug.comparison import Comparison, Thing
 
 _POINT = re.compile(r"\s*(?:at\s*)?<point>.*?</point>")
-_CUE = {True: "agrees", False: "conflicts", None: None}
 
 
 def read(source: Source) -> Iterator[Item]:
     for row in source.rows():
-        pointer = Pointer(source.marks, row["grid_width"], row["grid_height"])
+        width, height = row["grid_width"], row["grid_height"]
+        pointer = Pointer(source.marks, width, height)
         points = [("option_a", "point_a", "red"), ("option_b", "point_b", "green")]
         points += [("anchor", "point_anchor", "blue")] if row["split"] == "distance" else []
-        first, second, *anchor = (
-            pointer.name(_POINT.sub("", row[thing]).strip(), row[point][0], row[point][1], colour)
-            for thing, point, colour in points
-        )
+        named = [(_POINT.sub("", row[thing]).strip(), row[point], colour) for thing, point, colour in points]
+        first, second, *anchor = (pointer.name(name, at[0], at[1], colour) for name, at, colour in named)
+        a, b, *rest = (Thing(name, scaled(at, width, height)) for name, at, _ in named)
         target = f"the {anchor[0].removeprefix('the ')}, in 3D space" if anchor else "the camera"
         tags = {
             "task": row["split"],
             "gap": row.get("difficulty_bin"),
             "domain": row.get("domain"),
             "source": row.get("source"),
-            "2D cue": _CUE[row.get("shortcut_point_correct")],
+            CUE: CUE_NAMES.get(row.get("shortcut_point_correct", "")),
         }
-        yield multiple_choice(
+        item = multiple_choice(
             source.id(row["question_id"]),
             [replace(image, markers=pointer.markers) for image in source.images(row, "image")],
             f"Which is closer to {target}?{pointer.note}",
@@ -39,6 +39,7 @@ def read(source: Source) -> Iterator[Item]:
             tags,
             cluster=str(row.get("image_id", "")),
         )
+        yield comparing(item, Comparison({"A": a, "B": b}, rest[0] if rest else None, aspect=width / height))
 
 
 BENCHMARK = Benchmark(

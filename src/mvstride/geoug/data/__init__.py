@@ -1,0 +1,1 @@
+"""From scenes to generation records and cue-balanced comparison questions."""

@@ -1,0 +1,99 @@
+"""Scenes in; generation records, training questions and a benchmark out."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+from typing import TextIO
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from mvstride.errors import UserError
+from mvstride.geoug.data.balance import Shortfall, choose
+from mvstride.geoug.data.dataset import in_order, line, named_once, writing
+from mvstride.geoug.data.questions import question_row
+from mvstride.geoug.data.settings import DataSettings
+from mvstride.geoug.data.survey import Survey, numbers, survey
+from mvstride.geoug.data.targets import TASKS
+from mvstride.questions.settings import SPLITS
+
+FILES = (*TASKS, *(f"{task}-test" for task in TASKS), *SPLITS)
+
+
+@dataclass
+class Summary:
+    scenes: Counter[str] = field(default_factory=Counter)
+    """That have a record, by file."""
+    records: Counter[str] = field(default_factory=Counter)
+    """By file."""
+    skipped: list[str] = field(default_factory=list)
+    """What is wrong with each scene that was left out."""
+    without_maps: int = 0
+    shortfalls: dict[str, list[Shortfall]] = field(default_factory=dict)
+    """By file."""
+
+
+def build(
+    scenes: Iterable[Path],
+    out: Path,
+    settings: DataSettings | None = None,
+    *,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Callable[[int, int], None] = lambda done, count: None,
+) -> Summary:
+    """Write each of `FILES` as `out/<name>.jsonl`. The bytes do not depend on `workers`."""
+    settings, out, summary = settings or DataSettings(), Path(out), Summary()
+    folders = named_once(scenes)
+    surveys: dict[str, list[Survey]] = {split: [] for split in SPLITS}
+    originals: dict[int, str] = {}
+    results = in_order(survey, [(folder, out.resolve(), settings) for folder in folders], workers)
+    with writing(out, FILES, settings, overwrite) as files, threadpool_limits(1), closing(results):
+        for done, (folder, found) in enumerate(zip(folders, results, strict=True), start=1):
+            if isinstance(found, str):
+                summary.skipped.append(found)
+            elif (original := originals.setdefault(found.fingerprint, folder.name)) != folder.name:
+                summary.skipped.append(f"{folder} is a copy of {original}")
+            else:
+                while found.lines:
+                    name, lines = found.lines.popitem()
+                    files[name].writelines(lines)
+                    summary.records[name] += len(lines)
+                    summary.scenes[name] += bool(lines)
+                summary.without_maps += not found.has_maps
+                surveys[found.origin.split] += [found] * found.has_maps
+            progress(done, len(folders))
+        for split in SPLITS:
+            _write_questions(surveys[split], split, files[split], settings, summary)
+        if not summary.records.total():
+            reasons = summary.skipped[:5] or ["the filters and counts leave nothing to write"]
+            raise UserError("no scene yields a record:\n  " + "\n  ".join(reasons))
+    return summary
+
+
+def _write_questions(
+    surveys: Sequence[Survey], split: str, file: TextIO, settings: DataSettings, summary: Summary
+) -> None:
+    if not surveys:
+        return
+    for number, found in enumerate(surveys):
+        found.candidates["scene"] = number
+    questions, words = settings.questions, Random(f"{settings.seed}/{split}/words")
+    chosen, summary.shortfalls[split] = choose(
+        np.concatenate([found.candidates for found in surveys]),
+        questions.wanted(split) * len(surveys),
+        split in questions.balanced,
+        questions,
+        numbers(settings.seed, split),
+    )
+    counts: Counter[int] = Counter()
+    for choice in chosen:
+        number, view = choice.candidate.item()[:2]
+        found = surveys[number]
+        row = question_row(f"q{counts[number]}", choice, found.pictures[view], found.origin, settings, words)
+        file.write(line(row))
+        counts[number] += 1
+    summary.records[split], summary.scenes[split] = len(chosen), len(counts)

@@ -1,0 +1,109 @@
+"""Every comparison that a scene allows, as rows of one array. Cue-conflicting ones are rare, so all count."""
+
+from functools import cache
+from itertools import permutations
+
+import numpy as np
+
+from mvstride.geoug.comparison import GAP_EDGES
+from mvstride.geoug.data.settings import QuestionSettings
+from mvstride.geoug.data.spots import Picture
+
+NO_ANCHOR = -1
+CANDIDATE = np.dtype(
+    [
+        ("scene", "i4"),
+        ("view", "i4"),
+        ("near", "i2"),  # The view's spots.
+        ("far", "i2"),
+        ("anchor", "i2"),
+        ("metres", "f4", 2),  # Of the near and of the far one.
+        ("bin", "i1"),
+        ("conflicts", "?"),
+        ("look", "i1"),  # Equal for questions whose coordinates look alike.
+        ("ways", "i1"),  # How many of point, box and name can refer to its things.
+        ("turn", "f4"),  # Lower is taken first.
+    ]
+)
+
+# The 2D rule must prefer one thing by this much, in thousandths of the image's height.
+CUE_MARGIN = 10
+# Classes of how strong the cue is: by the step down the image, and by the ratio of distances in the image.
+STEPS, RATIOS = (40, 90, 170, 300), (1.15, 1.35, 1.7, 2.4)
+# And for depth, of how low in the image the pair lies.
+HEIGHTS = (300, 420, 540, 660)
+# A view with more things has them sampled, since its triples grow with the cube.
+MOST_SPOTS = 24
+
+
+@cache
+def _orders(count: int, size: int) -> np.ndarray:
+    return np.array(list(permutations(range(count), size)), dtype=np.intp).reshape(-1, size)
+
+
+def in_view(
+    picture: Picture, places: np.ndarray, task: str, settings: QuestionSettings, rng: np.random.Generator
+) -> np.ndarray:
+    """The view's comparisons of one task whose answer is clear. `places` is as `find_spots` gives it."""
+    count = len(picture.spots)
+    kept = np.arange(count) if count <= MOST_SPOTS else rng.choice(count, MOST_SPOTS, replace=False)
+    orders = kept[_orders(len(kept), 2 if task == "depth" else 3)]
+    pairs, anchors = orders[:, :2], orders[:, 2:]
+    points = np.array([spot.thing.point for spot in picture.spots]) * (picture.aspect, 1)
+    if task == "depth":
+        metres, seeming = places[..., 2][:, pairs], -points[pairs, 1]
+        look = np.digitize(np.ptp(seeming, axis=1), STEPS) * (len(HEIGHTS) + 1)
+        look += np.digitize(-seeming.mean(axis=1), HEIGHTS)
+    else:
+        metres = np.linalg.norm(places[:, :, None] - places[:, None], axis=3)[:, pairs, anchors]
+        seeming = np.linalg.norm(points[:, None] - points, axis=2)[pairs, anchors]
+        look = np.digitize(seeming.max(axis=1) / np.maximum(seeming.min(axis=1), 1), RATIOS)
+    metres = metres.round(2)  # As the tools report them.
+    by_point, by_box, by_centre = (metres[..., 1] - metres[..., 0]).round(2)
+    bins = np.digitize(relative_gap(metres[0]), GAP_EDGES) - 1
+    lead = seeming[:, 1] - seeming[:, 0]
+    # A box or a name means the whole thing, so its centre must give the answer that its point gives.
+    is_named = np.array([spot.name is not None for spot in picture.spots])[orders].all(axis=1)
+    ways = 1 + (by_centre > 0) * (1 + is_named)
+    fewest_ways = 1 + [bool(weight) for _, weight in settings.references].index(True)
+    clear = (
+        (bins >= 0)
+        & (by_point >= getattr(settings.min_gap, task))
+        & (by_box > by_point / 2)
+        & (np.abs(lead) >= CUE_MARGIN)
+        & (ways >= fewest_ways)
+    )
+    found = np.zeros(len(orders), CANDIDATE)
+    found["near"], found["far"] = pairs.T
+    found["anchor"] = NO_ANCHOR if task == "depth" else anchors[:, 0]
+    found["metres"], found["bin"], found["conflicts"], found["ways"] = metres[0], bins, lead < 0, ways
+    found["look"] = look if settings.matched else 0
+    return found[clear]
+
+
+def relative_gap(metres: np.ndarray) -> np.ndarray:
+    """Of the near and the far value, along the last axis."""
+    return ((metres[..., 1] - metres[..., 0]) / np.maximum(metres[..., 1], 1e-9)).round(4)
+
+
+def cells(candidates: np.ndarray) -> np.ndarray:
+    """Depth's bins, then those of distance, numbered from 0."""
+    return (candidates["anchor"] != NO_ANCHOR) * len(GAP_EDGES) + candidates["bin"]
+
+
+def ranks(groups: np.ndarray) -> np.ndarray:
+    """For each member, how many of its group come before it."""
+    order = np.argsort(groups, kind="stable")
+    found = np.empty(len(groups), dtype=np.intp)
+    found[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return found
+
+
+def shortlist(found: np.ndarray, wanted: int, balanced: bool, rng: np.random.Generator) -> np.ndarray:
+    """Those of one scene's candidates that could be chosen. Scenes take turns, so none fills a cell alone."""
+    found = found[rng.permutation(len(found))]
+    groups = found["anchor"] != NO_ANCHOR
+    if balanced:
+        groups = (cells(found) * 128 + found["look"]) * 2 + found["conflicts"]
+    found["turn"] = ranks(groups) + rng.random(len(found))
+    return found[found["turn"] < (wanted / 2 + 2 if balanced else 2 * wanted)]

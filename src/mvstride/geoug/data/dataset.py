@@ -1,0 +1,98 @@
+"""What the commands that turn scenes into data files share."""
+
+import filecmp
+import json
+import multiprocessing
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TextIO, TypeVar
+
+import yaml
+
+from mvstride.errors import UserError
+from mvstride.files import staged, staging_path
+from mvstride.machine import cores
+from mvstride.questions.layout import Layout
+from mvstride.scenes import find_scenes
+from mvstride.settings import Settings
+
+T = TypeVar("T")
+
+SETTINGS_FILE = "settings.yaml"
+# With fewer scenes each, workers take longer to start than they save.
+SCENES_PER_WORKER = 16
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def line(row: dict[str, Any]) -> str:
+    return _encode(row) + "\n"
+
+
+def named_once(scenes: Iterable[Path]) -> list[Path]:
+    """The scene folders at or under `scenes`, no two of which may share a name."""
+    folders = find_scenes(scenes)
+    for first, second in pairwise(folders):
+        if first.name == second.name:
+            raise UserError(f"{first} and {second} share a name, which decides a scene's split: rename one")
+    return folders
+
+
+def fingerprint(layout: Layout) -> int:
+    """Equal for a scene saved under two names, which would otherwise reach two splits."""
+    return hash((*(camera.frame for camera in layout.cameras), *(thing.at for thing in layout.things)))
+
+
+@contextmanager
+def writing(
+    out: Path, names: Sequence[str], settings: Settings, overwrite: bool
+) -> Iterator[dict[str, TextIO]]:
+    """Yield a file for each `out/<name>.jsonl`. They appear once whole, and replace only their like."""
+
+    def refuse_unless(same: bool) -> None:
+        if not same and not overwrite:
+            raise UserError(
+                f"{out} already holds a different dataset: choose another --out, or pass --overwrite"
+            )
+
+    resolved = yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True).encode()
+    record, targets = out / SETTINGS_FILE, [out / f"{name}.jsonl" for name in names]
+    if any(path.exists() for path in (record, *targets)):
+        refuse_unless(record.is_file() and record.read_bytes() == resolved)
+    with ExitStack() as stack:
+        stack.enter_context(staged(record)).write_bytes(resolved)
+        paths = [stack.enter_context(staged(target)) for target in targets]
+        with ExitStack() as files:
+            yield {
+                name: files.enter_context(path.open("w", encoding="utf-8", newline="\n"))
+                for name, path in zip(names, paths, strict=True)
+            }
+        for target in () if overwrite else filter(Path.exists, targets):
+            refuse_unless(filecmp.cmp(target, staging_path(target), shallow=False))
+
+
+def in_order(
+    work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], workers: int | None
+) -> Generator[T, None, None]:
+    """`work` on each job, with only a few under way at a time, so that memory stays flat."""
+    if workers is None:
+        workers = min(cores(), 8, len(jobs) // SCENES_PER_WORKER)
+    if workers <= 1:
+        yield from (work(*job) for job in jobs)
+        return
+    fork = "fork" in multiprocessing.get_all_start_methods()
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork" if fork else "spawn"))
+    try:
+        pending: deque[Future[T]] = deque()
+        for job in jobs:
+            pending.append(pool.submit(work, *job))
+            if len(pending) > 4 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

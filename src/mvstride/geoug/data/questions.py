@@ -1,0 +1,56 @@
+"""A chosen comparison, as a record."""
+
+from dataclasses import replace
+from random import Random
+
+from mvstride.geoug import wordings
+from mvstride.geoug.comparison import Comparison, Thing
+from mvstride.geoug.data.balance import Choice
+from mvstride.geoug.data.candidates import NO_ANCHOR, relative_gap
+from mvstride.geoug.data.rows import Origin, Row
+from mvstride.geoug.data.settings import DataSettings
+from mvstride.geoug.data.spots import Picture, Spot
+from mvstride.geoug.trace import draft_reply
+from mvstride.models.habits import GATED_PROMPT
+
+
+def question_row(
+    id: str, choice: Choice, picture: Picture, origin: Origin, settings: DataSettings, rng: Random
+) -> Row:
+    _, view, near, far, anchor, metres, *_ = choice.candidate.item()
+    metres = metres.astype(float).round(2)
+    order = 1 if (choice.letter == "A") == choice.closer else -1
+    spots = [picture.spots[index] for index in [near, far][::order] + [anchor] * (anchor != NO_ANCHOR)]
+    first, second, *rest = things = [_thing(spot, choice.reference) for spot in spots]
+    comparison = Comparison(
+        {"A": first, "B": second}, rest[0] if rest else None, choice.closer, picture.aspect
+    )
+    phrases = [wordings.refer(thing, choice.reference, short=settings.short) for thing in things]
+
+    kind = bool(rest), choice.closer
+    if settings.short:
+        question = wordings.SHORT_QUESTIONS[kind]
+    else:
+        question = rng.choice(wordings.QUESTIONS[kind][: settings.wordings])
+        question += wordings.COORDINATE_NOTES[choice.reference]
+    text = f"{question.format(anchor=phrases[-1])}\nA. {phrases[0]}\nB. {phrases[1]}"
+
+    row = origin.row(id, comparison.task, (view,), picture.image, text) | {"solution": choice.letter}
+    row["meta"] |= {
+        **comparison.as_meta(phrases[:2]),
+        "relative_gap": float(relative_gap(metres)),
+        "metres": metres.tolist()[::order],
+        "objects": [spot.object for spot in spots],
+        "reference": choice.reference,
+        "K": picture.K,
+        "depth": picture.depth,
+    }
+    if origin.split == "stage1":
+        reply = draft_reply(comparison, choice.letter, settings.questions.reply_boxes)
+        system = {"role": "system", "content": GATED_PROMPT}
+        row["messages"] = [system, *row["messages"], {"role": "assistant", "content": reply}]
+    return row
+
+
+def _thing(spot: Spot, reference: wordings.Reference) -> Thing:
+    return replace(spot.thing, name=spot.name) if reference == "name" and spot.name else spot.thing
