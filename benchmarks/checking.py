@@ -84,8 +84,9 @@ def token_check(model: str) -> Any:
     class Check:
         key = model
 
-        def __call__(self, record: Any) -> int:
-            return len(encoder.conversation(record).tokens)
+        def __call__(self, record: Any) -> tuple[int, int]:
+            sequence = encoder.conversation(record)
+            return len(sequence), len(sequence.targets)
 
     return Check()
 

@@ -113,9 +113,9 @@ def test_editing_a_record_leaves_its_neighbours_unchanged(model_folder, images):
     policy = load_policy(model_folder())
     view = Image(str(images[0]))
     kept = chat(0, (view, "the table"), "left")
-    before, row = forest_log_probs(policy, [kept, chat(1, (view, "the chair"), "right")])
+    before, _ = forest_log_probs(policy, [kept, chat(1, (view, "the chair"), "right")])
     after, _ = forest_log_probs(policy, [kept, chat(1, (view, "the camera turns"), "behind")])
-    count = int((row.target_sequence == 0).sum())
+    count = len(forest_log_probs(policy, [kept])[0])
     torch.testing.assert_close(before[:count], after[:count])
 
 

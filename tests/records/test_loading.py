@@ -30,7 +30,7 @@ class Characters:
         assert all(item.digest for item in record.media)
         if (count := sum(len(message.text) for message in record.messages)) > self.limit:
             raise UserError(f"has {count} tokens")
-        return count
+        return count, 0
 
 
 @pytest.fixture
@@ -218,7 +218,7 @@ class Check:
     def __call__(self, record):
         print("checked", flush=True)
         time.sleep(float(sys.argv[2]))
-        return 1
+        return 1, 0
 print(load_records(sys.argv[1], purpose="sft", check=Check(), workers=2).fingerprint)
 assert not {"torch", "pandas", "datasets", "av"} & set(sys.modules)
 """

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain, cycle, pairwise
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,12 @@ class Encoder:
         self.tokenizer.backend_tokenizer.no_padding()
 
     def conversation(self, record: Record) -> TokenSequence:
-        """The record up to its last supervised turn. Targets are the assistant's tokens and end of turn."""
+        """The record up to its last supervised turn. Targets are the assistant's tokens and end of turn.
+
+        A generation record ends where a reply would begin, and the head takes over from there.
+        """
+        if record.target:
+            return self.prompt(record)
         whole = self._render(record.messages, open_reply=False)
         pieces, done = [], 0
         for index, message in enumerate(record.messages):
@@ -51,7 +57,7 @@ class Encoder:
                         "the model's chat template rewrites earlier turns; use one reply per record"
                     )
                 end = whole.index(self.format.end_of_turn, len(before)) + len(self.format.end_of_turn)
-                pieces += [(whole[done : len(before)], 0.0), (whole[len(before) : end], message.weight)]
+                pieces += [(whole[done : len(before)], 0.0), *self._reply(whole[len(before) : end], message)]
                 done = end
         if not pieces:
             raise UserError("no assistant turn to learn from")
@@ -64,6 +70,27 @@ class Encoder:
     def decode(self, tokens: Sequence[int] | np.ndarray) -> str:
         return self.tokenizer.backend_tokenizer.decode(list(tokens), skip_special_tokens=True)
 
+    def _reply(self, rendered: str, message: Message) -> list[tuple[str, float]]:
+        """A rendered reply, cut where its loss starts and stops. No token straddles a cut."""
+        if not message.unlearned:
+            return [(rendered, message.weight)]
+        cuts = pairwise([0, *chain.from_iterable(message.unlearned), None])
+        texts = [self._escaped(message.text[start:end]) for start, end in cuts]
+        opening, found, closing = rendered.rpartition("".join(texts))
+        if not found:
+            raise UserError(
+                "the model's chat template rewrites this reply, so its parts cannot be told apart"
+            )
+        texts[0], texts[-1] = opening + texts[0], texts[-1] + closing
+        return list(zip(texts, cycle([message.weight, 0.0])))
+
+    def _escaped(self, text: str) -> str:
+        return self.special.sub(lambda match: match[0][0] + ESCAPE + match[0][1:], text)
+
+    def encode(self, text: str) -> list[int]:
+        """The tokens of plain text."""
+        return self._tokenize(self._escaped(text))
+
     def _render(self, messages: Sequence[Message], *, open_reply: bool) -> str:
         """The chat as text, with each image or video replaced by its layout's text."""
         chat, texts, media = [], [], []
@@ -71,7 +98,7 @@ class Encoder:
             content = []
             for part in message.parts:
                 if isinstance(part, str):
-                    texts.append(self.special.sub(lambda match: match[0][0] + ESCAPE + match[0][1:], part))
+                    texts.append(self._escaped(part))
                     content.append({"type": "text", "text": texts[-1]})
                 else:
                     media.append(part)

@@ -1,5 +1,8 @@
 """Which records make up a step: a pure function of the seed and the step's number."""
 
+from collections.abc import Iterator
+from itertools import accumulate, chain, count
+
 import numpy as np
 
 
@@ -20,10 +23,19 @@ class Order:
     def records(self, step: int) -> np.ndarray:
         """The records of a step, counted from 1. An epoch's last step takes what is left."""
         epoch, index = divmod(step - 1, self.steps_per_epoch)
+        return self._epoch(epoch)[index * self.batch_size : (index + 1) * self.batch_size]
+
+    def running_totals(self, values: np.ndarray) -> Iterator[int]:
+        """The sum of a value that each record has, after step 1, after step 2, and so on without end."""
+        starts = np.arange(0, len(values), self.batch_size)
+        epochs = (np.add.reduceat(values[self._epoch(epoch)], starts).tolist() for epoch in count())
+        return accumulate(chain.from_iterable(epochs))
+
+    def _epoch(self, epoch: int) -> np.ndarray:
         latest = self._latest
         if latest[0] != epoch:
             latest = self._latest = (epoch, self._shuffle(epoch))
-        return latest[1][index * self.batch_size : (index + 1) * self.batch_size]
+        return latest[1]
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         random = np.random.default_rng([self.seed, epoch])

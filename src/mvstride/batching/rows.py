@@ -27,7 +27,6 @@ class Row:
     target_at: torch.Tensor  # (t,) the token that predicts a target
     target_tokens: torch.Tensor  # (t,)
     target_weights: torch.Tensor  # (t,)
-    target_sequence: torch.Tensor  # (t,) counted within this row
 
     def _map(self, change: Any) -> "Row":
         tensors = {f.name: change(getattr(self, f.name)) for f in fields(self) if f.name != "pixels"}
@@ -81,7 +80,9 @@ class Collator:
         pixels = [loaded[key] for key in first_feature] or [self.format.blank()]
 
         def join(arrays: list[np.ndarray], dtype: type = np.int64) -> torch.Tensor:
-            return torch.from_numpy(np.concatenate(arrays, dtype=dtype) if arrays else np.zeros(1, dtype))
+            """Never empty, so that the output head has a gradient on every rank, if only of zeros."""
+            filled = [array for array in arrays if len(array)] or [np.zeros(1, dtype)]
+            return torch.from_numpy(np.concatenate(filled, dtype=dtype))
 
         return Row(
             tokens=torch.from_numpy(tokens),
@@ -93,5 +94,4 @@ class Collator:
             target_at=join([path[s.targets - 1] for s, path in zip(sequences, forest.paths, strict=True)]),
             target_tokens=join([s.tokens[s.targets] for s in sequences]),
             target_weights=join([s.weights for s in sequences], np.float32),
-            target_sequence=join([np.full(len(s.targets), index) for index, s in enumerate(sequences)]),
         )

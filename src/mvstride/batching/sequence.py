@@ -82,14 +82,18 @@ class TokenSequence:
     def next_position(self) -> int:
         return int(self.positions.max()) + 1
 
-    def completed(self, reply: np.ndarray) -> "TokenSequence":
-        """This prompt followed by sampled tokens, which are the targets. They are text whatever their ids."""
+    def completed(self, reply: np.ndarray, drawn: np.ndarray | None = None) -> "TokenSequence":
+        """This prompt followed by sampled tokens. They are text whatever their ids.
+
+        All are targets, or only those that the mask `drawn` marks.
+        """
         steps = np.arange(len(reply))
+        targets = len(self) + (steps if drawn is None else steps[drawn])
         return replace(
             self,
             tokens=np.concatenate([self.tokens, reply]),
             keys=np.concatenate([self.keys, reply]),
             positions=np.hstack([self.positions, np.tile(self.next_position + steps, (3, 1))]),
-            targets=len(self) + steps,
-            weights=np.ones(len(reply), np.float32),
+            targets=targets,
+            weights=np.ones(len(targets), np.float32),
         )

@@ -3,14 +3,13 @@
 qwen-vl-utils' own default decoder needs `torchvision.io.read_video`, which current torchvision lacks.
 """
 
-import av
 import numpy as np
 from qwen_vl_utils.vision_process import FPS, FRAME_FACTOR, smart_nframes
 from transformers.video_utils import VideoMetadata
 
-from mvstride.errors import UserError
 from mvstride.records.media import load_image
 from mvstride.records.record import Video
+from mvstride.records.video import decode_frames
 
 
 def choose_frames(video: Video, most: int) -> VideoMetadata:
@@ -29,11 +28,4 @@ def read_frames(video: Video, chosen: VideoMetadata) -> np.ndarray:
     indices = chosen.frames_indices
     if not isinstance(video.source, str):
         return np.stack([np.asarray(load_image(video.source[index])) for index in indices])
-    frames = {}
-    with av.open(video.source) as container:
-        for index, frame in zip(range(indices[-1] + 1), container.decode(video=0), strict=False):
-            if index in indices:
-                frames[index] = np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)
-    if indices[-1] not in frames:
-        raise UserError(f"{video.source} ends before frame {indices[-1]}; it changed after it was checked")
-    return np.stack([frames[index] for index in indices])
+    return np.stack(decode_frames(video.source, video.digest, indices))

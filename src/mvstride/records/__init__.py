@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mvstride.records.record import Image, Marker, Message, Record, Video
+from mvstride.records.record import Image, Marker, Message, Record, Target, Video
 
 if TYPE_CHECKING:
     from mvstride.records.checking import RecordCheck
@@ -31,6 +31,7 @@ __all__ = [
     "Record",
     "RecordCheck",
     "RecordTable",
+    "Target",
     "Video",
     "load_records",
     "read_records",

@@ -11,12 +11,19 @@ from mvstride.records.codec import encode
 from mvstride.records.dialects import RowReader, with_system_prompt
 from mvstride.records.fields import as_text, scene_of
 from mvstride.records.files import RawRow, parse_row
-from mvstride.records.media import Facts, file_stamp, inspect, inspect_image, inspect_video, probe
-from mvstride.records.record import Image, Message, Record
+from mvstride.records.media import INSPECTORS, inspect, probe
+from mvstride.records.opening import Facts, Kind, file_stamp
+from mvstride.records.record import Image, Message, Record, Target
+from mvstride.records.targets import refuse_unfit_target
 
 Purpose = Literal["sft", "grpo", "eval"]
-MediaFile = tuple[str, bool]  # a path, and whether it is a video
+MediaFile = tuple[str, Kind]
 Finding = tuple[tuple[int, int, int], Facts | str]  # a media file's stamp, and its facts or what is wrong
+
+_GENERATED = (
+    {"level", "scene", "group"},
+    {"task", "scene", "source", "split"},
+)  # by `generate`, `geoug data`
 
 
 class RecordCheck(Protocol):
@@ -26,8 +33,8 @@ class RecordCheck(Protocol):
     def key(self) -> str:
         """Differs whenever the results could."""
 
-    def __call__(self, record: Record) -> int:
-        """The token count of a probed record with its system prompt; a `UserError` if it is unusable."""
+    def __call__(self, record: Record) -> tuple[int, int]:
+        """A probed record's tokens, and those of them that carry loss; a `UserError` if it is unusable."""
 
 
 class Problem(NamedTuple):
@@ -53,12 +60,14 @@ class Checked(NamedTuple):
     embedded: list[bytes]
     line: int
     tokens: int
+    text_tokens: int
     first_key: int
     all_key: int
     media: list[int]  # the start of each digest
     scene: str
     scene_source: str
     is_test: bool
+    generates: bool
 
 
 @dataclass
@@ -69,9 +78,15 @@ class Outcome:
 
 
 def _leaves(record: Record) -> Iterator[Any]:
-    """Each image, video file and frame."""
+    """Each image, video file, frame and target."""
     for item in record.media:
         yield from item.source if isinstance(item.source, tuple) else (item,)
+    if record.target:
+        yield record.target
+
+
+def _kind(leaf: Any) -> Kind:
+    return leaf.kind if isinstance(leaf, Target) else "image" if isinstance(leaf, Image) else "video"
 
 
 def list_media(_: object, chunk: Chunk) -> list[MediaFile]:
@@ -82,18 +97,16 @@ def list_media(_: object, chunk: Chunk) -> list[MediaFile]:
             record = chunk.reader.record(parse_row(raw), number)
         except UserError:
             continue
-        files.update(
-            ((i.source, not isinstance(i, Image)), None) for i in _leaves(record) if isinstance(i.source, str)
-        )
+        files.update(((i.source, _kind(i)), None) for i in _leaves(record) if isinstance(i.source, str))
     return list(files)
 
 
 def inspect_files(_: object, files: list[MediaFile]) -> list[Finding]:
     findings: list[Finding] = []
-    for path, is_video in files:
+    for path, kind in files:
         stamp = file_stamp(path)  # before reading, so that an edit in between shows as a change
         try:
-            findings.append((stamp, inspect_video(path) if is_video else inspect_image(path)))
+            findings.append((stamp, INSPECTORS[kind](path)))
         except UserError as error:
             findings.append((stamp, str(error)))
     return findings
@@ -110,7 +123,7 @@ def _usable_options(record: Record) -> Options:
 
 def _answered(record: Record) -> Record:
     """`record` with its solution as the reply, if it ends with a question."""
-    if record.messages[-1].role != "user":
+    if record.messages[-1].role != "user" or record.target:
         return record
     reply = direct_reply(record.solution or "", _usable_options(record))
     return replace(record, messages=(*record.messages, Message("assistant", (reply,))))
@@ -123,7 +136,10 @@ def _refuse_unfit(record: Record, purpose: Purpose) -> None:
     ):
         raise UserError("has an empty user turn")
     replies = [turn for turn in record.messages if turn.role == "assistant" and turn.weight]
-    if purpose == "sft":
+    if record.target:
+        if purpose == "grpo":
+            raise UserError("is a generation record, and GRPO trains on questions")
+    elif purpose == "sft":
         if not replies:
             raise UserError("has no assistant turn to learn from")
         if not all(turn.text.strip() for turn in replies):
@@ -141,25 +157,26 @@ def _key(*values: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(values).encode()).digest()[:8]) or 1
 
 
-def _checked(record: Record, scene: str, line: int, tokens: int) -> Checked:
+def _checked(record: Record, scene: str, line: int, tokens: tuple[int, int]) -> Checked:
     system = record.messages[0].text if record.messages[0].role == "system" else ""
     shown = [(item.digest, getattr(item, "markers", ())) for item in record.media]
     return Checked(
         *encode(record),
         line,
-        tokens,
+        *tokens,
         _key(system, shown[:1]) if shown else 0,
         _key(system, shown) if shown else 0,
         [int(item.digest[:16], 16) for item in _leaves(record)],
         scene,
         as_text(record.meta.get("source", "")) if "scene" in record.meta else "",
         record.meta.get("split") == "test",
+        record.target is not None,
     )
 
 
 def check_chunk(check: RecordCheck | None, chunk: Chunk) -> Outcome:
-    def look_up(source: str | bytes, is_video: bool) -> Facts:
-        facts = chunk.media.get((source, is_video)) if isinstance(source, str) else inspect(source, False)
+    def look_up(source: str | bytes, kind: Kind) -> Facts:
+        facts = chunk.media.get((source, kind)) if isinstance(source, str) else inspect(source, kind)
         if not isinstance(facts, Facts):
             raise UserError(facts or "cannot fetch its media reliably")
         return facts
@@ -173,8 +190,11 @@ def check_chunk(check: RecordCheck | None, chunk: Chunk) -> Outcome:
             record = _answered(record) if chunk.reply_with_solution else record
             _refuse_unfit(record, chunk.purpose)
             record = with_system_prompt(probe(record, look_up), chunk.system_prompt)
-            outcome.records.append(_checked(record, scene_of(row) or "", line, check(record) if check else 0))
-            outcome.generated |= {"level", "scene", "group"} <= record.meta.keys()
+            if record.target:
+                refuse_unfit_target(record, record.target)
+            tokens = check(record) if check else (0, 0)
+            outcome.records.append(_checked(record, scene_of(row) or "", line, tokens))
+            outcome.generated |= any(keys <= record.meta.keys() for keys in _GENERATED)
         except UserError as error:
             name = chunk.reader.layout.renamed(row).get("id", number)
             outcome.problems.append(Problem(line, str(name)[:200], str(error)[:1000]))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from mvstride.records.record import Image, Marker, Message, Part, Record, Video
+from mvstride.records.record import Image, Marker, Message, Part, Record, Target, Video
 
 
 class Encoded(NamedTuple):
@@ -27,8 +27,12 @@ def encode(record: Record) -> Encoded:
         frames = [] if isinstance(part.source, str) else list(map(part_values, part.source))
         return (part.digest, part.size, frames, part.frame_count, part.fps)
 
-    turns = [(turn.role, list(map(part_values, turn.parts)), turn.weight) for turn in record.messages]
-    content = (record.id, turns, record.solution, record.meta, record.columns)
+    # Runs know their data by these bytes, so what a record does not use must add none.
+    turns = [(t.role, list(map(part_values, t.parts)), t.weight, *t.unlearned) for t in record.messages]
+    content = [record.id, turns, record.solution, record.meta, record.columns]
+    if target := record.target:
+        sources.append(target.source)
+        content += [target.kind, target.scale, target.digest, target.size]
     return Encoded(
         to_json(content, bytes_mode="base64", fallback=str),
         to_json([source if isinstance(source, str) else None for source in sources]),
@@ -37,7 +41,7 @@ def encode(record: Record) -> Encoded:
 
 
 def decode(content: bytes, paths: bytes, embedded: list[bytes]) -> Record:
-    name, turns, solution, meta, columns = from_json(content)
+    name, turns, solution, meta, columns, *wanted = from_json(content)
     files, pictures = iter(from_json(paths)), iter(embedded)
 
     def part(values: Any) -> Any:
@@ -49,5 +53,12 @@ def decode(content: bytes, paths: bytes, embedded: list[bytes]) -> Record:
         digest, size, frames, frame_count, fps = values
         return Video(tuple(map(part, frames)) or next(files), digest, tuple(size), frame_count, fps)
 
-    messages = tuple([Message(role, tuple(map(part, parts)), weight) for role, parts, weight in turns])
-    return Record(name, messages, solution, meta, columns)
+    messages = [
+        Message(role, tuple(map(part, parts)), weight, tuple(map(tuple, spans)))
+        for role, parts, weight, *spans in turns
+    ]
+    target = None
+    if wanted:
+        kind, scale, digest, size = wanted
+        target = Target(next(files) or next(pictures), kind, scale, digest, tuple(size))
+    return Record(name, tuple(messages), solution, meta, columns, target)

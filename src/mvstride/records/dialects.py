@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from mvstride.records.layout import Layout, layout_of
 from mvstride.records.limits import MAX_MEDIA, MAX_TEXT_CHARACTERS, MAX_TURNS
 from mvstride.records.record import Image, Message, Part, Record, Video
 from mvstride.records.references import MediaResolver, unwrap
+from mvstride.records.targets import take_target
 from mvstride.records.turns import Turn, take, take_turns
 
 _PLACEHOLDER = re.compile(r"<(image|video)>")
@@ -97,6 +98,18 @@ def _joined(content: _Content) -> tuple[Part, ...]:
     return tuple(parts)
 
 
+def _unlearned(turn: Turn, texts: _Content) -> tuple[tuple[int, int], ...]:
+    """The spans of a reply's typed parts that say `"loss": false`."""
+    if turn.role != "assistant" or not isinstance(turn.content, list):
+        return ()
+    spans = pairwise(accumulate((len(str(text)) for text in texts), initial=0))
+    return tuple(
+        span
+        for part, span in zip(turn.content, spans, strict=True)
+        if isinstance(part, dict) and part.get("loss") in (False, 0)
+    )
+
+
 def _messages(turns: list[Turn], media: dict[str, list[Any]], resolver: MediaResolver) -> list[Message]:
     if len(turns) > MAX_TURNS:
         raise UserError(f"has {len(turns):,} turns, more than the limit of {MAX_TURNS:,}")
@@ -121,7 +134,7 @@ def _messages(turns: list[Turn], media: dict[str, list[Any]], resolver: MediaRes
         raise UserError(f"shows {count} images and videos, more than the limit of {MAX_MEDIA}")
     messages: list[Message] = []
     for turn, content in zip(turns, contents, strict=True):
-        message = Message(turn.role, _joined(content), turn.weight)
+        message = Message(turn.role, _joined(content), turn.weight, _unlearned(turn, content))
         if message.role != "system":
             messages.append(message)
         elif messages and messages[-1].role != "system":
@@ -213,10 +226,18 @@ class RowReader:
         if isinstance(objects, dict) and any(
             "<bbox>" in m.text or "<ref-object>" in m.text for m in messages
         ):
+            if any(message.unlearned for message in messages):
+                raise UserError(
+                    "has both `objects` and parts with `loss: false`; write the boxes into the text"
+                )
             messages = fill_objects(messages, row.pop("objects"))
         solution, meta, name = _solution(row), meta_of(row), take(row, ("id",))
         row.pop("meta", None)
-        record = Record(str(number if name in (None, "") else name), tuple(messages), solution, meta, row)
+        unanswered = solution is None and messages[-1].role == "user"
+        target = take_target(row, self.resolver) if unanswered else None
+        record = Record(
+            str(number if name in (None, "") else name), tuple(messages), solution, meta, row, target
+        )
         if row:
             _refuse_unread_media(row, bool(record.media))
         return record
@@ -236,9 +257,12 @@ def read_records(
 
 
 def with_system_prompt(record: Record, prompt: str) -> Record:
-    """`record` with `prompt` as its system turn; after the record's own text, if it has such a turn."""
+    """`record` with `prompt` as its system turn; after the record's own text, if it has such a turn.
+
+    A generation record takes none, since the commands that generate give none.
+    """
     first = record.messages[0]
-    if not prompt.strip() or (first.role == "system" and prompt.strip() in first.text):
+    if record.target or not prompt.strip() or (first.role == "system" and prompt.strip() in first.text):
         return record
     own = first.role == "system"
     system = Message("system", (f"{first.text}\n\n{prompt}" if own else prompt,))

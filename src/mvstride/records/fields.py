@@ -15,7 +15,7 @@ from mvstride.errors import UserError
 from mvstride.records.cache import entry, locked, writing
 from mvstride.records.dialects import meta_of
 from mvstride.records.files import RawRow, Row, parse_row, raw_rows
-from mvstride.records.media import file_stamp
+from mvstride.records.opening import file_stamp
 from mvstride.records.workers import Workers
 
 ABSENT, UNREADABLE = -1, -2

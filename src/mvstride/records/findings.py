@@ -10,11 +10,11 @@ import pyarrow as pa
 from mvstride.records.arrays import mapped_batches, record_batch
 from mvstride.records.cache import writing
 from mvstride.records.checking import Finding, MediaFile, inspect_files
-from mvstride.records.media import Facts, file_stamp
+from mvstride.records.opening import Facts, file_stamp
 from mvstride.records.workers import Workers
 
 _SCHEMA = pa.schema(
-    {"path": pa.large_string(), "is_video": pa.uint8()}
+    {"path": pa.large_string(), "kind": pa.large_string()}
     | dict.fromkeys(("size", "modified", "changed"), pa.int64())
     | {
         "digest": pa.large_string(),
@@ -52,11 +52,9 @@ class Findings:
     def recall(self, path: Path) -> None:
         """Take up a saved list. Its good files are decoded again only if their stamps have changed."""
         self._earlier = {
-            (name, is_video): ((size, modified, changed), Facts(*facts))
+            (name, kind): ((size, modified, changed), Facts(*facts))
             for batch in mapped_batches(path)
-            for name, is_video, size, modified, changed, *facts in zip(
-                *batch.to_pydict().values(), strict=True
-            )
+            for name, kind, size, modified, changed, *facts in zip(*batch.to_pydict().values(), strict=True)
             if facts[0]
         }
 

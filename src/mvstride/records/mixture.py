@@ -16,7 +16,18 @@ from mvstride.records.workers import Workers
 from mvstride.settings import Settings, load_settings
 
 Value = bool | int | float | str
-Column = Literal["id", "messages", "system", "query", "response", "solution", "images", "videos"]
+Column = Literal[
+    "id",
+    "messages",
+    "system",
+    "query",
+    "response",
+    "solution",
+    "images",
+    "videos",
+    "target_image",
+    "target_depth",
+]
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _MIXTURE_SUFFIXES = (".yaml", ".yml")

@@ -5,6 +5,9 @@ from typing import Any, Literal
 
 Role = Literal["system", "user", "assistant"]
 
+DEPTH_INSTRUCTION = "Estimate the depth."
+"""Asks for depth at inference, and in a row that has an image and `target_depth` but no text."""
+
 
 @dataclass(frozen=True, slots=True)
 class Marker:
@@ -47,15 +50,33 @@ Part = str | Image | Video
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """One turn. Text parts are only ever text. `weight` scales an assistant turn's loss; 0 leaves it out."""
+    """One turn. Text parts are only ever text. `weight` scales an assistant turn's loss; 0 leaves it out.
+
+    `unlearned` lists spans of an assistant turn's text, as (start, end), that carry no loss.
+    """
 
     role: Role
     parts: tuple[Part, ...]
     weight: float = 1.0
+    unlearned: tuple[tuple[int, int], ...] = ()
+
+    def with_parts(self, parts: tuple[Part, ...]) -> "Message":
+        return Message(self.role, parts, self.weight, self.unlearned)
 
     @property
     def text(self) -> str:
         return "".join(part for part in self.parts if isinstance(part, str))
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """The picture or depth map that answers a generation record. `media.probe` fills in the last two."""
+
+    source: str | bytes
+    kind: Literal["image", "depth"]
+    scale: float | None = None  # a depth map's stored units per metre
+    digest: str = ""
+    size: tuple[int, int] = (0, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +88,7 @@ class Record:
     solution: str | None = None
     meta: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, Any] = field(default_factory=dict)
+    target: Target | None = None
 
     @property
     def media(self) -> list[Image | Video]:

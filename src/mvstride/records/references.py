@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from mvstride.errors import UserError
 from mvstride.records.cache import cache_folder, locked, writing
 from mvstride.records.limits import MAX_DOWNLOAD_SECONDS, MAX_FRAMES, MAX_IMAGE_BYTES
-from mvstride.records.media import digest_of
+from mvstride.records.opening import digest_of
 from mvstride.records.record import Image, Video
 
 _KEYS = ("bytes", "base64", "image", "video", "image_url", "video_url", "url", "path")

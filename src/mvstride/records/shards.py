@@ -20,8 +20,8 @@ from mvstride.records.checking import Chunk, MediaFile, Problem, Purpose, check_
 from mvstride.records.dialects import RowReader
 from mvstride.records.files import raw_rows
 from mvstride.records.findings import Findings, unchanged
-from mvstride.records.media import file_stamp
 from mvstride.records.mixture import Selection
+from mvstride.records.opening import file_stamp
 from mvstride.records.workers import Workers
 
 SCHEMA = pa.schema(
@@ -31,12 +31,14 @@ SCHEMA = pa.schema(
         "embedded": pa.large_list(pa.large_binary()),
         "line": pa.int64(),
         "tokens": pa.int64(),
+        "text_tokens": pa.int64(),
         "first_key": pa.uint64(),
         "all_key": pa.uint64(),
         "media": pa.large_list(pa.uint64()),
         "scene": pa.large_string(),
         "scene_source": pa.large_string(),
         "is_test": pa.uint8(),
+        "generates": pa.uint8(),
     }
 )
 _UNUSABLE = (OSError, ValueError)  # of a cache file that is gone, or damaged

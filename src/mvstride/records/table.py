@@ -80,6 +80,16 @@ class RecordTable:
         """Each record's token count; zeros if it was loaded without a check."""
         return numbers(self.column("tokens"))
 
+    @cached_property
+    def text_tokens(self) -> np.ndarray:
+        """Of each record's tokens, the number that carry loss."""
+        return numbers(self.column("text_tokens"))
+
+    @cached_property
+    def generates(self) -> np.ndarray:
+        """Whether each record's answer is a picture or a depth map."""
+        return numbers(self.column("generates")).astype(bool)
+
     @property
     def fingerprint(self) -> str:
         """A hash of the records and their media, in order. Paths and file times are no part of it."""

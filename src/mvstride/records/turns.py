@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from mvstride.errors import UserError
 from mvstride.records.files import Row, parse_json
 from mvstride.records.layout import Layout
-from mvstride.records.record import Role
+from mvstride.records.record import DEPTH_INSTRUCTION, Role
 
 _CONVERSATIONS = ("messages", "conversations", "conversation", "prompt")
 _QUESTIONS = ("instruction", "query", "problem", "question", "prompt", "input")
@@ -86,7 +86,9 @@ def _flat_turns(row: Row) -> list[Turn]:
             raise UserError("'history' must be a list of [question, reply] pairs")
         turns += [Turn("user", pair[0]), Turn("assistant", pair[1])]
     is_alpaca = "instruction" in row
-    if (question := take(row, _QUESTIONS)) is None:
+    if (question := take(row, _QUESTIONS)) is None and row.get("target_depth"):
+        question = DEPTH_INSTRUCTION
+    if question is None:
         raise UserError(
             f"has no conversation: expected 'messages', 'conversations', 'prompt', 'problem', 'query' or "
             f"'instruction', and found {list(row)[:12]}; a mixture's source can rename `columns`"
