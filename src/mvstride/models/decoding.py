@@ -16,6 +16,8 @@ from mvstride.batching.sequence import TokenSequence
 from mvstride.models.attention import Attend, additive, forest_attention
 from mvstride.models.policy import Policy
 
+DRAWN = -1  # in place of an inserted token
+
 
 def cache_shape(config: Any) -> tuple[int, int, int]:
     """Layers, key-value heads and head width."""
@@ -56,7 +58,9 @@ class _Decode:
         return scaled_dot_product_attention(folded, keys, values, self.mask, scale=scale).reshape(query.shape)
 
 
-def choose(logits: torch.Tensor, uniform: torch.Tensor, temperature: float) -> tuple[torch.Tensor, ...]:
+def choose(
+    logits: torch.Tensor, uniform: torch.Tensor, temperature: float, inserted: torch.Tensor | None = None
+) -> tuple[torch.Tensor, ...]:
     """Tokens from the whole softmax, by inverting its distribution function, and their log-probabilities."""
     log_probs = torch.log_softmax(logits.float() / (temperature or 1.0), -1)
     if temperature == 0:
@@ -65,16 +69,28 @@ def choose(logits: torch.Tensor, uniform: torch.Tensor, temperature: float) -> t
         cumulative = log_probs.exp().cumsum(-1)
         tokens = torch.searchsorted(cumulative, uniform * cumulative[..., -1:], right=True)
         tokens = tokens.clamp(max=logits.shape[-1] - 1)
+    if inserted is not None:
+        tokens = torch.where(inserted == DRAWN, tokens, inserted)
     return tokens, log_probs.gather(-1, tokens)
 
 
 class Decoder:
-    """`rows` prompts of up to `slots - rollouts * limit` tokens, each with `rollouts` replies in progress."""
+    """`rows` prompts of up to `slots - rollouts * limit` tokens, each with `rollouts` replies in progress.
+
+    A reply that draws the token `pause` is marked, so that the caller can `insert` what follows it.
+    """
 
     def __init__(
-        self, policy: Policy, rows: int, slots: int, rollouts: int, limit: int, temperature: float
+        self,
+        policy: Policy,
+        rows: int,
+        slots: int,
+        rollouts: int,
+        limit: int,
+        temperature: float,
+        pause: int | None = None,
     ) -> None:
-        self.policy, self.limit, self.temperature = policy, limit, temperature
+        self.policy, self.limit, self.temperature, self.pause = policy, limit, temperature, pause
         device, config = policy.device, policy.model.config
         _, heads, width = cache_shape(config)
         self.queries_per_key = config.get_text_config().num_attention_heads // heads
@@ -92,6 +108,8 @@ class Decoder:
         # The spare column takes the writes of a row that has reached the limit.
         self.tokens = torch.zeros(rows, rollouts, limit + 1, dtype=torch.long, device=device)
         self.uniforms, self.log_probs = (torch.zeros_like(self.tokens, dtype=torch.float32) for _ in range(2))
+        self.inserted = torch.full_like(self.tokens, DRAWN)
+        self.paused = torch.zeros_like(self.done)
 
     def close(self) -> None:
         for module in self.modules:
@@ -110,7 +128,7 @@ class Decoder:
         self.prompt_length[index] = lengths
         self.position[index] = torch.tensor([prompt.next_position for prompt in prompts], device=device)
         self.uniforms[index, :, : self.limit] = torch.from_numpy(uniforms).to(device)
-        self.step[index], self.length[index], self.done[index] = 0, 0, False
+        self.step[index], self.length[index], self.done[index], self.inserted[index] = 0, 0, False, DRAWN
         logits = self.policy.model.lm_head(hidden[row.paths[lengths.cumsum(0) - 1]])
         self._emit(index, logits[:, None].expand(-1, len(self.rollout), -1))
 
@@ -133,27 +151,44 @@ class Decoder:
     def _emit(self, rows: slice | torch.Tensor, logits: torch.Tensor) -> None:
         step = self.step[rows]
         row = torch.arange(len(self.step), device=step.device)[rows]
-        tokens, log_probs = choose(logits, self.uniforms[row, :, step][..., None], self.temperature)
+        inserted = None if self.pause is None else self.inserted[row, :, step][..., None]
+        tokens, log_probs = choose(logits, self.uniforms[row, :, step][..., None], self.temperature, inserted)
         self.tokens[row, :, step] = self.last[rows] = tokens[..., 0]
         self.log_probs[row, :, step] = log_probs[..., 0]
         self.length[rows] += ~self.done[rows]
         self.done[rows] |= (tokens == self.stops).any(-1) | (self.length[rows] == self.limit)
         self.step[rows] = (step + 1).clamp(max=self.limit)
+        if inserted is not None:
+            self.paused[rows] = ((tokens == self.pause) & (inserted == DRAWN))[..., 0] & ~self.done[rows]
 
-    def replies(self, rows: list[int]) -> list[list[tuple[np.ndarray, np.ndarray]]]:
-        """For each of these rows, each rollout's tokens and their log-probabilities."""
+    def take_paused(self, rows: int) -> list[tuple[int, int, np.ndarray]]:
+        """The row, the rollout and the tokens so far of each reply that has just paused."""
+        places = self.paused[:rows].nonzero().tolist()
+        self.paused.zero_()
+        return [(row, r, self.tokens[row, r, : int(self.step[row])].cpu().numpy()) for row, r in places]
+
+    def insert(self, row: int, rollout: int, start: int, tokens: Sequence[int]) -> None:
+        """The next steps feed these tokens to the reply, while the others go on drawing theirs."""
+        room = self.inserted[row, rollout, start : self.limit][: len(tokens)]
+        room.copy_(torch.tensor(tokens[: len(room)], dtype=torch.long))
+
+    def replies(self, rows: list[int]) -> list[list[tuple[np.ndarray, ...]]]:
+        """For each of these rows, each rollout's tokens, their log-probabilities, and which were drawn."""
         lengths = self.length[rows].tolist()
         longest = max(map(max, lengths))
-        tokens, log_probs = (held[rows, :, :longest].cpu().numpy() for held in (self.tokens, self.log_probs))
+        tokens, log_probs, inserted = (
+            held[rows, :, :longest].cpu().numpy() for held in (self.tokens, self.log_probs, self.inserted)
+        )
+        columns = tokens, log_probs, inserted == DRAWN
         return [
-            [(tokens[row, r, :length], log_probs[row, r, :length]) for r, length in enumerate(row_lengths)]
+            [tuple(column[row, r, :length] for column in columns) for r, length in enumerate(row_lengths)]
             for row, row_lengths in enumerate(lengths)
         ]
 
     def move(self, sources: list[int], targets: list[int], slots: int) -> None:
         """Move rows into free ones, so that those in use stay at the front."""
         state = (self.prompt_length, self.position, self.step, self.done, self.length, self.last)
-        for held in (*state, self.tokens, self.uniforms, self.log_probs):
+        for held in (*state, self.tokens, self.uniforms, self.log_probs, self.inserted, self.paused):
             held[targets] = held[sources]
         for module in self.modules:
             for cache in (module.cached_keys, module.cached_values):

@@ -15,6 +15,13 @@ REASONING_PROMPT = (
     "Reason about the views inside <think> </think> tags. "
     "Then give the option's letter and text inside <answer> </answer> tags."
 )
+GATED_PROMPT = (
+    "Inside <think> </think> tags, locate the things, draft an answer, and say whether to measure on a depth "
+    "map. Then give the option's letter inside <answer> </answer> tags."
+)
+
+Habit = Literal["direct", "reasoning", "adaptive", "never"]
+"""How a model is asked by default. The last two follow GATED_PROMPT, with and without a trained gate."""
 
 
 class Habits(Settings):
@@ -26,7 +33,7 @@ class Habits(Settings):
     max_video_frames: PositiveInt = 32
     direct_prompt: str = ""
     reasoning_prompt: str = REASONING_PROMPT
-    mode: Literal["direct", "reasoning"] = "direct"
+    mode: Habit = "direct"
 
     @classmethod
     def load(cls, model: str | Path) -> "Habits":

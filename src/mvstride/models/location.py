@@ -7,6 +7,12 @@ from mvstride.errors import UserError
 
 SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.yaml", "*.model"]
 SAMPLES, SAMPLE_BYTES = 4096, 4096
+HEAD = "generation"
+"""The generation head's subfolder in a model's, and the start of its weights' names in training."""
+
+
+def has_head(folder: Path) -> bool:
+    return (folder / HEAD / "head.yaml").is_file()
 
 
 def locate(model: str | Path, *, weights: bool = True) -> Path:

@@ -1,5 +1,6 @@
 """A stock transformers model, run on prefix forests."""
 
+from collections.abc import Callable
 from functools import partial
 from types import MethodType
 from typing import Any
@@ -14,6 +15,8 @@ from mvstride.batching.rows import BLOCK, Collator, Row
 from mvstride.models.attention import Attend, forest_attention, use_forest_attention
 from mvstride.models.families.base import Family
 from mvstride.models.head import add_target_mode
+
+Reader = Callable[[torch.Tensor], torch.Tensor]
 
 
 class Policy(torch.nn.Module):
@@ -37,9 +40,11 @@ class Policy(torch.nn.Module):
     def decoder(self) -> Any:
         return self.family.decoder(self.model)
 
-    def forward(self, row: Row, temperature: float = 1.0) -> torch.Tensor:
+    def forward(self, row: Row, temperature: float = 1.0, also: Reader | None = None) -> Any:
+        """With `also`, a pair: the log-probabilities, and what it makes of the row's hidden states."""
         hidden = self.read(row, forest_attention(row.subtree_end, self.dtype))
-        return self.model.lm_head(hidden.index_select(0, row.target_at), row.target_tokens, temperature)
+        log_probs = self.model.lm_head(hidden.index_select(0, row.target_at), row.target_tokens, temperature)
+        return (log_probs, also(hidden)) if also else log_probs
 
     def read(self, row: Row, attend: Attend) -> torch.Tensor:
         """The final hidden state of each token of the row."""

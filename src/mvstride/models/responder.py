@@ -2,7 +2,7 @@
 
 import zlib
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from mvstride.models.habits import Habits
 from mvstride.models.loader import DTYPES, Precision, load_for_inference
 from mvstride.models.location import locate
 from mvstride.models.policy import Policy
-from mvstride.models.sampler import Sampler
+from mvstride.models.sampler import Rollout, Sampler, Steering
 from mvstride.records.media import probe
 from mvstride.records.record import Record
 
@@ -44,6 +44,13 @@ def decode_ahead(collator: Collator, prompts: Sequence[TokenSequence]) -> Iterat
             )
             while len(window) > (AHEAD if number < len(prompts) else 0):
                 yield {key: job.result() for key, job in window.popleft().items()}
+
+
+def encode_prompt(policy: Policy, record: Record) -> TokenSequence:
+    try:
+        return policy.encoder.prompt(probe(record))
+    except UserError as error:
+        raise UserError(f"record {record.id}: {error}") from None
 
 
 class Responder:
@@ -79,11 +86,24 @@ class Responder:
         seed: int = 0,
     ) -> Iterator[tuple[int, list[Reply]]]:
         """Yield (index, replies) as records finish. Draws depend on the seed and the record's id alone."""
+        for index, rollouts in self.sample(records, max_new_tokens, temperature, samples, seed):
+            yield index, [Reply(self.policy.encoder.decode(r.tokens), r.finished) for r in rollouts]
+
+    def sample(
+        self,
+        records: Sequence[Record],
+        max_new_tokens: int,
+        temperature: float,
+        samples: int,
+        seed: int,
+        steer: Callable[[int], Steering] | None = None,
+    ) -> Iterator[tuple[int, list[Rollout]]]:
+        """As `respond`, in tokens. `steer(start)` steers the prompts that count from `records[start]`."""
         if self.policy.device.type == "cuda" and len(records) * samples >= 64:  # enough work to repay it
             self.policy.compile_layers()
         for start in range(0, len(records), CHUNK):
             chunk = records[start : start + CHUNK]
-            prompts = [self._encode(record) for record in chunk]
+            prompts = [encode_prompt(self.policy, record) for record in chunk]
             for index, rollouts in self.sampler.sample(
                 prompts,
                 [(seed, zlib.crc32(record.id.encode())) for record in chunk],
@@ -91,14 +111,6 @@ class Responder:
                 max_new_tokens=max_new_tokens,
                 temperature=temperature,
                 pixels=decode_ahead(self.policy.collate, prompts),
+                steering=steer(start) if steer else None,
             ):
-                yield (
-                    start + index,
-                    [Reply(self.policy.encoder.decode(r.tokens), r.finished) for r in rollouts],
-                )
-
-    def _encode(self, record: Record) -> TokenSequence:
-        try:
-            return self.policy.encoder.prompt(probe(record))
-        except UserError as error:
-            raise UserError(f"record {record.id}: {error}") from None
+                yield start + index, rollouts

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -23,6 +24,18 @@ class Rollout:
     tokens: np.ndarray
     log_probs: np.ndarray
     finished: bool
+    drawn: np.ndarray
+    """False for each token that a `Steering` inserted. Its log-probability is the model's all the same."""
+
+
+class Steering(Protocol):
+    """Writes into replies as they are sampled, as a tool's result does. The prompt is not read again."""
+
+    pause: int
+    """The token after which it is asked."""
+
+    def __call__(self, paused: list[tuple[int, int, np.ndarray]]) -> list[Sequence[int]]:
+        """For each (prompt, rollout, tokens so far), the tokens to insert, if any."""
 
 
 def slot_bytes(config: object, dtype: torch.dtype) -> int:
@@ -88,6 +101,7 @@ class Sampler:
         max_new_tokens: int,
         temperature: float,
         pixels: Iterable[dict[int, Pixels]] | None = None,
+        steering: Steering | None = None,
     ) -> Iterator[tuple[int, list[Rollout]]]:
         """Yield (index, rollouts) as prompts finish. Temperature 0 is greedy; no other setting shapes a draw.
 
@@ -100,7 +114,9 @@ class Sampler:
         slots = padded(max(map(len, prompts)) + rollouts * max_new_tokens, 64)
         fitting = int(self.budget() // (slots * slot_bytes(policy.model.config, policy.dtype)))
         rows = max(1, min(len(prompts), MAX_SEQUENCES // rollouts, fitting))
-        decoder = Decoder(policy, rows, slots, rollouts, max_new_tokens, temperature)
+        decoder = Decoder(
+            policy, rows, slots, rollouts, max_new_tokens, temperature, steering and steering.pause
+        )
         graphs = self._graphs(decoder)
         waiting = zip(range(len(prompts)), pixels or ({} for _ in prompts), strict=False)
         active: list[int] = []  # the prompt in each cache row
@@ -117,10 +133,18 @@ class Sampler:
                 finished = decoder.done[: len(active)].all(1).nonzero()[:, 0].tolist()
                 if finished:
                     for row, replies in zip(finished, decoder.replies(finished), strict=True):
-                        yield active[row], [Rollout(t, p, t[-1] in policy.stop_tokens) for t, p in replies]
+                        yield (
+                            active[row],
+                            [Rollout(t, p, t[-1] in policy.stop_tokens, d) for t, p, d in replies],
+                        )
                     active = _compact(decoder, active, finished, used)
                     continue
-                for _ in range(8 if graphs else 1):  # a look at `done` stalls a GPU, so it is taken rarely
+                if steering and (paused := decoder.take_paused(len(active))):
+                    answers = steering([(active[row], rollout, tokens) for row, rollout, tokens in paused])
+                    for (row, rollout, tokens), answer in zip(paused, answers, strict=True):
+                        decoder.insert(row, rollout, len(tokens), answer)
+                # A look at `done` stalls a GPU, so it is taken rarely, unless a reply may need steering.
+                for _ in range(8 if graphs and not steering else 1):
                     used[: len(active)] = np.minimum(used[: len(active)] + rollouts, slots)
                     if graphs:
                         graphs.advance(

@@ -52,6 +52,11 @@ class Family(ABC):
             self._layouts[shape] = layout
         return self._layouts[shape]
 
+    def overview(self, image: Image) -> tuple[int, int]:
+        """The rows and columns of the image's last run of features, which covers all of it."""
+        _, rows, columns = self.layout(image).runs[-1].max(1) + 1
+        return int(rows), int(columns)
+
     @abstractmethod
     def slot(self, media: Image | Video) -> tuple[str, str]: ...
 

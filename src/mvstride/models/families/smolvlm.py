@@ -38,6 +38,9 @@ class SmolVLM(Family):
     def slot(self, media: Image | Video) -> tuple[str, str]:
         return "image", IMAGE
 
+    def overview(self, image: Image) -> tuple[int, int]:
+        return math.isqrt(self.tile_tokens), math.isqrt(self.tile_tokens)
+
     def _tiles(self, rows: int, columns: int, repeats: int = 1) -> Layout:
         text = self.processor.replace_image_token({"rows": [[rows]], "cols": [[columns]]}, 0)
         text = text.replace(IMAGE * self.tile_tokens, IMAGE) * repeats
