@@ -4,12 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from mvstride.batching.rows import Row
-from mvstride.models.policy import Policy
+from mvstride.models.policy import Policy, Reader
 from mvstride.training.optimizers import make_optimizer
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
@@ -31,8 +32,9 @@ class Engine(ABC):
         self.trainable = {name: p for name, p in policy.model.named_parameters() if p.requires_grad}
         self._loss = torch.zeros((), device=ranks.device)
 
-    def log_probs(self, row: Row, temperature: float = 1.0) -> torch.Tensor:
-        return self.policy(row, temperature)
+    def log_probs(self, row: Row, temperature: float = 1.0, also: Reader | None = None) -> Any:
+        """As calling the policy."""
+        return self.policy(row, temperature, also)
 
     def set_rate(self, share: float) -> None:
         for group in self.optimizer.param_groups:

@@ -1,5 +1,6 @@
 """Writes `final/`: a plain Hugging Face model that loads alone, under any name."""
 
+import shutil
 from pathlib import Path
 
 import torch
@@ -7,6 +8,7 @@ import torch
 from mvstride.errors import UserError
 from mvstride.files import staged
 from mvstride.models.loader import ADAPTER, BASE, DTYPES, has_adapter, load_weights, save_weights
+from mvstride.models.location import HEAD, has_head
 from mvstride.training.checkpoints import WRITE_ERRORS
 from mvstride.training.job import Job
 from mvstride.training.tuning import load_trainable
@@ -19,11 +21,13 @@ def export(job: Job, start: Path, weights: dict[str, torch.Tensor], target: Path
     weight names and configuration.
     """
     model, adapted = load_trainable(job.recipe, job.family, start)
-    with torch.no_grad():
-        for name, weight in weights.items():
-            model.get_parameter(name).copy_(weight)
     try:
-        with staged(target, durable=True) as partial:
+        with staged(target, durable=True) as partial, torch.no_grad():
+            job.plugin.save(job, weights, partial)
+            if has_head(start) and not has_head(partial):  # a stage that does not train it hands it on
+                shutil.copytree(start / HEAD, partial / HEAD)
+            for name, weight in weights.items():
+                model.get_parameter(name).copy_(weight)
             if adapted:
                 base = start / BASE if has_adapter(start) else start
                 save_weights(load_weights(base, DTYPES[job.recipe.precision]), partial / BASE)

@@ -1,6 +1,8 @@
 """The GRPO objective: sample, reward, then update on forests in which each prompt is computed once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +20,7 @@ from mvstride.training.grpo_loss import (
 )
 from mvstride.training.job import Job
 from mvstride.training.log import Log
+from mvstride.training.recipe import Recipe
 from mvstride.training.reference import Reference
 from mvstride.training.rollouts import Group, Prompts, Rollouts
 
@@ -31,17 +34,45 @@ class _Experience:
     row: Row
     advantages: torch.Tensor
     sampled: torch.Tensor
+    segments: torch.Tensor
     reference: torch.Tensor | None = None
     old: torch.Tensor | None = None
+
+
+class Credit(NamedTuple):
+    """For each token of a rollout: its advantage, and its segment, whose tokens share a ratio under GSPO."""
+
+    advantages: np.ndarray
+    segments: np.ndarray
+
+
+Advantages = Callable[[Group, Recipe], list[Credit]]
+
+
+def whole_rollouts(group: Group, recipe: Recipe) -> list[Credit]:
+    """GRPO's own rule: every token gets its rollout's advantage."""
+    return [
+        Credit(np.full(len(rollout.tokens), advantage), np.zeros(len(rollout.tokens), np.int64))
+        for rollout, advantage in zip(group.rollouts, group_advantages(group.rewards, recipe), strict=True)
+    ]
 
 
 class Grpo:
     """A step samples once and updates `num_iterations` times."""
 
-    def __init__(self, job: Job, engine: Engine, steps: range, reference: Reference | None, log: Log) -> None:
+    def __init__(
+        self,
+        job: Job,
+        engine: Engine,
+        steps: range,
+        reference: Reference | None,
+        log: Log,
+        rollouts: Rollouts | None = None,
+        advantages: Advantages = whole_rollouts,
+    ) -> None:
         self.job, self.recipe, self.engine = job, job.recipe, engine
         self.reference, self.log = reference, log
-        self.rollouts = Rollouts(job, engine)
+        self.rollouts, self.advantages = rollouts or Rollouts(job, engine), advantages
         self.prompts = self.rollouts.prompts(job.records, job.order, steps)
 
     def train(self, step: int) -> dict[str, float]:
@@ -55,7 +86,7 @@ class Grpo:
                 for text, reward in zip(group.texts, group.rewards, strict=True)
             ],
         )
-        log_probs = np.concatenate([rollout.log_probs for group in groups for rollout in group.rollouts])
+        log_probs = np.concatenate([r.log_probs[r.drawn] for group in groups for r in group.rollouts])
         return (
             self.learn(prompts, groups)
             | self.rollouts.summary(groups)
@@ -77,37 +108,34 @@ class Grpo:
         return {key: float(np.mean([result[key] for result in results])) for key in results[0]}
 
     def _experience(self, prompts: Prompts, groups: list[Group]) -> list[_Experience]:
-        """This rank's rows. Without a KL term, a rollout with no advantage is left out."""
+        """This rank's rows. Without a KL term, a rollout with no advantage is left out.
+
+        Only the tokens that the model drew are targets.
+        """
         weights = iter(
-            token_weights([len(r.tokens) for group in groups for r in group.rollouts], self.recipe)
+            token_weights([r.drawn.sum() for group in groups for r in group.rollouts], self.recipe)
         )
-        sequences, advantages, sampled = [], [], []
+        sequences, per_target = [], []
         for prompt, group in zip(prompts.sequences, groups, strict=True):
-            for rollout, advantage in zip(
-                group.rollouts, group_advantages(group.rewards, self.recipe), strict=True
-            ):
+            for rollout, credit in zip(group.rollouts, self.advantages(group, self.recipe), strict=True):
                 weight = np.float32(next(weights))
-                if self.reference or advantage:
-                    sequence = prompt.completed(rollout.tokens)
+                if self.reference or credit.advantages[rollout.drawn].any():
+                    sequence = prompt.completed(rollout.tokens, rollout.drawn)
+                    segments = credit.segments + len(sequences) * self.recipe.max_completion_length
+                    per_target.append(
+                        np.stack([credit.advantages, rollout.log_probs, segments])[:, rollout.drawn]
+                    )
                     sequences.append(replace(sequence, weights=sequence.weights * weight))
-                    advantages.append(np.full(len(rollout.tokens), advantage))
-                    sampled.append(rollout.log_probs)
-        ranks = self.engine.ranks
-
-        def per_target(values: list[np.ndarray], members: list[int]) -> torch.Tensor:
-            joined = np.concatenate([values[index] for index in members] or [np.zeros(1)], dtype=np.float32)
-            return torch.from_numpy(joined).to(ranks.device)
-
-        return [
-            _Experience(
-                self.engine.policy.collate([sequences[index] for index in members], prompts.pixels),
-                per_target(advantages, members),
-                per_target(sampled, members),
-            )
-            for members in plan_rows([s.inputs for s in sequences], ranks.count, self.recipe.row_tokens)[
-                ranks.index
-            ]
-        ]
+        ranks, batch = self.engine.ranks, []
+        for members in plan_rows([s.inputs for s in sequences], ranks.count, self.recipe.row_tokens)[
+            ranks.index
+        ]:
+            joined = np.hstack([per_target[index] for index in members] or [np.zeros((3, 1))])
+            advantages, sampled = torch.from_numpy(joined[:2]).to(ranks.device, torch.float32)
+            numbered = torch.from_numpy(np.unique(joined[2], return_inverse=True)[1]).to(ranks.device)
+            row = self.engine.policy.collate([sequences[index] for index in members], prompts.pixels)
+            batch.append(_Experience(row, advantages, sampled, numbered))
+        return batch
 
     def _update(self, batch: list[_Experience]) -> dict[str, float]:
         sums = torch.zeros(3, device=self.engine.ranks.device)  # of targets, sampler gaps and KL estimates
@@ -116,7 +144,7 @@ class Grpo:
             log_probs = self.engine.log_probs(row, self.recipe.temperature)
             if item.old is None:
                 item.old = log_probs.detach()
-            losses = clipped_objective(log_probs, item.old, item.advantages, row.target_sequence, self.recipe)
+            losses = clipped_objective(log_probs, item.old, item.advantages, item.segments, self.recipe)
             if self.recipe.use_vllm and self.recipe.vllm_importance_sampling_correction:
                 losses = losses * sampler_correction(item.old, item.sampled, self.recipe)
             kl = (

@@ -42,14 +42,14 @@ def clipped_objective(
     log_probs: torch.Tensor,
     old: torch.Tensor,
     advantages: torch.Tensor,
-    sequence: torch.Tensor,
+    segments: torch.Tensor,
     recipe: Recipe,
 ) -> torch.Tensor:
-    """Each token's loss. `sequence` numbers the rollout that a token belongs to."""
+    """Each token's loss. `segments` numbers the rollout, or the part of one, that a token belongs to."""
     log_ratio = log_probs - old
     if recipe.importance_sampling_level == "sequence":
-        means = torch.zeros_like(log_ratio).scatter_reduce(0, sequence, log_ratio, "mean", include_self=False)
-        log_ratio = means.index_select(0, sequence)
+        means = torch.zeros_like(log_ratio).scatter_reduce(0, segments, log_ratio, "mean", include_self=False)
+        log_ratio = means.index_select(0, segments)
     ratio = log_ratio.exp()
     clipped = ratio.clamp(1 - recipe.epsilon, 1 + (recipe.epsilon_high or recipe.epsilon))
     return -torch.minimum(ratio * advantages, clipped * advantages)

@@ -3,7 +3,9 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from mvstride.models.habits import BUDGETS, Habits
 from mvstride.models.location import fingerprint, locate
 from mvstride.records import RecordTable, load_records, refuse_leaks
 from mvstride.records.record import Record, Video
+from mvstride.training.plugins import Plugin, load_plugin
 from mvstride.training.recipe import Recipe
 from mvstride.training.rewards import Reward, load_rewards
 from mvstride.training.zero_config import zero_config
@@ -32,18 +35,21 @@ class LengthCheck:
     row_tokens: int
     reply_tokens: int  # room to keep for a sampled reply; 0 in supervised training
     use_vllm: bool = False
+    generates: bool = False
 
-    def __call__(self, record: Record) -> int:
+    def __call__(self, record: Record) -> tuple[int, int]:
+        if record.target and not self.generates:
+            raise UserError(f"has a target_{record.target.kind}, but the recipe has no `generation` section")
         if self.use_vllm and any(isinstance(item, Video) for item in record.media):
             raise UserError("vLLM rollouts take images but no video; set use_vllm: false")
-        length = len(self.encoder.prompt(record) if self.reply_tokens else self.encoder.conversation(record))
-        if length + self.reply_tokens > self.row_tokens:
+        sequence = self.encoder.prompt(record) if self.reply_tokens else self.encoder.conversation(record)
+        if (length := len(sequence)) + self.reply_tokens > self.row_tokens:
             reply = f" and max_completion_length {self.reply_tokens}" if self.reply_tokens else ""
             raise UserError(
                 f"{length} tokens{reply} exceed row_tokens {self.row_tokens}; "
                 "raise it or lower max_image_tokens"
             )
-        return length
+        return length, len(sequence.targets)
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,17 @@ class Job:
     rewards: list[Reward]
     order: Order
     steps: int
+    plugin: Plugin
+
+    @cached_property
+    def text_tokens(self) -> list[int]:
+        """How many text tokens have carried loss after 0 steps, after 1, and so on."""
+        return [0, *islice(self.order.running_totals(self.records.text_tokens), self.steps)]
+
+    def validates_after(self, step: int) -> bool:
+        if every := self.recipe.eval_text_tokens:
+            return step == self.steps or self.text_tokens[step] // every > self.text_tokens[step - 1] // every
+        return step == self.steps or step % self.recipe.eval_steps == 0
 
     def identity(self, model_folder: Path) -> dict[str, Any]:
         """What must stay the same for a run to be continued."""
@@ -70,6 +87,9 @@ class Job:
 
     def habits(self) -> Habits:
         """What the trained model remembers: the system prompts that most of its records had."""
+        mode = self.recipe.mode or ("adaptive" if self.recipe.gate else None)
+        if mode in ("adaptive", "never"):  # these have a prompt of their own
+            return self.family.habits.changed(mode=mode)
         counts: Counter[str] = Counter()
         for source, count in self.records.counts.items():
             counts[self.records.system_prompts[source]] += count
@@ -85,7 +105,7 @@ class Job:
         return self.family.habits.changed(
             direct_prompt=next(iter(direct), None),
             reasoning_prompt=next(iter(reasoning), None),
-            mode="direct" if supervised and direct else "reasoning",
+            mode=mode or ("direct" if supervised and direct else "reasoning"),
         )
 
 
@@ -110,7 +130,7 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
         raise UserError("use_vllm: mixture-of-experts models are not supported; set use_vllm: false")
 
     reply_tokens = recipe.max_completion_length if recipe.stage == "grpo" else 0
-    limits = (recipe.row_tokens, reply_tokens, recipe.use_vllm)
+    limits = (recipe.row_tokens, reply_tokens, recipe.use_vllm, recipe.generation is not None)
     key = repr(
         (transformers.__version__, fingerprint(folder, "*.json", "*.jinja", "*.txt"), budgets, *limits)
     )
@@ -133,5 +153,16 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
         eval_records = load(recipe.eval_data, True)
         refuse_leaks(records, eval_records)
     order = Order(records.image_keys, recipe.global_batch_size, recipe.group_size, recipe.seed)
-    steps = recipe.max_steps or math.ceil(recipe.num_train_epochs * order.steps_per_epoch)
-    return Job(recipe, family, records, eval_records, rewards, order, steps)
+    steps = _steps(recipe, records, order)
+    job = Job(recipe, family, records, eval_records, rewards, order, steps, load_plugin(recipe))
+    job.plugin.check(job, folder)
+    return job
+
+
+def _steps(recipe: Recipe, records: RecordTable, order: Order) -> int:
+    if not recipe.max_text_tokens:
+        return recipe.max_steps or math.ceil(recipe.num_train_epochs * order.steps_per_epoch)
+    if not records.text_tokens.any():
+        raise UserError(f"max_text_tokens: no record of {recipe.data} has text to learn")
+    totals = enumerate(order.running_totals(records.text_tokens), 1)
+    return next(step for step, total in totals if total >= recipe.max_text_tokens or step == recipe.max_steps)

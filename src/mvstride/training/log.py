@@ -13,9 +13,12 @@ from mvstride.training.recipe import Recipe
 
 SHOWN = (
     "loss",
+    "generation_loss",
     "eval_loss",
+    "eval_generation_loss",
     "reward",
     "eval_reward",
+    "generation_rate",
     "completion_length",
     "kl",
     "grad_norm",

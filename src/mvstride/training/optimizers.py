@@ -7,6 +7,7 @@ import torch
 from transformers import get_scheduler
 
 from mvstride.models.families import Family
+from mvstride.models.location import HEAD
 from mvstride.training.recipe import Recipe
 
 
@@ -18,6 +19,8 @@ def make_optimizer(
     members: dict[tuple[float, float], list[torch.Tensor]] = {}
     for name, parameter in parameters.items():
         rate = rates.get(family.part(name))
+        if recipe.generation and name.startswith(f"{HEAD}."):
+            rate = recipe.generation.learning_rate
         shape = getattr(parameter, "ds_shape", parameter.shape)  # ZeRO-3 empties the tensor itself
         key = (recipe.learning_rate if rate is None else rate, recipe.weight_decay if len(shape) > 1 else 0.0)
         members.setdefault(key, []).append(parameter)

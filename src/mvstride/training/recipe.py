@@ -15,11 +15,11 @@ from pydantic import (
 )
 
 from mvstride.errors import UserError
-from mvstride.models.habits import REASONING_PROMPT
+from mvstride.models.habits import GATED_PROMPT, REASONING_PROMPT, Habit
 from mvstride.settings import Settings, merge, read_yaml, validate
+from mvstride.training.sections import Gate, Generation, Share
 
 Stage = Literal["sft", "cold_start", "grpo"]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def _listed(value: Any) -> Any:
@@ -52,6 +52,7 @@ class Recipe(Settings):
     eval_data: str | None = None
     image_root: str | None = None
     system_prompt: str = ""
+    mode: Habit | None = None
     skip_bad_records: bool = False
     allow_urls: bool = False
     max_image_tokens: PositiveInt | None = None
@@ -62,6 +63,7 @@ class Recipe(Settings):
     group_size: PositiveInt = 8
     num_train_epochs: PositiveFloat = 1
     max_steps: PositiveInt | None = None
+    max_text_tokens: PositiveInt | None = None
     seed: NonNegativeInt = 0
 
     freeze: Annotated[list[Literal["vision", "projector", "language"]], Listed] = Field(default=["vision"])
@@ -96,6 +98,9 @@ class Recipe(Settings):
     vllm_importance_sampling_correction: bool = True
     vllm_importance_sampling_clip_max: Annotated[float, Field(ge=1)] = 3
 
+    generation: Generation | None = None
+    gate: Gate | None = None
+
     deepspeed: str | None = "zero2"
     row_tokens: PositiveInt = 8192
     gradient_checkpointing: bool = False
@@ -104,6 +109,7 @@ class Recipe(Settings):
     dataloader_num_workers: NonNegativeInt = 4
     logging_steps: PositiveInt = 1
     eval_steps: PositiveInt = 500
+    eval_text_tokens: PositiveInt | None = None
     save_steps: PositiveInt = 500
     save_total_limit: PositiveInt = 2
     report_to: Annotated[list[Literal["wandb"]], Listed] = Field(default=[])
@@ -125,6 +131,19 @@ class Recipe(Settings):
             raise ValueError("row_tokens must hold a prompt and max_completion_length tokens; raise it")
         return self
 
+    @model_validator(mode="after")
+    def _fits_the_stage(self) -> Self:
+        for key in ("generation", "max_text_tokens", "eval_text_tokens"):
+            if self.stage == "grpo" and getattr(self, key):
+                raise ValueError(f"{key}: only the supervised stages take it")
+        if self.eval_text_tokens and not self.eval_data:
+            raise ValueError("eval_text_tokens needs eval_data")
+        if self.gate and (self.stage != "grpo" or self.use_vllm):
+            raise ValueError("gate: only GRPO on the built-in sampler takes it")
+        if self.gate and self.gate.forced >= self.num_generations:
+            raise ValueError("gate.forced must be less than num_generations, or no rollout would decide")
+        return self
+
     def outcome(self) -> dict[str, Any]:
         """The settings that decide the trained weights."""
         return self.model_dump(mode="json", exclude=INCIDENTAL)
@@ -135,7 +154,7 @@ INCIDENTAL = {
     *("model", "data", "image_root", "rewards", "allow_urls", "skip_bad_records", "eval_data", "output_dir"),
     *("deepspeed", "row_tokens", "gradient_checkpointing", "torch_compile", "cache_gib"),
     *("dataloader_num_workers", "logging_steps", "eval_steps", "save_steps", "save_total_limit", "report_to"),
-    "vllm_gpu_memory_utilization",
+    *("vllm_gpu_memory_utilization", "eval_text_tokens"),
 }
 
 
@@ -145,6 +164,8 @@ def load_recipe(path: Path, overrides: Mapping[str, Any] | None = None, stage: S
     values.setdefault("stage", stage or ("grpo" if values.get("rewards") else "sft"))
     if stage and (stage == "grpo") != (values["stage"] == "grpo"):
         raise UserError(f"{path} is a recipe for train/{values['stage']}.py, not for train/{stage}.py")
-    values.setdefault("system_prompt", "" if values["stage"] == "sft" else REASONING_PROMPT)
+    gated = values.get("gate") is not None or values.get("mode") == "adaptive"
+    reasoning = GATED_PROMPT if gated else REASONING_PROMPT
+    values.setdefault("system_prompt", "" if values["stage"] == "sft" else reasoning)
     values["system_prompt"] = values["system_prompt"] or ""
     return validate(Recipe, values, path)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -73,6 +74,7 @@ class Rollouts:
 
     def groups(self, prompts: Prompts, rollouts: int, temperature: float) -> list[Group]:
         """Every prompt's group, on every rank."""
+        records = [prompts.records[index] for index in prompts.mine]
         with self.engine.whole_weights():
             sampled = dict(
                 self.sampler.sample(
@@ -82,14 +84,17 @@ class Rollouts:
                     max_new_tokens=self.job.recipe.max_completion_length,
                     temperature=temperature,
                     pixels=[prompts.pixels] * len(prompts.mine),
+                    **self.sampling(records, rollouts),
                 )
             )
-        own = self._score([prompts.records[i] for i in prompts.mine], [sampled[i] for i in sorted(sampled)])
+        own = self.score(records, [sampled[index] for index in sorted(sampled)]) if records else []
         return [group for share in self.engine.ranks.gather(own) for group in share]
 
-    def _score(self, records: list[Record], sampled: list[list[Rollout]]) -> list[Group]:
-        if not records:
-            return []
+    def sampling(self, records: list[Record], rollouts: int) -> dict[str, Any]:
+        """Further arguments for the sampler, which is about to answer these records."""
+        return {}
+
+    def score(self, records: list[Record], sampled: list[list[Rollout]]) -> list[Group]:
         size = len(sampled[0])
         tokens = [rollout.tokens for group in sampled for rollout in group]
         texts = [self.engine.policy.encoder.decode(reply) for reply in tokens]

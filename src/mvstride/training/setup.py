@@ -15,6 +15,7 @@ from mvstride.training.zero_config import zero_config
 
 def set_up(job: Job, folder: Path, ranks: Ranks) -> tuple[Engine, Reference | None]:
     recipe = job.recipe
+    job.plugin.before_loading(job, folder, ranks)
     config = zero_config(recipe, ranks.count) if ranks.launched else None
     if config:
         from mvstride.training import zero  # DeepSpeed takes seconds to import
@@ -32,6 +33,7 @@ def set_up(job: Job, folder: Path, ranks: Ranks) -> tuple[Engine, Reference | No
         reference = adapter_reference(folder, policy, adapted)
     elif recipe.stage == "grpo" and recipe.beta:
         reference = separate_reference(folder, job.family, DTYPES[recipe.precision], ranks.device, compiled)
+    job.plugin.attach(job, folder, model)
     engine = zero.ZeroEngine(policy, ranks, recipe, config) if config else PlainEngine(policy, ranks, recipe)
     engine.adapted = adapted
     return engine, reference

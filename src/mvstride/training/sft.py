@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from mvstride.batching.encoder import Encoder
 from mvstride.batching.planner import plan_rows
 from mvstride.batching.rows import Collator, Row
 from mvstride.batching.sequence import TokenSequence
-from mvstride.records import RecordTable
+from mvstride.records import Record, RecordTable
 from mvstride.training.engine import Engine
 from mvstride.training.job import Job
 from mvstride.training.prefetch import prefetch
@@ -23,6 +23,20 @@ class StepRow(NamedTuple):
     last: bool  # of this rank's rows in the step
     weight: float  # of the whole step, over all ranks
     tokens: int  # of the step's records, before any sharing
+    extra: Any = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step's records, over all ranks."""
+
+    number: int
+    records: list[Record]
+    sequences: list[TokenSequence]
+
+
+Extra = Callable[[Step, list[int], Row], Any]
+"""Prepares more of a row, in the data worker, given which of the step's records it holds."""
 
 
 @dataclass(frozen=True)
@@ -37,26 +51,25 @@ class _Rows:
     rank: int
     ranks: int
     row_tokens: int
+    extra: Extra | None
 
     def __call__(self) -> Iterator[Callable[[], StepRow]]:
-        for step in self.steps:
-            sequences = [
-                self.encoder.conversation(record) for record in self.records.take(self.indices(step))
-            ]
-            totals = sum(float(s.weights.sum()) for s in sequences), sum(map(len, sequences))
-            rows = plan_rows([sequence.inputs for sequence in sequences], self.ranks, self.row_tokens)[
-                self.rank
-            ]
-            for number, members in enumerate(rows, 1):
-                yield partial(self._build, [sequences[i] for i in members], number == len(rows), *totals)
+        for number in self.steps:
+            records = self.records.take(self.indices(number))
+            step = Step(number, records, list(map(self.encoder.conversation, records)))
+            totals = sum(float(s.weights.sum()) for s in step.sequences), sum(map(len, step.sequences))
+            rows = plan_rows([s.inputs for s in step.sequences], self.ranks, self.row_tokens)[self.rank]
+            for place, members in enumerate(rows, 1):
+                yield partial(self._build, step, members, place == len(rows), *totals)
 
-    def _build(self, sequences: list[TokenSequence], last: bool, weight: float, tokens: int) -> StepRow:
-        return StepRow(self.collate(sequences), last, weight, tokens)
+    def _build(self, step: Step, members: list[int], last: bool, weight: float, tokens: int) -> StepRow:
+        row = self.collate([step.sequences[index] for index in members])
+        return StepRow(row, last, weight, tokens, self.extra and self.extra(step, members, row))
 
 
 class Supervised:
-    def __init__(self, job: Job, engine: Engine, steps: range) -> None:
-        self.job, self.engine = job, engine
+    def __init__(self, job: Job, engine: Engine, steps: range, extra: Extra | None = None) -> None:
+        self.job, self.engine, self.extra = job, engine, extra
         self.rows = self._rows(job.records, job.order.records, steps)
 
     def _rows(
@@ -72,25 +85,29 @@ class Supervised:
             ranks.index,
             ranks.count,
             recipe.row_tokens,
+            self.extra,
         )
         return prefetch(rows, recipe.dataloader_num_workers, ranks.device)
 
-    def _loss(self, row: Row) -> torch.Tensor:
-        row = row.to(self.engine.ranks.device)
-        return -(self.engine.log_probs(row) * row.target_weights).sum()
+    def losses(self, item: StepRow) -> tuple[torch.Tensor, torch.Tensor | float]:
+        """The row's summed text loss, and its share of any other loss of the step."""
+        row = item.row.to(self.engine.ranks.device)
+        return -(self.engine.log_probs(row) * row.target_weights).sum(), 0.0
 
     def train(self, step: int) -> dict[str, float]:
         while True:
-            row, last, weight, tokens = next(self.rows)
-            self.engine.add(self._loss(row) / weight, last=last)
-            if last:
-                return self.engine.update() | {"tokens": tokens, "target_tokens": weight}
+            item = next(self.rows)
+            text, other = self.losses(item)
+            self.engine.add(text / (item.weight or 1) + other, last=item.last)
+            if item.last:
+                counts = {"tokens": item.tokens, "target_tokens": item.weight}
+                return self.engine.update() | counts | {"text_tokens": self.job.text_tokens[step]}
 
     @torch.no_grad()
     def validate(self, records: RecordTable) -> dict[str, float]:
         order = self.job.eval_order(records)
         loss, total = torch.zeros((), device=self.engine.ranks.device), 0.0
-        for row, last, weight, _ in self._rows(records, order.records, range(1, order.steps_per_epoch + 1)):
-            loss += self._loss(row)
-            total += weight * last
-        return {"eval_loss": self.engine.ranks.sum(loss).item() / total}
+        for item in self._rows(records, order.records, range(1, order.steps_per_epoch + 1)):
+            loss += self.losses(item)[0]
+            total += item.weight * item.last
+        return {"eval_loss": self.engine.ranks.sum(loss).item() / total} if total else {}

@@ -72,12 +72,15 @@ def summary(job: Job, gpus: int) -> Iterator[str]:
     if job.eval_records:
         yield f"  {len(job.eval_records):,} more for validation"
     yield f"Plan on {gpus} GPU(s): {job.steps:,} steps of up to {recipe.global_batch_size} records"
+    if recipe.stage != "grpo":
+        yield f"  {job.text_tokens[-1]:,} text tokens carry loss"
     yield f"  sharing leaves {shape.forest / shape.tokens:.0%} of a step's {shape.tokens:,.0f} tokens"
     yield f"  {shape.rows:.1f} rows and {shape.slowest:,.0f} tokens on the busiest GPU"
 
     row = int(min(recipe.row_tokens, shape.slowest))
     parts = memory(recipe, sizes, gpus, row, int(row * shape.targets / shape.forest), gpu=True)
     listed = ", ".join(f"{name} {size / 2**30:.1f}" for name, size in parts.items())
+    yield from job.plugin.notes(job)
     yield "Estimates, not measurements:"
     yield f"  memory: {sum(parts.values()) / 2**30:.1f} GiB per GPU ({listed})"
     if recipe.stage == "grpo":

@@ -3,13 +3,11 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Protocol
 
 import torch
 
 from mvstride.errors import UserError
 from mvstride.models.location import locate
-from mvstride.records import RecordTable
 from mvstride.training.checkpoints import resume, save_checkpoint
 from mvstride.training.engine import Engine, NotFiniteError
 from mvstride.training.export import export
@@ -18,18 +16,12 @@ from mvstride.training.grpo import Grpo
 from mvstride.training.job import Job, prepare
 from mvstride.training.log import Log
 from mvstride.training.optimizers import schedule
+from mvstride.training.plugins import Objective
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
 from mvstride.training.setup import set_up
 from mvstride.training.sft import Supervised
 from mvstride.training.stopping import STOP, stop_requests
-
-
-class Objective(Protocol):
-    def train(self, step: int) -> dict[str, float]:
-        """Run a step, update included, and return its metrics. Steps come in order."""
-
-    def validate(self, records: RecordTable) -> dict[str, float]: ...
 
 
 def train(recipe: Recipe, ranks: Ranks | None = None) -> bool:
@@ -45,11 +37,11 @@ def train(recipe: Recipe, ranks: Ranks | None = None) -> bool:
         engine, reference = set_up(job, start, ranks)
         steps = range(resume(folder, engine) + 1, job.steps + 1)
         with closing(Log(job, folder.path, steps, writes=ranks.is_main)) as log:
-            objective: Objective
-            if recipe.stage == "grpo":
-                objective = Grpo(job, engine, steps, reference, log)
-            else:
-                objective = Supervised(job, engine, steps)
+            objective = job.plugin.objective(job, engine, steps, reference, log) or (
+                Grpo(job, engine, steps, reference, log)
+                if recipe.stage == "grpo"
+                else Supervised(job, engine, steps)
+            )
             rate = schedule(recipe, job.steps)
             for step in steps:
                 metrics = _take_step(job, engine, objective, step, rate(step))
@@ -62,7 +54,7 @@ def train(recipe: Recipe, ranks: Ranks | None = None) -> bool:
                     ranks.on_main(lambda: (folder.path / STOP).unlink(missing_ok=True))
                     ranks.say(f"stopped after step {step}, as asked; the same command resumes")
                     return False
-                if job.eval_records and (step % recipe.eval_steps == 0 or step == job.steps):
+                if job.eval_records and job.validates_after(step):
                     log.validation(step, metrics | objective.validate(job.eval_records))
         weights = engine.trained_weights()
         ranks.on_main(lambda: export(job, start, weights, folder.final))

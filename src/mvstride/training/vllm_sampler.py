@@ -154,4 +154,6 @@ class VllmSampler:
 def _rollout(output: Any, stop_tokens: list[int]) -> Rollout:
     log_probs = [drawn[token].logprob for token, drawn in zip(output.token_ids, output.logprobs, strict=True)]
     tokens = np.array(output.token_ids, np.int64)
-    return Rollout(tokens, np.array(log_probs, np.float32), tokens[-1] in stop_tokens)
+    return Rollout(
+        tokens, np.array(log_probs, np.float32), tokens[-1] in stop_tokens, np.ones(len(tokens), bool)
+    )

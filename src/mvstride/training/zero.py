@@ -15,7 +15,7 @@ from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from mvstride.batching.rows import Row
 from mvstride.errors import UserError
-from mvstride.models.policy import Policy
+from mvstride.models.policy import Policy, Reader
 from mvstride.training.engine import Engine
 from mvstride.training.optimizers import make_optimizer
 from mvstride.training.ranks import Ranks
@@ -53,8 +53,8 @@ class ZeroEngine(Engine):
         self.engine = deepspeed.initialize(model=policy, optimizer=optimizer, config=config)[0]
         self.optimizer = self.engine.optimizer
 
-    def log_probs(self, row: Row, temperature: float = 1.0) -> torch.Tensor:
-        return self.engine(row, temperature)
+    def log_probs(self, row: Row, temperature: float = 1.0, also: Reader | None = None) -> Any:
+        return self.engine(row, temperature, also)
 
     def _backward(self, loss: torch.Tensor, last: bool) -> None:
         self.engine.set_gradient_accumulation_boundary(last)
