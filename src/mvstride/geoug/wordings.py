@@ -7,12 +7,13 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from mvstride.geoug.comparison import Thing
+from mvstride.records.record import DEPTH_INSTRUCTION
 
 MotionStyle = Literal["plain", "film", "short"]
 Reference = Literal["box", "point", "name"]
 
 DEPTH_INSTRUCTIONS = (
-    "Estimate the depth.",
+    DEPTH_INSTRUCTION,
     "Draw this picture's depth map, in metres.",
     "How far ahead of the camera is each pixel? Reply with a depth map.",
     "Turn the image into metric depth.",

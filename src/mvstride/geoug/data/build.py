@@ -13,11 +13,11 @@ from threadpoolctl import threadpool_limits
 
 from mvstride.errors import UserError
 from mvstride.geoug.data.balance import Shortfall, choose
-from mvstride.geoug.data.dataset import in_order, line, named_once, writing
 from mvstride.geoug.data.questions import question_row
 from mvstride.geoug.data.settings import DataSettings
 from mvstride.geoug.data.survey import Survey, numbers, survey
 from mvstride.geoug.data.targets import TASKS
+from mvstride.questions.dataset import in_order, line, named_once, writing
 from mvstride.questions.settings import SPLITS
 
 FILES = (*TASKS, *(f"{task}-test" for task in TASKS), *SPLITS)

@@ -54,10 +54,13 @@ def in_view(
         metres, seeming = places[..., 2][:, pairs], -points[pairs, 1]
         look = np.digitize(np.ptp(seeming, axis=1), STEPS) * (len(HEIGHTS) + 1)
         look += np.digitize(-seeming.mean(axis=1), HEIGHTS)
+        # "Closer" can also be read as along the line of sight, and that must give the same answer.
+        is_plain = np.diff(np.linalg.norm(places[0], axis=1)[pairs])[:, 0] > 0
     else:
         metres = np.linalg.norm(places[:, :, None] - places[:, None], axis=3)[:, pairs, anchors]
         seeming = np.linalg.norm(points[:, None] - points, axis=2)[pairs, anchors]
         look = np.digitize(seeming.max(axis=1) / np.maximum(seeming.min(axis=1), 1), RATIOS)
+        is_plain = np.True_
     metres = metres.round(2)  # As the tools report them.
     by_point, by_box, by_centre = (metres[..., 1] - metres[..., 0]).round(2)
     bins = np.digitize(relative_gap(metres[0]), GAP_EDGES) - 1
@@ -67,7 +70,8 @@ def in_view(
     ways = 1 + (by_centre > 0) * (1 + is_named)
     fewest_ways = 1 + [bool(weight) for _, weight in settings.references].index(True)
     clear = (
-        (bins >= 0)
+        is_plain
+        & (bins >= 0)
         & (by_point >= getattr(settings.min_gap, task))
         & (by_box > by_point / 2)
         & (np.abs(lead) >= CUE_MARGIN)

@@ -20,18 +20,16 @@ class Origin:
         return f"{self.folder}/{file}"
 
     def row(self, id: str, task: str, views: Sequence[int], image: str, text: str) -> Row:
-        """A request about one image. `level`, `scene` and `group` make training check it for leaks."""
+        """A request about one image. Training checks it for leaks by its scene and split."""
         return {
             "id": f"{self.name}/{id}",
             "messages": [{"role": "user", "content": f"<image>{text}"}],
             "images": [self.path(image)],
             "meta": {
-                "level": len(views),
                 "task": task,
                 "scene": self.name,
                 "source": self.source,
                 "split": "test" if self.split == "test" else "train",
-                "group": f"{self.name}/v{views[0]}",
                 "views": list(views),
             },
         }

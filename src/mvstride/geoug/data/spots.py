@@ -17,6 +17,8 @@ from mvstride.scenes.scene import Matrix3
 
 # Pixels from a point to the edge of its mask: in a small picture, and in one of `LARGE_SIDE` or more.
 INSIDE, LARGE_SIDE = (2, 3), 256
+# A point whose own depth is further than this share from the reading around it lies on a step.
+MAX_STEP = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +84,8 @@ def find_spots(scene: Scene, layout: Layout, index: int) -> tuple[Picture, np.nd
         if number not in sight.clear or not extent or not (point := _innermost(mask, number + 1, extent)):
             continue
         box, whole = sight.boxes[number], layout.things[number]
-        if (alone := read_depth(depth, point)) and (boxed := read_depth(depth, point, box)):
+        alone, boxed = read_depth(depth, point), read_depth(depth, point, box)
+        if alone and boxed and abs(depth[alone.pixel[::-1]] / alone.median - 1) <= MAX_STEP:
             spots.append(Spot(Thing(whole.category, point, box), whole.id, sight.names.get(number)))
             places.append([alone.place(K), boxed.place(K), layout.cameras[index].xyz(whole)])
     if len(spots) < 2:

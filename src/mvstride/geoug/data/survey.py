@@ -9,10 +9,10 @@ import numpy as np
 
 from mvstride.errors import UserError
 from mvstride.geoug.data import candidates, targets
-from mvstride.geoug.data.dataset import fingerprint, line
 from mvstride.geoug.data.rows import Origin
 from mvstride.geoug.data.settings import DataSettings
 from mvstride.geoug.data.spots import Picture, find_spots
+from mvstride.questions.dataset import fingerprint, line
 from mvstride.questions.layout import Layout
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.scenes import Scene, load_scene

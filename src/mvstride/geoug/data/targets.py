@@ -14,6 +14,7 @@ from mvstride.geoug.data.rows import Origin, Row
 from mvstride.geoug.data.settings import DataSettings
 from mvstride.questions.layout import Layout
 from mvstride.scenes import Scene, View
+from mvstride.scenes.camera import Camera
 from mvstride.scenes.scene import FIRST_PERSON, Name
 from mvstride.settings import validate
 
@@ -36,6 +37,12 @@ def _same_lens(first: View, second: View) -> bool:
     return (first.width, first.height) == (second.width, second.height) and (
         first.K == second.K or np.allclose(first.K, second.K, rtol=0.02)
     )
+
+
+def _shows_head(view: View, own: View) -> bool:
+    """Whether the frame holds the place of the person's eyes, and a hand's breadth around it."""
+    around = own.pose[:3, 3] + 0.08 * np.vstack([np.eye(3), -np.eye(3)])
+    return bool(Camera.of(view).project(around)[0].all())
 
 
 class Targets:
@@ -105,7 +112,7 @@ class Targets:
                 for index, sight in enumerate(self.layout.sights)
                 if index != person.view
                 and thing in sight.clear
-                and sight.boxes[thing][1] > 0  # The head is in the picture.
+                and _shows_head(scene.views[index], scene.views[person.view])
                 and self.overlap[person.view][index] >= wanted.min_overlap
             ]
         for index, person in self._some(found, wanted.per_scene):
