@@ -188,7 +188,7 @@ def test_a_model_is_asked_as_it_was_trained_and_loaded_once(mvstride, trained, d
     calls, respond = [], LocalModel.respond
 
     def spy(self, records, **sampling):
-        calls.append((self._responder, records))
+        calls.append((self.responder, records))
         return respond(self, records, **sampling)
 
     monkeypatch.setattr(LocalModel, "respond", spy)

@@ -14,9 +14,20 @@ app = typer.Typer()
 
 Model = Annotated[str, typer.Argument(help="A model folder, a hub id, or a model's name at --endpoint.")]
 Mode = Annotated[
-    Literal["direct", "reasoning"] | None, typer.Option(help="By default, how the model was trained.")
+    Literal["direct", "reasoning", "adaptive", "always", "never", "readout"] | None,
+    typer.Option(help="By default, how the model was trained. The last four are about measuring on depth."),
 ]
-MaxNewTokens = Annotated[int | None, typer.Option(min=1, help="By default 256, or 2048 when reasoning.")]
+Depth = Annotated[
+    str,
+    typer.Option(help="Whose depth is measured: own, stored (meta.depth), a depth model, or a depth file."),
+]
+FieldOfView = Annotated[
+    float | None,
+    typer.Option(
+        "--fov", min=1, max=179, help="Horizontal, in degrees. By default 53 across the longer side."
+    ),
+]
+MaxNewTokens = Annotated[int | None, typer.Option(min=1, help="By default 256; 512 gated; 2048 reasoning.")]
 MaxImageTokens = Annotated[int | None, typer.Option(min=1, help="By default, the budget of its training.")]
 Precision = Annotated[
     Literal["bf16", "fp32"] | None, typer.Option(help="By default bf16 on a GPU, else fp32.")
@@ -46,7 +57,7 @@ def _model(name: str, url: str | None, changes: list[str] | None) -> "str | Endp
     return validate(Endpoint, values | {"url": url, "model": name}, "--endpoint")
 
 
-def _settings(schema: Any, **values: Any) -> Any:
+def settings_of(schema: Any, **values: Any) -> Any:
     from mvstride.settings import validate
 
     return validate(schema, {key: value for key, value in values.items() if value is not None}, "options")
@@ -80,6 +91,13 @@ def evaluate(
         int | None, typer.Option(min=1, help="Ask a fixed random sample of each benchmark.")
     ] = None,
     mode: Mode = None,
+    depth: Depth = "own",
+    controls: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="never,always,readout", help="Further modes to ask the comparison questions in."
+        ),
+    ] = None,
     max_new_tokens: MaxNewTokens = None,
     max_image_tokens: MaxImageTokens = None,
     precision: Precision = None,
@@ -95,21 +113,29 @@ def evaluate(
         if len(benchmarks) > 1 or "=" in benchmarks[0]:
             raise UserError("--data goes with one benchmark's name; for several, write NAME=PATH")
         benchmarks = [f"{benchmarks[0]}={data}"]
-    settings = _settings(
+    settings = settings_of(
         evaluation.Evaluation,
         views=[name for text in views for name in text.split(",")] if views else None,
         circular=circular,
         marks=marks,
         limit=limit,
+        depth=depth,
+        controls=",".join(controls) if controls else None,
         mode=mode,
         max_new_tokens=max_new_tokens,
         max_image_tokens=max_image_tokens,
         precision=precision,
         image_root=image_root,
     )
-    scores = evaluation.evaluate(_model(model, endpoint, endpoint_settings), benchmarks, out, settings)
-    print_tables(score_table(name, summary) for name, summary in scores.items())
-    if len(scores) < len(benchmarks) * len(set(settings.views)):
+    scores = evaluation.sit(_model(model, endpoint, endpoint_settings), benchmarks, out, settings)
+    print_tables(
+        score_table(name, summary) for name, summary in scores.items() if summary and "+" not in name
+    )
+    if all(scores.values()) and any("+" in name for name in scores):
+        from mvstride.evaluation.report import gates, runs
+
+        print_tables(map(gates.gate_table, gates.contests(runs.find_runs([out]))))
+    if not all(scores.values()):
         print(f"This rank is done. The last one to finish writes the scores to {out}.", file=sys.stderr)
 
 
@@ -158,6 +184,11 @@ def ask(
     question: Annotated[str, typer.Option(help="Images go before it, or where it says <image>.")],
     images: Annotated[list[Path] | None, typer.Argument(help="Image files, in order.")] = None,
     mode: Mode = None,
+    depth: Depth = "own",
+    fov: FieldOfView = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A picture of the depth map with the measured points.")
+    ] = None,
     max_new_tokens: MaxNewTokens = None,
     max_image_tokens: MaxImageTokens = None,
     precision: Precision = None,
@@ -166,19 +197,23 @@ def ask(
 ) -> None:
     """Answer one question about some images."""
     from mvstride.evaluation import asking
+    from mvstride.evaluation.one_question import ask_and_tell
     from mvstride.terminal import printable
 
-    settings = _settings(
+    settings = settings_of(
         asking.Asking,
         mode=mode,
         max_new_tokens=max_new_tokens,
         max_image_tokens=max_image_tokens,
         precision=precision,
     )
-    reply = asking.ask(_model(model, endpoint, endpoint_settings), images or [], question, settings)
-    print(printable(reply.text.strip(), keep="\n\t"))
-    if not reply.finished:
-        print("warning: the reply was cut off; raise --max-new-tokens", file=sys.stderr)
+    respondent = _model(model, endpoint, endpoint_settings)
+    for text, is_warning in ask_and_tell(
+        respondent, images or [], question, settings, depth=depth, field_of_view=fov, out=out
+    ):
+        print(
+            "warning: " * is_warning + printable(text, keep="\n\t"), file=sys.stderr if is_warning else None
+        )
 
 
 @app.command("filter")
@@ -200,7 +235,7 @@ def filter_pool(
     """Keep the questions that a model gets right sometimes, but not always, as a pool for GRPO."""
     from mvstride.evaluation import pool
 
-    settings = _settings(
+    settings = settings_of(
         pool.PoolFilter,
         samples=samples,
         temperature=temperature,

@@ -14,23 +14,26 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from mvstride.endpoint import Completion, Endpoint
 from mvstride.errors import UserError
+from mvstride.evaluation.gating import GATED_MODES, GATES, GatedMode
 from mvstride.evaluation.journal import Journal
 from mvstride.evaluation.ranks import Rank
 from mvstride.evaluation.respondents import LocalModel, RemoteModel, Respondent
+from mvstride.geoug.comparison import comparison_of
+from mvstride.models.habits import GATED_PROMPT
 from mvstride.records.dialects import with_system_prompt
 from mvstride.records.media import probe
-from mvstride.records.record import Image, Message, Part, Record
+from mvstride.records.record import Image, Message, Record
 from mvstride.settings import Settings
 
 Mode = Literal["direct", "reasoning"]
 
-MAX_NEW_TOKENS = {"direct": 256, "reasoning": 2048}
+MAX_NEW_TOKENS = {"direct": 256, "reasoning": 2048} | dict.fromkeys(GATED_MODES, 512)
 
 
 class Asking(Settings):
     """Whatever is left as None follows how the model was trained."""
 
-    mode: Mode | None = None
+    mode: Literal[Mode, GatedMode] | None = None
     max_new_tokens: PositiveInt | None = None
     max_image_tokens: PositiveInt | None = None
     precision: Literal["bf16", "fp32"] | None = None
@@ -43,14 +46,20 @@ class Asking(Settings):
     def token_limit(self, respondent: Respondent) -> int:
         return self.max_new_tokens or MAX_NEW_TOKENS[self.mode or respondent.habits.mode]
 
-    def mode_for(self, record: Record, respondent: Respondent) -> Mode:
-        """Levels I and II are only ever trained with direct answers."""
-        return self.mode or ("direct" if record.meta.get("level") in (1, 2) else respondent.habits.mode)
+    def mode_for(self, record: Record, respondent: Respondent) -> str:
+        """Levels I and II are only ever trained with direct answers, and only comparisons with a gate."""
+        if self.mode:
+            return self.mode
+        if (trained := respondent.habits.mode) in GATES:
+            return trained if comparison_of(record) else "direct"
+        return "direct" if record.meta.get("level") in (1, 2) else trained
 
     def prompt(self, record: Record, respondent: Respondent, instruction: str = "") -> Record:
         """The record's prompt under its mode's system prompt. `instruction` follows a direct question."""
         *earlier, last = record.prompt
-        if self.mode_for(record, respondent) == "reasoning":
+        if (mode := self.mode_for(record, respondent)) in GATED_MODES:
+            system = GATED_PROMPT if mode in GATES else ""
+        elif mode == "reasoning":
             system = respondent.habits.reasoning_prompt
         else:
             system = respondent.habits.direct_prompt
@@ -112,21 +121,3 @@ def fill(
             respondent.respond(pending, **sampling), len(pending), description=""
         ):
             append({"id": pending[index].id, **as_row(replies)})
-
-
-def ask(model: str | Path | Endpoint, images: Sequence[Path], question: str, asking: Asking) -> Completion:
-    """One question about some images. They go where it says `<image>`, or else before it."""
-    if not question.strip():
-        raise UserError("the question is empty")
-    texts = question.split("<image>") if "<image>" in question else [""] * len(images) + [question]
-    if len(texts) != len(images) + 1:
-        raise UserError(f"the question has {len(texts) - 1} <image> placeholders for {len(images)} images")
-    pictures: list[Part] = [Image(str(path.absolute())) for path in images]
-    parts = [part for pair in zip(texts, [*pictures, ""], strict=True) for part in pair if part]
-    record = probe(Record("0", (Message("user", tuple(parts)),)))
-    respondent = asking.respondent(model)
-    limit = asking.token_limit(respondent)
-    ((_, (reply,)),) = respondent.respond(
-        [asking.prompt(record, respondent)], max_new_tokens=limit, temperature=0.0, samples=1, seed=0
-    )
-    return reply

@@ -1,17 +1,30 @@
 """Evaluate one model on several benchmarks, into a folder that a later run can complete or add to."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_serializer
 
 from mvstride.endpoint import Endpoint
 from mvstride.errors import UserError
 from mvstride.evaluation.asking import Asking, digest, fill, probed
 from mvstride.evaluation.benchmarks import Benchmark, find_benchmark
+from mvstride.evaluation.gating import (
+    GATED_MODES,
+    GATES,
+    Depth,
+    GatedMode,
+    GatedModel,
+    Readout,
+    decision_of,
+    decisions,
+    generation_figures,
+    was_trained_for,
+)
 from mvstride.evaluation.items import Item
 from mvstride.evaluation.journal import FORMAT, Journal, claim, lock, write_json, write_lines
 from mvstride.evaluation.respondents import Respondent
@@ -19,7 +32,13 @@ from mvstride.evaluation.samples import samples
 from mvstride.evaluation.scoring import load_items, score
 from mvstride.evaluation.sources import Marks
 from mvstride.evaluation.variants import Views, in_every_order, sample, with_views
+from mvstride.geoug.comparison import comparison_of
+from mvstride.models import location
+from mvstride.models.habits import Habits
 from mvstride.records.record import Record
+from mvstride.training.recipe import Listed
+
+_UNGATED: dict[str, Any] = {"depth": "own", "controls": []}
 
 
 class Evaluation(Asking):
@@ -30,6 +49,35 @@ class Evaluation(Asking):
     marks: Marks = "text"
     limit: PositiveInt | None = None
     image_root: Path | None = None
+    depth: str = Field(default="own", min_length=1)
+    controls: Annotated[list[GatedMode], Listed] = Field(default=[])
+    """Further modes in which the comparison questions are asked, beside the main one."""
+
+    # Pipelines name their work after these two forms, and must find what was named without a gate's keys.
+    @model_serializer(mode="wrap")
+    def _dump(self, plainly: Any) -> Any:
+        return {key: value for key, value in plainly(self).items() if (key, value) not in _UNGATED.items()}
+
+    def __repr_args__(self) -> Any:
+        return [pair for pair in super().__repr_args__() if pair not in _UNGATED.items()]
+
+    def suited_to(self, model: str | Path) -> Self:
+        """Without the gated modes that this model cannot do, as the early models of a pipeline cannot."""
+        if self.mode not in GATED_MODES and not self.controls:
+            return self
+        habits = Habits.load(model)
+        has_depth = self.depth != "own" or location.has_head(location.locate(model, weights=False))
+
+        def suits(mode: str | None) -> bool:
+            if mode in GATES and not was_trained_for(str(mode), habits):
+                return False
+            return has_depth or mode not in GATED_MODES or mode == "never"
+
+        kept = {
+            "mode": self.mode if suits(self.mode) else None,
+            "controls": list(filter(suits, self.controls)),
+        }
+        return self.model_copy(update=kept)
 
 
 @dataclass(frozen=True)
@@ -64,6 +112,9 @@ class _Test:
     views: Views
     items: list[Item]
 
+    def of_comparisons(self) -> "_Test":
+        return replace(self, items=[item for item in self.items if comparison_of(item.record)])
+
 
 def _tests(requests: Sequence[Request], settings: Evaluation) -> Iterator[_Test]:
     labels = [request.label for request in requests]
@@ -86,61 +137,98 @@ def _tests(requests: Sequence[Request], settings: Evaluation) -> Iterator[_Test]
 
 
 class _Sitting:
-    """One respondent's answers to one test."""
+    """One respondent's answers to one test, in one mode."""
 
-    def __init__(self, test: _Test, respondent: Respondent, settings: Evaluation, out: Path) -> None:
+    def __init__(self, test: _Test, respondent: Respondent, settings: Evaluation, depth: Depth) -> None:
+        mode: str = settings.mode or respondent.habits.mode
+        provider = depth.name if isinstance(respondent, Readout) else settings.depth
+        self.notes: list[str] = []
+        if mode == "readout":
+            whole, test, respondent = test, test.of_comparisons(), Readout(depth)
+            if not test.items:
+                raise UserError(f"readout needs questions with meta.comparison, and {test.name} has none")
+            if len(test.items) < len(whole.items):
+                self.notes.append("readout was asked the comparison questions only")
+        records = [item.record for item in test.items]
+        gated = [record for record in records if settings.mode_for(record, respondent) in GATED_MODES]
+        if mode in GATES and len(gated) < len(records):
+            self.notes.append(
+                f"{len(records) - len(gated):,} of {len(records):,} questions have no meta.comparison and "
+                f"were asked directly; --mode {mode} gates them all"
+            )
+        if mode in GATES and gated:
+            respondent = GatedModel(respondent, mode, depth, {record.id for record in gated})
+        elif mode in GATES:
+            mode, settings = "direct", settings.model_copy(update={"mode": "direct"})
         self.test, self.respondent, self.settings = test, respondent, settings
         self.prompts: list[Record] = [
-            settings.prompt(item.record, respondent, test.benchmark.instruction) for item in test.items
+            settings.prompt(record, respondent, test.benchmark.instruction) for record in records
         ]
-        self.facts = {
-            "questions": digest([item.record for item in test.items]),
-            "views": test.views,
-            "mode": settings.mode or respondent.habits.mode,
-        }
+        self.facts = {"questions": digest(records), "views": test.views, "mode": mode}
+        self.facts |= {"gated": digest(gated)} if gated else {}
         self.limit = settings.token_limit(respondent)
-        asked = {"prompts": digest(self.prompts), "max_new_tokens": self.limit}
-        self.journal = Journal(out / test.name, respondent.identity | self.facts | asked)
+        asked = {"prompts": digest(self.prompts), "max_new_tokens": self.limit} if mode != "readout" else {}
+        measures = bool(gated) and mode != "never"
+        self.identity = respondent.identity | self.facts | asked | (depth.identity(gated) if measures else {})
+        self.facts |= {"depth": provider} if measures else {}
 
-    def answer(self) -> None:
-        fill(
-            self.journal,
-            self.respondent,
-            self.prompts,
-            lambda replies: {"response": replies[0].text, "finished": replies[0].finished},
-            max_new_tokens=self.limit,
-            temperature=0.0,
-            samples=1,
-            seed=0,
-        )
+    def answer(self, journal: Journal) -> None:
+        def as_row(replies: list[Any]) -> dict[str, Any]:
+            return {"response": replies[0].text, "finished": replies[0].finished} | decision_of(replies[0])
 
-    def finish(self) -> dict[str, Any] | None:
+        sampling = {"max_new_tokens": self.limit, "temperature": 0.0, "samples": 1, "seed": 0}
+        fill(journal, self.respondent, self.prompts, as_row, **sampling)
+
+    def finish(self, journal: Journal) -> dict[str, Any] | None:
         """The score, once every rank has answered. `score.json` is written last: it marks a whole result."""
-        folder, test = self.journal.folder, self.test
-        with self.journal.finishing([item.id for item in test.items]) as rows:
+        folder, test = journal.folder, self.test
+        with journal.finishing([item.id for item in test.items]) as rows:
             if rows is None:
                 return None
-            result = score(test.benchmark, test.items, {row["id"]: row for row in rows})
+            predictions = {row["id"]: row for row in rows}
+            result = score(test.benchmark, test.items, predictions)
             summary = (
                 result.summary | self.facts | {"model": self.respondent.name, "limit": self.settings.limit}
             )
+            summary["notes"] += self.notes
+            if decided := decisions(result.verdicts, predictions):
+                summary |= generation_figures(decided)
+                write_lines(folder / "decisions.jsonl", decided)
             write_lines(folder / "outcomes.jsonl", list(map(asdict, result.outcomes)))
             write_json(folder / "samples.json", {"format": FORMAT, "samples": samples(result.verdicts)})
             write_json(folder / "score.json", summary)
             return summary
 
 
-def evaluate(
-    model: str | Path | Endpoint, benchmarks: Sequence[str], out: Path, settings: Evaluation | None = None
-) -> dict[str, dict[str, Any]]:
-    """Each test's score by name, such as "mmsi" or "records@other". Data is checked before the model loads.
+def _sittings(test: _Test, respondent: Respondent, settings: Evaluation, depth: Depth) -> Iterator[_Sitting]:
+    """The main mode's, then each control's, on the questions that the main mode gates."""
+    yield (main := _Sitting(test, respondent, settings, depth))
+    if test.views != "all":
+        return
+    for mode in dict.fromkeys(mode for mode in settings.controls if mode != main.facts["mode"]):
+        asked = test if settings.mode in GATES and mode != "readout" else test.of_comparisons()
+        if asked.items:
+            control = replace(asked, name=f"{test.name}+{mode}")
+            yield _Sitting(control, respondent, settings.model_copy(update={"mode": mode}), depth)
+        else:
+            print(f"warning: {test.name} has no comparison questions to ask as {mode}", file=sys.stderr)
 
-    With several ranks, a test that another rank is still answering is left out; the last to finish scores it.
-    """
-    settings = settings or Evaluation()
+
+def sit(
+    model: str | Path | Endpoint, benchmarks: Sequence[str], out: Path, settings: Evaluation
+) -> dict[str, dict[str, Any] | None]:
+    """`evaluate`, with None for each test that another rank is still answering."""
     requests = [Request.parse(text) for text in benchmarks]
-    respondent = settings.respondent(model)
-    tests = list(_tests(requests, settings))
+    depth = Depth(settings.depth, model)
+    if settings.controls and "all" not in settings.views:
+        raise UserError("controls are asked with the questions' own images; add `all` to the views")
+    needs_no_model = {settings.mode, *settings.controls} == {"readout"}
+    respondent = Readout(depth) if needs_no_model else settings.respondent(model)
+    sittings = [
+        sitting
+        for test in _tests(requests, settings)
+        for sitting in _sittings(test, respondent, settings, depth)
+    ]
 
     def claim_folder() -> None:
         identity = {key: respondent.identity.get(key) for key in ("model", "endpoint")}
@@ -149,11 +237,21 @@ def evaluate(
             claim(out / "model.json", identity, used, name=respondent.name)
 
     claim_folder()
-    sittings = [_Sitting(test, respondent, settings, out) for test in tests]
+    journals = [Journal(out / sitting.test.name, sitting.identity) for sitting in sittings]
     scores = {}
-    for sitting in sittings:
-        sitting.answer()
+    for sitting, journal in zip(sittings, journals, strict=True):
+        sitting.answer(journal)
         claim_folder()  # Another job may have taken it before our first reply.
-        if summary := sitting.finish():
-            scores[sitting.test.name] = summary
+        scores[sitting.test.name] = sitting.finish(journal)
     return scores
+
+
+def evaluate(
+    model: str | Path | Endpoint, benchmarks: Sequence[str], out: Path, settings: Evaluation | None = None
+) -> dict[str, dict[str, Any]]:
+    """Each test's score by name: "mmsi", "records@other", "da2k+never". Data is checked first.
+
+    With several ranks, a test that another rank is still answering is left out; the last to finish scores it.
+    """
+    scores = sit(model, benchmarks, out, settings or Evaluation())
+    return {name: summary for name, summary in scores.items() if summary}

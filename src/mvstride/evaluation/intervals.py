@@ -31,6 +31,10 @@ class Estimate:
     high: float
     count: int
 
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
+
 
 def accuracy(outcomes: Sequence[Outcome]) -> Estimate:
     """Wilson's interval at the effective sample size (Korn and Graubard); plain Wilson without clusters."""
@@ -56,13 +60,28 @@ def difference(before: Sequence[Outcome], after: Sequence[Outcome]) -> Estimate:
     """
     was_right = {outcome.id: outcome.right for outcome in before}
     outcomes = [outcome for outcome in after if outcome.weight]
-    changes = [float(outcome.right - was_right[outcome.id]) for outcome in outcomes]
-    mean = _mean(outcomes, changes)
-    alone, _ = _variance(outcomes, changes, clustered=False)
-    together, clusters = _variance(outcomes, changes, clustered=True)
-    variance = max(alone, together) + 2 / (_effective_size(outcomes) + 2) ** 2
-    half = _t(clusters if clusters > 1 else max(2, len(outcomes))) * math.sqrt(variance)
-    return Estimate(mean, max(-1.0, mean - half), min(1.0, mean + half), len(outcomes))
+    return mean_change(outcomes, [float(outcome.right - was_right[outcome.id]) for outcome in outcomes])
+
+
+def mean_change(outcomes: Sequence[Outcome], changes: Sequence[float]) -> Estimate:
+    """The mean of each question's change in accuracy, which may be a fraction."""
+    return mean_of(outcomes, changes, (-1.0, 1.0), imagined=2 / (_effective_size(outcomes) + 2) ** 2)
+
+
+def mean_of(
+    outcomes: Sequence[Outcome],
+    values: Sequence[float],
+    limits: tuple[float, float] = (-math.inf, math.inf),
+    imagined: float = 0.0,
+) -> Estimate:
+    """The mean of any figure, with Student's interval. The outcomes give only weights and clusters."""
+    mean = _mean(outcomes, values)
+    alone, _ = _variance(outcomes, values, clustered=False)
+    together, clusters = _variance(outcomes, values, clustered=True)
+    half = _t(clusters if clusters > 1 else max(2, len(outcomes))) * math.sqrt(
+        max(alone, together) + imagined
+    )
+    return Estimate(mean, max(limits[0], mean - half), min(limits[1], mean + half), len(outcomes))
 
 
 def _t(count: int) -> float:

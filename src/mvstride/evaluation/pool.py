@@ -13,6 +13,7 @@ from mvstride.endpoint import Endpoint
 from mvstride.errors import UserError
 from mvstride.evaluation.asking import Asking, Mode, digest, fill, probed
 from mvstride.evaluation.benchmarks import find_benchmark
+from mvstride.evaluation.gating import GATES
 from mvstride.evaluation.journal import Journal
 from mvstride.evaluation.scoring import load_items
 from mvstride.files import staged
@@ -52,6 +53,8 @@ def filter_pool(
         raise UserError(f"{out} already exists; choose another --out")
     items = load_items(benchmark, data, image_root=settings.image_root)
     respondent = settings.respondent(model)
+    if not settings.mode and respondent.habits.mode in GATES:
+        settings = settings.model_copy(update={"mode": "direct"})
     prompts = [settings.prompt(record, respondent) for record in probed([item.record for item in items])]
     sampling = {"max_new_tokens": settings.token_limit(respondent)}
     sampling |= settings.model_dump(include={"samples", "temperature", "seed"})
@@ -68,9 +71,9 @@ def filter_pool(
                 row = reader.layout.renamed(row)
                 row["meta"] = meta_of(row) | {"pass_rate": right / settings.samples}
                 if not settings.image_root:
-                    row = _moved(row, item.record, reader.resolver.root, out.parent.resolve())
+                    row = moved_row(row, item.record, reader.resolver.root, out.parent.resolve())
                 lines.append(
-                    json.dumps({"id": item.record.id} | row, ensure_ascii=False, default=_as_text) + "\n"
+                    json.dumps({"id": item.record.id} | row, ensure_ascii=False, default=as_text) + "\n"
                 )
         tally = Tally(len(lines), passes[settings.samples], passes[0])
         if not lines:
@@ -86,11 +89,11 @@ def filter_pool(
         return tally
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
-def _moved(row: dict[str, Any], record: Record, old: Path, new: Path) -> dict[str, Any]:
+def moved_row(row: dict[str, Any], record: Record, old: Path, new: Path) -> dict[str, Any]:
     """The row with its relative paths, wherever its dialect keeps them, starting from the folder `new`."""
     frames = [
         part.source if isinstance(part, Video) and isinstance(part.source, tuple) else [part]

@@ -32,13 +32,25 @@ class Respondent(Protocol):
     ) -> Replies: ...
 
 
+def take_gpu() -> str | None:
+    """Make this rank's GPU the current one, and name it. Under srun --gpus-per-task, it sees only its own."""
+    import torch
+
+    if not (gpus := torch.cuda.device_count()):
+        return None
+    torch.cuda.set_device(device := f"cuda:{Rank.of_this_process().local % gpus}")
+    return device
+
+
 class LocalModel:
     def __init__(
         self, name: str, max_image_tokens: int | None = None, precision: Literal["bf16", "fp32"] | None = None
     ) -> None:
         self.name, self._precision = name, precision
         self._folder = locate(name)
-        self.habits = Habits.load(self._folder).changed(max_image_tokens=max_image_tokens)
+        trained = Habits.load(self._folder)
+        self.habits = trained.changed(max_image_tokens=max_image_tokens)
+        self.is_as_trained = self.habits == trained and precision is None
         self.identity = {
             "model": fingerprint(self._folder, "*.safetensors"),
             "max_image_tokens": self.habits.max_image_tokens,
@@ -46,21 +58,16 @@ class LocalModel:
         }
 
     @cached_property
-    def _responder(self) -> Any:
-        import torch
-
+    def responder(self) -> Any:
         from mvstride.models.responder import Responder
 
-        # Under srun --gpus-per-task, each process sees only its own GPU.
-        gpus = torch.cuda.device_count()
-        device = f"cuda:{Rank.of_this_process().local % gpus}" if gpus else None
-        budget = self.habits.max_image_tokens
+        budget, device = self.habits.max_image_tokens, take_gpu()
         return Responder(str(self._folder), max_image_tokens=budget, precision=self._precision, device=device)
 
     def respond(
         self, records: Sequence[Record], *, max_new_tokens: int, temperature: float, samples: int, seed: int
     ) -> Replies:
-        for index, replies in self._responder.respond(
+        for index, replies in self.responder.respond(
             records, max_new_tokens=max_new_tokens, temperature=temperature, samples=samples, seed=seed
         ):
             yield index, [Completion(reply.text, reply.finished) for reply in replies]

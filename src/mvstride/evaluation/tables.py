@@ -10,6 +10,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
+from mvstride.evaluation.intervals import Estimate
 from mvstride.terminal import printable
 
 INDENT = "  "
@@ -31,6 +32,12 @@ def percent(figure: Mapping[str, Any]) -> str:
     return f"{100 * figure['accuracy']:.1f} ({100 * low:.1f}-{100 * high:.1f})"
 
 
+def points(change: Estimate) -> str:
+    """A paired difference in accuracy."""
+    value, low, high = (f"{100 * figure:+.1f}" for figure in (change.value, change.low, change.high))
+    return f"{value} ({low} to {high})" + " *" * change.excludes_zero
+
+
 def figures(summary: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     """A score's figures by the label of their row: the official one, other measures, then each category."""
     found = {"accuracy": summary, **summary["measures"]}
@@ -45,6 +52,9 @@ def score_table(name: str, summary: Mapping[str, Any]) -> Table:
     unread = f"No answer could be read from {summary['unparsed']:.1%} of the replies"
     unread += f"; {summary['cut_off']:.1%} reached the token limit." if summary["cut_off"] else "."
     notes = [unread, *(f"Note: {note}." for note in summary["notes"])]
+    if "depth" in summary:
+        rate, failed = summary["generation_rate"], summary["failed_calls"]
+        notes.insert(0, f"Generation rate {rate:.1%} (depth: {summary['depth']}); failed calls {failed:.1%}.")
     return Table(name, ["", "% (95% interval)", "count"], rows, notes)
 
 

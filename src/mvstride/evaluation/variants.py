@@ -15,6 +15,7 @@ Views = Literal["all", "one", "none", "other"]
 Media = tuple[Image | Video, ...]
 
 ORDER_SUFFIX = re.compile(r"#\d+$")
+_GEOMETRY = ("depth", "depth_scale", "K")
 
 
 def sample(items: Sequence[Item], count: int, key: Callable[[Item], str]) -> list[Item]:
@@ -66,21 +67,28 @@ def with_views(items: Sequence[Item], views: Views, pool: Sequence[Item]) -> lis
     """The items with one of their images, none, or those of another scene in `pool`. The text stays."""
     if views == "all":
         return list(items)
-    strangers = _Strangers(pool) if views == "other" else None
+    strangers = Strangers(pool) if views == "other" else None
     changed = []
     for item in items:
         own = tuple(item.record.media)
         shown: Sequence[Image | Video | None] = [None] * len(own)
         if own and strangers:
             shown = strangers.media_for(item)
+            item = replace(item, record=_with_geometry_of(strangers.donor(item).record, item.record))
         elif own and views == "one":
             kept = stable_hash("view", item.question) % len(own)
             shown = [part if index == kept else None for index, part in enumerate(own)]
-        changed.append(replace(item, record=_showing(item.record, shown)))
+        changed.append(replace(item, record=showing(item.record, shown)))
     return changed
 
 
-def _showing(record: Record, media: Sequence[Image | Video | None]) -> Record:
+def _with_geometry_of(donor: Record, record: Record) -> Record:
+    """Stored depth and intrinsics belong to the image, so they change with it."""
+    kept = {key: value for key, value in record.meta.items() if key not in _GEOMETRY}
+    return replace(record, meta=kept | {key: donor.meta[key] for key in _GEOMETRY if key in donor.meta})
+
+
+def showing(record: Record, media: Sequence[Image | Video | None]) -> Record:
     remaining = iter(media)
     messages = []
     for turn in record.messages:
@@ -89,7 +97,7 @@ def _showing(record: Record, media: Sequence[Image | Video | None]) -> Record:
     return replace(record, messages=tuple(messages))
 
 
-class _Strangers:
+class Strangers:
     """Gives each set of images another scene's set, always the same one, so that prefixes stay shared."""
 
     def __init__(self, pool: Sequence[Item]) -> None:
@@ -106,7 +114,7 @@ class _Strangers:
     def _sources(item: Item) -> tuple[object, ...]:
         return tuple(part.source for part in item.record.media)
 
-    def _donor(self, item: Item) -> Item:
+    def donor(self, item: Item) -> Item:
         own = self._sources(item)
         start = stable_hash("donor", self._first[own].id)
         for donors in (self._by_count[len(own)], self._all):
@@ -120,7 +128,7 @@ class _Strangers:
 
     def media_for(self, item: Item) -> Media:
         """Markers are part of the question, so they move onto the new images."""
-        theirs = self._donor(item).record.media
+        theirs = self.donor(item).record.media
         pairs = ((own, theirs[index % len(theirs)]) for index, own in enumerate(item.record.media))
         return tuple(
             replace(new, markers=own.markers) if isinstance(new, Image) and isinstance(own, Image) else new

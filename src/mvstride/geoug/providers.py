@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import sys
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -15,9 +14,11 @@ import numpy as np
 import PIL.Image
 
 from mvstride.errors import UserError
-from mvstride.models import location
-from mvstride.records import media
+from mvstride.models import habits, location
 from mvstride.records.cache import cache_folder, writing
+from mvstride.records.depth import load_depth
+from mvstride.records.media import probe
+from mvstride.records.opening import digest_of, file_stamp
 from mvstride.records.record import Image, Record
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class DepthProvider(ABC):
         """Read-only metres of each probed record's first image; 0 is a hole, and so is a missing image."""
         keys, found, wanted = [], {"": _NO_DEPTH}, {}
         for record in records:
-            image = first_image(media.probe(record))
+            image = first_image(probe(record))
             keys.append(key := self.key(record, image) if image else "")
             if key in self._memory:
                 self._memory.move_to_end(key)
@@ -80,6 +81,9 @@ class DepthProvider(ABC):
             while self._bytes > MEMORY_BYTES:
                 self._bytes -= self._memory.popitem(last=False)[1].nbytes
         return [found[key] for key in keys]
+
+    def share(self, policy: "Policy") -> None:  # noqa: B027 (only a head has a backbone)
+        """Use this live, unchanged copy of the provider's model, in place of loading another."""
 
     def close(self) -> None:  # noqa: B027 (only models have something to free)
         """Free the weights. Cached maps stay, and a later miss loads the weights again."""
@@ -109,14 +113,14 @@ class StoredDepth(DepthProvider):
         path, scale = self._source(record, image)
         if not Path(path).is_file():
             raise UserError(f"record {record.id}: its depth map {path} does not exist")
-        if (version := (path, media.file_stamp(path))) not in self._digests:
-            self._digests[version] = media.digest_of(Path(path).read_bytes())
+        if (version := (path, file_stamp(path))) not in self._digests:
+            self._digests[version] = digest_of(Path(path).read_bytes())
         return f"{self._digests[version]} {scale} {image.size}"
 
     def _make(self, wanted: dict[str, tuple[Record, Image]]) -> Iterator[tuple[str, np.ndarray]]:
         for key, (record, image) in wanted.items():
             path, scale = self._source(record, image)
-            depth = media.load_depth(path, scale)
+            depth = load_depth(path, scale)
             (height, width), (across, down) = depth.shape, image.size
             if abs(width * down / across - height) > max(1, 0.02 * height):
                 raise UserError(f"the depth map {path} is {width}x{height}, unlike its {across}x{down} image")
@@ -134,23 +138,27 @@ class PredictedDepth(DepthProvider):
     """A model's maps, kept on disk too. Each file appears whole, so any number of ranks can share them."""
 
     def __init__(self, name: str, folder: Path, policy: "Policy | None" = None) -> None:
-        super().__init__(name, location.fingerprint(folder, "*.safetensors", "*config.json", "mvstride.yaml"))
-        self.folder, self.policy = folder, policy
+        super().__init__(
+            name, location.fingerprint(folder, "*.safetensors", "*config.json", "head.yaml", habits.FILE)
+        )
+        self.folder, self._policy = folder, policy
         self._model: Any = None
 
     def key(self, record: Record, image: Image) -> str:
         return image.digest
 
-    def _predict(self, images: list[Image]) -> list[np.ndarray]:
+    @property
+    def model(self) -> Any:
+        """A `Painter` or a `MetricModel`, loaded now if need be."""
         if self._model is None and location.has_head(self.folder):
             from mvstride.geoug.painter import Painter
 
-            self._model = Painter(self.folder, policy=self.policy)
+            self._model = Painter(self.folder, policy=self._policy)
         elif self._model is None:
             from mvstride.geoug.pretrained import MetricModel
 
             self._model = MetricModel(self.folder)
-        return self._model.depths(images)
+        return self._model
 
     def _make(self, wanted: dict[str, tuple[Record, Image]]) -> Iterator[tuple[str, np.ndarray]]:
         folder, missing = cache_folder(f"depth/{self.identity}-{_code_version()}"), []
@@ -161,17 +169,22 @@ class PredictedDepth(DepthProvider):
                 missing.append(image)
         for start in range(0, len(missing), BATCH):
             batch = missing[start : start + BATCH]
-            for image, depth in zip(batch, self._predict(batch), strict=True):
+            for image, depth in zip(batch, self.model.depths(batch), strict=True):
                 depth = np.where(np.isfinite(depth) & (depth > 0), depth, 0).astype(np.float32)
                 depth = resized(depth, at_most(image.size))
                 with writing(folder / f"{image.digest}.npy") as partial, partial.open("wb") as file:
                     np.save(file, depth)
                 yield image.digest, depth
 
+    def share(self, policy: "Policy") -> None:
+        self._policy = policy
+
     def close(self) -> None:
-        had_weights, self._model = self._model is not None, None
-        if had_weights and "torch" in sys.modules:
-            sys.modules["torch"].cuda.empty_cache()
+        if self._model is not None:
+            import torch
+
+            self._model = None
+            torch.cuda.empty_cache()
 
 
 def at_most(size: tuple[int, int], side: int = LONGEST_SIDE) -> tuple[int, int]:

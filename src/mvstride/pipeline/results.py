@@ -1,6 +1,6 @@
 """What a run prints: accuracy after each stage, and the report at its end."""
 
-from mvstride.evaluation.report import write_report
+from mvstride.evaluation.report import gates, write_report
 from mvstride.evaluation.report.runs import find_runs
 from mvstride.evaluation.tables import INDENT, Table, percent, print_tables
 from mvstride.pipeline.plan import Plan, Point
@@ -10,8 +10,9 @@ VIEWS = {"all": "own images", "one": "one image", "none": "no image", "other": "
 
 
 def print_accuracy(plan: Plan, point: Point) -> None:
-    """A row for each benchmark and level, with the controls beside it."""
-    [stage] = find_runs([plan.run / point])[0].stages
+    """A row for each benchmark and level, with the controls beside it; then the gated modes."""
+    [run] = find_runs([plan.run / point])
+    [stage] = run.stages
     cells: dict[tuple[str, str], dict[str, str]] = {}
     for test, result in stage.results.items():
         benchmark, score = test.partition("@")[0], result.score
@@ -24,9 +25,8 @@ def print_accuracy(plan: Plan, point: Point) -> None:
         for (benchmark, level), row in sorted(cells.items())
     ]
     title = "before training" if point == "base" else f"after {point}"
-    print_tables(
-        [Table(f"Held-out accuracy {title}, % (95% interval)", ["", *map(VIEWS.__getitem__, shown)], rows)]
-    )
+    table = Table(f"Held-out accuracy {title}, % (95% interval)", ["", *map(VIEWS.__getitem__, shown)], rows)
+    print_tables([table, *map(gates.gate_table, gates.contests([run]))])
 
 
 def report(plan: Plan) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,15 +12,18 @@ import jinja2
 
 from mvstride.errors import UserError
 from mvstride.evaluation.report import comparisons as compare
+from mvstride.evaluation.report import gates
 from mvstride.evaluation.report.comparisons import Change, Model
-from mvstride.evaluation.report.curves import curves
+from mvstride.evaluation.report.curves import as_uri, curves
+from mvstride.evaluation.report.gate_plot import gate_plot
 from mvstride.evaluation.report.runs import find_runs
 from mvstride.evaluation.tables import INDENT, Table, markdown
 from mvstride.files import staged
 from mvstride.terminal import printable
 
 MARKER = ".mvstride-report"
-"""Says that the report files in a folder are ours to replace."""
+"""Says that the report files in a folder are ours to replace, and lists those that not every report has."""
+_GATE_FILES = re.compile(r"gates\.csv|gate_curves\.csv|gate-\d+\.svg")
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,31 @@ def _page(**contents: Any) -> str:
     return environment.get_template("page.html").render(indent=INDENT, **contents)
 
 
+def _gate_files(contests: Sequence[gates.Contest]) -> dict[str, str]:
+    if not contests:
+        return {}
+    who = ["run", "stage", "benchmark", "depth", "measure"]
+    return {
+        "gates.csv": _csv([*who, "figure", "value", "low", "high", "count"], gates.figure_rows(contests)),
+        "gate_curves.csv": _csv([*who, "threshold", "rate", "accuracy"], gates.curve_rows(contests)),
+    } | {f"gate-{number}.svg": gate_plot(contest) for number, contest in enumerate(contests, 1)}
+
+
+def _replace_files(out: Path, files: dict[str, str]) -> None:
+    """Write `files`, and remove what only the report before had."""
+    marker = out / MARKER
+    listed = set(filter(_GATE_FILES.fullmatch, marker.read_text().split())) if marker.exists() else set()
+    for name in files:
+        is_ours = name in listed if _GATE_FILES.fullmatch(name) else marker.exists()
+        if (out / name).exists() and not is_ours:
+            raise UserError(f"{out / name} was not written by `mvstride report`; choose another --out")
+    for name in listed - files.keys():
+        (out / name).unlink(missing_ok=True)
+    for name, text in {MARKER: "\n".join(filter(_GATE_FILES.fullmatch, files)), **files}.items():
+        with staged(out / name) as partial:
+            partial.write_text(text, encoding="utf-8", errors="replace")
+
+
 def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
     """Write report.html, report.md, scores.csv and differences.csv, by default inside the first run."""
     runs = find_runs(folders)
@@ -106,10 +135,20 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
         for title, group in groups.items()
         for test in compare.tests_of(group)
     ]
+    contests = gates.contests(runs)
+    gate_files = _gate_files(contests)
+    plots = {f"gate-{number}.svg": gates.gate_table(contest) for number, contest in enumerate(contests, 1)}
+    sections = [
+        *map(markdown, tables),
+        *(
+            f"{markdown(table)}\n\n![Accuracy against generation rate]({name})"
+            for name, table in plots.items()
+        ),
+    ]
     figures = ["low", "high", "count"]
     files = {
         "report.md": "\n\n".join(
-            ["# Results", *map(markdown, tables), "## By category", *(markdown(t, 3) for t in details)]
+            ["# Results", *sections, "## By category", *(markdown(t, 3) for t in details)]
         )
         + "\n",
         "scores.csv": _csv(
@@ -123,14 +162,11 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
         "report.html": _page(
             title=", ".join(run.name for run in runs),
             tables=tables,
+            gates=[(table, as_uri(gate_files[name])) for name, table in plots.items()],
             details=details,
             curves=curves(runs),
             samples=_samples(models, len(runs) > 1),
         ),
     }
-    if not (out / MARKER).exists() and (theirs := [name for name in files if (out / name).exists()]):
-        raise UserError(f"{out / theirs[0]} was not written by `mvstride report`; choose another --out")
-    for name, text in {MARKER: "", **files}.items():
-        with staged(out / name) as partial:
-            partial.write_text(text, encoding="utf-8", errors="replace")
-    return Report(tables, out / "report.html")
+    _replace_files(out, files | gate_files)
+    return Report([*tables, *plots.values()], out / "report.html")

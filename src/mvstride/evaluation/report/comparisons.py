@@ -7,7 +7,7 @@ from typing import Any
 
 from mvstride.evaluation.intervals import Estimate, difference
 from mvstride.evaluation.report.runs import Result, Run, Stage
-from mvstride.evaluation.tables import INDENT, Table, figures, percent
+from mvstride.evaluation.tables import INDENT, Table, figures, percent, points
 
 Row = tuple[str, str]
 """A test, and one of its levels or ""."""
@@ -34,10 +34,7 @@ class Change:
     """None if the two were not asked the same questions."""
 
     def __str__(self) -> str:
-        if self.estimate is None:
-            return "other questions"
-        value, low, high = self.estimate.value, self.estimate.low, self.estimate.high
-        return f"{100 * value:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})" + " *" * (low > 0 or high < 0)
+        return points(self.estimate) if self.estimate else "other questions"
 
 
 def groups(runs: Sequence[Run]) -> dict[str, list[Model]]:

@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -38,11 +38,10 @@ def points(metrics: Sequence[dict[str, Any]], key: str) -> Points:
     return [(fmean(step for step, _ in part), fmean(value for _, value in part)) for part in bins]
 
 
-def _chart(title: str, lines: dict[str, tuple[int, Points]]) -> str:
-    """An SVG as a data URI: inside an <img>, nothing in it can run."""
+def drawn(size: tuple[float, float], draw: Callable[[Any], None]) -> str:
+    """The SVG of a figure that `draw` fills. Users' text in it stays text."""
     import matplotlib
     from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator
 
     style: Any = {
         "text.parse_math": False,
@@ -51,7 +50,20 @@ def _chart(title: str, lines: dict[str, tuple[int, Points]]) -> str:
         "svg.hashsalt": "mvstride",
     }
     with matplotlib.rc_context(style):
-        figure = Figure(figsize=(3.7, 2.4))
+        draw(figure := Figure(figsize=size))
+        figure.savefig(picture := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return picture.getvalue()
+
+
+def as_uri(svg: str) -> str:
+    """Inside an <img>, nothing in an SVG can run."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+
+
+def _chart(title: str, lines: dict[str, tuple[int, Points]]) -> str:
+    from matplotlib.ticker import MaxNLocator
+
+    def draw(figure: Any) -> None:
         axes = figure.add_axes((0.16, 0.18, 0.8, 0.69))
         handles = [
             axes.plot(
@@ -73,8 +85,8 @@ def _chart(title: str, lines: dict[str, tuple[int, Points]]) -> str:
                 framealpha=0.85,
                 edgecolor="none",
             )
-        figure.savefig(picture := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
+
+    return as_uri(drawn((3.7, 2.4), draw))
 
 
 def _lines(metrics: Sequence[dict[str, Any]], key: str) -> dict[str, Points]:

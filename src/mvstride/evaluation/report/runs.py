@@ -32,6 +32,15 @@ class Result:
             for row in read_whole_lines(self.folder / "outcomes.jsonl")
         ]
 
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return read_json(self.folder / "settings.json")
+
+    @cached_property
+    def decisions(self) -> dict[str, dict[str, Any]]:
+        """What a gated mode did with each question in each option order, by id."""
+        return {row["id"]: row for row in read_whole_lines(self.folder / "decisions.jsonl")}
+
     @property
     def samples(self) -> list[dict[str, Any]]:
         path = self.folder / "samples.json"
@@ -45,6 +54,8 @@ class Stage:
     results: dict[str, Result]
     unfinished: list[str]
     metrics: list[dict[str, Any]]
+    controls: dict[str, Result]
+    """The further gated modes, such as "records+never". Only the gate's table and plot show them."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +74,9 @@ def _stage(name: str, folder: Path) -> Stage:
     results = {test.name: Result(test) for test in tests if (test / "score.json").exists()}
     log = folder / "metrics.jsonl"
     metrics = read_whole_lines(log) if log.exists() else []
-    return Stage(name, folder, results, [test.name for test in tests if test.name not in results], metrics)
+    unfinished = [test.name for test in tests if test.name not in results]
+    controls = {test: results.pop(test) for test in list(results) if "+" in test}
+    return Stage(name, folder, results, unfinished, metrics, controls)
 
 
 def _names(folders: Sequence[Path]) -> list[str]:

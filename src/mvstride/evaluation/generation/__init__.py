@@ -1,0 +1,181 @@
+"""Score generated depth maps and views against their targets, beside controls that show what was learnt."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mvstride.errors import UserError
+from mvstride.evaluation.asking import digest, probed
+from mvstride.evaluation.generation import trials
+from mvstride.evaluation.generation.trials import OWN, Trials
+from mvstride.evaluation.intervals import Outcome, mean_of
+from mvstride.evaluation.items import Item, stable_hash
+from mvstride.evaluation.journal import FORMAT, claim, lock, write_json, write_lines
+from mvstride.evaluation.sources import Ids
+from mvstride.evaluation.tables import Table
+from mvstride.files import staged
+from mvstride.geoug.depth_metrics import ALIGNMENTS
+from mvstride.geoug.pictures import contact_sheet, encoded
+from mvstride.geoug.providers import PredictedDepth, load_provider
+from mvstride.models.location import has_head
+from mvstride.records.dialects import read_records
+from mvstride.records.record import Record
+from mvstride.records.targets import refuse_unfit_target
+
+PICTURE_TASKS = ("view", "ego")
+
+
+def _task(record: Record) -> str:
+    assert record.target
+    if record.target.kind == "depth":
+        return "depth"
+    return record.meta["task"] if record.meta.get("task") in PICTURE_TASKS else "image"
+
+
+def _by_task(data: Path, image_root: Path | None) -> dict[str, list[Record]]:
+    """In a fixed random order, so that any first few are a sample."""
+    if not data.is_file():
+        raise UserError(f"{data} is not a file")
+    ids, tasks = Ids(), defaultdict(list)
+    records = [
+        replace(record, id=ids(record.id)) for record in read_records(data, image_root) if record.target
+    ]
+    for record in sorted(records, key=lambda record: stable_hash("sample", record.id)):
+        tasks[_task(record)].append(record)
+    if not tasks:
+        raise UserError(f"{data} has no record with a target_image or a target_depth")
+    return dict(sorted(tasks.items()))
+
+
+def _item(record: Record, task: str) -> Item:
+    """Without `meta.scene`, each input image is a scene."""
+    assert record.target
+    try:
+        refuse_unfit_target(record, record.target)
+    except UserError as error:
+        raise UserError(f"record {record.id}: {error}") from None
+    source = str(record.meta.get("source", ""))
+    scene = f"{source}/{record.meta['scene']}" if "scene" in record.meta else record.media[0].digest
+    return Item(record, tags={"task": task, "source": source}, cluster=scene)
+
+
+def _summary(items: Sequence[Item], found: Trials) -> dict[str, Any]:
+    """Means over images within each source, then over sources. A control's `change` is from the model's."""
+    sizes = Counter(item.tags["source"] for item in items)
+    units = [Outcome(item.id, True, 1 / sizes[item.tags["source"]], item.cluster) for item in items]
+
+    def figure(condition: str, metric: str) -> dict[str, Any]:
+        values = [errors[condition][metric] for errors in found.errors]
+        mean = mean_of(units, values)
+        if condition == OWN:
+            return {"mean": mean.value, "interval": [mean.low, mean.high]}
+        change = mean_of(
+            units, [value - e[OWN][metric] for value, e in zip(values, found.errors, strict=True)]
+        )
+        paired = {"change": change.value, "change_interval": [change.low, change.high]}
+        return {"mean": mean.value, "interval": [mean.low, mean.high], **paired}
+
+    conditions = {
+        name: {metric: figure(name, metric) for metric in metrics}
+        for name, metrics in found.errors[0].items()
+    }
+    return {"count": len(items), "scenes": len({item.cluster for item in items}), "conditions": conditions}
+
+
+def score_generation(
+    model: str, data: Path, out: Path, limit: int | None = None, image_root: Path | None = None
+) -> dict[str, Any]:
+    """Score each task of `data`, on `limit` records of each, and write the figures and a sheet to `out`."""
+    everything, provider = _by_task(data, image_root), load_provider(model)
+    if not isinstance(provider, PredictedDepth):
+        raise UserError(f"{model} is not a model, so it has nothing to score")
+    skipped = [] if has_head(provider.folder) else [task for task in everything if task != "depth"]
+    if len(skipped) == len(everything):
+        raise UserError(f"{model} predicts only depth, and {data} has no target_depth")
+    tasks = {
+        task: [_item(record, task) for record in probed(records[:limit])]
+        for task, records in everything.items()
+        if task not in skipped
+    }
+    records = [item.record for items in tasks.values() for item in items]
+    targets = stable_hash(
+        *((record.target.digest, record.target.scale) for record in records if record.target)
+    )
+    identity = {"model": provider.identity, "records": f"{digest(records)}-{targets:x}"}
+    with lock(out):
+        claim(out / "settings.json", identity, [out], name=model)
+        summary: dict[str, Any] = {
+            "format": FORMAT,
+            "model": model,
+            "limit": limit,
+            "skipped": skipped,
+            "tasks": {},
+        }
+        rows = []
+        for task, items in tasks.items():
+            if task == "depth":
+                found = trials.depth_trials(provider, items)
+            else:
+                others = (records for name, records in everything.items() if name not in ("depth", task))
+                foreign = [trials.instruction(record) for records in others for record in records]
+                found = trials.picture_trials(provider.model, items, foreign)
+            summary["tasks"][task] = _summary(items, found)
+            rows += [
+                {"id": item.id, "task": task, "cluster": item.cluster, "errors": errors}
+                for item, errors in zip(items, found.errors, strict=True)
+            ]
+            with staged(out / f"{task}.png") as partial:
+                partial.write_bytes(encoded(contact_sheet(["input", "target", "output"], found.shown)))
+        write_lines(out / "errors.jsonl", rows)
+        write_json(out / "score.json", summary)
+    return summary
+
+
+def _mean(figure: dict[str, Any], factor: float, digits: int) -> str:
+    mean, low, high = (f"{factor * value:.{digits}f}" for value in (figure["mean"], *figure["interval"]))
+    return f"{mean} ({low} to {high})"
+
+
+def _change(figure: dict[str, Any], factor: float, digits: int) -> str:
+    if "change" not in figure:
+        return ""
+    low, high = figure["change_interval"]
+    texts = (f"{factor * value:+.{digits}f}" for value in (figure["change"], low, high))
+    return "{} ({} to {})".format(*texts) + " *" * (low > 0 or high < 0)
+
+
+def generation_tables(summary: dict[str, Any]) -> Iterator[Table]:
+    for task, found in summary["tasks"].items():
+        if task == "depth":
+            header = ["", "AbsRel, %", "worse by", "delta-1, %"]
+            rows = [
+                [
+                    f"{name}, {how}",
+                    _mean(figures[f"abs_rel, {how}"], 100, 1),
+                    _change(figures[f"abs_rel, {how}"], 100, 1),
+                    _mean(figures[f"delta_1, {how}"], 100, 1),
+                ]
+                for name, figures in found["conditions"].items()
+                for how in ALIGNMENTS
+            ]
+        else:
+            header = ["", "MSE x 1000", "worse by", "PSNR, dB"]
+            rows = [
+                [
+                    name,
+                    _mean(figures["mse"], 1000, 1),
+                    _change(figures["mse"], 1000, 1),
+                    _mean(figures["psnr"], 1, 1),
+                ]
+                for name, figures in found["conditions"].items()
+            ]
+        notes = ["95% intervals over scenes. Differences are paired; * marks one that excludes zero."]
+        if found["scenes"] < 2:
+            notes.append("All records are about one scene: the controls that need another are left out.")
+        if summary["skipped"]:
+            notes.append(
+                f"This model cannot draw, so these tasks were skipped: {', '.join(summary['skipped'])}."
+            )
+        yield Table(f"{task}: {found['count']:,} records of {found['scenes']:,} scenes", header, rows, notes)
