@@ -1,6 +1,8 @@
 """Runs a list of recipes on two ranks, in one launch, since a launch takes many seconds."""
 
+import atexit
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -21,4 +23,6 @@ if __name__ == "__main__":
             train(Recipe(**values), ranks)
         except UserError as error:
             (folder / f"error-{ranks.index}.txt").write_text(str(error))
-    ranks.close()
+    # Stands for gloo's threads, which now and then abort a process while Python shuts down.
+    atexit.register(os.abort)
+    ranks.exit(0)

@@ -1,11 +1,14 @@
 """Small training runs."""
 
 import json
+import os
 import random
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 from safetensors.torch import load_file
 
@@ -107,3 +110,12 @@ def launch_command(ranks):
 
 
 ON_CPU = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
+
+
+def run_on_two_ranks(jobs, folder):
+    """Recipes' values, in one launch. With `stop`, a run is asked to stop after its first step."""
+    (folder / "jobs.json").write_text(json.dumps(jobs))
+    command = [*launch_command(2), Path(__file__).with_name("rank_script.py"), folder / "jobs.json"]
+    done = subprocess.run(command, env=os.environ | ON_CPU, capture_output=True, text=True, timeout=900)
+    if done.returncode:
+        pytest.fail(done.stderr[-6000:], pytrace=False)

@@ -1,10 +1,7 @@
 """Two ranks give the update of one process, under every ZeRO stage."""
 
 import json
-import os
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 import torch
@@ -14,14 +11,13 @@ from mvstride.errors import UserError
 from mvstride.models.loader import load_weights
 from tests.support import assert_same_tensors, write_images
 from tests.training.support import (
-    ON_CPU,
     ROOT,
     grpo_settings,
-    launch_command,
     metrics,
     recipe,
     row,
     run,
+    run_on_two_ranks,
     typical_error,
     update,
     weights,
@@ -122,11 +118,7 @@ def runs(tmp_path_factory, cases):
             resumed = job(case, engine, f"resumed-{case}-{engine}")
             jobs += [resumed | {"stop": True}, resumed]
     jobs += [job("adamw", engine, f"stopped-{engine}") | {"stop": True} for engine in ("zero2", "none")]
-    (folder / "jobs.json").write_text(json.dumps(jobs))
-    script = Path(__file__).with_name("rank_script.py")
-    subprocess.run(
-        [*launch_command(2), script, folder / "jobs.json"], env=os.environ | ON_CPU, check=True, timeout=900
-    )
+    run_on_two_ranks(jobs, folder)
     return folder
 
 

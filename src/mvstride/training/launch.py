@@ -26,6 +26,4 @@ def main(stage: Stage) -> None:
         from mvstride.training.trainer import train
 
         ranks = Ranks()
-        finished = train(recipe, ranks)
-        ranks.close()
-    sys.exit(0 if finished else STOPPED)
+        ranks.exit(0 if train(recipe, ranks) else STOPPED)

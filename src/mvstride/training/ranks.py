@@ -1,10 +1,11 @@
 """The processes of one run."""
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import timedelta
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -62,7 +63,16 @@ class Ranks:
         if self.is_main:
             print(message, flush=True)
 
-    def close(self) -> None:
+    def exit(self, status: int) -> NoReturn:
+        """End this process, together with the others."""
         self.closing.close()
         if self.launched and dist.is_initialized():
+            is_gloo = dist.get_backend() == "gloo"
             dist.destroy_process_group()
+            if is_gloo:
+                # Its threads outlive the group while DeepSpeed refers to it. One that frees the last
+                # message while Python shuts down aborts the process, and a finished run would have failed.
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(status)
+        sys.exit(status)
