@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mvstride.cli import evaluation, experiment, questions, review, scenes, training
+from mvstride.cli import evaluation, experiment, geoug, questions, review, scenes, training
 from mvstride.errors import plain_errors
 from mvstride.machine import share_cores
 
@@ -15,7 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(scenes.app, name="scenes")
-for group in (experiment, questions, review, training, evaluation):
+app.add_typer(geoug.app, name="geoug")
+for group in (experiment, geoug, questions, review, training, evaluation):
     app.add_typer(group.app)
 
 

@@ -40,7 +40,7 @@ def decode_depth(code: torch.Tensor, scales: Scales = "multi") -> torch.Tensor:
 
 
 def fill_holes(depth: np.ndarray) -> np.ndarray:
-    """Each hole (0) takes its nearest depth. A VAE would smear the code of a hole over the pixels around it."""
+    """Each hole (0) takes its nearest depth. A VAE would smear a hole's code over the pixels around it."""
     holes = depth <= 0
     if not holes.any() or holes.all():
         return depth

@@ -1,4 +1,4 @@
-"""Co-training: the supervised objective, with a flow-matching loss for the generation records among its rows."""
+"""Co-training: the supervised objective, with a flow-matching loss for its generation records."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -149,9 +149,8 @@ class CoTraining(Plugin):
             stored = stored_settings(start / HEAD)
             for key in Architecture.model_fields:
                 if getattr(stored, key) != getattr(self.settings, key):
-                    raise UserError(
-                        f"generation.{key}: this stage continues {start / HEAD}, which has {getattr(stored, key)}"
-                    )
+                    held = f"{start / HEAD}, which has {getattr(stored, key)}"
+                    raise UserError(f"generation.{key}: this stage continues {held}")
         self.space = Space(self.settings, start / HEAD if has_head(start) else None)
 
     def _new_head(self, job: Job) -> GenerationHead:

@@ -1,4 +1,4 @@
-"""RL that learns when measuring pays: the GRPO trainer, with steered rollouts and another advantage function."""
+"""RL that learns when measuring pays: GRPO with steered rollouts and another advantage function."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -106,7 +106,7 @@ class GatedRl(Plugin):
         gate_tokens(Encoder(job.family.processor, job.family))
 
     def before_loading(self, job: Job, start: Path, ranks: Ranks) -> None:
-        """Fill the cache of depth maps, so that the provider's weights are gone before training needs room."""
+        """Fill the cache of depth maps, so that the provider's weights are gone before training."""
         self.provider = load_provider(self.gate.depth, start)
         steps = range(1, min(job.steps, job.order.steps_per_epoch) + 1)
         wanted = [(job.records, np.unique(np.concatenate([job.order.records(step) for step in steps])))]

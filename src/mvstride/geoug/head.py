@@ -123,7 +123,7 @@ class GenerationHead(torch.nn.Module):
             raise UserError(f"cannot load the head in {folder}: {str(error)[:300]}") from None
 
     def save(self, weights: dict[str, torch.Tensor], folder: Path) -> None:
-        """Write these weights of it, with all that loading needs. Under ZeRO-3 it holds only shards itself."""
+        """Write these weights of it, with all that loading needs. Under ZeRO-3 its own are shards."""
         write_yaml(
             folder / SETTINGS,
             {"format": 1} | self.settings.model_dump(mode="json", include=set(Head.model_fields)),

@@ -47,7 +47,7 @@ def gate_tokens(encoder: Encoder) -> tuple[int, int, int]:
 
 
 class Gatekeeper:
-    """The sampler's steering. At a reply's first marker it may force the gate; at the second it runs the call.
+    """The sampler's steering. At a first marker it may force the gate; at the second it runs the call.
 
     `gates` gives the mode of each rollout of a prompt. Depth is asked for only once a reply needs it.
     """

@@ -26,7 +26,7 @@ ROW_TOKENS = 8192
 
 
 class Painter:
-    """`policy` is the same model, if it is loaded already. A picture depends on its request and `seed` alone."""
+    """`policy` is the same model, if already loaded. A picture depends on its request and `seed` alone."""
 
     def __init__(
         self, model: str | Path, *, policy: Policy | None = None, steps: int | None = None, seed: int = 0

@@ -1,4 +1,4 @@
-"""The steps that put questions to a model: evaluations, and the filter of the RL pool."""
+"""The steps that put questions to a model: evaluations, traces, and the filter of the RL pool."""
 
 from pathlib import Path
 from typing import Any
@@ -7,11 +7,12 @@ from mvstride.errors import UserError
 from mvstride.evaluation.evaluate import Evaluation, Request, evaluate
 from mvstride.evaluation.pool import PoolFilter, filter_pool
 from mvstride.evaluation.ranks import Rank
-from mvstride.pipeline.folder import POOL
+from mvstride.evaluation.traces import Traces, read_questions, write_traces
+from mvstride.pipeline.folder import POOL, TRACES
 from mvstride.pipeline.plan import Plan, Point
 from mvstride.pipeline.stages import model_folder, model_key, whole_data
 from mvstride.pipeline.store import file_key, key, link
-from mvstride.records import RecordTable, load_records
+from mvstride.records import RecordTable, load_records, refuse_leaks
 from mvstride.records.fields import count_rows
 from mvstride.records.mixture import Selection, select
 from mvstride.records.workers import Workers
@@ -56,12 +57,40 @@ def evaluate_model(plan: Plan, point: Point) -> None:
     model, requests = model_folder(plan, point), _requests(plan)
     settings = _options(plan, point, plan.evaluate, Evaluation)
     local = {request.label: _content(request.location) for request in requests if request.location}
-    identity = [model_key(model), settings.model_dump(exclude={"views"}, exclude_defaults=True), local]
+    identity = [
+        model_key(model),
+        settings.model_dump(exclude={"views", "controls"}, exclude_defaults=True),
+        local,
+    ]
     out = plan.store / f"eval-{key(identity)}"
     if Rank.of_this_process().index == 0:
         link(plan.run / point / "eval", out)
     benchmarks = [f"{r.label}={r.location.resolve()}" if r.location else r.label for r in requests]
-    evaluate(model, benchmarks, out, settings)
+    evaluate(model, benchmarks, out, settings.suited_to(model))
+
+
+def check_trace_questions(plan: Plan, held_out: list[RecordTable]) -> None:
+    assert plan.traces
+    try:
+        read_questions(plan.traces.data, plan.traces.image_root)
+        questions = load_records(plan.traces.data, purpose="grpo", image_root=plan.traces.image_root)
+        for table in held_out:
+            refuse_leaks(questions, table)
+    except UserError as error:
+        raise UserError(f"traces: {error}") from None
+
+
+def write_own_traces(plan: Plan, drafter: Point) -> None:
+    assert plan.traces
+    model, data = model_folder(plan, drafter), plan.traces.data.resolve()
+    settings = _options(plan, drafter, plan.traces, Traces)
+    questions = load_records(data, purpose="grpo", image_root=settings.image_root).fingerprint
+    identity = [model_key(model), settings.model_dump(exclude_defaults=True), questions]
+    out = plan.store / f"traces-{key(identity)}" / TRACES
+    if Rank.of_this_process().index == 0:
+        link(plan.run / "cold_start" / TRACES, out)
+    if not out.exists() and (tally := write_traces(model, data, out, settings)):
+        print(f"traces: {tally}", flush=True)
 
 
 def pool_source(plan: Plan) -> Selection:

@@ -11,7 +11,7 @@ from mvstride.errors import UserError
 from mvstride.evaluation.evaluate import Request
 from mvstride.models.habits import BUDGETS
 from mvstride.pipeline.inputs import read_input
-from mvstride.pipeline.plan import STAGES, STORE, Benchmarks, Filter, Plan, Training
+from mvstride.pipeline.plan import STAGES, STORE, Benchmarks, Filter, Plan, Tracing, Training
 from mvstride.pipeline.variables import Variables
 from mvstride.records.mixture import Mixture, Source
 from mvstride.settings import Settings, merge, read_yaml, validate
@@ -29,6 +29,7 @@ class PipelineFile(Settings):
     stages: dict[Stage, Changes] = Field(min_length=1)
     all_stages: Changes = Field(default={})
     skip: Annotated[list[Stage], Listed] = Field(default=[])
+    traces: dict[str, Any] | None = None
     filter: dict[str, Any] | None = None
     evaluate: dict[str, Any] | None = None
     processes: PositiveInt | None = None
@@ -139,11 +140,13 @@ def load_plan(
         if not skipped:
             stages[stage] = training
 
-    evaluate, pool = None, None
+    evaluate, pool, traces = None, None, None
     if file.evaluate is not None:
         evaluate = validate(Benchmarks, used.fill(file.evaluate), f"{path}: evaluate")
         for benchmark in evaluate.benchmarks:
             Request.parse(benchmark)
+    if file.traces is not None and "cold_start" in stages:
+        traces = validate(Tracing, used.fill(file.traces), f"{path}: traces")
     if file.filter is not None and "grpo" in stages:
         pool = validate(Filter, used.fill(file.filter), f"{path}: filter")
     if not stages and not (evaluate and "base" in evaluate.after):
@@ -155,6 +158,7 @@ def load_plan(
         model=str(model),
         inputs={key: read_input(value, f"{path}: inputs.{key}") for key, value in used.needed.items()},
         stages=stages,
+        traces=traces,
         filter=pool,
         evaluate=evaluate,
         base_budget=base_budget,

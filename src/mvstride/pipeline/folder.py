@@ -8,7 +8,7 @@ from mvstride.pipeline.plan import POINTS, Plan, Point
 from mvstride.pipeline.store import file_for, keep_file, link, points_to
 from mvstride.training.recipe import Stage
 
-PLAN, TRAINING, POOL = "plan.yaml", "training", "pool.jsonl"
+PLAN, TRAINING, POOL, TRACES = "plan.yaml", "training", "pool.jsonl", "traces.jsonl"
 STAGE_FILES = ("recipe.yaml", "metrics.jsonl", "final")
 
 

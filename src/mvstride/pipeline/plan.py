@@ -7,6 +7,7 @@ from pydantic import Field, PositiveInt
 
 from mvstride.evaluation.evaluate import Evaluation
 from mvstride.evaluation.pool import PoolFilter
+from mvstride.evaluation.traces import Traces
 from mvstride.pipeline.inputs import Input
 from mvstride.settings import Settings
 from mvstride.training.recipe import Listed, Recipe, Stage
@@ -28,6 +29,11 @@ class Filter(PoolFilter):
     judge: Literal["base", "sft", "cold_start"] = "sft"
 
 
+class Tracing(Traces):
+    data: Path
+    """The questions that the model before the cold start drafts answers to."""
+
+
 class Training(Settings):
     """A stage. The recipe's `model` and `output_dir` are known only once the stage before has ended."""
 
@@ -46,6 +52,7 @@ class Plan(Settings):
     model: str
     inputs: dict[str, Input]
     stages: dict[Stage, Training]
+    traces: Tracing | None = None
     filter: Filter | None
     evaluate: Benchmarks | None
     base_budget: PositiveInt | None

@@ -23,6 +23,8 @@ def perform(plan: Plan, step: Step) -> None:
         stages.prepare(plan)
     elif step.action == "evaluate":
         asking.evaluate_model(plan, step.point)
+    elif step.action == "traces":
+        asking.write_own_traces(plan, step.point)
     elif step.action == "filter":
         asking.filter_questions(plan, step.point)
     elif step.action == "train" and step.point != "base":

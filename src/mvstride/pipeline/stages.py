@@ -10,7 +10,7 @@ from mvstride.errors import UserError
 from mvstride.evaluation.ranks import Rank
 from mvstride.models.location import SMALL_FILES, fingerprint, locate
 from mvstride.pipeline.experiment import own_or_shipped
-from mvstride.pipeline.folder import POOL, TRAINING, link_training
+from mvstride.pipeline.folder import POOL, TRACES, TRAINING, link_training
 from mvstride.pipeline.inputs import make
 from mvstride.pipeline.plan import Plan, Point
 from mvstride.pipeline.store import keep_file, key, link
@@ -62,7 +62,7 @@ def prepare(plan: Plan) -> None:
     for name, wanted in plan.inputs.items():
         link(plan.run / "inputs" / name, make(name, wanted, plan.store))
 
-    from mvstride.pipeline.asking import held_out_records, pool_source
+    from mvstride.pipeline.asking import check_trace_questions, held_out_records, pool_source
     from mvstride.records import refuse_leaks
     from mvstride.training import job
 
@@ -75,6 +75,8 @@ def prepare(plan: Plan) -> None:
         except UserError as error:
             raise UserError(f"{stage}: {error}") from None
         print(f"{stage}: {len(checked.records):,} records, {checked.steps:,} steps", flush=True)
+    if plan.traces:
+        check_trace_questions(plan, held_out)
     if plan.filter:
         pool_source(plan)
 
@@ -86,6 +88,16 @@ def _filtered_data(plan: Plan) -> str:
     image_root = source.image_root and str(source.image_root)
     values = {"name": source.source, "system_prompt": source.system_prompt, "image_root": image_root}
     return _mixture(plan.store, [{"path": str(pool), **values}])
+
+
+def _with_traces(plan: Plan) -> str:
+    traces = {
+        "name": "traces",
+        "path": str((plan.run / "cold_start" / TRACES).resolve()),
+        "system_prompt": "",
+    }
+    traces["image_root"] = str(Path(traces["path"]).parent)
+    return _mixture(plan.store, [traces, {"path": whole_data(plan, "cold_start")}])
 
 
 def _run_script(script: Path, *arguments: object) -> None:
@@ -105,6 +117,7 @@ def train(plan: Plan, stage: Stage) -> None:
 
     model = model_folder(plan, plan.start_of(stage))
     data = _filtered_data(plan) if stage == "grpo" and plan.filter else whole_data(plan, stage)
+    data = _with_traces(plan) if stage == "cold_start" and plan.traces else data
     recipe = _recipe(plan, stage, model, data)
     identity = job.prepare(recipe).identity(model)
     # Defaults are left out, so that a key added by a later release does not orphan finished stages.

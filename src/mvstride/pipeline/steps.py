@@ -10,7 +10,7 @@ from mvstride.pipeline.store import key
 @dataclass(frozen=True)
 class Step:
     name: str
-    action: Literal["prepare", "train", "evaluate", "filter", "report"]
+    action: Literal["prepare", "train", "evaluate", "traces", "filter", "report"]
     point: Point
     """The stage to train, or the model to ask."""
     after: tuple[str, ...]
@@ -47,6 +47,10 @@ def steps_of(plan: Plan) -> dict[str, Step]:
         training, start = plan.stages[stage], plan.start_of(stage)
         after = [making(start)]
         data = ", ".join(source["path"] for source in training.sources) or training.recipe.data
+        if stage == "cold_start" and plan.traces:
+            description = f"write traces from the drafts of {plan.model_at(start)} on {plan.traces.data}"
+            add("traces", "traces", start, after, description, plan.model, plan.traces)
+            after, data = ["traces"], f"the traces and {data}"
         if stage == "grpo" and plan.filter:
             judge = plan.latest(plan.filter.judge)
             description = f"keep what {plan.model_at(judge)} sometimes gets right of {data}"

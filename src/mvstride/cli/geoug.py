@@ -1,0 +1,47 @@
+"""`mvstride geoug`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mvstride.cli import geoug_data, geoug_depth
+from mvstride.cli.evaluation import ImageRoot, MaxImageTokens, MaxNewTokens, Precision, settings_of
+
+app = typer.Typer(help="Generate geometry, and learn when to measure it.", no_args_is_help=True)
+app.add_typer(geoug_data.app)
+app.add_typer(geoug_depth.app)
+
+
+@app.command()
+def traces(
+    model: Annotated[str, typer.Argument(help="The model that drafts: a folder or a hub id.")],
+    data: Annotated[Path, typer.Argument(help="Comparison questions, such as stage2.jsonl of `geoug data`.")],
+    out: Annotated[Path, typer.Option(help="The .jsonl file for the traces.")],
+    depth: Annotated[
+        str, typer.Option(help="What the traces measure on: stored, own or a model.")
+    ] = "stored",
+    boxes: Annotated[bool, typer.Option(help="Locate each thing by a box as well as a point.")] = True,
+    drafts: Annotated[
+        bool, typer.Option(help="Without, the model learns to decide before it answers.")
+    ] = True,
+    max_new_tokens: MaxNewTokens = None,
+    max_image_tokens: MaxImageTokens = None,
+    precision: Precision = None,
+    image_root: ImageRoot = None,
+) -> None:
+    """Write draft, decide and measure traces from a model's own drafts, for the cold start."""
+    from mvstride.evaluation.traces import Traces, write_traces
+
+    settings = settings_of(
+        Traces,
+        depth=depth,
+        boxes=boxes,
+        drafts=drafts,
+        max_new_tokens=max_new_tokens,
+        max_image_tokens=max_image_tokens,
+        precision=precision,
+        image_root=image_root,
+    )
+    tally = write_traces(model, data, out, settings)
+    print(f"{out}: {tally}" if tally else f"This rank is done. The last one to finish writes {out}.")
