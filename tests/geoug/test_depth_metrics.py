@@ -1,5 +1,3 @@
-from itertools import combinations
-
 import numpy as np
 import pytest
 
@@ -23,18 +21,29 @@ def test_each_alignment_undoes_its_own_distortion_and_no_other(predicted, undone
     assert [name for name in ALIGNMENTS if errors[name]["abs_rel"] < 1e-4] == list(undone_by)
 
 
-def test_the_fits_are_the_exact_minima_of_relative_error():
+@pytest.mark.parametrize("kind", ["noisy", "inverted", "tied", "nearly flat"])
+def test_the_fits_are_the_exact_minima_of_relative_error(kind):
     """The best scale passes through one of the points, and the best line through two."""
     generator = np.random.default_rng(1)
-    truth = generator.uniform(1, 9, 40)
-    predicted = truth * generator.lognormal(0.3, 0.3, 40) + 1
-
-    def error(scale, shift=0):
-        return np.sum(abs(scale * predicted + shift - truth) / truth)
-
-    lines = (np.polyfit(predicted[[*pair]], truth[[*pair]], 1) for pair in combinations(range(40), 2))
-    assert error(*fit_affine(predicted, truth)) == pytest.approx(min(error(*line) for line in lines))
-    assert error(fit_scale(predicted, truth)) == pytest.approx(min(map(error, truth / predicted)))
+    for _ in range(20):
+        truth = generator.uniform(1, 9, 30)
+        noisy = truth * generator.lognormal(0.3, 0.3, 30) + 1
+        truth = truth.round() if kind == "tied" else truth
+        predicted = {"inverted": 50 / noisy, "tied": noisy.round(), "nearly flat": 3 + noisy / 1e5}.get(
+            kind, noisy
+        )
+        first, second = np.nonzero(predicted[:, None] > predicted)
+        scales = (truth[first] - truth[second]) / (predicted[first] - predicted[second])
+        lines = np.stack([scales, truth[first] - scales * predicted[first]], axis=1)
+        through_zero = np.stack([truth / predicted, 0 * truth], axis=1)
+        for fit, candidates in (
+            (fit_affine(predicted, truth), lines),
+            ((fit_scale(predicted, truth), 0), through_zero),
+        ):
+            found, *others = abs(np.vstack([fit, candidates]) @ [predicted / truth, 1 / truth] - 1).sum(
+                axis=1
+            )
+            assert found == pytest.approx(min(others))
 
 
 def test_holes_and_sky_in_the_truth_do_not_count_but_holes_in_the_prediction_do():

@@ -120,7 +120,7 @@ def test_a_transformers_model_gives_what_its_own_pipeline_gives(tmp_path, images
     )  # fmt: skip
     config = hf.DepthAnythingConfig(
         backbone_config=backbone, reassemble_hidden_size=16, neck_hidden_sizes=[8] * 4, fusion_hidden_size=8,
-        head_hidden_size=8, depth_estimation_type="metric", max_depth=20, initializer_range=0.1,
+        head_hidden_size=8, depth_estimation_type="metric", max_depth=20, initializer_range=0.15,
     )  # fmt: skip
     hf.DepthAnythingForDepthEstimation(config).save_pretrained(tmp_path)
     size = {"height": 56, "width": 56}

@@ -1,5 +1,7 @@
 """AbsRel and delta-1 of one predicted depth map, as it is and after each of three alignments to the truth."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 ALIGNMENTS = ("raw", "scale", "scale and shift", "inverse-depth affine")
@@ -15,9 +17,15 @@ def valid_pixels(truth: np.ndarray) -> np.ndarray:
 
 def _subsample(valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From each cell of a 64x64 grid, the valid pixel that is nearest to its centre."""
+    counts = [min(side, FIT_SIDE) for side in valid.shape]
+    centres = np.meshgrid(
+        *(((np.arange(n) + 0.5) * side / n).astype(int) for n, side in zip(counts, valid.shape, strict=True))
+    )
+    if valid[*centres].all():
+        return centres[0].ravel(), centres[1].ravel()
     cells, offsets = [], []
-    for side in valid.shape:
-        place = (np.arange(side) + 0.5) * min(side, FIT_SIDE) / side
+    for count, side in zip(counts, valid.shape, strict=True):
+        place = (np.arange(side) + 0.5) * count / side
         cells.append(place.astype(int))
         offsets.append((place % 1 - 0.5) ** 2)
     rows, columns = np.nonzero(valid)
@@ -28,23 +36,56 @@ def _subsample(valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows[chosen], columns[chosen]
 
 
+def _weighted_median(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, int]:
+    """The order that sorts `values`, and the median's place in it."""
+    order = np.argsort(values)
+    sums = np.cumsum(weights[order])
+    return order, int(np.searchsorted(sums, sums[-1] / 2))
+
+
 def fit_scale(predicted: np.ndarray, truth: np.ndarray) -> float:
     """The scale with the least AbsRel: the median of truth/predicted, weighted by its inverse."""
-    ratios = np.sort(truth / predicted)
-    weights = np.cumsum(1 / ratios)
-    return float(ratios[np.searchsorted(weights, weights[-1] / 2)])
+    order, middle = _weighted_median(ratios := truth / predicted, 1 / ratios)
+    return float(ratios[order[middle]])
+
+
+class _Fit(NamedTuple):
+    scale: float
+    shift: float
+    error: float
+    slope: float
+    """Of the error against the scale."""
 
 
 def fit_affine(predicted: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """The scale and shift with the least AbsRel, exactly: the multipliers of the fit's dual program."""
-    from scipy.optimize import linprog
+    """The scale and shift with the least AbsRel.
 
-    terms = np.stack([predicted, np.ones_like(predicted)]) / truth
-    solved = linprog(
-        -np.ones(len(truth)), A_eq=terms, b_eq=[0, 0], bounds=(-1, 1), options={"presolve": False}
-    )
-    scale, shift = -solved.eqlin.marginals
-    return float(scale), float(shift)
+    At any scale the best shift is a weighted median, and the error left is convex and piecewise linear in
+    the scale. So tangents from both sides meet at its minimum, ten times sooner than a linear program does.
+    """
+    weights = 1 / truth
+
+    def at(scale: float) -> _Fit:
+        order, middle = _weighted_median(shifts := truth - scale * predicted, weights)
+        pulls = (weights * (predicted - predicted[order[middle]]))[order]
+        shift = shifts[order[middle]]
+        return _Fit(
+            scale, shift, weights @ np.abs(shifts - shift), pulls[:middle].sum() - pulls[middle:].sum()
+        )
+
+    best = low = high = at(step := fit_scale(predicted, truth))
+    while low.slope > 0:
+        low, step = at(low.scale - step), 2 * step
+    while high.slope < 0:
+        high, step = at(high.scale + step), 2 * step
+    while low.slope < 0 < high.slope:
+        gap = high.error - high.slope * (high.scale - low.scale) - low.error
+        best = at(low.scale + gap / (low.slope - high.slope))
+        floor = low.error + low.slope * (best.scale - low.scale)
+        if best.error - floor < 1e-9 * len(truth) or not low.scale < best.scale < high.scale:
+            break
+        low, high = (best, high) if best.slope < 0 else (low, best)
+    return min(best, low, high, key=lambda fit: fit.error)[:2]
 
 
 def _fit_inverse(predicted: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -66,12 +107,12 @@ def _errors(predicted: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 def depth_errors(predicted: np.ndarray, truth: np.ndarray) -> dict[str, dict[str, float]]:
     """alignment -> metric -> value, for maps of one shape. A hole in the prediction counts as 0 m."""
     valid = valid_pixels(truth)
-    given, wanted = predicted[valid].astype(float), truth[valid].astype(float)
+    given, wanted = predicted[valid], truth[valid]
     if not (known := given > 0).any():
         return dict.fromkeys(ALIGNMENTS, _errors(given, wanted))
     few = _subsample(valid & (predicted > 0))
     pair = predicted[few].astype(float), truth[few].astype(float)
-    scale, shift = fit_affine(*pair)
+    scale, shift = map(float, fit_affine(*pair))
     slope, offset = _fit_inverse(given[known], wanted[known])
     inverse = 1 / np.maximum(slope / np.where(known, given, 1) + offset, 1 / wanted.max())
     aligned = (given, fit_scale(*pair) * given, scale * given + shift, inverse)

@@ -40,7 +40,7 @@ def gate_plot(contest: Contest) -> str:
     from matplotlib.ticker import PercentFormatter
 
     def draw(figure: Any) -> None:
-        axes, used = figure.add_axes((0.09, 0.12, 0.58, 0.84)), set()
+        axes, used = figure.add_axes((0.11, 0.12, 0.56, 0.84)), set()
         for number, entrant in enumerate(contest.entrants):
             for name, points in _marks(entrant.gate).items():
                 axes.plot(*zip(*points, strict=True), color=f"C{number}", **_STYLES[name])

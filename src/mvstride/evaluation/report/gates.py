@@ -150,7 +150,7 @@ def gate_table(contest: Contest) -> Table:
             rows.append([label, *(_cell(name, figure) for figure in found)])
     if any(entrant.gate.curve for entrant in entrants):
         rows += [
-            [f"thresholded to {rate:.0%}", *(_curve_at(rate, entrant) for entrant in entrants)]
+            [f"thresholded at rate {rate:.0%}", *(_curve_at(rate, entrant) for entrant in entrants)]
             for rate in RATES
         ]
     rows.append(["depth", *(entrant.depth or "-" for entrant in entrants)])
