@@ -86,6 +86,19 @@ def test_each_control_gets_the_error_worked_out_by_hand(geoug, data, tmp_path):
     assert {path.name for path in tmp_path.glob("out/*.png")} == {"depth.png", "view.png", "ego.png"}
 
 
+def test_first_person_views_meet_a_camera_motion_even_when_scored_alone(geoug, data, tmp_path):
+    ego, view = (
+        write(data.with_name(f"{task}.jsonl"), [row for row in read(data) if row["meta"]["task"] == task])
+        for task in ("ego", "view")
+    )
+    alone = json.loads(geoug("score", ego, "--out", tmp_path / "alone", "--json"))["tasks"]["ego"]
+    assert alone["conditions"]["another task's instruction"]["mse"]["mean"] == pytest.approx(0.16)
+    assert json.loads(geoug("score", ego, view, "--out", tmp_path / "both", "--json"))["tasks"].keys() == {
+        "ego",
+        "view",
+    }
+
+
 def test_sources_weigh_the_same_whatever_their_size(geoug, data, tmp_path):
     first, second = (row for row in read(data) if "target_depth" in row)
     second |= {"meta": {"source": "other"}, "depth_scale": 1000 / 2.2}

@@ -60,7 +60,7 @@ def view(
 @app.command()
 def score(
     model: DepthModel,
-    data: Annotated[Path, typer.Argument(help="A file of records with target_depth or target_image.")],
+    data: Annotated[list[Path], typer.Argument(help="Files of records with target_depth or target_image.")],
     out: Annotated[Path, typer.Option(help="A folder for the figures, and a contact sheet of each task.")],
     limit: Annotated[
         int | None, typer.Option(min=1, help="Score a fixed random sample of each task.")

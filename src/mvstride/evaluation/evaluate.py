@@ -190,7 +190,7 @@ class _Sitting:
             summary = (
                 result.summary | self.facts | {"model": self.respondent.name, "limit": self.settings.limit}
             )
-            summary["notes"] += self.notes
+            summary["notes"] = [*result.summary["notes"], *self.notes]
             if decided := decisions(result.verdicts, predictions):
                 summary |= generation_figures(decided)
                 write_lines(folder / "decisions.jsonl", decided)

@@ -37,8 +37,7 @@ def picture_kind(out: Path) -> str:
 
 
 def _record(image: Path, instruction: str = "") -> Record:
-    parts = (Image(str(image.absolute())), *filter(None, [instruction]))
-    return probe(Record("0", (Message("user", parts),)))
+    return probe(Record("0", (Message("user", (Image(str(image.absolute())), instruction)),)))
 
 
 def _names(images: Sequence[Path]) -> list[str]:

@@ -50,7 +50,8 @@ class MetricModel:
 
     def depths(self, images: Sequence[Image]) -> list[np.ndarray]:
         """Metres, for probed images. Only images of one size share a batch, so that nothing is padded."""
-        by_size, found = defaultdict(list), {}
+        by_size = defaultdict(list)
+        found: dict[Image, np.ndarray] = {}
         for image in images:
             by_size[image.size].append(image)
         count = GPU_BATCH if self._device.type == "cuda" else 1

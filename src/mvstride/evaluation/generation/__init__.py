@@ -34,18 +34,17 @@ def _task(record: Record) -> str:
     return record.meta["task"] if record.meta.get("task") in PICTURE_TASKS else "image"
 
 
-def _by_task(data: Path, image_root: Path | None) -> dict[str, list[Record]]:
+def _by_task(files: Sequence[Path], image_root: Path | None) -> dict[str, list[Record]]:
     """In a fixed random order, so that any first few are a sample."""
-    if not data.is_file():
-        raise UserError(f"{data} is not a file")
-    ids, tasks = Ids(), defaultdict(list)
-    records = [
-        replace(record, id=ids(record.id)) for record in read_records(data, image_root) if record.target
-    ]
+    ids, records, tasks = Ids(), [], defaultdict(list)
+    for file in dict.fromkeys(files):
+        if not file.is_file():
+            raise UserError(f"{file} is not a file")
+        if not (found := [record for record in read_records(file, image_root) if record.target]):
+            raise UserError(f"{file} has no record with a target_image or a target_depth")
+        records += [replace(record, id=ids(record.id)) for record in found]
     for record in sorted(records, key=lambda record: stable_hash("sample", record.id)):
         tasks[_task(record)].append(record)
-    if not tasks:
-        raise UserError(f"{data} has no record with a target_image or a target_depth")
     return dict(sorted(tasks.items()))
 
 
@@ -85,15 +84,22 @@ def _summary(items: Sequence[Item], found: Trials) -> dict[str, Any]:
 
 
 def score_generation(
-    model: str, data: Path, out: Path, limit: int | None = None, image_root: Path | None = None
+    model: str,
+    data: Path | Sequence[Path],
+    out: Path,
+    limit: int | None = None,
+    image_root: Path | None = None,
 ) -> dict[str, Any]:
     """Score each task of `data`, on `limit` records of each, and write the figures and a sheet to `out`."""
-    everything, provider = _by_task(data, image_root), load_provider(model)
+    everything, provider = (
+        _by_task([data] if isinstance(data, Path) else data, image_root),
+        load_provider(model),
+    )
     if not isinstance(provider, PredictedDepth):
         raise UserError(f"{model} is not a model, so it has nothing to score")
     skipped = [] if has_head(provider.folder) else [task for task in everything if task != "depth"]
     if len(skipped) == len(everything):
-        raise UserError(f"{model} predicts only depth, and {data} has no target_depth")
+        raise UserError(f"{model} predicts only depth, and no record has a target_depth")
     tasks = {
         task: [_item(record, task) for record in probed(records[:limit])]
         for task, records in everything.items()

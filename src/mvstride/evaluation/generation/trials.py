@@ -13,7 +13,7 @@ from mvstride.evaluation.variants import Strangers, showing
 from mvstride.geoug.depth_metrics import depth_errors
 from mvstride.geoug.pictures import coloured, span_of
 from mvstride.geoug.providers import BATCH, DepthProvider, first_image, resized
-from mvstride.geoug.wordings import Motion, describe_motion
+from mvstride.geoug.wordings import SHORT_EGO_INSTRUCTION, VIEW_INSTRUCTIONS, Motion, describe_motion
 from mvstride.records.media import load_image, load_target
 from mvstride.records.record import Message, Record
 
@@ -114,7 +114,7 @@ def _mean_targets(items: Sequence[Item]) -> Iterator[PIL.Image.Image]:
 
 def _pixel_errors(picture: PIL.Image.Image, target: PIL.Image.Image) -> dict[str, float]:
     """On values from 0 to 1. PSNR stops at 60 dB, beyond what 8 bits can tell."""
-    difference = np.subtract(picture.resize(target.size), target, dtype=np.float32) / 255
+    difference = (np.asarray(picture.resize(target.size), np.float32) - np.asarray(target)) / 255
     error = float(np.mean(difference**2))
     return {"mse": error, "psnr": -10 * float(np.log10(max(error, 1e-6)))}
 
@@ -122,7 +122,13 @@ def _pixel_errors(picture: PIL.Image.Image, target: PIL.Image.Image) -> dict[str
 def picture_trials(painter: Any, items: Sequence[Item], foreign: Sequence[str]) -> Trials:
     """`foreign` are other tasks' instructions. First-person ones say little, so they always meet one."""
     if not foreign and items[0].tags["task"] == "ego":
-        foreign = [f"{describe_motion(Motion(0, 0, 0, 20, 0, 0))}."]
+        turn = Motion(0, 0, 0, 20, 0, 0)  # Worded as in training, or the model would fail on the words alone.
+        is_short = any(instruction(item.record) == SHORT_EGO_INSTRUCTION for item in items)
+        foreign = [
+            describe_motion(turn, "short")
+            if is_short
+            else VIEW_INSTRUCTIONS[0].format(motion=describe_motion(turn))
+        ]
     conditions = {
         OWN: [item.record for item in items],
         "another instruction": _with_instructions(items, [instruction(item.record) for item in items]),

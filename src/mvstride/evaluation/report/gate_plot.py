@@ -53,7 +53,7 @@ def gate_plot(contest: Contest) -> str:
             axis.set_major_formatter(PercentFormatter(1))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-        keys = [
+        keys: list[tuple[Any, str]] = [
             (Line2D([], [], color="0.25", **style), name) for name, style in _STYLES.items() if name in used
         ]
         keys += [(Patch(color=f"C{n}"), printable(e.label)[-32:]) for n, e in enumerate(contest.entrants)]
