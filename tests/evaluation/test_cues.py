@@ -121,3 +121,11 @@ def test_a_faulty_comparison_is_refused_with_its_cause(second, cause):
     meta = {"options": ["a", "b"], "comparison": {"things": [{"option": "a", "point": [1, 2]}, second]}}
     with pytest.raises(UserError, match=cause):
         comparison_of(Record("7", (), "A", meta))
+
+
+def test_a_records_own_use_of_the_key_is_left_alone(tmp_path, score):
+    row = {"messages": [{"role": "user", "content": "Which?\nA. one\nB. two"}], "solution": "A"}
+    path = write(
+        tmp_path / "test.jsonl", [row | {"meta": {"comparison": kind}} for kind in ("size", {"of": 2})]
+    )
+    assert score("records", path, ["A", "B"])["accuracy"] == 0.5

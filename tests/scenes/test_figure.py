@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from mvstride.errors import UserError
+from mvstride.pipeline.inputs import Rooms
 from mvstride.questions.generate import generate
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.scenes import find_scenes, load_scene
@@ -100,3 +101,9 @@ def test_rooms_without_them_resume_and_never_mix_with_rooms_that_have_them(tmp_p
         run(*command, tmp_path / "peopled")
     with pytest.raises(UserError, match="views must be at least 4"):
         run(*command, tmp_path / "other", "--figure", "--small-moves", 2)
+
+
+def test_a_plan_states_them_only_where_they_are_set():
+    plain, peopled = (Rooms(make="rooms", count=1, figure=figure).model_dump() for figure in (False, True))
+    assert not plain.keys() & {"figure", "small_moves"}
+    assert peopled == plain | {"figure": True}

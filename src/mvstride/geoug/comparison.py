@@ -86,7 +86,8 @@ def gap_bin(gap: float) -> str | None:
 
 def comparison_of(record: Record) -> Comparison | None:
     """The comparison that `record` asks for, under the letters that its options now have."""
-    if not (stored := record.meta.get("comparison")):
+    stored = record.meta.get("comparison")
+    if not isinstance(stored, dict) or "things" not in stored:  # Other data may use the key for its own ends.
         return None
     try:
         by_option = {thing["option"]: thing for thing in stored["things"]}

@@ -1,7 +1,7 @@
-"""Choosing a split's questions so that nothing but the 3D scene tells their answers.
+"""Choosing a split's questions so that the 2D rule tells nothing of their answers.
 
 Questions are taken in twins: one that the 2D rule gets right and one that it gets wrong, from the same cell
-and with coordinates that look alike. Twins then share their letter, their direction and their kind of
+and, if possible, with points that lie alike. Twins then share their letter, their direction and their kind of
 reference, so each of those is balanced within the cue too.
 """
 
@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 
 from mvstride.geoug.comparison import GAP_BINS
-from mvstride.geoug.data.candidates import NO_ANCHOR, cells, ranks
+from mvstride.geoug.data.candidates import LOOKS, NO_ANCHOR, cells, ranks
 from mvstride.geoug.data.settings import QuestionSettings, References
 from mvstride.geoug.wordings import Reference
 
@@ -65,11 +65,17 @@ def _twins_by_cell(candidates: np.ndarray, settings: QuestionSettings) -> Iterat
     for cell, (task, gap) in enumerate((task, gap) for task in TASKS for gap in GAP_BINS):
         if task in settings.tasks:
             members = candidates[cell_of == cell]
-            sides = members[~members["conflicts"]], members[members["conflicts"]]
-            keys = [ranks(side["look"]) * 128 + side["look"] for side in sides]
-            _, first, second = np.intersect1d(*keys, assume_unique=True, return_indices=True)
-            twins = np.stack([sides[0][first], sides[1][second]], axis=1)
-            yield f"{task} {gap}", twins[np.argsort(twins["turn"].max(axis=1), kind="stable")]
+            yield f"{task} {gap}", _twins(members[~members["conflicts"]], members[members["conflicts"]])
+
+
+def _twins(agreeing: np.ndarray, conflicting: np.ndarray) -> np.ndarray:
+    """Those that look alike come first. The others serve only to fill a cell."""
+    keys = (ranks(side["look"]) * LOOKS + side["look"] for side in (agreeing, conflicting))
+    _, first, second = np.intersect1d(next(keys), next(keys), assume_unique=True, return_indices=True)
+    alike = np.stack([agreeing[first], conflicting[second]], axis=1)
+    spare = min(len(agreeing), len(conflicting)) - len(alike)
+    others = np.stack([np.delete(agreeing, first)[:spare], np.delete(conflicting, second)[:spare]], axis=1)
+    return np.concatenate([alike[np.argsort(alike["turn"].max(axis=1), kind="stable")], others])
 
 
 def _singles_by_task(candidates: np.ndarray, settings: QuestionSettings) -> Iterator[tuple[str, np.ndarray]]:

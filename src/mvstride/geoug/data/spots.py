@@ -84,6 +84,8 @@ def find_spots(scene: Scene, layout: Layout, index: int) -> tuple[Picture, np.nd
         if number not in sight.clear or not extent or not (point := _innermost(mask, number + 1, extent)):
             continue
         box, whole = sight.boxes[number], layout.things[number]
+        if list(sight.boxes.values()).count(box) > 1:
+            continue
         alone, boxed = read_depth(depth, point), read_depth(depth, point, box)
         if alone and boxed and abs(depth[alone.pixel[::-1]] / alone.median - 1) <= MAX_STEP:
             spots.append(Spot(Thing(whole.category, point, box), whole.id, sight.names.get(number)))

@@ -5,10 +5,10 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, model_serializer, model_validator
 
 from mvstride.scenes.batch import Job, Outcome, Progress, make_scenes
 from mvstride.scenes.camera import Camera, intrinsics
@@ -28,7 +28,7 @@ from mvstride.settings import Settings
 # Raise this when a seed starts to give another room, so that a resumed folder never mixes the two.
 BUILDER_VERSION = 1
 FIELDS_OF_VIEW = (68, 84)
-# A scene records these settings only where they differ, so that folders made without them still resume.
+# These settings are stored only where they differ, so that scenes and plans made without them still resume.
 UNSTATED = {"figure": False, "small_moves": 0}
 
 
@@ -54,6 +54,10 @@ class RoomSettings(Settings):
             raise ValueError(f"views must be at least {needed}: it counts small moves and the figure's view")
         return self
 
+    @model_serializer(mode="wrap")
+    def _dump(self, plainly: Any) -> Any:
+        return {key: value for key, value in plainly(self).items() if (key, value) not in UNSTATED.items()}
+
 
 def build_rooms(
     out: Path,
@@ -65,8 +69,7 @@ def build_rooms(
 ) -> Outcome:
     """Write rooms 0 to `count` - 1 of `seed`. A room depends on nothing but its seed, index and settings."""
     settings = settings or RoomSettings()
-    unstated = {key for key, usual in UNSTATED.items() if getattr(settings, key) == usual}
-    origin = {"builder": BUILDER_VERSION, **settings.model_dump(exclude=unstated)}
+    origin = {"builder": BUILDER_VERSION, **settings.model_dump()}
     job = partial(Job, origin=origin, maps=settings.maps, unstated=UNSTATED)
     jobs = [
         job(f"room-{seed}-{index:05}", capture=partial(capture_room, seed, index, settings))
