@@ -162,3 +162,10 @@ def test_other_rooms_and_other_files_are_never_replaced(tmp_path, run):
 def test_a_bad_size_is_refused(tmp_path, run, size, message):
     with pytest.raises(UserError, match=message):
         run("rooms", "--count", 1, "--size", size, "--out", tmp_path)
+
+
+def test_a_headlamp_changes_the_light_alone_and_makes_far_surfaces_darker():
+    plain, lit = (capture_room(1, 0, SMALL.model_copy(update={"headlamp": on})) for on in (False, True))
+    np.testing.assert_array_equal(lit.frames[0].depth, plain.frames[0].depth)
+    dimming = lit.images[0].sum(-1) / plain.images[0].sum(-1).clip(1)
+    assert np.corrcoef(dimming.ravel(), 1 / lit.frames[0].depth.ravel())[0, 1] > 0.5

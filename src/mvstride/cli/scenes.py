@@ -56,6 +56,9 @@ def rooms(
     small_moves: Annotated[
         int, typer.Option(help="How many of the views are one small move from an earlier one.")
     ] = 0,
+    headlamp: Annotated[
+        bool, typer.Option("--headlamp", help="The camera carries the only light, which fades with distance.")
+    ] = False,
     workers: Workers = None,
 ) -> None:
     """Build furnished rooms and render them."""
@@ -65,7 +68,13 @@ def rooms(
     if not (sides := re.fullmatch(r"(\d+)[xX](\d+)", size.strip())):
         raise UserError(f"--size must look like 640x480, not '{size}'")
     options = {"width": sides[1], "height": sides[2], "views": views, "field_of_view": field_of_view}
-    options |= {"draft": draft, "maps": maps, "figure": figure, "small_moves": small_moves}
+    options |= {
+        "draft": draft,
+        "maps": maps,
+        "figure": figure,
+        "small_moves": small_moves,
+        "headlamp": headlamp,
+    }
     settings = validate(RoomSettings, options, "scenes rooms")
     _make(build_rooms, out, count=count, seed=seed, settings=settings, workers=workers)
 

@@ -29,7 +29,7 @@ from mvstride.settings import Settings
 BUILDER_VERSION = 1
 FIELDS_OF_VIEW = (68, 84)
 # These settings are stored only where they differ, so that scenes and plans made without them still resume.
-UNSTATED = {"figure": False, "small_moves": 0}
+UNSTATED = {"figure": False, "small_moves": 0, "headlamp": False}
 
 
 class RoomSettings(Settings):
@@ -46,6 +46,8 @@ class RoomSettings(Settings):
     """Put a person in the room. The last view is theirs."""
     small_moves: int = Field(default=0, ge=0)
     """How many of the views are one small move from an earlier one."""
+    headlamp: bool = False
+    """The camera carries the only light, so brightness is a cue to distance."""
 
     @model_validator(mode="after")
     def _leave_a_view_to_start_from(self) -> Self:
@@ -90,7 +92,7 @@ def capture_room(seed: int, index: int, settings: RoomSettings) -> Capture:
     lens = Camera(intrinsics(*size, settings.field_of_view or drawn), np.eye(4), *size)
     walk = Tour(room, mesh, lens, np.random.default_rng(rng.getrandbits(64)))
     cameras = _cameras(walk, settings, figure[0] if figure else None)
-    renderer = Renderer(room, mesh, paints, settings.draft)
+    renderer = Renderer(room, mesh, paints, settings.draft, settings.headlamp)
     frames, images = zip(*map(renderer.render, cameras), strict=True)
     outline = [(0, 0), (room.length, 0), (room.length, room.width), (0, room.width)]
     people = [{"object": "person-1", "view": len(cameras) - 1, "description": figure[1]}] if figure else []

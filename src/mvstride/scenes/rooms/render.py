@@ -1,4 +1,4 @@
-"""Pictures of a room. Light depends on the surface alone, so a point looks the same from every camera."""
+"""Pictures of a room. Without a headlamp, a point looks the same from every camera."""
 
 import numpy as np
 
@@ -15,8 +15,8 @@ SUBPIXELS = np.array([(-0.375, -0.125), (-0.125, 0.375), (0.375, 0.125), (0.125,
 class Renderer:
     """`paints` is each triangle's (red, green, blue, glows). A `draft` has no shadows or smoothing."""
 
-    def __init__(self, room: Layout, mesh: Mesh, paints: np.ndarray, draft: bool) -> None:
-        self.mesh, self.draft = mesh, draft
+    def __init__(self, room: Layout, mesh: Mesh, paints: np.ndarray, draft: bool, headlamp: bool) -> None:
+        self.mesh, self.draft, self.headlamp = mesh, draft, headlamp
         self.extent = np.array([room.length, room.width, room.height], dtype=np.float32)[:, None]
         lamp = room.things[-1]
         self.light = np.array([lamp.x, lamp.y, min(lamp.z, room.height - 0.4) - 0.05], dtype=np.float32)[
@@ -46,6 +46,10 @@ class Renderer:
         """Colours from 0 to 255 or so, (3, n). One coordinate to a row is far faster than one point."""
         surface = self.surfaces.take(triangle, axis=1)
         normals, ambient, glows, paint = surface[:3], surface[3], surface[4], surface[5:]
+        if self.headlamp:  # an inverse square, as a screen's gamma shows it, falls about like this
+            lengths = np.linalg.norm(rays, axis=1)
+            facing = np.abs(np.einsum("ij,ji->j", normals, rays)) / lengths
+            return paint * ((0.85 + 0.15 * facing) * 1.6 / (1 + 0.6 * depth * lengths))
         points = np.ascontiguousarray(rays.T) * depth + camera.position.astype(np.float32)[:, None]
         to_light = self.light - points
         distance = np.sqrt(np.einsum("ij,ij->j", to_light, to_light))
