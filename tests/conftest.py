@@ -37,6 +37,13 @@ def images(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def data(tmp_path_factory, images):
+    from tests.training.support import write_data
+
+    return write_data(tmp_path_factory.mktemp("data") / "train.jsonl", images)
+
+
+@pytest.fixture(scope="session")
 def real_processor_model(samples, tmp_path_factory):
     """A tiny random Qwen3-VL with Qwen's own tokenizer, chat template and image processor."""
     from transformers import AutoProcessor, Qwen3VLForConditionalGeneration

@@ -104,10 +104,10 @@ class GatedRl(Plugin):
         assert job.recipe.gate
         self.gate = job.recipe.gate
         gate_tokens(Encoder(job.family.processor, job.family))
+        self.provider = load_provider(self.gate.depth, start)
 
     def before_loading(self, job: Job, start: Path, ranks: Ranks) -> None:
         """Fill the cache of depth maps, so that the provider's weights are gone before training."""
-        self.provider = load_provider(self.gate.depth, start)
         steps = range(1, min(job.steps, job.order.steps_per_epoch) + 1)
         wanted = [(job.records, np.unique(np.concatenate([job.order.records(step) for step in steps])))]
         wanted += [(job.eval_records, np.arange(len(job.eval_records)))] if job.eval_records else []

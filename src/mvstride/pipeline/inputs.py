@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -107,6 +108,8 @@ class TinyModel(Settings):
     make: Literal["tiny_model"]
     texts: Annotated[list[Path], Listed] = Field(default=[])
     """Data files from which the tokenizer is learned."""
+    phrases: list[str] = Field(default=[])
+    """Texts that later stages will bring, and that the tokenizer learns as frequent ones."""
     family: Literal["qwen3_vl", "qwen2_5_vl"] = "qwen3_vl"
     vocabulary: PositiveInt = 1024
     seed: NonNegativeInt = 0
@@ -120,7 +123,10 @@ class TinyModel(Settings):
 
         if folder.exists():  # it appears whole or not at all
             return
-        texts = (turn.text for path in self.texts for row in read_records(path) for turn in row.messages)
+        texts: Iterable[str] = (
+            turn.text for path in self.texts for row in read_records(path) for turn in row.messages
+        )
+        texts = chain(texts, self.phrases * 1000)
         write_tiny_model(
             folder, texts, family=self.family, vocabulary=self.vocabulary, seed=self.seed, **self.config
         )

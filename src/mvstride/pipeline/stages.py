@@ -69,7 +69,11 @@ def prepare(plan: Plan) -> None:
     model, held_out = model_folder(plan, "base"), held_out_records(plan)
     for stage in plan.stages:
         try:
-            checked = job.prepare(_recipe(plan, stage, model, whole_data(plan, stage)))
+            recipe = _recipe(plan, stage, model, whole_data(plan, stage))
+            will_have_head = any(training.recipe.generation for training in plan.stages.values())
+            if recipe.gate and recipe.gate.depth == "own" and will_have_head:  # but the stand-in has none
+                recipe.gate = recipe.gate.model_copy(update={"depth": "stored"})
+            checked = job.prepare(recipe)
             for table in held_out:
                 refuse_leaks(checked.records, table)
         except UserError as error:

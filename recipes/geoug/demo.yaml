@@ -1,0 +1,56 @@
+# GeoUG from nothing, on a CPU: rooms, data, a tiny Qwen3-VL with a depth head, and every stage.
+#
+#   mvstride run recipes/geoug/demo.yaml
+output_dir: runs/geoug-demo
+model: ${tiny}
+processes: 1
+
+stages:
+  sft:
+    recipe: recipes/geoug/demo/cotrain.yaml
+    data:
+      - {name: questions, path: "${geoug}/stage1.jsonl"}
+      - {name: depth, path: "${geoug}/depth.jsonl", fraction: 3}
+  cold_start:
+    recipe: recipes/geoug/demo/traces.yaml
+    data:
+      - {name: questions, path: "${geoug}/stage1.jsonl", fraction: 0.15}
+      - {name: depth, path: "${geoug}/depth.jsonl", fraction: 0.6}
+  grpo:
+    recipe: recipes/geoug/demo/rl.yaml
+    data: ${geoug}/stage3.jsonl
+
+traces:
+  data: ${geoug}/stage2.jsonl
+  boxes: false
+  max_new_tokens: 80
+
+evaluate:
+  benchmarks:
+    - records=${geoug}/test.jsonl
+  after: [cold_start, grpo]
+  circular: true
+  depth: own
+  controls: [never, always, readout]
+  limit: 1000
+  max_new_tokens: 160
+
+inputs:
+  rooms:
+    make: rooms
+    count: 800
+    width: 64
+    height: 64
+    views: 8
+    field_of_view: 75
+    draft: true
+    headlamp: true  # without this cue to distance, depth takes far longer to learn
+  geoug: {make: geoug, scenes: "${rooms}", settings: recipes/geoug/demo/data.yaml}
+  tiny:
+    make: tiny_model
+    texts: ["${geoug}/stage1.jsonl", "${geoug}/depth.jsonl"]
+    phrases:  # the rest of a trace
+      - ' yes {"tool":"depth","points":{"A":[1,2],"B":[3,4]}} Result? {"A":1.2,"B":3.4} A<B'
+      - ' yes {"tool":"distance","points":{"A":[1,2],"anchor":[3,4]},"from":"anchor"} B<A'
+    vocabulary: 512
+    config: {text_config: {num_key_value_heads: 4}, vision_config: {patch_size: 8}}
