@@ -1,15 +1,18 @@
 import json
 import shutil
+import weakref
 
 import numpy as np
 import pytest
 import torch
 
+from mvstride.batching.rows import Collator
+from mvstride.models import responder
 from mvstride.models import sampler as sampler_module
 from mvstride.models.loader import load_weights
 from mvstride.models.responder import Responder
 from mvstride.models.sampler import Sampler, slot_bytes
-from tests.support import WRITERS, chat, load_policy, random_records, stock_inputs
+from tests.support import WRITERS, chat, load_policy, random_records, stock_inputs, write_images
 
 
 def sample(policy, prompts, seeds=None, sampler=None, **options):
@@ -112,3 +115,22 @@ def test_responder_answers_every_record_the_same_in_any_order(model_folder, imag
     backward = dict(responder.respond(records[::-1], max_new_tokens=5, temperature=1.0, samples=2))
     assert [forward[index] for index in range(10)] == [backward[9 - index] for index in range(10)]
     assert len({reply.text for replies in forward.values() for reply in replies}) > 10
+
+
+def test_only_a_few_prompts_pixels_are_held_at_a_time(model_folder, tmp_path, monkeypatch):
+    answering, held, most = responder.Responder(model_folder(), max_image_tokens=24), weakref.WeakSet(), []
+    records = [chat(i, (Image(str(path)), "is")) for i, path in enumerate(write_images(tmp_path, 60))]
+    expected = dict(answering.respond(records, max_new_tokens=3))
+    load = Collator.load
+
+    def counted(*arguments):
+        pixels = load(*arguments)
+        held.add(pixels["grids"])
+        most.append(len(held))
+        return pixels
+
+    monkeypatch.setattr(Collator, "load", counted)
+    monkeypatch.setattr(responder, "AHEAD", 40)
+    answering.sampler = Sampler(answering.policy, row_tokens=30)
+    assert dict(answering.respond(records, max_new_tokens=3)) == expected
+    assert len(most) == 60 and max(most) < 30

@@ -1,7 +1,7 @@
 """A trained model that answers records: the sampler, for evaluation and `ask`."""
 
 import zlib
-from collections import deque
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from mvstride.records.media import probe
 from mvstride.records.record import Record
 
 CHUNK = 4096  # records encoded at a time
-AHEAD = 64  # prompts whose images are decoded before the sampler asks for them
+AHEAD = 16384  # image tokens that are decoded before the sampler asks for them
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,24 @@ class Reply:
 
 def decode_ahead(collator: Collator, prompts: Sequence[TokenSequence]) -> Iterator[dict[int, Pixels]]:
     """Each prompt's pixels, decoded in threads. Prompts near each other decode a shared image once."""
-    window: deque[dict[int, Future[Pixels]]] = deque()
+    jobs: dict[int, Future[Pixels]] = {}
+    users: Counter[int] = Counter()  # of each job, among the prompts that are not yet handed over
+    handed = tokens = 0
     with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
         for number, prompt in enumerate(prompts, 1):
-            started = {key: job for jobs in window for key, job in jobs.items()}
-            window.append(
-                {v.key: started.get(v.key) or pool.submit(collator.load, v) for v in prompt.visuals}
-            )
-            while len(window) > (AHEAD if number < len(prompts) else 0):
-                yield {key: job.result() for key, job in window.popleft().items()}
+            for visual in prompt.visuals:
+                users[visual.key] += 1
+                if visual.key not in jobs:
+                    jobs[visual.key] = pool.submit(collator.load, visual)
+                    tokens += len(visual.slots)
+            while handed < number and (tokens > AHEAD or number == len(prompts)):
+                yield {visual.key: jobs[visual.key].result() for visual in prompts[handed].visuals}
+                for visual in prompts[handed].visuals:
+                    users[visual.key] -= 1
+                    if not users[visual.key]:
+                        del jobs[visual.key]
+                        tokens -= len(visual.slots)
+                handed += 1
 
 
 def encode_prompt(policy: Policy, record: Record) -> TokenSequence:

@@ -15,6 +15,7 @@ from mvstride.models.decoding import Decoder, cache_shape
 from mvstride.models.policy import Policy
 
 MAX_SEQUENCES = 512  # past this, a decode step is bound by arithmetic and gains nothing
+PREFILL_ROWS = 2  # planned at a time; the pixels of all waiting prompts could take tens of gigabytes
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,8 @@ class Sampler:
         try:
             while True:
                 # Prefill is cheaper in bulk, so wait until a quarter of the rows are free.
-                if 4 * (rows - len(active)) >= rows and (new := list(islice(waiting, rows - len(active)))):
+                entering = islice(waiting, rows - len(active) if 4 * (rows - len(active)) >= rows else 0)
+                while new := _within(entering, prompts, PREFILL_ROWS * self.row_tokens):
                     self._admit(decoder, len(active), new, prompts, seeds)
                     used[len(active) : len(active) + len(new)] = [len(prompts[index]) for index, _ in new]
                     active += [index for index, _ in new]
@@ -175,6 +177,19 @@ class Sampler:
             uniforms = np.stack([np.random.default_rng(seeds[i]).random(shape, np.float32) for i in indices])
             row = self.policy.collate(batch, loaded).to(self.policy.device)
             decoder.prefill([first_row + member for member in members], batch, row, uniforms)
+
+
+def _within(
+    waiting: Iterator[tuple[int, dict[int, Pixels]]], prompts: Sequence[TokenSequence], tokens: int
+) -> list[tuple[int, dict[int, Pixels]]]:
+    """The next prompts, until their distinct images have this many tokens."""
+    taken, sizes = [], dict[int, int]()
+    for index, pixels in waiting:
+        taken.append((index, pixels))
+        sizes |= {visual.key: len(visual.slots) for visual in prompts[index].visuals}
+        if sum(sizes.values()) >= tokens:
+            break
+    return taken
 
 
 def _compact(decoder: Decoder, active: list[int], finished: list[int], used: np.ndarray) -> list[int]:
