@@ -3,16 +3,21 @@
 from contextlib import chdir
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mvstride.errors import UserError
 
+if TYPE_CHECKING:
+    from mvstride.pipeline.plan import Plan
+
 app = typer.Typer()
 
 DEMO = Path("recipes/demo/pipeline.yaml")
 WITH_OVERRIDES = {"allow_extra_args": True, "ignore_unknown_options": True}
+Slurm = Annotated[bool, typer.Option("--slurm", help="Submit the steps as dependent jobs.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the steps, or the jobs, and do nothing.")]
 
 
 def _write_experiment(folder: Path) -> None:
@@ -87,17 +92,13 @@ def run(
     skip: Annotated[
         list[str] | None, typer.Option(metavar="STAGE...", help="Leave out sft, cold_start or grpo.")
     ] = None,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Submit the steps as dependent jobs.")] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the steps, or the jobs, and do nothing.")
-    ] = False,
+    slurm: Slurm = False,
+    dry_run: DryRun = False,
     name: Annotated[
         str | None, typer.Option(help="The run's folder in output_dir.", show_default="the file's name")
     ] = None,
 ) -> None:
     """Train the stages in turn, evaluate after each, and write the report. Finished work is reused."""
-    from mvstride.pipeline import runner
-    from mvstride.pipeline import slurm as cluster
     from mvstride.pipeline.file import load_plan
     from mvstride.settings import parse_overrides
 
@@ -105,7 +106,13 @@ def run(
     if bare and not skip:
         raise UserError(f"expected '--key value', got '{bare[0]}'")
     skipped = [stage.replace("-", "_") for text in [*(skip or ()), *bare] for stage in text.split(",")]
-    plan = load_plan(pipeline, parse_overrides(pairs), skip=skipped, name=name)
+    start(load_plan(pipeline, parse_overrides(pairs), skip=skipped, name=name), slurm, dry_run)
+
+
+def start(plan: "Plan", slurm: bool, dry_run: bool) -> None:
+    from mvstride.pipeline import runner
+    from mvstride.pipeline import slurm as cluster
+
     if dry_run:
         print(cluster.describe_jobs(plan) if slurm else runner.describe(plan))
     elif slurm:

@@ -1,12 +1,14 @@
 """`mvstride geoug`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from mvstride.cli import geoug_data, geoug_depth
+from mvstride.cli import evaluation, geoug_data, geoug_depth
 from mvstride.cli.evaluation import ImageRoot, MaxImageTokens, MaxNewTokens, Precision, settings_of
+from mvstride.cli.experiment import WITH_OVERRIDES, DryRun, Slurm, start
 
 app = typer.Typer(help="Generate geometry, and learn when to measure it.", no_args_is_help=True)
 app.add_typer(geoug_data.app)
@@ -45,3 +47,27 @@ def traces(
     )
     tally = write_traces(model, data, out, settings)
     print(f"{out}: {tally}" if tally else f"This rank is done. The last one to finish writes {out}.")
+
+
+@app.command(context_settings=WITH_OVERRIDES)
+def compare(
+    context: typer.Context,
+    pipeline: Annotated[Path, typer.Argument(help="A pipeline file, followed by any --key value overrides.")],
+    tasks: Annotated[str, typer.Option(help="The names of its generation sources.")] = "depth,view,ego",
+    slurm: Slurm = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Co-train with each generation task and with none, on equal text tokens, and report the differences."""
+    from mvstride.pipeline.cotraining import comparison_plans
+    from mvstride.settings import parse_overrides
+
+    plans = comparison_plans(
+        pipeline, [task.strip() for task in tasks.split(",")], parse_overrides(context.args)
+    )
+    for plan in plans:
+        start(plan, slurm, dry_run)
+    runs = [plan.run for plan in plans]
+    if slurm or dry_run:
+        print(f"\n# When all have ended: {shlex.join(['mvstride', 'report', *map(str, runs)])}")
+    else:
+        evaluation.report(runs)

@@ -1,0 +1,22 @@
+# The comparison of generation tasks, at demo size.
+#
+#   mvstride geoug compare recipes/geoug/demo/compare.yaml
+extends: ../demo.yaml
+
+stages:
+  sft:
+    max_steps: null
+    max_text_tokens: 700000
+    data:
+      - {name: questions, path: "${geoug}/stage1.jsonl"}
+      # About 9,000 of each
+      - {name: depth, path: "${geoug}/depth.jsonl", fraction: 2.5}
+      - {name: view, path: "${geoug}/view.jsonl", fraction: 2.5}
+      - {name: ego, path: "${geoug}/ego.jsonl", fraction: 4.5}
+
+evaluate: {after: [sft], controls: [], limit: null}
+
+inputs:
+  rooms: {figure: true, small_moves: 4}
+  tiny:
+    texts: ["${geoug}/stage1.jsonl", "${geoug}/depth.jsonl", "${geoug}/view.jsonl", "${geoug}/ego.jsonl"]
