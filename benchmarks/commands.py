@@ -18,9 +18,9 @@ from tests.chat_server import chat_server
 
 def commands(rooms: int, endpoint: str) -> dict[str, str]:
     """Each reads what those before it wrote. Training is one epoch; GRPO takes a step for each room."""
-    small = "--global_batch_size 32 --precision fp32"
+    to = "--global_batch_size 32 --output_dir"
     views = " ".join(f"rooms/room-0-00000/view-0{index}.png" for index in range(max(1, rooms // 10)))
-    pipeline = f"--inputs.rooms.count {5 * rooms} --all_stages.max_steps {rooms} --stages.grpo.max_steps {rooms // 5}"
+    steps = f"--all_stages.max_steps {rooms} --stages.grpo.max_steps {rooms // 5}"
     return {
         "--help": "--help",
         "init": "init .",
@@ -30,8 +30,8 @@ def commands(rooms: int, endpoint: str) -> dict[str, str]:
         "view": "view set --out view.html",
         "rewrite": f"rewrite set --out reworded --model echo --endpoint {endpoint}",
         "check": "check recipes/stage1.yaml --model ../model --data set/stage1.jsonl",
-        "train/sft.py": f"recipes/stage1.yaml --model ../model --data set/stage1.jsonl {small} --output_dir run",
-        "train/cold_start.py": f"recipes/stage2.yaml --model run/final --data set/stage2.jsonl {small} --output_dir two",
+        "train/sft.py": f"recipes/stage1.yaml --model ../model --data set/stage1.jsonl {to} run",
+        "train/cold_start.py": f"recipes/stage2.yaml --model run/final --data set/stage2.jsonl {to} two",
         "train/grpo.py": "recipes/stage3.yaml --model two/final --data set/stage3.jsonl --output_dir three "
         f"--global_batch_size 4 --max_completion_length 32 --max_steps {rooms}",
         "eval": "eval run/final set/test.jsonl --out run/eval --max-new-tokens 16",
@@ -39,7 +39,7 @@ def commands(rooms: int, endpoint: str) -> dict[str, str]:
         "report": "report run",
         "filter": "filter run/final set/stage3.jsonl --out pool.jsonl --max-new-tokens 8",
         "ask": f"ask run/final {views} --question Where? --max-new-tokens {rooms}",
-        "run": f"run recipes/demo/pipeline.yaml {pipeline} --evaluate.limit {rooms}",
+        "run": f"run recipes/demo/pipeline.yaml --inputs.rooms.count {5 * rooms} {steps} --evaluate.limit {rooms}",
     }
 
 

@@ -12,6 +12,7 @@ from mvstride.models import sampler as sampler_module
 from mvstride.models.loader import load_weights
 from mvstride.models.responder import Responder
 from mvstride.models.sampler import Sampler, slot_bytes
+from mvstride.records import Image
 from tests.support import WRITERS, chat, load_policy, random_records, stock_inputs, write_images
 
 
