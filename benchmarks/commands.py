@@ -20,7 +20,7 @@ def commands(rooms: int, endpoint: str) -> dict[str, str]:
     """Each reads what those before it wrote. Training is one epoch; GRPO takes a step for each room."""
     to = "--global_batch_size 32 --output_dir"
     views = " ".join(f"rooms/room-0-00000/view-0{index}.png" for index in range(max(1, rooms // 10)))
-    steps = f"--all_stages.max_steps {rooms} --stages.grpo.max_steps {rooms // 5}"
+    steps = f"--all_stages.max_steps {rooms} --stages.grpo.max_steps {rooms // 5} --evaluate.limit {rooms}"
     return {
         "--help": "--help",
         "init": "init .",
@@ -39,7 +39,7 @@ def commands(rooms: int, endpoint: str) -> dict[str, str]:
         "report": "report run",
         "filter": "filter run/final set/stage3.jsonl --out pool.jsonl --max-new-tokens 8",
         "ask": f"ask run/final {views} --question Where? --max-new-tokens {rooms}",
-        "run": f"run recipes/demo/pipeline.yaml --inputs.rooms.count {5 * rooms} {steps} --evaluate.limit {rooms}",
+        "run": f"run recipes/demo/pipeline.yaml --inputs.rooms.count {5 * rooms} {steps}",
     }
 
 
