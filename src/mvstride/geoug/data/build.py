@@ -91,7 +91,7 @@ def _write_questions(
     )
     counts: Counter[int] = Counter()
     for choice in chosen:
-        number, view = choice.candidate.item()[:2]
+        number, view = int(choice.candidate["scene"]), int(choice.candidate["view"])
         found = surveys[number]
         row = question_row(f"q{counts[number]}", choice, found.pictures[view], found.origin, settings, words)
         file.write(line(row))

@@ -17,8 +17,8 @@ from mvstride.models.habits import GATED_PROMPT
 def question_row(
     id: str, choice: Choice, picture: Picture, origin: Origin, settings: DataSettings, rng: Random
 ) -> Row:
-    _, view, near, far, anchor, metres, *_ = choice.candidate.item()
-    metres = metres.astype(float).round(2)
+    view, near, far, anchor = (int(choice.candidate[key]) for key in ("view", "near", "far", "anchor"))
+    metres = choice.candidate["metres"].astype(float).round(2)
     order = 1 if (choice.letter == "A") == choice.closer else -1
     spots = [picture.spots[index] for index in [near, far][::order] + [anchor] * (anchor != NO_ANCHOR)]
     first, second, *rest = things = [_thing(spot, choice.reference) for spot in spots]
@@ -35,7 +35,8 @@ def question_row(
         question += wordings.COORDINATE_NOTES[choice.reference]
     text = f"{question.format(anchor=phrases[-1])}\nA. {phrases[0]}\nB. {phrases[1]}"
 
-    row = origin.row(id, comparison.task, (view,), picture.image, text) | {"solution": choice.letter}
+    row = origin.row(id, comparison.task, (view,), picture.image, text)
+    row["solution"] = choice.letter
     row["meta"] |= {
         **comparison.as_meta(phrases[:2]),
         "relative_gap": float(relative_gap(metres)),
