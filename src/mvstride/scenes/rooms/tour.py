@@ -120,7 +120,7 @@ class Tour:
         """Whether each pose stands apart from every earlier view, or looks another way."""
         earlier = np.array([camera.pose for camera in self.cameras]).reshape(-1, 4, 4)
         near = np.linalg.norm(poses[:, None, :3, 3] - earlier[:, :3, 3], axis=2) < metres
-        return (near & (poses[:, :3, 2] @ earlier[:, :3, 2].T > cosine)).sum(axis=1) == 0
+        return ~np.asarray(np.any(near & (poses[:, :3, 2] @ earlier[:, :3, 2].T > cosine), axis=1))
 
     def in_frame(self, poses: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Whether each pose has each of the (3, n) points inside its frame."""
