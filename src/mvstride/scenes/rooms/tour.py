@@ -120,7 +120,7 @@ class Tour:
         """Whether each pose stands apart from every earlier view, or looks another way."""
         earlier = np.array([camera.pose for camera in self.cameras]).reshape(-1, 4, 4)
         near = np.linalg.norm(poses[:, None, :3, 3] - earlier[:, :3, 3], axis=2) < metres
-        return ~np.asarray(np.any(near & (poses[:, :3, 2] @ earlier[:, :3, 2].T > cosine), axis=1))
+        return ~(near & (poses[:, :3, 2] @ earlier[:, :3, 2].T > cosine)).any(axis=1)
 
     def in_frame(self, poses: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Whether each pose has each of the (3, n) points inside its frame."""
@@ -130,7 +130,7 @@ class Tour:
 
     def _framed(self, poses: np.ndarray) -> np.ndarray:
         """Whether each pose has each object inside its frame."""
-        return self.in_frame(poses, self.corners).reshape(len(poses), 8, -1).all(axis=1)
+        return np.logical_and.reduce(self.in_frame(poses, self.corners).reshape(len(poses), 8, -1), axis=1)
 
     def _score(self, poses: np.ndarray, framed: np.ndarray) -> np.ndarray:
         """1 for a fresh view of several whole objects that overlaps the last view; otherwise less."""
