@@ -28,7 +28,7 @@ def predicted(monkeypatch, tmp_path):
 
     monkeypatch.setattr(PredictedDepth, "model", Model())
     monkeypatch.setenv("MVSTRIDE_CACHE", str(tmp_path / "cache"))
-    write(tmp_path / "model/config.json", {"model_type": "depth_pro"})
+    write(tmp_path / "model/config.json", {"model_type": "zoedepth"})
     write(tmp_path / "model/model.safetensors", b"weights")
     return seen
 
@@ -50,6 +50,17 @@ def test_an_image_is_predicted_once_for_all_questions_copies_and_processes(predi
     write(moved / "model.safetensors", b"other weights")
     load_provider("own", moved).depths(records)
     assert len(predicted) == 4
+
+
+def test_weights_load_ahead_of_sampling_only_if_a_map_is_missing(predicted, tmp_path, monkeypatch):
+    known, new = (record(write(tmp_path / f"{colour}.png", picture(colour))) for colour in ("red", "blue"))
+    provider, loads = load_provider("own", tmp_path / "model"), []
+    provider.depths([known])
+    monkeypatch.setattr(PredictedDepth, "model", property(loads.append))
+    provider.prepare([known])
+    assert not loads
+    provider.prepare([known, new])
+    assert loads == [provider]
 
 
 def test_a_damaged_cache_file_is_made_again(predicted, tmp_path):
@@ -99,6 +110,7 @@ def test_stored_depth_lies_beside_the_image_and_is_not_keyed_by_it(tmp_path):
     [
         ({"model_type": "depth_anything"}, "relative depth"),
         ({"model_type": "depth_anything", "depth_estimation_type": "relative"}, "relative depth"),
+        ({"model_type": "depth_pro", "use_fov_model": False}, "relative depth"),
         ({"model_type": "dpt"}, "relative depth"),
         ({"model_type": "qwen3_vl"}, "no generation head"),
         ([], "not a model's configuration"),
@@ -109,25 +121,71 @@ def test_a_model_that_does_not_give_metres_is_refused(tmp_path, config, message)
         load_provider(str(write(tmp_path / "config.json", config).parent))
 
 
-def test_a_transformers_model_gives_what_its_own_pipeline_gives(tmp_path, images):
+def tiny_depth_model(kind):
+    """A configuration and an image processor."""
+    import transformers as hf
+
+    vit = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2, "initializer_range": 0.2}
+    backbone = hf.Dinov2Config(**vit, image_size=56, out_indices=[1, 2, 3, 4], reshape_hidden_states=False)
+    neck = {"backbone_config": backbone, "neck_hidden_sizes": [8] * 4, "fusion_hidden_size": 8}
+    sizing = {"size": {"height": 56, "width": 56}, "keep_aspect_ratio": True, "ensure_multiple_of": 14}
+    if kind == "depth_anything":
+        head = {
+            "reassemble_hidden_size": 16,
+            "head_hidden_size": 8,
+            "max_depth": 20,
+            "initializer_range": 0.15,
+        }
+        config = hf.DepthAnythingConfig(**neck, **head, depth_estimation_type="metric")
+        return config, hf.DPTImageProcessor(**sizing)
+    if kind == "zoedepth":
+        head = {"bottleneck_features": 8, "num_relative_features": 32, "initializer_range": 0.15}
+        return hf.ZoeDepthConfig(**neck, **head), hf.ZoeDepthImageProcessor(**sizing)
+    if kind == "glpn":
+        sizes = {
+            "hidden_sizes": [8] * 4,
+            "num_attention_heads": [1] * 4,
+            "sr_ratios": [1] * 4,
+            "depths": [1] * 4,
+        }
+        return hf.GLPNConfig(**sizes, decoder_hidden_size=8, initializer_range=0.15), hf.GLPNImageProcessor()
+    encoders = {
+        f"{name}_model_config": vit | {"model_type": "dinov2", "image_size": 32, "patch_size": 4}
+        for name in ("image", "patch", "fov")
+    }
+    scales = {"scaled_images_ratios": [0.5, 1.0], "scaled_images_overlap_ratios": [0.0, 0.25]}
+    scales |= {
+        "scaled_images_feature_dims": [8, 8],
+        "intermediate_hook_ids": [1],
+        "intermediate_feature_dims": [8],
+    }
+    config = hf.DepthProConfig(
+        **encoders,
+        **scales,
+        patch_size=32,
+        use_fov_model=True,
+        num_fov_head_layers=1,
+        fusion_hidden_size=8,
+        initializer_range=0.15,
+    )
+    return config, hf.DepthProImageProcessor(size={"height": 64, "width": 64})
+
+
+@pytest.mark.parametrize("kind", ["depth_anything", "zoedepth", "glpn", "depth_pro"])
+def test_a_transformers_model_gives_what_its_own_pipeline_gives(tmp_path, images, kind):
     import torch
     import transformers as hf
 
     torch.manual_seed(0)
-    backbone = hf.Dinov2Config(
-        hidden_size=16, num_hidden_layers=4, num_attention_heads=2, image_size=56,
-        out_indices=[1, 2, 3, 4], reshape_hidden_states=False, initializer_range=0.2,
-    )  # fmt: skip
-    config = hf.DepthAnythingConfig(
-        backbone_config=backbone, reassemble_hidden_size=16, neck_hidden_sizes=[8] * 4, fusion_hidden_size=8,
-        head_hidden_size=8, depth_estimation_type="metric", max_depth=20, initializer_range=0.15,
-    )  # fmt: skip
-    hf.DepthAnythingForDepthEstimation(config).save_pretrained(tmp_path)
-    size = {"height": 56, "width": 56}
-    hf.DPTImageProcessor(size=size, keep_aspect_ratio=True, ensure_multiple_of=14).save_pretrained(tmp_path)
-    stock = hf.pipeline("depth-estimation", str(tmp_path), device="cpu")
-    for path, depth in zip(
-        images, load_provider(str(tmp_path)).depths(list(map(record, images))), strict=True
-    ):
-        assert depth.std() > 0.01
-        np.testing.assert_allclose(depth, stock(str(path))["predicted_depth"], rtol=1e-4)
+    config, processor = tiny_depth_model(kind)
+    model = hf.AutoModelForDepthEstimation.from_config(config)
+    if kind == "depth_pro":  # At random, its inverse depth and its field of view can be negative.
+        model.head.layers[-2].weight.data.abs_()
+        torch.nn.init.zeros_(model.fov_model.head.layers[-1].weight)
+        torch.nn.init.constant_(model.fov_model.head.layers[-1].bias, 60)
+    model.save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    stock, paths = hf.pipeline("depth-estimation", str(tmp_path), device="cpu"), images[:2]
+    for path, depth in zip(paths, load_provider(str(tmp_path)).depths(list(map(record, paths))), strict=True):
+        assert depth.std() > 1e-3 * depth.mean()
+        np.testing.assert_allclose(depth, stock(str(path))["predicted_depth"].clamp(min=0), rtol=1e-5)

@@ -81,12 +81,15 @@ class GatedModel:
         from mvstride.geoug.loop import reason
 
         provider = None if self._gate == "never" else self._depth.provider
-        if provider and self._depth.is_own and self._model.is_as_trained:
-            provider.share(self._model.responder.policy)
         gated = [index for index, record in enumerate(records) if record.id in self._gated]
         plain = [index for index, record in enumerate(records) if record.id not in self._gated]
         asked = [records[index] for index in gated]
-        for index, attempts in reason(self._model.responder, asked, provider, self._gate, **sampling):
+        responder = self._model.responder
+        if provider:
+            if self._depth.is_own and self._model.is_as_trained:
+                provider.share(responder.policy)
+            provider.prepare(asked)
+        for index, attempts in reason(responder, asked, provider, self._gate, **sampling):
             yield gated[index], attempts
         for index, replies in self._model.respond([records[index] for index in plain], **sampling):
             yield plain[index], replies

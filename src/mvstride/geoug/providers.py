@@ -1,5 +1,6 @@
 """Where depth maps come from: a generation head, a pretrained metric depth model, or stored files."""
 
+import gc
 import hashlib
 import json
 from abc import ABC, abstractmethod
@@ -85,6 +86,9 @@ class DepthProvider(ABC):
     def share(self, policy: "Policy") -> None:  # noqa: B027 (only a head has a backbone)
         """Use this live, unchanged copy of the provider's model, in place of loading another."""
 
+    def prepare(self, records: Sequence[Record]) -> None:  # noqa: B027 (only models take memory)
+        """Load now whatever these probed records may need, before a sampler takes the memory that is free."""
+
     def close(self) -> None:  # noqa: B027 (only models have something to free)
         """Free the weights. Cached maps stay, and a later miss loads the weights again."""
 
@@ -147,6 +151,14 @@ class PredictedDepth(DepthProvider):
     def key(self, record: Record, image: Image) -> str:
         return image.digest
 
+    def _cache(self) -> Path:
+        return cache_folder(f"depth/{self.identity}-{_code_version()}")
+
+    def prepare(self, records: Sequence[Record]) -> None:
+        folder, images = self._cache(), filter(None, map(first_image, records))
+        if not all((folder / f"{image.digest}.npy").exists() for image in images):
+            _ = self.model
+
     @property
     def model(self) -> Any:
         """A `Painter` or a `MetricModel`, loaded now if need be."""
@@ -161,7 +173,7 @@ class PredictedDepth(DepthProvider):
         return self._model
 
     def _make(self, wanted: dict[str, tuple[Record, Image]]) -> Iterator[tuple[str, np.ndarray]]:
-        folder, missing = cache_folder(f"depth/{self.identity}-{_code_version()}"), []
+        folder, missing = self._cache(), []
         for key, (_, image) in wanted.items():
             try:
                 yield key, np.load(folder / f"{key}.npy")
@@ -184,6 +196,7 @@ class PredictedDepth(DepthProvider):
             import torch
 
             self._model = None
+            gc.collect()  # A model refers to itself.
             torch.cuda.empty_cache()
 
 
@@ -196,12 +209,19 @@ def _refuse_unless_metric(name: str, folder: Path) -> None:
     """Relative depth has no scale and is often inverted, so every measurement on it would be wrong."""
     try:
         config = json.loads((folder / "config.json").read_bytes())
-        kind, is_metric = config.get("model_type"), config.get("depth_estimation_type") == "metric"
+        kind = str(config.get("model_type"))
     except (ValueError, AttributeError):
         raise UserError(f"{folder / 'config.json'} is not a model's configuration") from None
-    if kind in ("depth_pro", "zoedepth", "glpn") or (kind == "depth_anything" and is_metric):
+    is_metric = {
+        "depth_anything": config.get("depth_estimation_type") == "metric",
+        "depth_pro": config.get("use_fov_model"),  # Its scale comes from the focal length that it estimates.
+        "dpt": False,
+        "glpn": True,
+        "zoedepth": True,
+    }
+    if is_metric.get(kind):
         return
-    if kind in ("depth_anything", "dpt"):
+    if kind in is_metric:
         raise UserError(
             f"{name} predicts relative depth, not metres; choose a metric model, such as "
             "depth-anything/Depth-Anything-V2-Metric-Indoor-Small-hf"
