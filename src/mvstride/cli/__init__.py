@@ -16,7 +16,7 @@ app = typer.Typer(
 )
 app.add_typer(scenes.app, name="scenes")
 app.add_typer(geoug.app, name="geoug")
-for group in (experiment, geoug, questions, review, training, evaluation):
+for group in (experiment, questions, review, training, evaluation):
     app.add_typer(group.app)
 
 
