@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mvstride.cli.options import WITH_OVERRIDES
 from mvstride.errors import UserError
 
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 DEMO = Path("recipes/demo/pipeline.yaml")
-WITH_OVERRIDES = {"allow_extra_args": True, "ignore_unknown_options": True}
 Slurm = Annotated[bool, typer.Option("--slurm", help="Submit the steps as dependent jobs.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the steps, or the jobs, and do nothing.")]
 

@@ -3,26 +3,16 @@
 import itertools
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from mvstride.cli.evaluation import UrlSettings
-
-if TYPE_CHECKING:
-    from mvstride.endpoint import Endpoint
+from mvstride.cli.options import Overwrite, endpoint_of
 
 app = typer.Typer()
 
 Dataset = Annotated[Path, typer.Argument(help="The --out of `mvstride generate`.")]
-
-
-def endpoint_of(model: str, url: str, changes: list[str] | None) -> "Endpoint":
-    from mvstride.endpoint import Endpoint
-    from mvstride.settings import parse_overrides, validate
-
-    values = parse_overrides([f"--{change}" for change in changes or ()])
-    return validate(Endpoint, values | {"url": url, "model": model}, "--endpoint")
 
 
 @app.command()
@@ -64,7 +54,7 @@ def rewrite(
     ] = "stage3",
     attempts: Annotated[int, typer.Option(min=1, help="Tries for each text, before the original stays.")] = 2,
     temperature: Annotated[float, typer.Option(min=0)] = 0.6,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a different dataset.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Have a language model reword chains and questions. A rewrite that changes a fact is rejected."""
     from rich.console import Console

@@ -1,7 +1,6 @@
 """`mvstride scenes`: build rooms, or import them."""
 
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mvstride.errors import UserError
+from mvstride.terminal import progress_bar
 
 if TYPE_CHECKING:
     from mvstride.scenes.batch import Outcome
@@ -21,14 +21,8 @@ Workers = Annotated[int | None, typer.Option(min=1, help="Processes.", show_defa
 
 def _make(make: Callable[..., "Outcome"], out: Path, **arguments: Any) -> None:
     """Run `make` under a progress bar, and say what became of each scene."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task("scenes", total=None)
-        outcome = make(
-            out=out, progress=lambda done, total: bar.update(task, completed=done, total=total), **arguments
-        )
+    with progress_bar("scenes") as progress:
+        outcome = make(out=out, progress=progress, **arguments)
     print(f"{out}: {len(outcome.made)} made, {len(outcome.kept)} already there, {len(outcome.failed)} failed")
     if outcome.failed:
         raise UserError(
@@ -68,13 +62,8 @@ def rooms(
     if not (sides := re.fullmatch(r"(\d+)[xX](\d+)", size.strip())):
         raise UserError(f"--size must look like 640x480, not '{size}'")
     options = {"width": sides[1], "height": sides[2], "views": views, "field_of_view": field_of_view}
-    options |= {
-        "draft": draft,
-        "maps": maps,
-        "figure": figure,
-        "small_moves": small_moves,
-        "headlamp": headlamp,
-    }
+    options |= {"draft": draft, "maps": maps, "headlamp": headlamp}
+    options |= {"figure": figure, "small_moves": small_moves}
     settings = validate(RoomSettings, options, "scenes rooms")
     _make(build_rooms, out, count=count, seed=seed, settings=settings, workers=workers)
 

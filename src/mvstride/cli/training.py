@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
+from mvstride.cli.options import WITH_OVERRIDES
+
 app = typer.Typer()
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@app.command(context_settings=WITH_OVERRIDES)
 def check(
     context: typer.Context,
     recipe: Annotated[Path, typer.Argument(help="A recipe file, followed by any --key value overrides.")],

@@ -18,6 +18,7 @@ from mvstride.files import staged
 from mvstride.machine import cores
 from mvstride.scenes.store import SCENE_FILE, save_scene
 from mvstride.scenes.writing import Capture, write_views
+from mvstride.terminal import Progress
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,6 @@ class Outcome:
     made: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
-
-
-Progress = Callable[[int, int], None]
 
 
 def make_scenes(

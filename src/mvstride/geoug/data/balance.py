@@ -7,16 +7,14 @@ reference, so each of those is balanced within the cue too.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import cast, get_args
 
 import numpy as np
 
 from mvstride.geoug.comparison import GAP_BINS
 from mvstride.geoug.data.candidates import LOOKS, NO_ANCHOR, cells, ranks
-from mvstride.geoug.data.settings import QuestionSettings, References
+from mvstride.geoug.data.settings import QuestionSettings, References, Task
 from mvstride.geoug.wordings import Reference
-
-TASKS = ("depth", "distance")
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +60,7 @@ def choose(
 def _twins_by_cell(candidates: np.ndarray, settings: QuestionSettings) -> Iterator[tuple[str, np.ndarray]]:
     """Each cell's twins, (n, 2), in the order in which to take them."""
     cell_of = cells(candidates)
-    for cell, (task, gap) in enumerate((task, gap) for task in TASKS for gap in GAP_BINS):
+    for cell, (task, gap) in enumerate((task, gap) for task in get_args(Task) for gap in GAP_BINS):
         if task in settings.tasks:
             members = candidates[cell_of == cell]
             yield f"{task} {gap}", _twins(members[~members["conflicts"]], members[members["conflicts"]])

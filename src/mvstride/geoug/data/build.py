@@ -1,7 +1,7 @@
 """Scenes in; generation records, training questions and a benchmark out."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +19,7 @@ from mvstride.geoug.data.survey import Survey, numbers, survey
 from mvstride.geoug.data.targets import TASKS
 from mvstride.questions.dataset import in_order, line, named_once, writing
 from mvstride.questions.settings import SPLITS
+from mvstride.terminal import Progress
 
 FILES = (*TASKS, *(f"{task}-test" for task in TASKS), *SPLITS)
 
@@ -43,7 +44,7 @@ def build(
     *,
     workers: int | None = None,
     overwrite: bool = False,
-    progress: Callable[[int, int], None] = lambda done, count: None,
+    progress: Progress = lambda done, count: None,
 ) -> Summary:
     """Write each of `FILES` as `out/<name>.jsonl`. The bytes do not depend on `workers`."""
     settings, out, summary = settings or DataSettings(), Path(out), Summary()

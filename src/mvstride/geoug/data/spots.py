@@ -61,9 +61,8 @@ def _innermost(mask: np.ndarray, label: int, extent: tuple[slice, slice]) -> tup
         return None
     ridge = np.flatnonzero(inside == deepest)  # An oblong has a whole line of them.
     row, column = divmod(int(ridge[len(ridge) // 2]), shape.shape[1])
-    return round((columns.start + column - 0.5) * 1000 / width), round(
-        (rows.start + row - 0.5) * 1000 / height
-    )
+    x, y = columns.start + column - 0.5, rows.start + row - 0.5
+    return round(x * 1000 / width), round(y * 1000 / height)
 
 
 def find_spots(scene: Scene, layout: Layout, index: int) -> tuple[Picture, np.ndarray] | None:

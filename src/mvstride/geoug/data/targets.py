@@ -1,6 +1,6 @@
 """Generation records: an image and an instruction in, a depth map or another view out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import permutations
 from random import Random
 from typing import TypeVar
@@ -55,8 +55,7 @@ class Targets:
 
     def rows(self, task: str) -> list[Row]:
         self.rng = Random(f"{self.settings.seed}/{self.origin.name}/{task}")
-        writer: Callable[[], Iterator[Row]] = getattr(self, f"_{task}")
-        return list(writer())
+        return list({"depth": self._depth, "view": self._view, "ego": self._ego}[task]())
 
     def _some(self, found: Sequence[T], count: int) -> list[T]:
         return [found[i] for i in sorted(self.rng.sample(range(len(found)), min(count, len(found))))]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mvstride.errors import UserError
-from mvstride.scenes.batch import Job, Outcome, Progress, make_scenes
+from mvstride.scenes.batch import Job, Outcome, make_scenes
 from mvstride.scenes.box import LARGEST_SIDE, Box, about_z, tightest_turn
 from mvstride.scenes.importing import fingerprint, spread
 from mvstride.scenes.infinigen import files, house, names, recovery
@@ -15,6 +15,7 @@ from mvstride.scenes.scene import SceneObject
 from mvstride.scenes.store import find_folders
 from mvstride.scenes.visibility import SAMPLES_PER_OBJECT, Frame
 from mvstride.scenes.writing import Capture, rounded
+from mvstride.terminal import Progress
 
 BOXES_FILE = "boxes.json"
 

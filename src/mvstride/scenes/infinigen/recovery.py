@@ -13,16 +13,17 @@ from mvstride.scenes.box import Box
 from mvstride.scenes.visibility import SAMPLES_PER_OBJECT, Frame
 
 STEP = 0.025
+POINTS_PER_VIEW = 20_000
 # The fractional parts of multiples of these fill the unit cube evenly.
 _FILL = (np.arange(1, 3001)[:, None] * [0.8191725133961645, 0.6710436067037893, 0.5497004779019703]) % 1
 
 
-def seen_points(frames: Sequence[Frame], label: int, limit: int = 20_000) -> np.ndarray:
-    """World points on the surface that `label` marks, at most about `limit` from each view."""
+def seen_points(frames: Sequence[Frame], label: int) -> np.ndarray:
+    """World points on the surface that `label` marks, at most about `POINTS_PER_VIEW` from each view."""
     clouds = []
     for frame in frames:
         pixels = np.flatnonzero(frame.mask == label)
-        rows, columns = np.divmod(pixels[:: max(1, len(pixels) // limit) | 1], frame.camera.width)
+        rows, columns = np.divmod(pixels[:: max(1, len(pixels) // POINTS_PER_VIEW) | 1], frame.camera.width)
         clouds.append(frame.camera.unproject(rows, columns, frame.depth))
     return np.concatenate(clouds)
 

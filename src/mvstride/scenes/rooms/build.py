@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_serializer, model_validator
 
-from mvstride.scenes.batch import Job, Outcome, Progress, make_scenes
+from mvstride.scenes.batch import Job, Outcome, make_scenes
 from mvstride.scenes.camera import Camera, intrinsics
 from mvstride.scenes.mesh import Mesh
 from mvstride.scenes.rooms.figure import add_person, own_view, watch
@@ -24,6 +24,7 @@ from mvstride.scenes.scene import FIRST_PERSON, Region, SceneObject
 from mvstride.scenes.visibility import SAMPLES_PER_OBJECT
 from mvstride.scenes.writing import Capture
 from mvstride.settings import Settings
+from mvstride.terminal import Progress
 
 # Raise this when a seed starts to give another room, so that a resumed folder never mixes the two.
 BUILDER_VERSION = 1

@@ -19,9 +19,8 @@ class Renderer:
         self.mesh, self.draft, self.headlamp = mesh, draft, headlamp
         self.extent = np.array([room.length, room.width, room.height], dtype=np.float32)[:, None]
         lamp = room.things[-1]
-        self.light = np.array([lamp.x, lamp.y, min(lamp.z, room.height - 0.4) - 0.05], dtype=np.float32)[
-            :, None
-        ]
+        bulb = [lamp.x, lamp.y, min(lamp.z, room.height - 0.4) - 0.05]
+        self.light = np.array(bulb, dtype=np.float32)[:, None]
         x, y, z = normals = np.ascontiguousarray(mesh.normals.T)
         # Faces at right angles always differ in ambient light, so edges show even in shadow.
         ambient = 0.66 + 0.1 * np.abs(z) + 0.07 * np.abs(x) - 0.02 * y

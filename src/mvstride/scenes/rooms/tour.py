@@ -81,9 +81,8 @@ class Tour:
                 poses = upright_poses(positions[standing], headings[standing], tilt)
                 # Framing costs little to test, so only the best-framed proposals are probed with rays.
                 framed = self._framed(poses)
-                promise = np.minimum(framed.sum(axis=1), WHOLE_OBJECTS + 1) + (framed & self.unseen).any(
-                    axis=1
-                )
+                shows_new = (framed & self.unseen).any(axis=1)
+                promise = np.minimum(framed.sum(axis=1), WHOLE_OBJECTS + 1) + shows_new
                 promising = np.argsort(-promise, kind="stable")[:PROBED]
                 poses = poses[promising]
                 scores = self._score(poses, framed[promising])

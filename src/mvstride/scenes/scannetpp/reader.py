@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from mvstride.errors import UserError
-from mvstride.scenes.batch import Job, Outcome, Progress, make_scenes
+from mvstride.scenes.batch import Job, Outcome, make_scenes
 from mvstride.scenes.importing import fingerprint, reading, spread
 from mvstride.scenes.mesh import Mesh
 from mvstride.scenes.scannetpp.annotations import read_annotated_mesh
@@ -18,6 +18,7 @@ from mvstride.scenes.store import find_folders
 from mvstride.scenes.visibility import SAMPLES_PER_OBJECT, Frame
 from mvstride.scenes.writing import Capture
 from mvstride.settings import Settings
+from mvstride.terminal import Progress
 
 # Beyond these angles, in degrees, an image's left and right are no longer the room's.
 MOST_ROLL, MOST_TILT = 15, 60
