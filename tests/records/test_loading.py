@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.records import checking, load_records, read_records, refuse_leaks, with_system_prompt, workers
+from mvstride.records import load_records, media, read_records, refuse_leaks, with_system_prompt, workers
 from mvstride.records.media import probe
 
 load = partial(load_records, purpose="sft")
@@ -36,14 +36,14 @@ class Characters:
 @pytest.fixture
 def decoded(folder, monkeypatch):
     """The names of the images decoded so far, in any process."""
-    log, inspect = folder.text("decoded.log", ""), checking.inspect_image
+    log, inspect = folder.text("decoded.log", ""), media.INSPECTORS["image"]
 
     def logging(path):
         with log.open("a") as file:
             file.write(f"{Path(path).name} {os.getpid()}\n")
         return inspect(path)
 
-    monkeypatch.setattr(checking, "inspect_image", logging)
+    monkeypatch.setitem(media.INSPECTORS, "image", logging)
     return lambda field=0: sorted(line.split()[field] for line in log.read_text().splitlines())
 
 

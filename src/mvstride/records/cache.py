@@ -26,15 +26,15 @@ def cache_folder(name: str) -> Path:
 
 
 @cache
-def _readers_version() -> str:
-    """Changes with this package's code, so that no release trusts what another one checked."""
-    code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+def code_version(package: Path) -> str:
+    """Changes with the code in this folder, so that no release trusts what another one cached."""
+    code = b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))
     return hashlib.sha256(code).hexdigest()
 
 
 def entry(suffix: str, *key: object) -> Path:
     """Where the result that depends on exactly `key` is kept."""
-    name = hashlib.sha256(repr((_readers_version(), key)).encode()).hexdigest()[:32]
+    name = hashlib.sha256(repr((code_version(Path(__file__).parent), key)).encode()).hexdigest()[:32]
     return cache_folder("records") / f"{name}{suffix}"
 
 

@@ -20,10 +20,8 @@ Purpose = Literal["sft", "grpo", "eval"]
 MediaFile = tuple[str, Kind]
 Finding = tuple[tuple[int, int, int], Facts | str]  # a media file's stamp, and its facts or what is wrong
 
-_GENERATED = (
-    {"level", "scene", "group"},
-    {"task", "scene", "source", "split"},
-)  # by `generate`, `geoug data`
+# The keys of `meta` by which the records of `generate` and of `geoug data` are known.
+_GENERATED = ({"level", "scene", "group"}, {"task", "scene", "source", "split"})
 
 
 class RecordCheck(Protocol):

@@ -97,9 +97,8 @@ class MediaResolver:
             return _from_base64(value)
         if scheme := _SCHEME.match(value):
             if scheme[1] == "file":
-                written = str(
-                    self.root / value[scheme.end() :]
-                )  # some tools escape the path, and some do not
+                # Some tools escape the path, and some do not.
+                written = str(self.root / value[scheme.end() :])
                 return unquote(written) if "%" in written and not Path(written).exists() else written
             if scheme[1].lower() not in ("http", "https"):
                 raise UserError(f"{_shown(value)}: only http and https URLs can be fetched")

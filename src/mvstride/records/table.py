@@ -1,6 +1,5 @@
 """Checked records, memory-mapped so that every rank and loader worker on a machine shares one copy."""
 
-import hashlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -14,6 +13,7 @@ import pyarrow as pa
 from mvstride.errors import UserError
 from mvstride.records.arrays import mapped_batches, numbers
 from mvstride.records.codec import decode
+from mvstride.records.opening import digest_of
 from mvstride.records.record import Record
 from mvstride.records.shards import Shard
 
@@ -93,9 +93,7 @@ class RecordTable:
     @property
     def fingerprint(self) -> str:
         """A hash of the records and their media, in order. Paths and file times are no part of it."""
-        return hashlib.sha256("".join(s.fingerprint for s in self.shards if s.length).encode()).hexdigest()[
-            :32
-        ]
+        return digest_of("".join(shard.fingerprint for shard in self.shards if shard.length).encode())
 
     @property
     def counts(self) -> dict[str, int]:
