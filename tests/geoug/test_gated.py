@@ -64,7 +64,7 @@ class Counting(StoredDepth):
 
 
 def attempts(responder, records, gate, provider=None, **sampling):
-    found = dict(reason(responder, records, provider or StoredDepth(), gate, max_new_tokens=120, **sampling))
+    found = dict(reason(responder, records, provider or StoredDepth(), gate, max_new_tokens=140, **sampling))
     return [attempt for index in range(len(records)) for attempt in found[index]]
 
 
@@ -74,7 +74,7 @@ def test_always_measures_and_revises_while_never_keeps_the_draft(responder, reco
     assert provider.asked == 0 and all(a.text.endswith("no</think><answer>A</answer>") for a in never)
     always = attempts(responder, records, "always")
     assert [a.result.values for a in always] == [{"A": 1, "B": 4}, {"A": 4, "B": 1}]
-    assert always[1].text.endswith(' Result? {"A":4.00,"B":1.00} B<A</think><answer>B</answer>')
+    assert always[1].text.endswith(' Result? {"A":4.00,"B":1.00,"order":"B<A"} B<A</think><answer>B</answer>')
     assert [(a.draft, a.generated, a.forced, a.finished) for a in always] == [("A", True, True, True)] * 2
     assert [a.probability for a in always] == pytest.approx([a.probability for a in never], abs=0.02)
 
@@ -94,7 +94,7 @@ def test_steered_replies_have_the_log_probabilities_of_a_plain_forward_pass(resp
     keeper = Gatekeeper(policy.encoder, records * 3, StoredDepth(), ["always", "adaptive", "never"])
     prompts = [policy.encoder.prompt(record) for record in records * 3]
     sampler = Sampler(policy, cache_gib=1e-3)  # two rows, so prompts wait and rows move
-    sampling = {"rollouts": 3, "max_new_tokens": 120, "temperature": 1.0, "steering": keeper}
+    sampling = {"rollouts": 3, "max_new_tokens": 140, "temperature": 1.0, "steering": keeper}
     for index, rollouts in sampler.sample(prompts, [(seed,) for seed in range(6)], **sampling):
         for number, rollout in enumerate(rollouts):
             scored = policy(policy.collate([prompts[index].completed(rollout.tokens)]))
@@ -138,8 +138,8 @@ def test_traces_learn_the_gate_only_where_the_draft_decides_it(model, questions,
     draft = " A" * drafts
     assert unlearned == {
         "A/skip": draft,
-        "A/confirm": draft + ' yes {"A":1.00,"B":4.00}',
-        "B/correct": draft + ' {"A":4.00,"B":1.00}',
+        "A/confirm": draft + ' yes {"A":1.00,"B":4.00,"order":"A<B"}',
+        "B/correct": draft + ' {"A":4.00,"B":1.00,"order":"B<A"}',
     }
 
 
@@ -160,7 +160,7 @@ def rl_settings(cost=0.1, **changes):
         "rewards": [str(ROOT / "rewards/correctness.py")],
         "gate": {"cost": cost, "forced": 2, "depth": "stored"},
         "num_generations": 8,
-        "max_completion_length": 120,
+        "max_completion_length": 140,
         "row_tokens": 2000,
         "beta": 0,
         "importance_sampling_level": "sequence",

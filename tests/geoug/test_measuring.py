@@ -90,7 +90,7 @@ def test_the_window_follows_the_box_and_the_map_and_stays_on_the_point(shape, bo
 @pytest.mark.parametrize("side", [16, 96, 200, 300, 400, 512])
 def test_corners_can_be_measured_at_every_size(side):
     text = call(points={"A": [0, 0], "B": [1000, 1000]})
-    assert run_call(text, np.full((side, side), 2.9), None).text == '{"A":2.90,"B":2.90}'
+    assert run_call(text, np.full((side, side), 2.9), None).text == '{"A":2.90,"B":2.90,"order":"A=B"}'
 
 
 def test_background_and_holes_in_the_window_do_not_move_a_reading():
@@ -141,7 +141,8 @@ def test_a_malformed_call_gets_a_short_error(text):
 def test_no_damage_to_a_call_raises(start, length, inserted):
     text = call("distance", boxes={"A": [1, 2, 3, 4]}, **{"from": "B"}).replace(" ", "")
     result = run_call(text[:start] + inserted + text[start + length :], WALL, None)
-    assert json.loads(result.text) == result.values or list(json.loads(result.text)) == ["error"]
+    figures = {name: value for name, value in json.loads(result.text).items() if name != "order"}
+    assert figures == result.values or list(figures) == ["error"]
 
 
 def test_a_comparisons_call_is_answered_by_option_letter():

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from mvstride.records.record import Image, Record
 if TYPE_CHECKING:
     from mvstride.geoug.comparison import Comparison
 
-ANCHOR = "anchor"
+ANCHOR, ORDER = "anchor", "order"
 RADII = (5, 25)
 """The smallest and the largest window, in pixels of a map whose short side is at least `FULL_SIDE`."""
 FEWEST_PIXELS = 20
@@ -70,6 +71,12 @@ def write_call(comparison: "Comparison", boxes: bool) -> str:
     if boxes and (known := {name: thing.box for name, thing in things.items() if thing.box}):
         call["boxes"] = known
     return _line(call | ({"from": ANCHOR} if comparison.anchor else {}))
+
+
+def ranking(values: dict[str, float]) -> str:
+    """The names from the least value up, as in "B<A". A small model learns to compare digits only slowly."""
+    order = sorted(values, key=values.__getitem__)
+    return order[0] + "".join("<="[values[a] == values[b]] + b for a, b in pairwise(order))
 
 
 def fallback_intrinsics(width: int, height: int) -> np.ndarray:
@@ -165,8 +172,8 @@ def _parse(text: str) -> dict[str, Any]:
     points, boxes = call.get("points"), call.setdefault("boxes", {})
     if not isinstance(points, dict) or not 0 < len(points) <= MOST_POINTS:
         raise _Refusal(f"give 1 to {MOST_POINTS} named points")
-    if not all(map(_NAME.fullmatch, points)):
-        raise _Refusal("names must be short words")
+    if not all(map(_NAME.fullmatch, points)) or ORDER in points:
+        raise _Refusal(f"names must be short words, not {ORDER}")
     if not all(_are_coordinates(point, 2) for point in points.values()):
         raise _Refusal("a point is [x,y] from 0 to 1000")
     if not isinstance(boxes, dict) or boxes.keys() - points.keys():
@@ -203,8 +210,11 @@ def _run(call: dict[str, Any], depth: np.ndarray, K: np.ndarray) -> Result:
         values = {name: math.dist(places[first], places[second]) for name, (first, second) in pairs.items()}
     else:
         values = {name: found.median for name, found in readings.items()}
-    text = "{" + ",".join(f'"{name}":{value:.2f}' for name, value in values.items()) + "}"
-    return Result(text, {name: round(value, 2) for name, value in values.items()}, readings)
+    values = {name: round(value, 2) for name, value in values.items()}
+    fields = [f'"{name}":{value:.2f}' for name, value in values.items()]
+    if len(values) > 1:
+        fields.append(f'"{ORDER}":"{ranking(values)}"')
+    return Result("{" + ",".join(fields) + "}", values, readings)
 
 
 def run_call(text: str, depth: np.ndarray, K: np.ndarray | None) -> Result:

@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import Any, Literal
 
 from mvstride.geoug.comparison import Comparison, Thing
-from mvstride.geoug.measuring import ANCHOR, Result, write_call
+from mvstride.geoug.measuring import ANCHOR, Result, ranking, write_call
 
 MARKER = "?"
 DRAFT, ASK, AWAIT = " Draft:", f" Measure{MARKER}", f" Result{MARKER}"
@@ -67,13 +67,13 @@ def measuring_reply(
     comparison: Comparison, draft: str, boxes: bool, result: Result, *, drafts: bool
 ) -> list[dict[str, Any]]:
     """Measures, and answers by the `result`. Choosing to measure is taught only after a wrong draft."""
-    answer, order = comparison.pick(result.values), sorted(comparison.things, key=result.values.__getitem__)
+    answer = comparison.pick(result.values)
     return _parts(
         [
             *_opening(comparison, boxes, (draft, False) if drafts else None),
             (YES, draft != answer),
             (f" {write_call(comparison, boxes)}{AWAIT}", True),
             (f" {result.text}", False),
-            (f" {'<'.join(order)}{conclusion(answer)}", True),
+            (f" {ranking(result.values)}{conclusion(answer)}", True),
         ]
     )
