@@ -124,6 +124,16 @@ def test_a_used_folder_refuses_another_run_and_names_the_difference(model_folder
     assert saved == {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def test_a_run_from_before_a_key_existed_had_its_default(model_folder, data, tmp_path):
+    stored = json.loads((run(model_folder(), data, tmp_path) / "run.json").read_text())
+    for key in ("mode", "max_text_tokens", "generation", "gate"):
+        del stored["identity"][key]
+    (tmp_path / "run.json").write_text(json.dumps(stored))
+    run(model_folder(), data, tmp_path)
+    with pytest.raises(UserError, match="max_text_tokens: None then, 5 now"):
+        run(model_folder(), data, tmp_path, max_text_tokens=5)
+
+
 def test_another_trainers_folder_is_left_alone(model_folder, data, tmp_path):
     (tmp_path / "checkpoint-5").mkdir()
     with pytest.raises(UserError, match="not made by mvstride"):

@@ -9,6 +9,7 @@ from typing import IO, Any
 from mvstride.errors import UserError
 from mvstride.files import discard, staged, staging_path
 from mvstride.settings import write_yaml
+from mvstride.training.recipe import Recipe
 
 FORMAT = 1
 
@@ -37,7 +38,7 @@ class RunFolder:
         if run["format"] > FORMAT:
             return [f"it has format {run['format']}, from a later release of mvstride"]
         # A key that a later release adds is missing from older runs, which had its default.
-        saved = run["identity"]
+        saved = {key: field.default for key, field in Recipe.model_fields.items()} | run["identity"]
         return [
             f"{key}: {saved[key]!r} then, {now!r} now"
             for key, now in identity.items()
