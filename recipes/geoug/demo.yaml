@@ -10,11 +10,11 @@ stages:
     recipe: recipes/geoug/demo/cotrain.yaml
     data:
       - {name: questions, path: "${geoug}/stage1.jsonl"}
-      - {name: depth, path: "${geoug}/depth.jsonl", fraction: 3}
+      - {name: depth, path: "${geoug}/depth.jsonl", fraction: 2.5}
   cold_start:
     recipe: recipes/geoug/demo/traces.yaml
     data:
-      - {name: questions, path: "${geoug}/stage1.jsonl", fraction: 0.15}
+      - {name: questions, path: "${geoug}/stage1.jsonl", fraction: 0.2}
       - {name: depth, path: "${geoug}/depth.jsonl", fraction: 0.6}
   grpo:
     recipe: recipes/geoug/demo/rl.yaml
@@ -27,8 +27,9 @@ traces:
 
 evaluate:
   benchmarks:
-    - records=${geoug}/test.jsonl
-  after: [cold_start, grpo]
+    - records.natural=${geoug}/test.jsonl
+    - records.balanced=${balanced}/test.jsonl  # the 2D cue is right in half of each cell
+  after: [grpo]
   circular: true
   depth: own
   controls: [never, always, readout]
@@ -45,12 +46,22 @@ inputs:
     field_of_view: 75
     draft: true
     headlamp: true  # without this cue to distance, depth takes far longer to learn
-  geoug: {make: geoug, scenes: "${rooms}", settings: recipes/geoug/demo/data.yaml}
+  geoug:
+    make: geoug
+    scenes: ${rooms}
+    settings: recipes/geoug/demo/data.yaml
+    # With the 2D cue balanced away, so small a model drafts at chance, and its gate has nothing to learn.
+    changes: {questions: {balanced: []}}
+  balanced:
+    make: geoug
+    scenes: ${rooms}
+    settings: recipes/geoug/demo/data.yaml
+    changes: {questions: {balanced: [test], per_scene: 0}, depth: {per_scene: 0}}
   tiny:
     make: tiny_model
     texts: ["${geoug}/stage1.jsonl", "${geoug}/depth.jsonl"]
     phrases:  # the rest of a trace
-      - ' yes {"tool":"depth","points":{"A":[1,2],"B":[3,4]}} Result? {"A":1.2,"B":3.4} A<B'
-      - ' yes {"tool":"distance","points":{"A":[1,2],"anchor":[3,4]},"from":"anchor"} B<A'
+      - ' yes {"tool":"depth","points":{"A":[1,2],"B":[3,4]}} Result? {"A":1.2,"B":3.4,"order":"A<B"} A<B'
+      - ' yes {"tool":"distance","points":{"A":[1,2],"anchor":[3,4]},"from":"anchor"} "order":"B<A"} B<A'
     vocabulary: 512
-    config: {text_config: {num_key_value_heads: 4}, vision_config: {patch_size: 8}}
+    config: {text_config: {num_key_value_heads: 4, attention_bias: true}, vision_config: {patch_size: 8}}

@@ -50,7 +50,7 @@ def vae(tmp_path_factory):
 
 @pytest.mark.parametrize("prediction", ["sample", "velocity"])
 def test_a_perfect_denoiser_has_no_loss_and_samples_its_picture(prediction):
-    settings, times = Generation(**HEAD | {"prediction": prediction}), []
+    settings, times = Generation(**HEAD | {"prediction": prediction, "sampling_steps": 4}), []
     head, (clean, noise) = GenerationHead(settings, Space(settings), 8), torch.randn(2, 2, 3, 8, 8)
 
     def perfect(noisy, time, guidance):
@@ -58,7 +58,7 @@ def test_a_perfect_denoiser_has_no_loss_and_samples_its_picture(prediction):
         return clean if prediction == "sample" else (noisy - clean) / time[:, None, None, None]
 
     head.predict = perfect
-    torch.testing.assert_close(head.sample(noise, None, 4), clean)
+    torch.testing.assert_close(head.sample(noise, None), clean)
     assert times == pytest.approx([3 * t / (1 + 2 * t) for t in (1, 0.75, 0.5, 0.25)])
     assert head.errors(clean, noise, torch.tensor([0.2, 0.9]), None).max() < 1e-9
 

@@ -39,6 +39,9 @@ def test_a_comparison_has_one_run_for_each_task_and_refuses_equal_steps(experime
     sources = [[source["name"] for source in plan.stages["sft"].sources] for plan in plans]
     assert sources == [["questions"], *(["questions", task] for task in tasks)]
     assert [plan.baseline for plan in plans] == [None, *[plans[0].run] * 3]
+    assert [plan.stages["sft"] for plan in comparison_plans(path, ["view"], {})] == [
+        plans[i].stages["sft"] for i in (0, 2)
+    ]
     with pytest.raises(UserError, match="would learn from less text"):
         comparison_plans(path, tasks, {"stages": {"sft": {"max_steps": 5}}})
     with pytest.raises(UserError, match="sources named deep"):
@@ -71,5 +74,5 @@ def test_the_demo_runs_to_its_report_on_depth_that_the_model_generates(experimen
     run = Path("runs/geoug-demo/demo")
     assert all("failed_call_share" in line for line in metrics(run / "grpo"))  # so calls were run
     with (run / "report/gates.csv").open() as file:
-        assert {row["stage"] for row in csv.DictReader(file)} == {"cold_start", "grpo"}
+        assert {row["stage"] for row in csv.DictReader(file)} == {"grpo"}
     assert "training in" not in mvstride("run", "recipes/geoug/demo.yaml", *SMALL, *steps, *heads)

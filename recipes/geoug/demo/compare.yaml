@@ -14,9 +14,11 @@ stages:
       - {name: view, path: "${geoug}/view.jsonl", fraction: 2.5}
       - {name: ego, path: "${geoug}/ego.jsonl", fraction: 4.5}
 
-evaluate: {after: [sft], controls: [], limit: null}
+evaluate: {benchmarks: ["records=${geoug}/test.jsonl"], after: [sft], controls: [], limit: null}
 
 inputs:
   rooms: {figure: true, small_moves: 4}
+  geoug:
+    changes: {view: {per_scene: 24, max_parts: 1}, ego: {per_scene: 24}}
   tiny:
     texts: ["${geoug}/stage1.jsonl", "${geoug}/depth.jsonl", "${geoug}/view.jsonl", "${geoug}/ego.jsonl"]

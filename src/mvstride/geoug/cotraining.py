@@ -34,9 +34,8 @@ def target_picture(target: Target, head: Architecture) -> tuple[torch.Tensor, to
     if target.kind == "image":
         return as_tensor(load_target(target), head.size), torch.zeros(1, *head.size[::-1], dtype=torch.bool)
     depth = np.array(PIL.Image.fromarray(load_target(target)).resize(head.size, PIL.Image.Resampling.NEAREST))
-    return encode_depth(torch.from_numpy(fill_holes(depth)), head.depth_codec), torch.from_numpy(depth <= 0)[
-        None
-    ]
+    code = encode_depth(torch.from_numpy(fill_holes(depth)), head.depth_codec)
+    return code, torch.from_numpy(depth <= 0)[None]
 
 
 @dataclass(frozen=True)
@@ -100,13 +99,12 @@ class CoTrained(Supervised):
     def _errors(self, hidden: torch.Tensor, canvases: Canvases) -> torch.Tensor:
         settings, shape, training = self.settings, self.head.space.shape, torch.is_grad_enabled()
         randoms = [np.random.default_rng([self.job.recipe.seed, *draw]) for draw in canvases.draws]
+        # Adding log(s) before the sigmoid shifts a time t to s t / (1 + (s - 1) t).
         noise, time, sees = (
             torch.from_numpy(np.array(values, np.float32)).to(hidden.device)
             for values in (
                 [random.standard_normal(shape, np.float32) for random in randoms],
-                [
-                    expit(random.normal() + np.log(settings.shift)) for random in randoms
-                ],  # s t / (1 + (s - 1) t)
+                [expit(random.normal() + np.log(settings.shift)) for random in randoms],
                 [random.random() >= settings.source_dropout * training for random in randoms],
             )
         )

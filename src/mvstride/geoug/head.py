@@ -43,6 +43,8 @@ class GenerationHead(torch.nn.Module):
         self.settings, self.space = settings, space
         channels, levels = settings.channels, len(settings.channels)
         latent, features = space.shape[0], channels[0]
+        # Attention is too dear at the finest level, and the coarsest has it in the middle block.
+        kinds = ["CrossAttn" if 0 < level < levels - 1 else "" for level in range(levels)]
         self.norm = torch.nn.LayerNorm(width)
         self.to_context = torch.nn.Linear(width, channels[-1])
         self.to_cells = torch.nn.Linear(width, features * SHUFFLE**2)
@@ -50,10 +52,8 @@ class GenerationHead(torch.nn.Module):
             in_channels=latent * (1 + settings.source_image) + features,
             out_channels=latent,
             block_out_channels=tuple(channels),
-            down_block_types=("DownBlock2D", *["CrossAttnDownBlock2D"] * (levels - 2), "DownBlock2D")[
-                :levels
-            ],
-            up_block_types=("UpBlock2D", *["CrossAttnUpBlock2D"] * (levels - 2), "UpBlock2D")[:levels],
+            down_block_types=tuple(f"{kind}DownBlock2D" for kind in kinds),
+            up_block_types=tuple(f"{kind}UpBlock2D" for kind in kinds),
             layers_per_block=settings.layers_per_block,
             cross_attention_dim=channels[-1],
             attention_head_dim=tuple(4 if size % 64 else size // 64 for size in channels),  # counts of heads
@@ -105,8 +105,9 @@ class GenerationHead(torch.nn.Module):
         predicted = self.predict(torch.lerp(clean, noise, time[:, None, None, None]), time, guidance)
         return (predicted - (noise - clean if self.settings.prediction == "velocity" else clean)) ** 2
 
-    def sample(self, noise: torch.Tensor, guidance: Guidance, steps: int) -> torch.Tensor:
+    def sample(self, noise: torch.Tensor, guidance: Guidance) -> torch.Tensor:
         """Pictures, by Euler steps from `noise`."""
+        steps = self.settings.sampling_steps
         scheduler: Any = FlowMatchEulerDiscreteScheduler(TIMESTEPS, self.settings.sampling_shift)
         scheduler.set_timesteps(sigmas=np.linspace(1, 1 / steps, steps).tolist(), device=noise.device)
         latents = noise

@@ -66,13 +66,11 @@ class Gatekeeper:
     def __call__(self, paused: list[tuple[int, int, np.ndarray]], first: int = 0) -> list[Sequence[int]]:
         """Prompts count from `records[first]`."""
         inserts: list[Sequence[int]] = [() for _ in paused]
-        calls = {}
+        calls, forced = {}, {"always": [self.yes], "never": [self.no]}
         for place, (prompt, rollout, tokens) in enumerate(paused):
             markers = np.flatnonzero(tokens == self.pause)
             if len(markers) == 1:
-                inserts[place] = {"always": [self.yes], "never": [self.no], "adaptive": []}[
-                    self.gates[rollout]
-                ]
+                inserts[place] = forced.get(self.gates[rollout], ())
             elif len(markers) == 2 and tokens[markers[0] + 1] == self.yes:
                 text = self.encoder.decode(tokens[markers[0] + 2 :]).removesuffix(trace.MARKER)
                 calls[place] = first + prompt, rollout, text.removesuffix(trace.AWAIT.strip(trace.MARKER))

@@ -28,9 +28,7 @@ ROW_TOKENS = 8192
 class Painter:
     """`policy` is the same model, if already loaded. A picture depends on its request and `seed` alone."""
 
-    def __init__(
-        self, model: str | Path, *, policy: Policy | None = None, steps: int | None = None, seed: int = 0
-    ) -> None:
+    def __init__(self, model: str | Path, *, policy: Policy | None = None, seed: int = 0) -> None:
         if not has_head(folder := locate(model)):
             raise UserError(f"{model} has no generation head; train it with a recipe's `generation` section")
         settings = stored_settings(folder / HEAD)
@@ -39,7 +37,6 @@ class Painter:
         self.head = GenerationHead(settings, space, policy.model.config.get_text_config().hidden_size)
         self.head.load(folder / HEAD)
         self.head.to(policy.device, policy.dtype).eval()
-        self.steps = steps or settings.sampling_steps
         noise = np.random.default_rng(seed).standard_normal(space.shape, np.float32)
         self.noise = torch.from_numpy(noise).to(policy.device)
 
@@ -73,7 +70,7 @@ class Painter:
         guidance = self.head.guidance(
             policy.read(row, forest_attention(row.subtree_end, policy.dtype)), given
         )
-        return self.head.sample(self.noise.expand(len(prompts), -1, -1, -1), guidance, self.steps)
+        return self.head.sample(self.noise.expand(len(prompts), -1, -1, -1), guidance)
 
     def _finish(self, picture: torch.Tensor, kind: str, size: tuple[int, int]) -> np.ndarray:
         if kind == "depth":

@@ -8,6 +8,8 @@ from mvstride.errors import UserError
 from mvstride.pipeline.file import load_plan
 from mvstride.pipeline.plan import Plan
 
+TASKS = ("depth", "view", "ego")  # sources with these names are never taken for questions
+
 
 def comparison_plans(path: Path, tasks: Sequence[str], overrides: Mapping[str, Any]) -> list[Plan]:
     """The run without generation comes first. `tasks` name sources of the stage's data."""
@@ -26,7 +28,9 @@ def comparison_plans(path: Path, tasks: Sequence[str], overrides: Mapping[str, A
                 f"{path}: set stages.sft.max_text_tokens, and max_steps to null. At equal steps, a run with "
                 "generation would learn from less text"
             )
-        stage.sources = [s for s in stage.sources if s.get("name") == kept or s.get("name") not in tasks]
+        stage.sources = [
+            s for s in stage.sources if s.get("name") == kept or s.get("name") not in {*tasks, *TASKS}
+        ]
         if plans:
             plan.baseline = plans[0].run
         else:

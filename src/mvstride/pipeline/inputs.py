@@ -1,16 +1,12 @@
 """Inputs that a pipeline makes for itself: rooms, data about them, and a tiny starting model."""
 
 import os
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
-from rich.console import Console
-from rich.progress import Progress
 
 from mvstride.errors import UserError
 from mvstride.geoug.data.settings import DataSettings
@@ -22,17 +18,11 @@ from mvstride.scenes import find_scenes
 from mvstride.scenes.rooms.build import BUILDER_VERSION, RoomSettings, build_rooms
 from mvstride.scenes.store import SCENE_FILE
 from mvstride.settings import Settings, merge, read_yaml, validate
+from mvstride.terminal import progress_bar
 from mvstride.training.recipe import Listed
 
 MADE = ".mvstride-made"
 """Holds the key of a folder that is whole."""
-
-
-@contextmanager
-def _progress(name: str) -> Iterator[Callable[[int, int], None]]:
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task(name, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 class Rooms(RoomSettings):
@@ -45,7 +35,7 @@ class Rooms(RoomSettings):
 
     def write(self, folder: Path) -> None:
         settings = RoomSettings(**self.model_dump(include=set(RoomSettings.model_fields)))
-        with _progress("rooms") as progress:
+        with progress_bar("rooms") as progress:
             outcome = build_rooms(folder, self.count, self.seed, settings, progress=progress)
         for name, cause in outcome.failed.items():
             raise UserError(f"{len(outcome.failed)} rooms could not be built, such as {name}: {cause}")
@@ -86,7 +76,7 @@ class Questions(_FromScenes):
     def _write(self, folder: Path) -> None:
         from mvstride.questions.report import print_summary
 
-        with _progress("questions") as progress:
+        with progress_bar("questions") as progress:
             summary = generate(self._scenes(), folder, self.changes, progress=progress)
         print_summary(summary, self.changes, folder)
 
@@ -99,7 +89,7 @@ class GeoUGData(_FromScenes):
         from mvstride.geoug.data.build import build
         from mvstride.geoug.data.report import print_summary
 
-        with _progress("geoug") as progress:
+        with progress_bar("geoug") as progress:
             summary = build(self._scenes(), folder, self.changes, progress=progress)
         print_summary(summary, self.changes, folder)
 

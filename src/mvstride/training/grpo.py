@@ -127,9 +127,8 @@ class Grpo:
                     )
                     sequences.append(replace(sequence, weights=sequence.weights * weight))
         ranks, batch = self.engine.ranks, []
-        for members in plan_rows([s.inputs for s in sequences], ranks.count, self.recipe.row_tokens)[
-            ranks.index
-        ]:
+        plan = plan_rows([sequence.inputs for sequence in sequences], ranks.count, self.recipe.row_tokens)
+        for members in plan[ranks.index]:
             joined = np.hstack([per_target[index] for index in members] or [np.zeros((3, 1))])
             advantages, sampled = torch.from_numpy(joined[:2]).to(ranks.device, torch.float32)
             numbered = torch.from_numpy(np.unique(joined[2], return_inverse=True)[1]).to(ranks.device)

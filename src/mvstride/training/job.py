@@ -88,13 +88,14 @@ class Job:
     def habits(self) -> Habits:
         """What the trained model remembers: the system prompts that most of its records had."""
         mode = self.recipe.mode or ("adaptive" if self.recipe.gate else None)
-        if mode in ("adaptive", "never"):  # these have a prompt of their own
-            return self.family.habits.changed(mode=mode)
         counts: Counter[str] = Counter()
         for source, count in self.records.counts.items():
             counts[self.records.system_prompts[source]] += count
         prompts = [prompt for prompt, _ in counts.most_common()]
         supervised = self.recipe.stage == "sft"
+        if mode in ("adaptive", "never"):  # these have a prompt of their own
+            direct = [prompt for prompt in prompts if supervised and "<think>" not in prompt]
+            return self.family.habits.changed(mode=mode, direct_prompt=next(filter(None, direct), None))
         if supervised:  # pooled data has chains too
             reasoning = [prompt for prompt in prompts if "<think>" in prompt]
         else:  # a mixture may replay direct answers

@@ -64,9 +64,8 @@ class Qwen25VL(Family):
         frames = len(metadata.frames_indices)
         resized = smart_resize(*video.size[::-1], self.cell, *self.video_pixel_range(frames))
         run = self.grid(resized, frames // self.slice_frames)
-        seconds_per_slice = torch.tensor(
-            self.slice_frames / metadata.sampled_fps
-        )  # fp32, as the model has it
+        # In fp32, as the model has it.
+        seconds_per_slice = torch.tensor(self.slice_frames / metadata.sampled_fps)
         interval = self.config.vision_config.tokens_per_second * seconds_per_slice
         run[0] = (torch.from_numpy(run[0]) * interval).long().numpy()
         return Layout(VIDEO, (run,))
