@@ -71,7 +71,7 @@ times as high above the floor as {B} does {A} reach\?
 (?:height|side|top) of {A} divided by that of {B}\?
 {B} is 1 unit.*(?:how tall is|that of|the top of) {A}\?
 """
-MENTION = r"camera \d|the (?:center of the room|(?:(?!the )[\w ])+?) in image \d"
+MENTION = r"camera \d|the (?:center of the room shown|(?:(?!the )[\w ])+?) in image \d"
 
 
 def _patterns(lines):
@@ -213,7 +213,7 @@ class TrueWorld:
 
 def mention(text):
     """(image, phrase), with no phrase for a camera."""
-    return int(text[-1]) - 1, None if text.startswith("camera") else text[4:-11]
+    return int(text[-1]) - 1, None if text.startswith("camera") else text[4:-11].removesuffix(" shown")
 
 
 def split_question(record):

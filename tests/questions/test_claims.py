@@ -41,6 +41,10 @@ CHAIN = (
             [("turn", -90, True), ("tilt_change", -15, True)],
         ),
         ("In image 1, the door is 10° left; the camera is tilted 10° down.", [("tilt", -10, True)]),
+        (
+            "In image 2, the floor lamp is straight ahead (0°) and 3.0 m away.",
+            [("bearing", 0, True), ("distance", 3, True)],
+        ),
         ("In image 1, the sofa is 80° right of the leftmost chair.", []),
         ("In image 7, the sofa is 5° left. From image 0 to image 1 the camera turns 5° left.", []),
     ],

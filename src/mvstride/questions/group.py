@@ -12,8 +12,9 @@ from mvstride.questions import level1, level2
 from mvstride.questions.catalog import Fact, QuestionType, Spot, require
 from mvstride.questions.geometry import Frame, Point
 from mvstride.questions.layout import Layout, Views
-from mvstride.questions.phrases import SIZE_PHRASES, degrees, listed, metres, tenths
+from mvstride.questions.phrases import SIZE_PHRASES, degrees, listed, metres, side, tenths
 from mvstride.questions.references import plural
+from mvstride.questions.regions import ROOM
 from mvstride.questions.truth import Topic
 
 HEADINGS = ("Each view:", "Across views:", "Conclusion:")
@@ -46,21 +47,23 @@ class Group:
     def name(self, spot: Spot) -> str:
         if spot.thing is None:
             return f"camera {spot.slot + 1}"
-        return f"{self._local_name(spot)} in image {spot.slot + 1}"
+        name = self._local_name(spot)
+        # "The center of the room in image 2" would read as a place in the picture.
+        return f"{name}{' shown' * name.endswith(ROOM)} in image {spot.slot + 1}"
 
     # Each view.
 
     def bearing(self, spot: Spot) -> int:
         self.ask(level1.object_box, (spot.slot,), spot.thing)
         bearing = self.ask(level1.object_bearing, (spot.slot,), spot.thing)
-        self._note(spot, "bearing", f"is {degrees(bearing)}")
+        self._note(spot, "bearing", f"is {side(bearing)}")
         return bearing
 
     def polar(self, spot: Spot) -> tuple[int, float]:
         """A thing's bearing and ground distance from the camera that names it."""
         if spot.thing in self.layout.sights[self.views[spot.slot]].regions:
             bearing, distance = self.ask(level1.region_position, (spot.slot,), spot.thing)
-            self._note(spot, "bearing", f"is {degrees(bearing)}")
+            self._note(spot, "bearing", f"is {side(bearing)}")
         else:
             bearing, distance = self.bearing(spot), self.ask(level1.ground_distance, (spot.slot,), spot.thing)
         self._note(spot, "distance", f"is {distance} m away")

@@ -5,7 +5,7 @@ import math
 from mvstride.questions.catalog import Draw, Fact, require, short_answer
 from mvstride.questions.geometry import wrap
 from mvstride.questions.layout import Layout
-from mvstride.questions.phrases import SIZE_PHRASES, box, degrees, listed, tenths
+from mvstride.questions.phrases import SIZE_PHRASES, box, degrees, listed, side, tenths
 from mvstride.questions.references import plural
 
 # Below this, in metres, two decimals no longer give a size to within a few percent.
@@ -48,7 +48,7 @@ def _instances(layout: Layout, view: int, category: str) -> tuple[list[int], str
 
 
 def _side(bearing: int) -> str:
-    return degrees(bearing, "to the left", "to the right") if bearing else "straight ahead (0°)"
+    return side(bearing, "to the left", "to the right")
 
 
 @short_answer(

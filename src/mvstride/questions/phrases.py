@@ -13,6 +13,10 @@ def degrees(value: int, negative: str = "left", positive: str = "right") -> str:
     return f"{abs(value)}° {positive if value > 0 else negative}" if value else "0°"
 
 
+def side(bearing: int, left: str = "left", right: str = "right") -> str:
+    return degrees(bearing, left, right) if bearing else "straight ahead (0°)"
+
+
 def metres(value: float, negative: str, positive: str) -> str:
     return f"{abs(value):.1f} m {negative if value < 0 else positive}"
 

@@ -66,7 +66,7 @@ class _Context:
     def topic(self, quantity: Quantity, rest: str) -> Topic | None:
         """`rest` is what follows the quantity in its sentence."""
         axis = quantity.axis
-        if quantity.angle and axis is None and quantity.values in ((0,), (180,)):
+        if quantity.angle and axis in (None, "along") and quantity.values in ((0,), (180,)):
             axis = "vertical" if self.verb == "tilt" else "across"
         if self.subject == _CAMERA:
             if quantity.angle and axis == "vertical" and len(self.images) == 1:
