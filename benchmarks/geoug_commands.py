@@ -1,6 +1,6 @@
 """Times the commands that generate and measure depth, on a small input and on one ten times larger.
 
-python benchmarks/geoug_commands.py MODEL DATA [--count 30] [--only depth report]
+python -m benchmarks.geoug_commands MODEL DATA [--count 30] [--only depth report]
 
 MODEL was trained on traces, and DATA is the folder that `mvstride geoug data` wrote. Each command starts with
 an empty cache of depth maps.
@@ -11,15 +11,14 @@ import os
 import tempfile
 from pathlib import Path
 
-from commands import timed
-
+from benchmarks.commands import timed
 from mvstride.records import read_records
 
 
 def commands(count: int, pictures: list[str]) -> dict[str, str]:
     """Each reads what those before it wrote."""
     asked = f"data/test.jsonl --circular --limit {count}"
-    targets = f"data/depth-test.jsonl data/view-test.jsonl --limit {count}"
+    targets = f"data/depth-test.jsonl --limit {count}"
     return {
         "depth": f"geoug depth model {' '.join(pictures[:count])} --out maps{count}",
         "score": f"geoug score model {targets} --out scores{count}",
