@@ -27,6 +27,8 @@ def plan_file(plan: Plan) -> Path:
 
 def begin(plan: Plan) -> Path:
     """Give the run's folder to `plan`, and return the file from which steps read it."""
+    if (plan.run / "run.json").exists():
+        raise UserError(f"{plan.run} is a single stage's output_dir; choose another --name")
     for point in POINTS:
         folder = plan.run / point
         if folder.is_symlink() or any((folder / n).exists() > (folder / n).is_symlink() for n in STAGE_FILES):

@@ -173,7 +173,8 @@ def _register(level: int, images: int, wordings: Wordings, **details: Any) -> Ca
     def decorate(function: Callable[..., Any]) -> QuestionType:
         variants = wordings if isinstance(wordings, Mapping) else {"": wordings}
         kind = QuestionType(function.__name__, level, images, variants, function, **details)
-        TYPES[kind.name] = kind
+        if TYPES.setdefault(kind.name, kind) is not kind:
+            raise ValueError(f"there already is a question type {kind.name}; give the function another name")
         return kind
 
     return decorate
