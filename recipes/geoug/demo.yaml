@@ -33,7 +33,7 @@ evaluate:
   circular: true
   depth: own
   controls: [never, always, readout]
-  limit: 1000
+  limit: 600
   max_new_tokens: 160
 
 inputs:
@@ -50,8 +50,11 @@ inputs:
     make: geoug
     scenes: ${rooms}
     settings: recipes/geoug/demo/data.yaml
-    # With the 2D cue balanced away, so small a model drafts at chance, and its gate has nothing to learn.
-    changes: {questions: {balanced: []}}
+    changes:
+      questions:
+        balanced: []  # with the 2D cue balanced away, so small a model drafts at chance
+        # It cannot find a thing by its name, so there measuring does not pay: that is for the gate to learn.
+        references: {point: 0.65, name: 0.35}
   balanced:
     make: geoug
     scenes: ${rooms}
@@ -63,5 +66,5 @@ inputs:
     phrases:  # the rest of a trace
       - ' yes {"tool":"depth","points":{"A":[1,2],"B":[3,4]}} Result? {"A":1.2,"B":3.4,"order":"A<B"} A<B'
       - ' yes {"tool":"distance","points":{"A":[1,2],"anchor":[3,4]},"from":"anchor"} "order":"B<A"} B<A'
-    vocabulary: 512
+    vocabulary: 640
     config: {text_config: {num_key_value_heads: 4, attention_bias: true}, vision_config: {patch_size: 8}}

@@ -6,7 +6,7 @@ extends: ../demo.yaml
 stages:
   sft:
     max_steps: null
-    max_text_tokens: 700000
+    max_text_tokens: 500000
     data:
       - {name: questions, path: "${geoug}/stage1.jsonl"}
       # About 9,000 of each
@@ -19,6 +19,9 @@ evaluate: {benchmarks: ["records=${geoug}/test.jsonl"], after: [sft], controls: 
 inputs:
   rooms: {figure: true, small_moves: 4}
   geoug:
-    changes: {view: {per_scene: 24, max_parts: 1}, ego: {per_scene: 24}}
+    changes:
+      view: {per_scene: 24, max_parts: 1}
+      ego: {per_scene: 24}
+      questions: {references: {name: 0}}
   tiny:
     texts: ["${geoug}/stage1.jsonl", "${geoug}/depth.jsonl", "${geoug}/view.jsonl", "${geoug}/ego.jsonl"]

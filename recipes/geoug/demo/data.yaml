@@ -1,4 +1,4 @@
-# What a tiny model can learn in minutes: one short wording, points only, and one move at a time.
+# What a tiny model can learn in minutes: one short wording, and things given by a point.
 short: true
 view: {per_scene: 0}
 ego: {per_scene: 0}

@@ -7,10 +7,10 @@ extends: depth.yaml
 stages:
   sft:
     data: ["${geoug}/view.jsonl", "${geoug}/ego.jsonl"]
-    max_steps: 2000
+    max_steps: 1800
 
 inputs:
-  rooms: {count: 800, views: 14, figure: true, small_moves: 8, headlamp: false}
+  rooms: {views: 14, figure: true, small_moves: 8, headlamp: false}
   geoug:
     changes:
       view: {per_scene: 24, max_parts: 1}
