@@ -1,10 +1,23 @@
+"""`mvstride eval`, `score`, `report`, `ask` and `filter`."""
+
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from mvstride.cli.options import (
+    FieldOfView,
+    ImageRoot,
+    MaxImageTokens,
+    MaxNewTokens,
+    Precision,
+    Url,
+    UrlSettings,
+    endpoint_of,
+    settings_of,
+)
 from mvstride.errors import UserError
 
 if TYPE_CHECKING:
@@ -21,46 +34,14 @@ Depth = Annotated[
     str,
     typer.Option(help="Whose depth is measured: own, stored (meta.depth), a depth model, or a depth file."),
 ]
-FieldOfView = Annotated[
-    float | None,
-    typer.Option(
-        "--fov", min=1, max=179, help="Horizontal, in degrees. By default 53 across the longer side."
-    ),
-]
-MaxNewTokens = Annotated[int | None, typer.Option(min=1, help="By default 256; 512 gated; 2048 reasoning.")]
-MaxImageTokens = Annotated[int | None, typer.Option(min=1, help="By default, the budget of its training.")]
-Precision = Annotated[
-    Literal["bf16", "fp32"] | None, typer.Option(help="By default bf16 on a GPU, else fp32.")
-]
-ImageRoot = Annotated[Path | None, typer.Option(help="Where relative image paths start.")]
-Url = Annotated[
-    str | None,
-    typer.Option(
-        "--endpoint", metavar="URL", help="An OpenAI-compatible API. Its key is read from MVSTRIDE_API_KEY."
-    ),
-]
-UrlSettings = Annotated[
-    list[str] | None,
-    typer.Option("--endpoint-set", metavar="KEY=VALUE", help="One endpoint setting, such as concurrency=32."),
-]
 
 
 def _model(name: str, url: str | None, changes: list[str] | None) -> "str | Endpoint":
-    from mvstride.endpoint import Endpoint
-    from mvstride.settings import parse_overrides, validate
-
     if url is None:
         if changes:
             raise UserError("--endpoint-set needs --endpoint")
         return name
-    values = parse_overrides([f"--{change}" for change in changes or ()])
-    return validate(Endpoint, values | {"url": url, "model": name}, "--endpoint")
-
-
-def settings_of(schema: Any, **values: Any) -> Any:
-    from mvstride.settings import validate
-
-    return validate(schema, {key: value for key, value in values.items() if value is not None}, "options")
+    return endpoint_of(name, url, changes)
 
 
 @app.command("eval")

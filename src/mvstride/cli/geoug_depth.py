@@ -1,10 +1,12 @@
+"""`mvstride geoug depth`, `cloud`, `view` and `score`."""
+
 import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from mvstride.cli.evaluation import FieldOfView, ImageRoot
+from mvstride.cli.options import FieldOfView, ImageRoot
 from mvstride.terminal import printable
 
 app = typer.Typer()
@@ -69,7 +71,8 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score generated depth and views, beside controls such as another scene's image."""
-    from mvstride.evaluation.generation import generation_tables, score_generation
+    from mvstride.evaluation.generation import score_generation
+    from mvstride.evaluation.generation.tables import generation_tables
     from mvstride.evaluation.tables import print_tables
 
     summary = score_generation(model, data, out, limit, image_root)

@@ -1,7 +1,7 @@
 """Options that several commands take, and the settings that they stand for."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -14,6 +14,35 @@ Scenes = Annotated[list[Path], typer.Argument(help="Scene folders, or folders of
 DatasetSeed = Annotated[int | None, typer.Option(help="0 unless the settings say otherwise.")]
 DatasetWorkers = Annotated[int | None, typer.Option(min=1, help="Processes. The output is the same.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a different dataset.")]
+
+FieldOfView = Annotated[
+    float | None,
+    typer.Option(
+        "--fov", min=1, max=179, help="Horizontal, in degrees. By default 53 across the longer side."
+    ),
+]
+MaxNewTokens = Annotated[int | None, typer.Option(min=1, help="By default 256; 512 gated; 2048 reasoning.")]
+MaxImageTokens = Annotated[int | None, typer.Option(min=1, help="By default, the budget of its training.")]
+Precision = Annotated[
+    Literal["bf16", "fp32"] | None, typer.Option(help="By default bf16 on a GPU, else fp32.")
+]
+ImageRoot = Annotated[Path | None, typer.Option(help="Where relative image paths start.")]
+Url = Annotated[
+    str | None,
+    typer.Option(
+        "--endpoint", metavar="URL", help="An OpenAI-compatible API. Its key is read from MVSTRIDE_API_KEY."
+    ),
+]
+UrlSettings = Annotated[
+    list[str] | None,
+    typer.Option("--endpoint-set", metavar="KEY=VALUE", help="One endpoint setting, such as concurrency=32."),
+]
+
+
+def settings_of(schema: Any, **values: Any) -> Any:
+    from mvstride.settings import validate
+
+    return validate(schema, {key: value for key, value in values.items() if value is not None}, "options")
 
 
 def _parsed(changes: list[str] | None) -> dict[str, Any]:

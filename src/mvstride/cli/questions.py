@@ -5,8 +5,16 @@ from typing import Annotated
 
 import typer
 
-from mvstride.cli.evaluation import Url, UrlSettings
-from mvstride.cli.options import DatasetSeed, DatasetWorkers, Overwrite, Scenes, dataset_settings, endpoint_of
+from mvstride.cli.options import (
+    DatasetSeed,
+    DatasetWorkers,
+    Overwrite,
+    Scenes,
+    Url,
+    UrlSettings,
+    dataset_settings,
+    endpoint_of,
+)
 from mvstride.errors import UserError
 from mvstride.terminal import progress_bar
 

@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from mvstride.cli.evaluation import UrlSettings
-from mvstride.cli.options import Overwrite, endpoint_of
+from mvstride.cli.options import Overwrite, UrlSettings, endpoint_of
 
 app = typer.Typer()
 

@@ -134,10 +134,8 @@ def decision_of(reply: Any) -> dict[str, Any]:
     """What a prediction keeps of a gated reply, beside its text."""
     if not hasattr(reply, "generated"):
         return {}
-    measured = reply.result.values if reply.result else None
-    return {key: getattr(reply, key) for key in ("draft", "probability", "generated")} | {
-        "measured": measured
-    }
+    decision = {key: getattr(reply, key) for key in ("draft", "probability", "generated")}
+    return decision | {"measured": reply.result.values if reply.result else None}
 
 
 def decisions(verdicts: Sequence[Verdict], rows: Mapping[str, Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -115,7 +115,6 @@ class Journal:
             rows = [found[id] for id in ids] if all(id in found for id in ids) else None
             if rows is not None and self._parts.exists():
                 write_lines(self.merged, rows)
-                shutil.rmtree(
-                    self._parts, ignore_errors=True
-                )  # NFS keeps a file that a rank has yet to close.
+                # NFS keeps a file that a rank has yet to close.
+                shutil.rmtree(self._parts, ignore_errors=True)
             yield rows

@@ -71,9 +71,9 @@ def filter_pool(
                 row = reader.layout.renamed(row)
                 row["meta"] = meta_of(row) | {"pass_rate": right / settings.samples}
                 if not settings.image_root:
-                    row = moved_row(row, item.record, reader.resolver.root, out.parent.resolve())
+                    row = _moved(row, item.record, reader.resolver.root, out.parent.resolve())
                 lines.append(
-                    json.dumps({"id": item.record.id} | row, ensure_ascii=False, default=as_text) + "\n"
+                    json.dumps({"id": item.record.id} | row, ensure_ascii=False, default=_as_text) + "\n"
                 )
         tally = Tally(len(lines), passes[settings.samples], passes[0])
         if not lines:
@@ -89,11 +89,11 @@ def filter_pool(
         return tally
 
 
-def as_text(value: Any) -> str:
+def _as_text(value: Any) -> str:
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
-def moved_row(row: dict[str, Any], record: Record, old: Path, new: Path) -> dict[str, Any]:
+def _moved(row: dict[str, Any], record: Record, old: Path, new: Path) -> dict[str, Any]:
     """The row with its relative paths, wherever its dialect keeps them, starting from the folder `new`."""
     frames = [
         part.source if isinstance(part, Video) and isinstance(part.source, tuple) else [part]

@@ -1,7 +1,7 @@
 """Score generated depth maps and views against their targets, beside controls that show what was learnt."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,7 @@ from mvstride.evaluation.intervals import Outcome, mean_of
 from mvstride.evaluation.items import Item, stable_hash
 from mvstride.evaluation.journal import FORMAT, claim, lock, write_json, write_lines
 from mvstride.evaluation.sources import Ids
-from mvstride.evaluation.tables import Table
 from mvstride.files import staged
-from mvstride.geoug.depth_metrics import ALIGNMENTS
 from mvstride.geoug.pictures import contact_sheet, encoded
 from mvstride.geoug.providers import PredictedDepth, load_provider
 from mvstride.models.location import has_head
@@ -91,10 +89,8 @@ def score_generation(
     image_root: Path | None = None,
 ) -> dict[str, Any]:
     """Score each task of `data`, on `limit` records of each, and write the figures and a sheet to `out`."""
-    everything, provider = (
-        _by_task([data] if isinstance(data, Path) else data, image_root),
-        load_provider(model),
-    )
+    everything = _by_task([data] if isinstance(data, Path) else data, image_root)
+    provider = load_provider(model)
     if not isinstance(provider, PredictedDepth):
         raise UserError(f"{model} is not a model, so it has nothing to score")
     skipped = [] if has_head(provider.folder) else [task for task in everything if task != "depth"]
@@ -137,51 +133,3 @@ def score_generation(
         write_lines(out / "errors.jsonl", rows)
         write_json(out / "score.json", summary)
     return summary
-
-
-def _mean(figure: dict[str, Any], factor: float, digits: int) -> str:
-    mean, low, high = (f"{factor * value:.{digits}f}" for value in (figure["mean"], *figure["interval"]))
-    return f"{mean} ({low} to {high})"
-
-
-def _change(figure: dict[str, Any], factor: float, digits: int) -> str:
-    if "change" not in figure:
-        return ""
-    low, high = figure["change_interval"]
-    texts = (f"{factor * value:+.{digits}f}" for value in (figure["change"], low, high))
-    return "{} ({} to {})".format(*texts) + " *" * (low > 0 or high < 0)
-
-
-def generation_tables(summary: dict[str, Any]) -> Iterator[Table]:
-    for task, found in summary["tasks"].items():
-        if task == "depth":
-            header = ["", "AbsRel, %", "worse by", "delta-1, %"]
-            rows = [
-                [
-                    f"{name}, {how}",
-                    _mean(figures[f"abs_rel, {how}"], 100, 1),
-                    _change(figures[f"abs_rel, {how}"], 100, 1),
-                    _mean(figures[f"delta_1, {how}"], 100, 1),
-                ]
-                for name, figures in found["conditions"].items()
-                for how in ALIGNMENTS
-            ]
-        else:
-            header = ["", "MSE x 1000", "worse by", "PSNR, dB"]
-            rows = [
-                [
-                    name,
-                    _mean(figures["mse"], 1000, 1),
-                    _change(figures["mse"], 1000, 1),
-                    _mean(figures["psnr"], 1, 1),
-                ]
-                for name, figures in found["conditions"].items()
-            ]
-        notes = ["95% intervals over scenes. Differences are paired; * marks one that excludes zero."]
-        if found["scenes"] < 2:
-            notes.append("All records are about one scene: the controls that need another are left out.")
-        if summary["skipped"]:
-            notes.append(
-                f"This model cannot draw, so these tasks were skipped: {', '.join(summary['skipped'])}."
-            )
-        yield Table(f"{task}: {found['count']:,} records of {found['scenes']:,} scenes", header, rows, notes)
