@@ -42,8 +42,8 @@ def test_the_live_policy_gives_the_commands_depth_without_a_second_copy(model, i
     policy = responder.Responder(model).policy
     monkeypatch.setenv("MVSTRIDE_CACHE", str(tmp_path / "empty"))
     monkeypatch.delattr(responder, "load_for_inference")
-    (depth,) = load_provider("own", model, policy).depths(
-        [Record("0", (Message("user", (Image(str(images[2])),)),))]
-    )
+    provider = load_provider("own", model)
+    provider.share(policy)
+    (depth,) = provider.depths([Record("0", (Message("user", (Image(str(images[2])),)),))])
     assert depth.std() > 0.01
     np.testing.assert_allclose(depth, np.load(tmp_path / "2.npy"), rtol=1e-3)

@@ -1,13 +1,11 @@
 """Where depth maps come from: a generation head, a pretrained metric depth model, or stored files."""
 
 import gc
-import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +14,7 @@ import PIL.Image
 
 from mvstride.errors import UserError
 from mvstride.models import habits, location
-from mvstride.records.cache import cache_folder, writing
+from mvstride.records.cache import cache_folder, code_version, writing
 from mvstride.records.depth import load_depth
 from mvstride.records.media import probe
 from mvstride.records.opening import digest_of, file_stamp
@@ -84,7 +82,10 @@ class DepthProvider(ABC):
         return [found[key] for key in keys]
 
     def share(self, policy: "Policy") -> None:  # noqa: B027 (only a head has a backbone)
-        """Use this live, unchanged copy of the provider's model, in place of loading another."""
+        """Use this live copy of the provider's model, in place of loading another.
+
+        Its weights and image budget must be unchanged, since its maps are cached as the folder's.
+        """
 
     def prepare(self, records: Sequence[Record]) -> None:  # noqa: B027 (only models take memory)
         """Load now whatever these probed records may need, before a sampler takes the memory that is free."""
@@ -131,28 +132,22 @@ class StoredDepth(DepthProvider):
             yield key, depth
 
 
-@cache
-def _code_version() -> str:
-    """Changes with this package's code, so that no release reads maps that another one generated."""
-    code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(code).hexdigest()[:8]
-
-
 class PredictedDepth(DepthProvider):
     """A model's maps, kept on disk too. Each file appears whole, so any number of ranks can share them."""
 
-    def __init__(self, name: str, folder: Path, policy: "Policy | None" = None) -> None:
+    def __init__(self, name: str, folder: Path) -> None:
         super().__init__(
             name, location.fingerprint(folder, "*.safetensors", "*config.json", "head.yaml", habits.FILE)
         )
-        self.folder, self._policy = folder, policy
+        self.folder = folder
+        self._policy: Policy | None = None
         self._model: Any = None
 
     def key(self, record: Record, image: Image) -> str:
         return image.digest
 
     def _cache(self) -> Path:
-        return cache_folder(f"depth/{self.identity}-{_code_version()}")
+        return cache_folder(f"depth/{self.identity}-{code_version(Path(__file__).parent)[:8]}")
 
     def prepare(self, records: Sequence[Record]) -> None:
         folder, images = self._cache(), filter(None, map(first_image, records))
@@ -200,8 +195,8 @@ class PredictedDepth(DepthProvider):
             torch.cuda.empty_cache()
 
 
-def at_most(size: tuple[int, int], side: int = LONGEST_SIDE) -> tuple[int, int]:
-    scale = min(1, side / max(size))
+def at_most(size: tuple[int, int]) -> tuple[int, int]:
+    scale = min(1, LONGEST_SIDE / max(size))
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
@@ -232,11 +227,10 @@ def _refuse_unless_metric(name: str, folder: Path) -> None:
     )
 
 
-def load_provider(name: str, own: Path | None = None, policy: "Policy | None" = None) -> DepthProvider:
+def load_provider(name: str, own: Path | None = None) -> DepthProvider:
     """`own` (the model folder `own`), `stored`, a depth file, or a model's folder or hub id.
 
-    A live `policy` spares a second copy. It must hold the weights and the image budget of `own`, unchanged,
-    since its maps are cached as that folder's. No weights load until a map is missing from the cache.
+    No weights load until a map is missing from the cache.
     """
     if name == "stored":
         return StoredDepth()
@@ -249,4 +243,4 @@ def load_provider(name: str, own: Path | None = None, policy: "Policy | None" = 
     model = str(own) if name == "own" else name
     if not location.has_head(folder := location.locate(model, weights=False)):
         _refuse_unless_metric(model, folder)
-    return PredictedDepth(name, location.locate(model), policy if name == "own" else None)
+    return PredictedDepth(name, location.locate(model))
