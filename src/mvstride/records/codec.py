@@ -29,7 +29,7 @@ def encode(record: Record) -> Encoded:
 
     # Runs know their data by these bytes, so what a record does not use must add none.
     turns = [(t.role, list(map(part_values, t.parts)), t.weight, *t.unlearned) for t in record.messages]
-    content = [record.id, turns, record.solution, record.meta, record.columns]
+    content: list[Any] = [record.id, turns, record.solution, record.meta, record.columns]
     if target := record.target:
         sources.append(target.source)
         content += [target.kind, target.scale, target.digest, target.size]
