@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from mvstride.cli import evaluation, geoug_data, geoug_depth
-from mvstride.cli.evaluation import ImageRoot, MaxImageTokens, MaxNewTokens, Precision, settings_of
 from mvstride.cli.experiment import WITH_OVERRIDES, DryRun, Slurm, start
+from mvstride.cli.options import ImageRoot, MaxImageTokens, MaxNewTokens, Precision, settings_of
 
 app = typer.Typer(help="Generate geometry, and learn when to measure it.", no_args_is_help=True)
 app.add_typer(geoug_data.app)

@@ -84,7 +84,7 @@ class GatedRollouts(Rollouts):
         """`reward` and `generation_rate` are of the rollouts that decided for themselves."""
         judged = [own for group in groups if isinstance(group, GatedGroup) for own in group.judged]
         free = [own for own in judged if not own.attempt.forced]
-        figures = {
+        figures: dict[str, list[Any]] = {
             "reward": [own.reward(self.gate.cost) for own in free],
             "generation_rate": [own.attempt.generated for own in free],
             "draft_reward": [own.draft for own in judged],

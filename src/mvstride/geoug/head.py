@@ -48,7 +48,7 @@ class GenerationHead(torch.nn.Module):
         self.norm = torch.nn.LayerNorm(width)
         self.to_context = torch.nn.Linear(width, channels[-1])
         self.to_cells = torch.nn.Linear(width, features * SHUFFLE**2)
-        self.unet: Any = UNet2DConditionModel(
+        unet: Any = UNet2DConditionModel(
             in_channels=latent * (1 + settings.source_image) + features,
             out_channels=latent,
             block_out_channels=tuple(channels),
@@ -63,8 +63,9 @@ class GenerationHead(torch.nn.Module):
             class_embed_type="projection",
             projection_class_embeddings_input_dim=channels[-1],
         )
-        for parameter in self.unet.conv_out.parameters():
+        for parameter in unet.conv_out.parameters():
             torch.nn.init.zeros_(parameter)
+        self.unet = unet
 
     def guidance(self, hidden: torch.Tensor, given: Conditions, sees: torch.Tensor | float = 1.0) -> Guidance:
         """`hidden` is the row's states. `sees`, (n, 1, 1, 1), is 0 where the source picture is dropped."""
@@ -75,7 +76,7 @@ class GenerationHead(torch.nn.Module):
         )
         cells = self.to_cells(hidden.index_select(0, given.cells.to(hidden.device)))
         by_request = cells.split([rows * columns for rows, columns in given.grids])
-        resized = {}
+        resized: dict[int, torch.Tensor] = {}
         for grid in dict.fromkeys(given.grids):
             members = [index for index, own in enumerate(given.grids) if own == grid]
             maps = torch.stack([by_request[index] for index in members]).mT.unflatten(2, grid)

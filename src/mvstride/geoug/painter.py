@@ -56,7 +56,7 @@ class Painter:
             prompts = [encode_prompt(self.policy, record) for record in batch]
             decoded = decode_ahead(self.policy.collate, prompts)
             pixels = {key: value for loaded in decoded for key, value in loaded.items()}
-            keys, pictures = [prompt.inputs for prompt in prompts], {}
+            keys, pictures = [prompt.inputs for prompt in prompts], dict[int, torch.Tensor]()
             for members in filter(None, plan_rows(keys, 1, max(ROW_TOKENS, *map(len, keys)))[0]):
                 pictures |= dict(zip(members, self._row([prompts[i] for i in members], pixels), strict=True))
             for index, prompt in enumerate(prompts):
