@@ -6,10 +6,10 @@ extends: ../demo.yaml
 stages:
   sft:
     max_steps: null
-    max_text_tokens: 500000
+    max_text_tokens: 350000
     data:
       - {name: questions, path: "${geoug}/stage1.jsonl"}
-      # About 9,000 of each
+      # About half as many of each as there are questions
       - {name: depth, path: "${geoug}/depth.jsonl", fraction: 2.5}
       - {name: view, path: "${geoug}/view.jsonl", fraction: 2.5}
       - {name: ego, path: "${geoug}/ego.jsonl", fraction: 4.5}
@@ -17,7 +17,7 @@ stages:
 evaluate: {benchmarks: ["records=${geoug}/test.jsonl"], after: [sft], controls: [], limit: null}
 
 inputs:
-  rooms: {figure: true, small_moves: 4}
+  rooms: {count: 400, figure: true, small_moves: 4}
   geoug:
     changes:
       view: {per_scene: 24, max_parts: 1}
