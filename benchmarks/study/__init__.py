@@ -1,0 +1,1 @@
+"""The paper's experiments at a small scale. docs/study.md has the results."""
