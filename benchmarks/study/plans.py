@@ -26,13 +26,9 @@ class Preset:
 
 
 PRESETS = {
-    # For lack of time, no-sft and pooled get only one pass over their data, and no-sft a quarter of GRPO.
-    "cpu": Preset(
-        1, 3, 1, {"no-sft": 765, "no-sft GRPO": 20, "level3-alone": 2030, "pooled": 3460}, memos=True
-    ),
-    "gpu": Preset(
-        3, 3, 3, {"no-sft": 2400, "no-sft GRPO": 400, "level3-alone": 6000, "pooled": 22000}, memos=False
-    ),
+    # For lack of time, no-sft and pooled get only one pass over their data.
+    "cpu": Preset(1, 3, 1, {"no-sft": 765, "level3-alone": 2030, "pooled": 3460}, memos=True),
+    "gpu": Preset(3, 3, 3, {"no-sft": 2400, "level3-alone": 6000, "pooled": 22000}, memos=False),
 }
 
 
@@ -49,14 +45,10 @@ def _stage_variants(steps: dict[str, int]) -> dict[str, dict[str, Any]]:
     chains = {"data": "${generated}/stage2.jsonl"}  # without the replay of Stage 1
     grounding = read_yaml(Path("recipes/stage3-grounding.yaml"))
     pooled = {"also_data_of": ["cold_start", "grpo"], "max_steps": steps["pooled"]}
-    from_scratch = {
-        "cold_start": chains | {"max_steps": steps["no-sft"]},
-        "grpo": {"max_steps": steps["no-sft GRPO"]},
-    }
     changes: dict[str, dict[str, Any]] = {
         "grounding": {"stages": {"grpo": {key: grounding[key] for key in ("rewards", "reward_weights")}}},
         "no-cold-start": {"skip": ["cold_start"]},
-        "no-sft": {"skip": ["sft"], "stages": from_scratch},
+        "no-sft": {"skip": ["sft"], "stages": {"cold_start": chains | {"max_steps": steps["no-sft"]}}},
         "level3-alone": {
             "skip": ["cold_start", "grpo"],
             "stages": {"sft": {"select": {"filter": {"level": 3}}, "max_steps": steps["level3-alone"]}},
