@@ -14,7 +14,7 @@ stages:
     learning_rate: 2.0e-3
     global_batch_size: 16
     group_size: 1
-    max_steps: 1500
+    max_steps: 3200
 
 inputs:
   rooms: {make: rooms, count: 800, width: 32, height: 32, views: 16, field_of_view: 75, draft: true, headlamp: true}
