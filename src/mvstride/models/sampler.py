@@ -115,9 +115,8 @@ class Sampler:
         slots = padded(max(map(len, prompts)) + rollouts * max_new_tokens, 64)
         fitting = int(self.budget() // (slots * slot_bytes(policy.model.config, policy.dtype)))
         rows = max(1, min(len(prompts), MAX_SEQUENCES // rollouts, fitting))
-        decoder = Decoder(
-            policy, rows, slots, rollouts, max_new_tokens, temperature, steering and steering.pause
-        )
+        pause = steering.pause if steering else None
+        decoder = Decoder(policy, rows, slots, rollouts, max_new_tokens, temperature, pause)
         graphs = self._graphs(decoder)
         waiting = zip(range(len(prompts)), pixels or ({} for _ in prompts), strict=False)
         active: list[int] = []  # the prompt in each cache row

@@ -9,6 +9,7 @@ import torch
 
 from mvstride.batching.planner import plan_rows
 from mvstride.batching.rows import Row
+from mvstride.batching.sequence import TokenSequence
 from mvstride.records import RecordTable
 from mvstride.training.engine import Engine
 from mvstride.training.grpo_loss import (
@@ -115,7 +116,8 @@ class Grpo:
         weights = iter(
             token_weights([r.drawn.sum() for group in groups for r in group.rollouts], self.recipe)
         )
-        sequences, per_target = [], []
+        sequences: list[TokenSequence] = []
+        per_target = []
         for prompt, group in zip(prompts.sequences, groups, strict=True):
             for rollout, credit in zip(group.rollouts, self.advantages(group, self.recipe), strict=True):
                 weight = np.float32(next(weights))
