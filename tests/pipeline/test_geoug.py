@@ -12,9 +12,10 @@ from mvstride.pipeline.steps import steps_of
 from tests.pipeline.support import mvstride
 from tests.training.support import metrics
 
+SPLITS = "{test: 0.25, stage1: 0.4, stage2: 0.25, stage3: 0.25}"
 SMALL = [
     *("--inputs.rooms.count=16", "--all_stages.dataloader_num_workers=0", "--all_stages.global_batch_size=8"),
-    "--inputs.geoug.changes.splits={test: 0.25, stage1: 0.4, stage2: 0.25, stage3: 0.25}",
+    *(f"--inputs.{name}.changes.splits={SPLITS}" for name in ("geoug", "balanced")),
     *("--all_stages.logging_steps=1", "--evaluate.limit=6"),
 ]
 
