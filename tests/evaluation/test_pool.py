@@ -63,7 +63,7 @@ def test_no_file_is_overwritten(run_filter, tmp_path):
     with pytest.raises(UserError, match="another seed"):
         run_filter(data, out, "--seed", 1)
     edited = write(out, read(out)[:1]).read_bytes()
-    with pytest.raises(UserError, match="no longer what filter would write"):
+    with pytest.raises(UserError, match="not what this command would write now"):
         run_filter(data, out)
     assert out.read_bytes() == edited
 

@@ -150,7 +150,7 @@ def test_no_trace_teaches_an_answer_against_its_measurement(model, folder, tmp_p
     write_lines(data, rows)
     assert write_traces(model, data, out, Traces()).mismeasured == 1
     assert {json.loads(line)["solution"] for line in out.read_text().splitlines()} == {"A"}
-    with pytest.raises(UserError, match="holds other traces"):
+    with pytest.raises(UserError, match="not what this command would write now"):
         write_traces(model, data, out, Traces(drafts=False))
 
 

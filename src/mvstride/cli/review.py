@@ -82,4 +82,4 @@ def rewrite(
             f"{kind}s: {counts[kind, 'rewritten']:,} rewritten, {sum(kept.values()):,} kept as they were"
             + (f" ({reasons})" if kept else "")
         )
-    print(f"Wrote the dataset to {out}, and rejected replies to {out / rewriting.REJECTED_FILE}")
+    print(f"Wrote the dataset to {out}, and rejected replies to {out / rewriting.REJECTED}.jsonl")

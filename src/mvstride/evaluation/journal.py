@@ -73,6 +73,25 @@ def claim(path: Path, settings: dict[str, Any], tests: Iterable[Path], **remarks
     write_json(path, {"format": FORMAT, **remarks, **settings})
 
 
+def replies_beside(out: Path) -> Path:
+    """The folder for the replies from which the data file `out` is made. Another's file is refused."""
+    folder = out.with_name(f"{out.name}.replies")
+    if out.suffix != ".jsonl":
+        raise UserError(f"--out must name a .jsonl file, not {out}")
+    if out.exists() and not folder.exists():
+        raise UserError(f"{out} already exists; choose another --out")
+    return folder
+
+
+def write_once(out: Path, lines: Iterable[str]) -> None:
+    """A file that is already there may have been edited, so it is only ever replaced by the same."""
+    content = "".join(lines).encode()
+    if out.exists() and out.read_bytes() != content:
+        raise UserError(f"{out} is not what this command would write now; delete it, or choose another --out")
+    with staged(out) as partial:
+        partial.write_bytes(content)
+
+
 class Journal:
     """Each process appends to a file of its own; the one that finds the work complete merges them.
 

@@ -14,9 +14,8 @@ from mvstride.errors import UserError
 from mvstride.evaluation.asking import Asking, Mode, digest, fill, probed
 from mvstride.evaluation.benchmarks import find_benchmark
 from mvstride.evaluation.gating import GATES
-from mvstride.evaluation.journal import Journal
+from mvstride.evaluation.journal import Journal, replies_beside, write_once
 from mvstride.evaluation.scoring import load_items
-from mvstride.files import staged
 from mvstride.records.dialects import RowReader, meta_of
 from mvstride.records.files import read_rows
 from mvstride.records.record import Record, Video
@@ -46,10 +45,10 @@ def filter_pool(
     Replies are kept in the folder `<out>.replies`. Returns None while another rank is still answering.
     """
     settings, benchmark = settings or PoolFilter(), find_benchmark("records")
-    replies_folder = out.with_name(f"{out.name}.replies")
-    if out.suffix != ".jsonl" or not data.is_file():
-        raise UserError(f"filter reads one data file and writes a .jsonl file, not {data} and {out}")
-    if out.exists() and (not replies_folder.exists() or out.samefile(data)):
+    replies_folder = replies_beside(out)
+    if not data.is_file():
+        raise UserError(f"filter reads one data file, and {data} is not one")
+    if out.exists() and out.samefile(data):
         raise UserError(f"{out} already exists; choose another --out")
     items = load_items(benchmark, data, image_root=settings.image_root)
     respondent = settings.respondent(model)
@@ -81,11 +80,7 @@ def filter_pool(
                 f"no question is left: {tally.always_right} were always right and {tally.never_right} "
                 f"never; the replies are in {journal.merged}"
             )
-        content = "".join(lines).encode()
-        if out.exists() and out.read_bytes() != content:
-            raise UserError(f"{out} is no longer what filter would write; delete it, or choose another --out")
-        with staged(out) as partial:
-            partial.write_bytes(content)
+        write_once(out, lines)
         return tally
 
 

@@ -14,8 +14,7 @@ from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.records import record_item
 from mvstride.evaluation.gating import GATES, Depth, GatedModel
 from mvstride.evaluation.items import stable_hash
-from mvstride.evaluation.journal import Journal
-from mvstride.files import staged
+from mvstride.evaluation.journal import Journal, replies_beside, write_once
 from mvstride.geoug import trace
 from mvstride.geoug.comparison import comparison_of
 from mvstride.geoug.measuring import intrinsics_of, run_call, write_call
@@ -129,9 +128,7 @@ def _replies(
 
 def write_traces(model: str | Path, data: Path, out: Path, settings: Traces) -> Tally | None:
     """Drafts are kept in the folder `<out>.replies`. Returns None while another rank is still drafting."""
-    folder = out.with_name(f"{out.name}.replies")
-    if out.suffix != ".jsonl" or (out.exists() and not folder.exists()):
-        raise UserError(f"{out} must be a new .jsonl file")
+    folder = replies_beside(out)
     records, depth = read_questions(data, settings.image_root), Depth(settings.depth, model)
     depth.identity(records)
     respondent = settings.respondent(model)
@@ -160,11 +157,8 @@ def write_traces(model: str | Path, data: Path, out: Path, settings: Traces) -> 
         ]
         tally = Tally()
         replies = _replies(records, drafts, depth, settings, tally)
-        content = "".join(_row(*reply, out.parent.resolve()) for reply in replies).encode()
-        if not content:
+        lines = [_row(*reply, out.parent.resolve()) for reply in replies]
+        if not lines:
             raise UserError(f"no trace could be written: {tally}. The drafts are in {journal.merged}")
-        if out.exists() and out.read_bytes() != content:
-            raise UserError(f"{out} holds other traces; delete it, or choose another --out")
-        with staged(out) as partial:
-            partial.write_bytes(content)
+        write_once(out, lines)
         return tally

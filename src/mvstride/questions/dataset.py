@@ -47,11 +47,20 @@ def fingerprint(layout: Layout) -> int:
     return hash((*(camera.frame for camera in layout.cameras), *(thing.at for thing in layout.things)))
 
 
+def settings_file(settings: Settings) -> tuple[str, str]:
+    return SETTINGS_FILE, yaml.safe_dump(
+        settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True
+    )
+
+
 @contextmanager
 def writing(
-    out: Path, names: Sequence[str], settings: Settings, overwrite: bool
+    out: Path, names: Sequence[str], origin: tuple[str, str], overwrite: bool
 ) -> Iterator[dict[str, TextIO]]:
-    """Yield a file for each `out/<name>.jsonl`. They appear once whole, and replace only their like."""
+    """Yield a file for each `out/<name>.jsonl`. They appear once whole, and replace only their like.
+
+    `origin` is the name and the text of a file that says how they were made.
+    """
 
     def refuse_unless(same: bool) -> None:
         if not same and not overwrite:
@@ -59,8 +68,8 @@ def writing(
                 f"{out} already holds a different dataset: choose another --out, or pass --overwrite"
             )
 
-    resolved = yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True).encode()
-    record, targets = out / SETTINGS_FILE, [out / f"{name}.jsonl" for name in names]
+    record, resolved = out / origin[0], origin[1].encode()
+    targets = [out / f"{name}.jsonl" for name in names]
     if any(path.exists() for path in (record, *targets)):
         refuse_unless(record.is_file() and record.read_bytes() == resolved)
     with ExitStack() as stack:

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from mvstride.errors import UserError
 from mvstride.questions.compose import Composer
-from mvstride.questions.dataset import fingerprint, in_order, line, named_once, writing
+from mvstride.questions.dataset import fingerprint, in_order, line, named_once, settings_file, writing
 from mvstride.questions.proposals import Proposal, propose
 from mvstride.questions.quotas import Quotas, selected
 from mvstride.questions.settings import SPLITS, GeneratorSettings
@@ -41,7 +41,7 @@ def generate(
     """Write `out/{stage1,stage2,stage3,test}.jsonl`. The bytes do not depend on `workers`."""
     settings, out = settings or GeneratorSettings(), Path(out)
     folders = named_once(scenes)
-    with writing(out, SPLITS, settings, overwrite) as files:
+    with writing(out, SPLITS, settings_file(settings), overwrite) as files:
         summary = _write(folders, files, out, settings, workers, progress)
         if not summary.records:
             reasons = summary.skipped[:5] or ["the filters and counts leave nothing to ask"]

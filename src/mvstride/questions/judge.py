@@ -43,13 +43,13 @@ class Judgement:
     flagged: list[dict[str, Any]] = field(default_factory=list)
 
 
-def judge(folder: Path, endpoint: Endpoint, count: int, seed: int = 0) -> Judgement:
+def judge(folder: Path, endpoint: Endpoint, count: int) -> Judgement:
     """Replies are cached in the dataset's folder."""
-    rows = sample_records(folder, count, seed)
+    rows = sample_records(folder, count, 0)
     cases = [(row, answer_of(row)) for row in rows]
     for row in rows:
         if others := [option for option in row["meta"].get("options") or () if option != answer_of(row)]:
-            cases.append((row, random.Random(f"{seed}/{row['id']}").choice(others)))
+            cases.append((row, random.Random(row["id"]).choice(others)))
     conversations = (_conversation(folder, row, answer) for row, answer in cases)
     result = Judgement()
     for index, reply in sorted(endpoint.complete(conversations, max_tokens=2048, cache=folder / ".cache")):

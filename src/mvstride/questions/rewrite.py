@@ -1,27 +1,24 @@
 """A copy of a dataset in which a language model has reworded chains and Level III questions."""
 
-import filecmp
 import json
 import os
 import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
 
 from mvstride.endpoint import Endpoint, Turn
 from mvstride.errors import UserError
-from mvstride.files import staged, staging_path
 from mvstride.questions.audit import read_dataset
+from mvstride.questions.dataset import line, writing
 from mvstride.questions.fidelity import fault, terms
 from mvstride.questions.sampling import Row, question_of
 from mvstride.questions.settings import SPLITS
 
-ORIGIN_FILE, REJECTED_FILE, CACHE = "rewrite.json", "rejected.jsonl", ".cache"
+ORIGIN_FILE, REJECTED, CACHE = "rewrite.json", "rejected", ".cache"
 # Records held in memory at once.
 BATCH = 4000
 
@@ -87,23 +84,10 @@ def rewrite(
         raise UserError("--out must be another folder, so that the original is kept")
     rows = read_dataset(folder)
     way_back = Path(os.path.relpath(folder.resolve(), out.resolve())).as_posix()
-    targets = {split: out / f"{split}.jsonl" for split in SPLITS}
     origin = {"model": endpoint.model, "chains": chains, "questions": sorted(questions)}
     origin_text = json.dumps(origin | {"attempts": attempts, "temperature": temperature}) + "\n"
-    refusal = UserError(f"{out} already holds a different dataset: choose another --out, or pass --overwrite")
-    occupied = not overwrite and any(path.exists() for path in (*targets.values(), out / REJECTED_FILE))
-    if occupied and not ((out / ORIGIN_FILE).exists() and (out / ORIGIN_FILE).read_text() == origin_text):
-        raise refusal
-
     counts: Counter[tuple[str, str]] = Counter()
-    with ExitStack() as stack:
-        stack.enter_context(staged(out / ORIGIN_FILE)).write_text(origin_text)
-        files = {
-            name: stack.enter_context(
-                stack.enter_context(staged(path)).open("w", encoding="utf-8", newline="\n")
-            )
-            for name, path in (targets | {"rejected": out / REJECTED_FILE}).items()
-        }
+    with writing(out, [*SPLITS, REJECTED], (ORIGIN_FILE, origin_text), overwrite) as files:
         while batch := list(islice(rows, BATCH)):
             tasks = [task for split, row in batch for task in _tasks(row, chains, split in questions)]
             for _ in range(attempts):
@@ -112,20 +96,14 @@ def rewrite(
                 counts[task.kind, task.verdict] += 1
                 if task.verdict != "rewritten":
                     (_, (reply,)), (_, (why,)) = task.turns[-2:]
-                    _write(
-                        files["rejected"],
-                        {"id": task.row["id"], "original": task.original, "reply": reply, "why": why},
-                    )
+                    failure = {"id": task.row["id"], "original": task.original, "reply": reply, "why": why}
+                    files[REJECTED].write(line(failure))
             for split, row in batch:
-                _write(files[split], _moved(row, way_back))
+                files[split].write(line(_moved(row, way_back)))
         if not counts:
             raise UserError(
                 f"{folder} has nothing to rewrite: no Stage 2 chain or Level III question was chosen"
             )
-        for split, target in targets.items():
-            files[split].flush()
-            if occupied and target.exists() and not filecmp.cmp(target, staging_path(target), shallow=False):
-                raise refusal
     return counts
 
 
@@ -176,7 +154,3 @@ def _moved(row: Row, way_back: str) -> Row:
     ]
     row["meta"]["folder"], *row["images"] = paths
     return row
-
-
-def _write(file: TextIO, row: Row) -> None:
-    file.write(json.dumps(row, ensure_ascii=False, separators=(",", ":")) + "\n")

@@ -1,6 +1,5 @@
 """One self-contained page of sampled records, on which a person marks each pair right or wrong."""
 
-import base64
 import hashlib
 import io
 import math
@@ -14,6 +13,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
+from mvstride.endpoint import data_uri
 from mvstride.errors import UserError
 from mvstride.files import staged
 from mvstride.questions.sampling import Row, answer_of, question_of, sample_records
@@ -90,7 +90,7 @@ class _Page:
             # JPEG would smear a small image, whose every pixel counts.
             kind, data = "png" if max(picture.size) <= 160 else "jpeg", io.BytesIO()
             picture.save(data, kind, quality=85)
-            uri = f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
+            uri = data_uri(data.getvalue())
             self.pictures[name] = {"number": len(self.pictures), "uri": uri, "size": picture.size}
         return self.pictures[name]
 

@@ -17,7 +17,7 @@ from mvstride.geoug.data.questions import question_row
 from mvstride.geoug.data.settings import DataSettings
 from mvstride.geoug.data.survey import Survey, numbers, survey
 from mvstride.geoug.data.targets import TASKS
-from mvstride.questions.dataset import in_order, line, named_once, writing
+from mvstride.questions.dataset import in_order, line, named_once, settings_file, writing
 from mvstride.questions.settings import SPLITS
 from mvstride.terminal import Progress
 
@@ -52,7 +52,11 @@ def build(
     surveys: dict[str, list[Survey]] = {split: [] for split in SPLITS}
     originals: dict[int, str] = {}
     results = in_order(survey, [(folder, out.resolve(), settings) for folder in folders], workers)
-    with writing(out, FILES, settings, overwrite) as files, threadpool_limits(1), closing(results):
+    with (
+        writing(out, FILES, settings_file(settings), overwrite) as files,
+        threadpool_limits(1),
+        closing(results),
+    ):
         for done, (folder, found) in enumerate(zip(folders, results, strict=True), start=1):
             if isinstance(found, str):
                 summary.skipped.append(found)
