@@ -1,6 +1,7 @@
 import json
 import shutil
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -135,3 +136,17 @@ def test_only_a_few_prompts_pixels_are_held_at_a_time(model_folder, tmp_path, mo
     answering.sampler = Sampler(answering.policy, row_tokens=30)
     assert dict(answering.respond(records, max_new_tokens=3)) == expected
     assert len(most) == 60 and max(most) < 30
+
+
+def test_prefill_batches_are_cut_between_prompts_that_share_no_image():
+    shown = ["ab", "a", "bc", "d", "", "de", "df", "dg", "dg", "h"]
+    prompts = [
+        SimpleNamespace(visuals=[SimpleNamespace(key=key, slots=range(10)) for key in keys]) for keys in shown
+    ]
+    batches = sampler_module._batches(((index, {}) for index in range(len(shown))), prompts, 10, 30)
+    assert [[shown[index] for index, _ in batch] for batch in batches] == [
+        ["ab", "a", "bc"],
+        ["d", "", "de", "df"],
+        ["dg", "dg"],
+        ["h"],
+    ]

@@ -16,6 +16,9 @@ from mvstride.models.policy import Policy
 
 MAX_SEQUENCES = 512  # past this, a decode step is bound by arithmetic and gains nothing
 PREFILL_ROWS = 2  # planned at a time; the pixels of all waiting prompts could take tens of gigabytes
+CPU_PREFILL = 1024  # image tokens that keep a CPU busy; with more, it mostly waits for memory
+
+Waiting = tuple[int, dict[int, Pixels]]
 
 
 @dataclass(frozen=True)
@@ -121,11 +124,13 @@ class Sampler:
         waiting = zip(range(len(prompts)), pixels or ({} for _ in prompts), strict=False)
         active: list[int] = []  # the prompt in each cache row
         used = np.zeros(rows, np.int64)  # an upper bound on the slots that each row has filled
+        most = PREFILL_ROWS * self.row_tokens
+        enough = most if policy.device.type == "cuda" else CPU_PREFILL
         try:
             while True:
                 # Prefill is cheaper in bulk, so wait until a quarter of the rows are free.
                 entering = islice(waiting, rows - len(active) if 4 * (rows - len(active)) >= rows else 0)
-                while new := _within(entering, prompts, PREFILL_ROWS * self.row_tokens):
+                for new in _batches(entering, prompts, enough, most):
                     self._admit(decoder, len(active), new, prompts, seeds)
                     used[len(active) : len(active) + len(new)] = [len(prompts[index]) for index, _ in new]
                     active += [index for index, _ in new]
@@ -163,7 +168,7 @@ class Sampler:
         self,
         decoder: Decoder,
         first_row: int,
-        new: list[tuple[int, dict[int, Pixels]]],
+        new: list[Waiting],
         prompts: Sequence[TokenSequence],
         seeds: Sequence[Sequence[int]],
     ) -> None:
@@ -178,17 +183,25 @@ class Sampler:
             decoder.prefill([first_row + member for member in members], batch, row, uniforms)
 
 
-def _within(
-    waiting: Iterator[tuple[int, dict[int, Pixels]]], prompts: Sequence[TokenSequence], tokens: int
-) -> list[tuple[int, dict[int, Pixels]]]:
-    """The next prompts, until their distinct images have this many tokens."""
-    taken, sizes = [], dict[int, int]()
+def _batches(
+    waiting: Iterator[Waiting], prompts: Sequence[TokenSequence], enough: int, most: int
+) -> Iterator[list[Waiting]]:
+    """Prompts to prefill together, by the tokens of their distinct images.
+
+    A batch with `enough` takes only prompts that share an image with it, and one with `most` only those
+    that bring no new image.
+    """
+    taken, sizes = list[Waiting](), dict[int, int]()
     for index, pixels in waiting:
+        own = {visual.key: len(visual.slots) for visual in prompts[index].visuals}
+        limit = most if own.keys() & sizes.keys() else min(enough, most)
+        if own.keys() - sizes.keys() and sum(sizes.values()) >= limit:
+            yield taken
+            taken, sizes = [], {}
         taken.append((index, pixels))
-        sizes |= {visual.key: len(visual.slots) for visual in prompts[index].visuals}
-        if sum(sizes.values()) >= tokens:
-            break
-    return taken
+        sizes |= own
+    if taken:
+        yield taken
 
 
 def _compact(decoder: Decoder, active: list[int], finished: list[int], used: np.ndarray) -> list[int]:
