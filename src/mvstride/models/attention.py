@@ -1,7 +1,7 @@
 """Attention over a prefix forest, registered with transformers in place of the stock kernels."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -110,6 +110,12 @@ def _decoder_attention(
     return attend(module, query, key, value, scaling).transpose(1, 2), None
 
 
+@lru_cache(maxsize=2)
+def _runs(bounds: torch.Tensor) -> list[tuple[int, int]]:
+    """The length and number of neighbours of one size. Layers share the tensor; reading it stalls a GPU."""
+    return [(length, len(list(same))) for length, same in groupby(bounds.diff().tolist())]
+
+
 def _packed_attention(
     module: Any,
     query: torch.Tensor,
@@ -121,7 +127,7 @@ def _packed_attention(
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
     """Attention within each image. Neighbouring images of one size share an SDPA call."""
-    runs = [(length, len(list(same))) for length, same in groupby(cu_seq_lens_q.diff().tolist())]
+    runs = _runs(cu_seq_lens_q)
     sizes = [length * count for length, count in runs]
     pieces = [states[0].transpose(0, 1).split(sizes) for states in (query, key, value)]
     outputs = []
