@@ -92,6 +92,7 @@ class Benchmark:
         own = {
             "optim": "sgd",
             "master_weights": False,
+            "group_size": 8,  # as in the recipes, whose steps are longer than these
             "row_tokens": self.preset.row_tokens,
             "warm_up": warm_up,
         }

@@ -11,13 +11,15 @@ from mvstride.settings import merge, read_yaml
 
 FILES = Path("benchmarks/study/presets")
 HELD_OUT_SEEDS = {"validation": 1, "test": 2}
-GROUP_SIZES = (1, 8, 32)
+GROUP_SIZES, BATCH_SIZES = (1, 8, 32), (48, 256)
 
 
 @dataclass(frozen=True)
 class Preset:
     stage_seeds: int
     group_seeds: int
+    group_files: dict[int, str]
+    """The comparison of group sizes, at each batch size."""
     smolvlm_seeds: int
     steps: dict[str, int]
     """Of the ablations with other data. What they keep is seen about as often as in the full run."""
@@ -27,8 +29,22 @@ class Preset:
 
 PRESETS = {
     # For lack of time, no-sft and pooled get only one pass over their data.
-    "cpu": Preset(1, 3, 1, {"no-sft": 765, "level3-alone": 2030, "pooled": 3460}, memos=True),
-    "gpu": Preset(3, 3, 3, {"no-sft": 2400, "level3-alone": 6000, "pooled": 22000}, memos=False),
+    "cpu": Preset(
+        stage_seeds=1,
+        group_seeds=3,
+        group_files={48: "cpu-groups", 256: "cpu-groups-256"},
+        smolvlm_seeds=1,
+        steps={"no-sft": 765, "level3-alone": 2030, "pooled": 3460},
+        memos=True,
+    ),
+    "gpu": Preset(
+        stage_seeds=3,
+        group_seeds=3,
+        group_files={256: "gpu-groups"},
+        smolvlm_seeds=3,
+        steps={"no-sft": 2400, "level3-alone": 6000, "pooled": 22000},
+        memos=False,
+    ),
 }
 
 
@@ -38,6 +54,14 @@ class Trial:
     variant: str
     seed: int
     plan: Plan
+
+
+def group_variant(size: int, batch: int) -> str:
+    return f"group-{size}-of-{batch}"
+
+
+def _group_variants(batch: int) -> dict[str, dict[str, Any]]:
+    return {group_variant(size, batch): {"stages": {"sft": {"group_size": size}}} for size in GROUP_SIZES}
 
 
 def _stage_variants(steps: dict[str, int]) -> dict[str, dict[str, Any]]:
@@ -64,10 +88,12 @@ def _stage_variants(steps: dict[str, int]) -> dict[str, dict[str, Any]]:
 def trials(preset: str, out: Path, split: str = "test") -> Iterator[Trial]:
     """Every run, in the order of running. They share one store, so equal stages are trained once."""
     sizes = PRESETS[preset]
-    groups = {f"group-{size}": {"stages": {"sft": {"group_size": size}}} for size in GROUP_SIZES}
     parts = (
         ("stages", preset, sizes.stage_seeds, _stage_variants(sizes.steps)),
-        ("groups", f"{preset}-groups", sizes.group_seeds, groups),
+        *(
+            ("groups", file, sizes.group_seeds, _group_variants(batch))
+            for batch, file in sizes.group_files.items()
+        ),
         ("survey", f"{preset}-survey", 1, {"survey": {}}),
         ("smolvlm", f"{preset}-smolvlm", sizes.smolvlm_seeds, {"smolvlm": {}}),
     )

@@ -13,7 +13,7 @@ from mvstride.evaluation.intervals import accuracy
 def _save(figure: Figure, path: Path) -> None:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].set_ylabel("Accuracy on unseen rooms, %")
+    figure.supylabel("Accuracy on unseen rooms, %", fontsize="medium")
     figure.legend(
         *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
     )
@@ -37,16 +37,20 @@ def plot_stages(results: Results, path: Path) -> None:
 
 
 def plot_groups(results: Results, path: Path) -> None:
-    """Lines are means, and dots single seeds."""
-    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    """A row for each batch size. Lines are means, and dots single seeds."""
+    batches = results.groups()
+    figure = Figure(figsize=(8, 2.9 * len(batches)), layout="constrained")
     costs = {"records": "Records trained on", "seconds": "Seconds of training"}
-    for axes, (cost, label) in zip(figure.subplots(1, 2, sharey=True), costs.items(), strict=True):
-        for variant, seeds in results.progress.items():
-            means = [100 * value for value in results.curve(variant, "accuracy")]
-            [line] = axes.plot(results.curve(variant, cost), means, label=variant.replace("-", "_size "))
-            dots = [(point[cost], 100 * point["accuracy"]) for seed in seeds for point in seed["points"]]
-            axes.scatter(*zip(*dots, strict=True), s=8, color=line.get_color())
-        axes.set_xlabel(label)
+    grid = figure.subplots(len(batches), 2, sharey=True, squeeze=False)
+    for row, (batch, groups) in zip(grid, batches.items(), strict=True):
+        for axes, (cost, label) in zip(row, costs.items(), strict=True):
+            for size, variant in groups.items():
+                means = [100 * value for value in results.curve(variant, "accuracy")]
+                [line] = axes.plot(results.curve(variant, cost), means, label=f"group_size {size}")
+                points = [point for seed in results.progress[variant] for point in seed["points"]]
+                dots = [point[cost] for point in points], [100 * point["accuracy"] for point in points]
+                axes.scatter(*dots, s=8, color=line.get_color())
+            axes.set_xlabel(f"{label}, at a batch of {batch}")
     _save(figure, path)
 
 

@@ -4,12 +4,13 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import product
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from benchmarks.study.plans import Trial
+from benchmarks.study.plans import BATCH_SIZES, GROUP_SIZES, Trial, group_variant
 from mvstride.evaluation.intervals import Outcome
 from mvstride.evaluation.report.runs import Stage, find_runs
 from mvstride.pipeline.folder import PLAN, plan_file
@@ -40,6 +41,14 @@ class Results:
             for outcome in seed.results[_test(views)].outcomes
             if tags.items() <= outcome.tags.items()
         ]
+
+    def groups(self) -> dict[int, dict[int, str]]:
+        """The variants that compare group sizes, by batch size and then by group size."""
+        found: dict[int, dict[int, str]] = defaultdict(dict)
+        for batch, size in product(BATCH_SIZES, GROUP_SIZES):
+            if self.progress.get(variant := group_variant(size, batch)):
+                found[batch][size] = variant
+        return found
 
     def curve(self, variant: str, key: str) -> list[float]:
         """The mean over seeds, at each checkpoint."""

@@ -7,7 +7,6 @@ from typing import Any
 
 from scipy.special import stdtrit
 
-from benchmarks.study.plans import GROUP_SIZES
 from benchmarks.study.results import Results, cost_to_reach
 from mvstride.evaluation.intervals import Estimate, Outcome, accuracy, difference
 
@@ -97,56 +96,43 @@ def grounding(results: Results) -> Rows:
     return rows
 
 
-def _groups(results: Results) -> dict[int, str]:
-    return {size: f"group-{size}" for size in GROUP_SIZES if results.progress.get(f"group-{size}")}
-
-
 def group_accuracy(results: Results) -> Rows:
-    rows = [
-        [
-            "`group_size`",
-            "Mean size of a record's group",
-            "Level I",
-            "Level II",
-            "All",
-            "Each seed",
-            "Minus `group_size` 1",
-        ]
-    ]
-    groups = _groups(results)
-    seeds = {
-        size: [score["accuracy"] for score in results.scores(name, "sft")] for size, name in groups.items()
-    }
-    for size, name in groups.items():
-        changes = [own - plain for own, plain in zip(seeds[size], seeds[1], strict=False)]
-        rows.append(
-            [
-                str(size),
-                f"{fmean(seed['group'] for seed in results.progress[name]):.1f}",
-                *(_accuracy(results.outcomes(name, "sft", level=level)) for level in "12"),
-                _accuracy(results.outcomes(name, "sft")),
-                ", ".join(f"{100 * value:.1f}" for value in seeds[size]),
-                _signed(over_seeds(changes)) if size > 1 and len(changes) > 1 else "",
-            ]
-        )
+    sharing = ["Batch", "`group_size`", "Mean size of a record's group"]
+    rows = [[*sharing, "Level I", "Level II", "All", "Each seed", "Minus `group_size` 1"]]
+    for batch, groups in results.groups().items():
+        seeds = {size: [s["accuracy"] for s in results.scores(name, "sft")] for size, name in groups.items()}
+        for size, name in groups.items():
+            changes = [own - plain for own, plain in zip(seeds[size], seeds.get(1, ()), strict=False)]
+            rows.append(
+                [
+                    str(batch),
+                    str(size),
+                    f"{fmean(seed['group'] for seed in results.progress[name]):.1f}",
+                    *(_accuracy(results.outcomes(name, "sft", level=level)) for level in "12"),
+                    _accuracy(results.outcomes(name, "sft")),
+                    ", ".join(f"{100 * value:.1f}" for value in seeds[size]),
+                    _signed(over_seeds(changes)) if size > 1 and len(changes) > 1 else "",
+                ]
+            )
     return rows
 
 
 def group_cost(results: Results) -> Rows:
-    """The target is the lowest of the final accuracies, so that every size reaches it."""
-    groups = _groups(results)
-    target = min((results.curve(name, "accuracy")[-1] for name in groups.values()), default=0)
-    costs = [f"{cost} to reach {100 * target:.1f}%" for cost in ("Seconds", "Records", "Images computed")]
-    rows = [["`group_size`", "Seconds in all", "Images computed for a record", *costs]]
-    for size, name in groups.items():
-        curve, seconds = results.curve(name, "accuracy"), results.curve(name, "seconds")
-        images = fmean(seed["images_per_record"] for seed in results.progress[name])
-        time, records = (
-            cost_to_reach(target, results.curve(name, key), curve) for key in ("seconds", "records")
-        )
-        assert time is not None and records is not None
-        reached = [f"{time:.0f}", f"{round(records, -2):,.0f}", f"{round(records * images, -2):,.0f}"]
-        rows.append([str(size), f"{seconds[-1]:.0f}", f"{images:.2f}", *reached])
+    """A batch size's target is the lowest of its final accuracies, so that every group size reaches it."""
+    costs = [f"{cost} to reach it" for cost in ("Seconds", "Records", "Images computed")]
+    rows = [["Batch", "`group_size`", "Seconds in all", "Images computed for a record", "Target", *costs]]
+    for batch, groups in results.groups().items():
+        target = min(results.curve(name, "accuracy")[-1] for name in groups.values())
+        for size, name in groups.items():
+            curve, seconds = results.curve(name, "accuracy"), results.curve(name, "seconds")
+            images = fmean(seed["images_per_record"] for seed in results.progress[name])
+            time, records = (
+                cost_to_reach(target, results.curve(name, key), curve) for key in ("seconds", "records")
+            )
+            assert time is not None and records is not None
+            whole = [str(batch), str(size), f"{seconds[-1]:.0f}", f"{images:.2f}", f"{100 * target:.1f}"]
+            reached = [f"{time:.0f}", f"{round(records, -2):,.0f}", f"{round(records * images, -2):,.0f}"]
+            rows.append([*whole, *reached])
     return rows
 
 

@@ -26,6 +26,7 @@ generation:
 # Ours
 learning_rate: 1.0e-5
 global_batch_size: 256
+group_size: 8
 num_train_epochs: 1
 freeze: [vision]
 max_image_tokens: 768

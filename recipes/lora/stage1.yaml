@@ -2,4 +2,5 @@
 extends: ../stage1.yaml
 output_dir: runs/lora/stage1
 lora: {r: 32, lora_alpha: 32}
+group_size: auto
 learning_rate: 1.0e-4

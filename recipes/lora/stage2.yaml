@@ -4,4 +4,5 @@ extends: ../stage2.yaml
 model: runs/lora/stage1/final
 output_dir: runs/lora/stage2
 lora: {r: 32, lora_alpha: 32}
+group_size: auto
 learning_rate: 1.0e-5

@@ -37,17 +37,20 @@ def test_each_ablation_changes_only_what_it_names(plans):
     assert "stage1" not in repr(plans["no-sft", 0].stages)
     rewards = [set(plans[variant, 0].stages["grpo"].recipe.rewards) for variant in ("grounding", "full")]
     assert rewards[0] - rewards[1] == {"rewards/grounding.py"}
-    plain = recipes("group-1")["sft"]
-    assert [recipes(f"group-{size}")["sft"] for size in (8, 32)] == [
+    plain = recipes("group-1-of-256")["sft"]
+    assert plain["global_batch_size"] == 256
+    assert [recipes(f"group-{size}-of-256")["sft"] for size in (8, 32)] == [
         plain | {"group_size": s} for s in (8, 32)
     ]
 
 
 def test_a_seed_changes_the_weights_and_the_order_but_not_the_data(plans):
-    first, third = plans["group-8", 0], plans["group-8", 2]
+    first, third = plans["group-8-of-256", 0], plans["group-8-of-256", 2]
     assert third.stages["sft"].recipe.seed == third.inputs["tiny"].seed == 2
-    assert first.inputs["rooms"] == third.inputs["rooms"]
-    assert first.inputs["generated"].changes == third.inputs["generated"].changes
+    assert first.inputs.keys() == third.inputs.keys()
+    for name, made in first.inputs.items():
+        for key in {"rooms": ["seed", "count"], "questions": ["changes"]}.get(made.make, []):
+            assert getattr(made, key) == getattr(third.inputs[name], key)
 
 
 def test_no_run_trains_on_the_validation_or_test_rooms(plans):
@@ -104,16 +107,16 @@ def test_group_sizes_are_compared_seed_by_seed_and_at_equal_accuracy(tmp_path):
     results = Results()
     for size, rights, pace, images in ((1, (8, 9, 10), 20, 1.5), (8, (7, 7, 7), 10, 0.5)):
         for right in rights:
-            add(results, tmp_path, f"group-{size}", "sft", all=right)
+            add(results, tmp_path, f"group-{size}-of-48", "sft", all=right)
             curve = enumerate((0.3, (right - 2) / 10), 1)
             points = [{"records": 1000 * n, "seconds": pace * n, "accuracy": value} for n, value in curve]
             sharing = {"group": size, "images_per_record": images}
-            results.progress[f"group-{size}"].append({"points": points, **sharing})
+            results.progress[f"group-{size}-of-48"].append({"points": points, **sharing})
     # The changes are -10, -20 and -30: a standard error of 5.77, times Student's 4.303.
     assert tables.group_accuracy(results)[2][-2:] == ["50.0, 50.0, 50.0", "-20.0 (-44.8 to +4.8)"]
     assert tables.group_cost(results)[1:] == [
-        ["1", "40", "1.50", "30", "1,500", "2,200"],
-        ["8", "20", "0.50", "20", "2,000", "1,000"],
+        ["48", "1", "40", "1.50", "50.0", "30", "1,500", "2,200"],
+        ["48", "8", "20", "0.50", "50.0", "20", "2,000", "1,000"],
     ]
 
 

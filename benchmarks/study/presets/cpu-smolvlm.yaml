@@ -13,6 +13,7 @@ stages:
     max_image_tokens: 64
     learning_rate: 1.0e-3
     global_batch_size: 8
+    group_size: 8
 
 evaluate:
   benchmarks:

@@ -5,6 +5,13 @@ from itertools import accumulate, chain, count
 
 import numpy as np
 
+# docs/study.md: groups of 8 cost no accuracy with this many to a step, and did with fewer.
+LARGEST_GROUP, FEWEST_GROUPS = 8, 32
+
+
+def harmless_group_size(batch_size: int) -> int:
+    return max(1, min(LARGEST_GROUP, batch_size // FEWEST_GROUPS))
+
 
 class Order:
     """Each epoch is a shuffle of groups: at most `group_size` records that begin with the same image.

@@ -125,7 +125,8 @@ def train(plan: Plan, stage: Stage) -> None:
     recipe = _recipe(plan, stage, model, data)
     identity = job.prepare(recipe).identity(model)
     # Defaults are left out, so that a key added by a later release does not orphan finished stages.
-    defaults = {name: field.default for name, field in Recipe.model_fields.items()}
+    # `identity` holds what `group_size: auto` came to, and stored names leave out its largest value.
+    defaults = {name: field.default for name, field in Recipe.model_fields.items()} | {"group_size": 8}
     decisive = {name: value for name, value in identity.items() if value != defaults.get(name)}
     folder = RunFolder(plan.store / f"{stage}-{key([decisive, model_key(model)])}")
     finished = folder.final.exists() and not folder.differences(identity)

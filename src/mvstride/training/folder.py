@@ -28,13 +28,26 @@ class RunFolder:
         names = (re.fullmatch(r"checkpoint-(\d+)", path.name) for path in self.path.glob("checkpoint-*"))
         return sorted(int(name[1]) for name in names if name)
 
+    def _has_progress(self) -> bool:
+        return self.final.exists() or bool(self.saved_steps())
+
+    def _run(self) -> dict[str, Any] | None:
+        path = self.path / "run.json"
+        return json.loads(path.read_bytes()) if path.exists() else None
+
+    def continuing(self, recipe: Recipe) -> Recipe:
+        """`group_size: auto` stays what it was when the run that is saved here began."""
+        run = self._run() if recipe.group_size == "auto" and self._has_progress() else None
+        if not run or run["format"] > FORMAT:
+            return recipe
+        return recipe.model_copy(update={"group_size": run["identity"]["group_size"]})
+
     def differences(self, identity: dict[str, Any]) -> list[str]:
         """How the run whose progress is saved here differs from `identity`."""
-        if not self.final.exists() and not self.saved_steps():
+        if not self._has_progress():
             return []
-        if not (self.path / "run.json").exists():
+        if not (run := self._run()):
             return ["it was not made by mvstride"]
-        run = json.loads((self.path / "run.json").read_bytes())
         if run["format"] > FORMAT:
             return [f"it has format {run['format']}, from a later release of mvstride"]
         # A key that a later release adds is missing from older runs, which had its default.

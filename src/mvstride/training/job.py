@@ -9,11 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
 from mvstride.batching.encoder import Encoder
-from mvstride.batching.order import Order
+from mvstride.batching.order import Order, harmless_group_size
 from mvstride.errors import UserError
 from mvstride.models.families import Family, load_family
 from mvstride.models.habits import BUDGETS, Habits
@@ -67,6 +68,17 @@ class Job:
     def text_tokens(self) -> list[int]:
         """How many text tokens have carried loss after 0 steps, after 1, and so on."""
         return [0, *islice(self.order.running_totals(self.records.text_tokens), self.steps)]
+
+    def cautions(self) -> list[str]:
+        """What is allowed, but may make the model worse."""
+        size, batch = self.order.group_size, self.order.batch_size
+        first = self.records.image_keys[0]
+        if size <= harmless_group_size(batch) or len(np.unique(first[first > 0])) == np.count_nonzero(first):
+            return []
+        return [
+            f"group_size {size} is faster than a shuffle, but can cost accuracy in steps of {batch} records; "
+            f"`group_size: auto` would be {harmless_group_size(batch)}"
+        ]
 
     def validates_after(self, step: int) -> bool:
         if every := self.recipe.eval_text_tokens:
@@ -153,7 +165,9 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
     if recipe.eval_data:
         eval_records = load(recipe.eval_data, True)
         refuse_leaks(records, eval_records)
-    order = Order(records.image_keys, recipe.global_batch_size, recipe.group_size, recipe.seed)
+    size = harmless_group_size(recipe.global_batch_size) if recipe.group_size == "auto" else recipe.group_size
+    recipe = recipe.model_copy(update={"group_size": size})
+    order = Order(records.image_keys, recipe.global_batch_size, size, recipe.seed)
     steps = _steps(recipe, records, order)
     job = Job(recipe, family, records, eval_records, rewards, order, steps, load_plugin(recipe))
     job.plugin.check(job, folder)

@@ -60,7 +60,7 @@ class Recipe(Settings):
     max_video_frames: PositiveInt | None = None
 
     global_batch_size: PositiveInt = 256
-    group_size: PositiveInt = 8
+    group_size: PositiveInt | Literal["auto"] = "auto"
     num_train_epochs: PositiveFloat = 1
     max_steps: PositiveInt | None = None
     max_text_tokens: PositiveInt | None = None

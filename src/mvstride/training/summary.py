@@ -74,7 +74,9 @@ def summary(job: Job, gpus: int) -> Iterator[str]:
     yield f"Plan on {gpus} GPU(s): {job.steps:,} steps of up to {recipe.global_batch_size} records"
     if recipe.stage != "grpo":
         yield f"  {job.text_tokens[-1]:,} text tokens carry loss"
-    yield f"  sharing leaves {shape.forest / shape.tokens:.0%} of a step's {shape.tokens:,.0f} tokens"
+    left = f"{shape.forest / shape.tokens:.0%} of a step's {shape.tokens:,.0f} tokens"
+    yield f"  with group_size {recipe.group_size}, sharing leaves {left}"
+    yield from (f"  {caution}" for caution in job.cautions())
     yield f"  {shape.rows:.1f} rows and {shape.slowest:,.0f} tokens on the busiest GPU"
 
     row = int(min(recipe.row_tokens, shape.slowest))

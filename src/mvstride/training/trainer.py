@@ -27,13 +27,15 @@ from mvstride.training.stopping import STOP, stop_requests
 def train(recipe: Recipe, ranks: Ranks | None = None) -> bool:
     """Run a stage, from its newest checkpoint if it has one. False means that it was asked to stop."""
     ranks = ranks or Ranks()
-    job = prepare(recipe)
-    start, folder = locate(recipe.model), RunFolder(recipe.output_dir)
+    folder = RunFolder(recipe.output_dir)
+    job, start = prepare(folder.continuing(recipe)), locate(recipe.model)
     with closing(folder), stop_requests(folder.path) as asked_to_stop, _naming_the_setting_to_lower(recipe):
         ranks.on_main(lambda: folder.claim(job.recipe.model_dump(mode="json"), job.identity(start)))
         if ranks.on_main(folder.final.exists):
             ranks.say(f"{folder.final} is already finished")
             return True
+        for caution in job.cautions():
+            ranks.say(caution)
         engine, reference = set_up(job, start, ranks)
         steps = range(resume(folder, engine) + 1, job.steps + 1)
         with closing(Log(job, folder.path, steps, writes=ranks.is_main)) as log:
