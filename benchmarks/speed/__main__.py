@@ -27,7 +27,7 @@ from benchmarks.speed.workloads import (
     with_spread_lengths,
     write_model,
 )
-from mvstride.machine import cores, share_cores
+from mvstride.machine import cores, set_up_process
 
 Shape = Callable[[Data], Iterator[dict[str, Any]]]
 Result = dict[str, Any]
@@ -168,7 +168,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"unknown workload {min(unknown)}")
-    share_cores()  # for both sides
+    set_up_process()  # for both sides
     results = {}
     with tempfile.TemporaryDirectory() as folder:
         os.environ["MVSTRIDE_CACHE"] = str(Path(folder) / "cache")

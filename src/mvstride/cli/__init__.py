@@ -6,7 +6,7 @@ import typer
 
 from mvstride.cli import evaluation, experiment, geoug, questions, review, scenes, training
 from mvstride.errors import plain_errors
-from mvstride.machine import share_cores
+from mvstride.machine import set_up_process
 
 app = typer.Typer(
     help="Teach a vision-language model multi-view spatial reasoning.",
@@ -21,7 +21,7 @@ for group in (experiment, questions, review, training, evaluation):
 
 
 def main() -> None:
-    share_cores()
+    set_up_process()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with plain_errors():
         app()

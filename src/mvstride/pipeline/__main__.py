@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from mvstride.errors import UserError, plain_errors
+from mvstride.machine import set_up_process
 from mvstride.pipeline.folder import refuse_if_replaced
 from mvstride.pipeline.plan import Plan
 from mvstride.pipeline.runner import perform
@@ -11,6 +12,7 @@ from mvstride.pipeline.steps import steps_of
 from mvstride.settings import load_settings
 
 if __name__ == "__main__":
+    set_up_process()
     with plain_errors():
         if len(sys.argv) != 3:
             raise UserError("usage: python -m mvstride.pipeline RUN/plan.yaml STEP")

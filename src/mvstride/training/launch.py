@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from mvstride.errors import UserError, plain_errors
-from mvstride.machine import share_cores
+from mvstride.machine import set_up_process
 from mvstride.settings import parse_overrides
 from mvstride.training.recipe import Stage, load_recipe
 
@@ -16,7 +16,7 @@ def main(stage: Stage) -> None:
     if {"-h", "--help"} & set(sys.argv[1:2]):
         print(usage)
         return
-    share_cores()
+    set_up_process()
     with plain_errors():
         if len(sys.argv) < 2 or sys.argv[1].startswith("--"):
             raise UserError(usage)
