@@ -5,6 +5,7 @@ python -m benchmarks.commands [--rooms 10]
 
 import argparse
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -53,10 +54,10 @@ def timed(name: str, arguments: str, folder: Path) -> tuple[float, float]:
     start = [name] if name.endswith(".py") else ["-m", "mvstride"]
     began, used = time.perf_counter(), sum(os.times()[2:4])
     done = subprocess.run(
-        [sys.executable, *start, *arguments.split()], cwd=folder, capture_output=True, text=True
+        [sys.executable, *start, *shlex.split(arguments)], cwd=folder, capture_output=True, text=True
     )
     if done.returncode:
-        print(f"{name} ended with: {done.stderr.strip()[-300:]}", file=sys.stderr)
+        raise SystemExit(f"{name} failed: {done.stderr.strip()[-2000:]}")
     return time.perf_counter() - began, sum(os.times()[2:4]) - used
 
 
