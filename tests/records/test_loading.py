@@ -331,3 +331,11 @@ def test_samples_and_fingerprints_stay_the_same_so_that_stored_runs_resume(folde
         ["1", "2", "8"],
         "9efeab545c3dc5559194c6f8a799b59e",
     )
+
+
+def test_a_repeated_record_is_checked_once_and_counted_each_time(folder):
+    folder.write("a.jsonl", [folder.row("short"), folder.row("long", reply="x" * 200), folder.row("last")])
+    check = Characters()
+    table = load(folder.mixture({"path": "a.jsonl", "fraction": 4}), check=check, skip_bad=True, workers=1)
+    assert [record.id for record in table] == ["short"] * 4 + ["last"] * 4
+    assert (check.calls, table.skipped) == (3, 4)

@@ -5,11 +5,11 @@ from itertools import accumulate, chain, count
 
 import numpy as np
 
-# docs/study.md: groups of 8 cost no accuracy with this many to a step, and did with fewer.
+# With this many groups of 8 to a step, docs/study.md measures no loss of accuracy. With fewer it does.
 LARGEST_GROUP, FEWEST_GROUPS = 8, 32
 
 
-def harmless_group_size(batch_size: int) -> int:
+def default_group_size(batch_size: int) -> int:
     return max(1, min(LARGEST_GROUP, batch_size // FEWEST_GROUPS))
 
 

@@ -46,7 +46,7 @@ class Chunk(NamedTuple):
     purpose: Purpose
     system_prompt: str
     reply_with_solution: bool
-    rows: list[tuple[int, int, RawRow]]  # number from 0, line, row
+    rows: list[tuple[int, int, RawRow, int]]  # number from 0, line, row, and how often it is selected
     media: dict[MediaFile, Facts | str]
 
 
@@ -90,7 +90,7 @@ def _kind(leaf: Any) -> Kind:
 def list_media(_: object, chunk: Chunk) -> list[MediaFile]:
     """The files that a chunk's rows show. What is wrong with a row comes out in `check_chunk`."""
     files: dict[MediaFile, None] = {}
-    for number, _line, raw in chunk.rows:
+    for number, _line, raw, _times in chunk.rows:
         try:
             record = chunk.reader.record(parse_row(raw), number)
         except UserError:
@@ -180,7 +180,7 @@ def check_chunk(check: RecordCheck | None, chunk: Chunk) -> Outcome:
         return facts
 
     outcome = Outcome()
-    for number, line, raw in chunk.rows:
+    for number, line, raw, times in chunk.rows:
         row = {}
         try:
             row = parse_row(raw)
@@ -191,9 +191,9 @@ def check_chunk(check: RecordCheck | None, chunk: Chunk) -> Outcome:
             if record.target:
                 refuse_unfit_target(record, record.target)
             tokens = check(record) if check else (0, 0)
-            outcome.records.append(_checked(record, scene_of(row) or "", line, tokens))
+            outcome.records += [_checked(record, scene_of(row) or "", line, tokens)] * times
             outcome.generated |= any(keys <= record.meta.keys() for keys in _GENERATED)
         except UserError as error:
             name = chunk.reader.layout.renamed(row).get("id", number)
-            outcome.problems.append(Problem(line, str(name)[:200], str(error)[:1000]))
+            outcome.problems += [Problem(line, str(name)[:200], str(error)[:1000])] * times
     return outcome

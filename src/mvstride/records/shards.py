@@ -79,9 +79,9 @@ class ShardMaker:
         times = np.bincount(selection.rows).astype(np.uint32).data
         rows, weight = [], 0
         for number, (count, (line, raw)) in enumerate(zip(times, raw_rows(selection.path), strict=False)):
-            for _ in range(count):
-                rows.append((number, line, raw))
-                weight += _weight(raw)
+            if count:
+                rows.append((number, line, raw, count))
+                weight += count * _weight(raw)
             if len(rows) >= _CHUNK_ROWS or weight >= _CHUNK_BYTES or number == len(times) - 1:
                 yield Chunk(
                     reader, self._purpose, selection.system_prompt, selection.reply_with_solution, rows, {}

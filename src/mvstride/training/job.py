@@ -14,7 +14,7 @@ import torch
 import transformers
 
 from mvstride.batching.encoder import Encoder
-from mvstride.batching.order import Order, harmless_group_size
+from mvstride.batching.order import Order, default_group_size
 from mvstride.errors import UserError
 from mvstride.models.families import Family, load_family
 from mvstride.models.habits import BUDGETS, Habits
@@ -73,11 +73,11 @@ class Job:
         """What is allowed, but may make the model worse."""
         size, batch = self.order.group_size, self.order.batch_size
         first = self.records.image_keys[0]
-        if size <= harmless_group_size(batch) or len(np.unique(first[first > 0])) == np.count_nonzero(first):
+        if size <= default_group_size(batch) or len(np.unique(first[first > 0])) == np.count_nonzero(first):
             return []
         return [
             f"group_size {size} is faster than a shuffle, but can cost accuracy in steps of {batch} records; "
-            f"`group_size: auto` would be {harmless_group_size(batch)}"
+            f"`group_size: auto` would be {default_group_size(batch)}"
         ]
 
     def validates_after(self, step: int) -> bool:
@@ -165,7 +165,7 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
     if recipe.eval_data:
         eval_records = load(recipe.eval_data, True)
         refuse_leaks(records, eval_records)
-    size = harmless_group_size(recipe.global_batch_size) if recipe.group_size == "auto" else recipe.group_size
+    size = default_group_size(recipe.global_batch_size) if recipe.group_size == "auto" else recipe.group_size
     recipe = recipe.model_copy(update={"group_size": size})
     order = Order(records.image_keys, recipe.global_batch_size, size, recipe.seed)
     steps = _steps(recipe, records, order)
