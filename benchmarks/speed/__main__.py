@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import platform
 import re
@@ -78,11 +79,15 @@ class Benchmark:
         return result | ours | {"peer": fitting[best] | {"records_per_second_by_batch": rates}}
 
     def train(self, stage: str, shape: Shape, batch: int, batches: tuple[int, ...], **changes: Any) -> Result:
+        """Steps differ in what they share, so both sides are timed over one pass of the same records."""
+        steps = 3 * math.ceil(self.steps / 3) if shape is Data.paper_mix else self.steps  # keeps its 16%
+        # A GPU compiles for a fixed and then for any row length. GRPO's prompts are all alike.
         warm_up = 2 if GPU else 1
+        warm_up = warm_up if stage == "grpo" else steps * math.ceil(warm_up / steps)
         settings = {
             "stage": stage,
             "model": str(self.model),
-            "data": str(self.data.write(shape, batch * (warm_up + self.steps))),
+            "data": str(self.data.write(shape, batch * steps)),
             "output_dir": tempfile.mkdtemp(dir=self.folder),
             "precision": self.preset.precision,
             "global_batch_size": batch,
@@ -96,12 +101,12 @@ class Benchmark:
             "row_tokens": self.preset.row_tokens,
             "warm_up": warm_up,
         }
-        own |= {"max_steps": warm_up + self.steps, "max_image_tokens": IMAGE_TOKENS, "system_prompt": ""}
+        own |= {"max_steps": warm_up + steps, "max_image_tokens": IMAGE_TOKENS, "system_prompt": ""}
         ours = measure("product", settings | own)
         assert ours is not None
         # A GRPO step of TRL's takes over a minute at 8B, so it gets one to warm up and one to time.
         return self.compare(
-            batch, ours, settings | {"max_steps": 2 if stage == "grpo" and GPU else 1 + self.steps}, batches
+            batch, ours, settings | {"max_steps": 2 if stage == "grpo" and GPU else 1 + steps}, batches
         )
 
     def sft(self, shape: Shape, stage: str = "sft") -> Result:

@@ -1,6 +1,7 @@
 """The baselines: TRL's trainers and transformers' `generate`. Each prints its timings as one JSON line."""
 
 import json
+import random
 import sys
 import time
 from importlib.util import find_spec
@@ -55,12 +56,14 @@ class Clock(TrainerCallback):
 
 
 def train(settings: dict[str, Any]) -> float:
-    """The median seconds of a step, after the first."""
+    """The mean seconds of a step, after the first. That one takes records which come again later."""
     import datasets
     import trl
 
     model, processor = load(settings)
-    data = datasets.Dataset.from_list(read_rows(settings["data"]))
+    rows = read_rows(settings["data"])
+    random.Random(0).shuffle(rows)
+    data = datasets.Dataset.from_list(rows[: settings["global_batch_size"]] + rows)
     data = data.cast_column("images", datasets.List(datasets.Image()))
     grpo, micro_batch, clock = settings["stage"] == "grpo", settings["micro_batch"], Clock()
     sequences = settings["global_batch_size"] * (ROLLOUTS if grpo else 1)
@@ -95,12 +98,12 @@ def train(settings: dict[str, Any]) -> float:
             model, reward, config, data.remove_columns("completion"), processing_class=processor
         )
     else:
-        config = trl.SFTConfig(max_length=None, **shared)
+        config = trl.SFTConfig(max_length=None, train_sampling_strategy="sequential", **shared)
         trainer = trl.SFTTrainer(model, config, train_dataset=data, processing_class=processor)
     trainer.add_callback(clock)
     trainer.train()
     done = sequences // micro_batch * micro_batch / sequences  # a micro-batch need not divide the step
-    return float(np.median(np.diff(clock.times))) / done
+    return float(np.mean(np.diff(clock.times))) / done
 
 
 def evaluate(settings: dict[str, Any]) -> float:

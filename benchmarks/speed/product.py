@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def train(settings: dict[str, Any]) -> dict[str, float]:
-    """The first steps compile for a fixed and then for any row length, and are not timed."""
+    """The first `warm_up` steps are not timed."""
     warm_up, folder = settings.pop("warm_up"), Path(settings["output_dir"])
     write_yaml(folder / "given.yaml", settings)
     sys.argv = [str(ROOT / f"train/{settings['stage']}.py"), str(folder / "given.yaml")]
@@ -48,7 +48,7 @@ def train(settings: dict[str, Any]) -> dict[str, float]:
     row = int(shape.slowest / shape.rows)
     estimate = memory(recipe, sizes, 1, row, int(shape.targets / shape.rows), gpu="peak_gib" in lines[0])
     return {
-        "seconds": float(np.median([line["seconds"] for line in lines])),
+        "seconds": float(np.mean([line["seconds"] for line in lines])),
         "tokens": shape.forest,
         "flops": flops,
         "estimated_gib": sum(estimate.values()) / 2**30,
