@@ -141,7 +141,7 @@ def test_an_ignored_category_is_neither_named_nor_counted_however_it_is_spelled(
 
 
 def test_plurals():
-    words = ["box", "bookshelf", "TV", "tray", "canopy", "blinds", "chest of drawers", "mattress"]
+    words = ["box", "bookshelf", "TV", "tray", "canopy", "blinds", "chest of drawers", "mattress", "knife"]
     expected = [
         "boxes",
         "bookshelves",
@@ -151,5 +151,6 @@ def test_plurals():
         "blinds",
         "chests of drawers",
         "mattresses",
+        "knives",
     ]
     assert [plural(word) for word in words] == expected

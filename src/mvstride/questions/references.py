@@ -50,6 +50,8 @@ def plural(category: str) -> str:
     head, of, rest = category.partition(" of ")
     if head.endswith(("lf", "af")):
         head = head[:-1] + "ves"
+    elif head.endswith("ife"):
+        head = head[:-2] + "ves"
     elif head.endswith("y") and head[-2:-1] not in "aeiou":
         head = head[:-1] + "ies"
     elif head.endswith(("ss", "us", "x", "ch", "sh")):
