@@ -9,5 +9,6 @@ learning_rate: 4.0e-3
 adam_beta2: 0.95
 warmup_ratio: 0.03
 global_batch_size: 32
-max_steps: 2500
+group_size: auto
+max_steps: 2300
 logging_steps: 10

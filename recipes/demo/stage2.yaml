@@ -7,6 +7,7 @@ precision: fp32
 learning_rate: 3.0e-3
 adam_beta2: 0.95
 global_batch_size: 32
+group_size: auto
 max_steps: 600
 logging_steps: 10
 save_steps: 500
