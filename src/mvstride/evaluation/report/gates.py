@@ -137,7 +137,10 @@ def _notes(contest: Contest) -> Iterator[str]:
     if contest.measure == "accuracy":
         yield "Each question was asked in one option order; --circular asks them all."
     if any("fix rate" in name for entrant in contest.entrants for name in entrant.gate.figures):
-        yield "Fix rate: wrong under never, and right here. Harm rate: right under never, and wrong here."
+        yield (
+            "Fix rate: wrong under never, and right here. Harm rate: right under never, and wrong here. "
+            "Rates count each option order."
+        )
     if drafts := [entrant.label for entrant in contest.entrants if entrant.gate.never_is_draft]:
         yield f"{', '.join(drafts)}: never was not run, so the drafts stand for it."
 
