@@ -49,7 +49,7 @@ def judge(folder: Path, endpoint: Endpoint, count: int) -> Judgement:
     cases = [(row, answer_of(row)) for row in rows]
     for row in rows:
         if others := [option for option in row["meta"].get("options") or () if option != answer_of(row)]:
-            cases.append((row, random.Random(row["id"]).choice(others)))
+            cases.append((row, random.Random(f"0/{row['id']}").choice(others)))
     conversations = (_conversation(folder, row, answer) for row, answer in cases)
     result = Judgement()
     for index, reply in sorted(endpoint.complete(conversations, max_tokens=2048, cache=folder / ".cache")):
