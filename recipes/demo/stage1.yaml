@@ -10,5 +10,5 @@ adam_beta2: 0.95
 warmup_ratio: 0.03
 global_batch_size: 32
 group_size: auto
-max_steps: 2300
+max_steps: 1700
 logging_steps: 10
