@@ -11,7 +11,7 @@ from mvstride.settings import merge, read_yaml
 
 FILES = Path("benchmarks/study/presets")
 HELD_OUT_SEEDS = {"validation": 1, "test": 2}
-GROUP_SIZES, BATCH_SIZES = (1, 8, 32), (48, 256)
+GROUP_SIZES = (1, 8, 32)
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ PRESETS = {
         memos=False,
     ),
 }
+BATCH_SIZES = sorted({batch for preset in PRESETS.values() for batch in preset.group_files})
 
 
 @dataclass(frozen=True)
