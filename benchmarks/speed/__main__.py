@@ -79,7 +79,7 @@ class Benchmark:
         return result | ours | {"peer": fitting[best] | {"records_per_second_by_batch": rates}}
 
     def train(self, stage: str, shape: Shape, batch: int, batches: tuple[int, ...], **changes: Any) -> Result:
-        """Steps differ in what they share, so both sides are timed over one pass of the same records."""
+        """Supervised steps differ in what they share, so both sides time one pass of the same records."""
         steps = 3 * math.ceil(self.steps / 3) if shape is Data.paper_mix else self.steps  # keeps its 16%
         # A GPU compiles for a fixed and then for any row length. GRPO's prompts are all alike.
         warm_up = 2 if GPU else 1
