@@ -11,6 +11,7 @@ from mvstride.models.loader import ADAPTER, BASE, DTYPES, has_adapter, load_weig
 from mvstride.models.location import HEAD, has_head
 from mvstride.training.checkpoints import WRITE_ERRORS
 from mvstride.training.job import Job
+from mvstride.training.trained_habits import trained_habits
 from mvstride.training.tuning import load_trainable
 
 
@@ -36,7 +37,7 @@ def export(job: Job, start: Path, weights: dict[str, torch.Tensor], target: Path
                 model = adapted.merge_and_unload()
             save_weights(model, partial)
             job.family.processor.save_pretrained(partial)
-            job.habits().save(partial)
+            trained_habits(job).save(partial)
     except WRITE_ERRORS as error:
         raise UserError(
             f"cannot write {target}; is the disk full? The checkpoints are kept. {error}"

@@ -1,7 +1,6 @@
 """All that a run needs, checked before any weights load."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
@@ -20,37 +19,11 @@ from mvstride.models.families import Family, load_family
 from mvstride.models.habits import BUDGETS, Habits
 from mvstride.models.location import fingerprint, locate
 from mvstride.records import RecordTable, load_records, refuse_leaks
-from mvstride.records.record import Record, Video
+from mvstride.training.length_check import LengthCheck
 from mvstride.training.plugins import Plugin, load_plugin
 from mvstride.training.recipe import Recipe
 from mvstride.training.rewards import Reward, load_rewards
 from mvstride.training.zero_config import zero_config
-
-
-@dataclass(frozen=True)
-class LengthCheck:
-    """Counts a record's tokens. A record that does not fit a row is refused, never cut."""
-
-    encoder: Encoder
-    key: str
-    row_tokens: int
-    reply_tokens: int  # room to keep for a sampled reply; 0 in supervised training
-    use_vllm: bool = False
-    generates: bool = False
-
-    def __call__(self, record: Record) -> tuple[int, int]:
-        if record.target and not self.generates:
-            raise UserError(f"has a target_{record.target.kind}, but the recipe has no `generation` section")
-        if self.use_vllm and any(isinstance(item, Video) for item in record.media):
-            raise UserError("vLLM rollouts take images but no video; set use_vllm: false")
-        sequence = self.encoder.prompt(record) if self.reply_tokens else self.encoder.conversation(record)
-        if (length := len(sequence)) + self.reply_tokens > self.row_tokens:
-            reply = f" and max_completion_length {self.reply_tokens}" if self.reply_tokens else ""
-            raise UserError(
-                f"{length} tokens{reply} exceed row_tokens {self.row_tokens}; "
-                "raise it or lower max_image_tokens"
-            )
-        return length, len(sequence.targets)
 
 
 @dataclass(frozen=True)
@@ -96,30 +69,6 @@ class Job:
     def eval_order(self, records: RecordTable) -> Order:
         """Validation needs no shuffle, so it shares all that it can."""
         return Order(records.image_keys, self.recipe.global_batch_size, len(records), self.recipe.seed)
-
-    def habits(self) -> Habits:
-        """What the trained model remembers: the system prompts that most of its records had."""
-        mode = self.recipe.mode or ("adaptive" if self.recipe.gate else None)
-        counts: Counter[str] = Counter()
-        for source, count in self.records.counts.items():
-            counts[self.records.system_prompts[source]] += count
-        prompts = [prompt for prompt, _ in counts.most_common()]
-        supervised = self.recipe.stage == "sft"
-        if mode in ("adaptive", "never"):  # these have a prompt of their own
-            direct = [prompt for prompt in prompts if supervised and "<think>" not in prompt]
-            return self.family.habits.changed(mode=mode, direct_prompt=next(filter(None, direct), None))
-        if supervised:  # pooled data has chains too
-            reasoning = [prompt for prompt in prompts if "<think>" in prompt]
-        else:  # a mixture may replay direct answers
-            reasoning = [
-                prompt for prompt in prompts if prompt != self.family.habits.direct_prompt
-            ] or prompts
-        direct = [prompt for prompt in prompts if prompt not in reasoning]
-        return self.family.habits.changed(
-            direct_prompt=next(iter(direct), None),
-            reasoning_prompt=next(iter(reasoning), None),
-            mode=mode or ("direct" if supervised and direct else "reasoning"),
-        )
 
 
 def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:

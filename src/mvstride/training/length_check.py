@@ -1,0 +1,33 @@
+"""Whether a record fits a row of the run."""
+
+from dataclasses import dataclass
+
+from mvstride.batching.encoder import Encoder
+from mvstride.errors import UserError
+from mvstride.records.record import Record, Video
+
+
+@dataclass(frozen=True)
+class LengthCheck:
+    """Counts a record's tokens. A record that does not fit a row is refused, never cut."""
+
+    encoder: Encoder
+    key: str
+    row_tokens: int
+    reply_tokens: int  # room to keep for a sampled reply; 0 in supervised training
+    use_vllm: bool = False
+    generates: bool = False
+
+    def __call__(self, record: Record) -> tuple[int, int]:
+        if record.target and not self.generates:
+            raise UserError(f"has a target_{record.target.kind}, but the recipe has no `generation` section")
+        if self.use_vllm and any(isinstance(item, Video) for item in record.media):
+            raise UserError("vLLM rollouts take images but no video; set use_vllm: false")
+        sequence = self.encoder.prompt(record) if self.reply_tokens else self.encoder.conversation(record)
+        if (length := len(sequence)) + self.reply_tokens > self.row_tokens:
+            reply = f" and max_completion_length {self.reply_tokens}" if self.reply_tokens else ""
+            raise UserError(
+                f"{length} tokens{reply} exceed row_tokens {self.row_tokens}; "
+                "raise it or lower max_image_tokens"
+            )
+        return length, len(sequence.targets)

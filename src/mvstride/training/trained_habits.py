@@ -1,0 +1,29 @@
+"""The settings for inference that a run saves beside its model."""
+
+from collections import Counter
+
+from mvstride.models.habits import Habits
+from mvstride.training.job import Job
+
+
+def trained_habits(job: Job) -> Habits:
+    """What the trained model remembers: the system prompts that most of its records had."""
+    mode = job.recipe.mode or ("adaptive" if job.recipe.gate else None)
+    counts: Counter[str] = Counter()
+    for source, count in job.records.counts.items():
+        counts[job.records.system_prompts[source]] += count
+    prompts = [prompt for prompt, _ in counts.most_common()]
+    supervised = job.recipe.stage == "sft"
+    if mode in ("adaptive", "never"):  # these have a prompt of their own
+        direct = [prompt for prompt in prompts if supervised and "<think>" not in prompt]
+        return job.family.habits.changed(mode=mode, direct_prompt=next(filter(None, direct), None))
+    if supervised:  # pooled data has chains too
+        reasoning = [prompt for prompt in prompts if "<think>" in prompt]
+    else:  # a mixture may replay direct answers
+        reasoning = [prompt for prompt in prompts if prompt != job.family.habits.direct_prompt] or prompts
+    direct = [prompt for prompt in prompts if prompt not in reasoning]
+    return job.family.habits.changed(
+        direct_prompt=next(iter(direct), None),
+        reasoning_prompt=next(iter(reasoning), None),
+        mode=mode or ("direct" if supervised and direct else "reasoning"),
+    )
