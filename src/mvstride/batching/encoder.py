@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain, cycle, pairwise
 from typing import Any
@@ -11,12 +11,13 @@ import numpy as np
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
-from mvstride.batching.sequence import Layout, MediaFormat, TokenSequence, Visual
+from mvstride.batching.sequence import MediaFormat, TokenSequence, Visual
 from mvstride.errors import UserError
 from mvstride.records.record import Image, Message, Record, Video
 
 # A noncharacter. It breaks up a special token's spelling in users' text while the template is rendered.
 ESCAPE = "\ufdd0"
+_THINK_TAG = re.compile(r"</?think>")
 
 
 def media_key(media: Image | Video) -> int:
@@ -24,6 +25,23 @@ def media_key(media: Image | Video) -> int:
     frames = (media,) if isinstance(media, Image) else () if isinstance(media.source, str) else media.source
     identity = (type(media).__name__, media.digest, [frame.markers for frame in frames])
     return -1 - (int.from_bytes(hashlib.blake2b(repr(identity).encode(), digest_size=8).digest()) >> 1)
+
+
+def _any_of(spellings: Iterable[str]) -> re.Pattern[str]:
+    return re.compile(f"({'|'.join(map(re.escape, sorted(spellings, key=len, reverse=True)))})")
+
+
+def _find(text: str, rendered: str, start: int = 0) -> tuple[int, int] | None:
+    """The span of `text` in a template's output, which may differ in white space and in think tags."""
+    if (at := rendered.find(text, start)) >= 0:
+        return at, at + len(text)
+    starts = []
+    for piece in filter(None, map(str.strip, _THINK_TAG.split(text))):
+        if (at := rendered.find(piece, start)) < 0:
+            return None
+        starts.append(at)
+        start = at + len(piece)
+    return min(starts, default=start), start
 
 
 class Encoder:
@@ -34,11 +52,45 @@ class Encoder:
         self.tokenizer = processor.tokenizer
         self.template = processor.chat_template
         added = self.tokenizer.added_tokens_decoder.values()
-        spellings = {token.content for token in added if token.special} | set(media_format.placeholders)
-        self.special = re.compile(f"({'|'.join(map(re.escape, sorted(spellings, key=len, reverse=True)))})")
+        special = {token.content for token in added if token.special} | set(media_format.placeholders)
+        structural = self._structural(special)
+        self.special, self.structural = _any_of(special), _any_of(structural)
+        self.structural_ids = set(self.tokenizer.convert_tokens_to_ids(list(structural)))
+        self.reply_prefix = self._reply_prefix()
+        """What the template itself writes of a reply, such as a Thinking model's "<think>\\n"; mostly ""."""
         self.placeholder_ids = set(self.tokenizer.convert_tokens_to_ids(list(media_format.placeholders)))
         self.tokenizer.backend_tokenizer.no_truncation()
         self.tokenizer.backend_tokenizer.no_padding()
+
+    def _apply_template(self, chat: list[dict[str, Any]], *, open_reply: bool) -> str:
+        try:
+            return self.tokenizer.apply_chat_template(
+                chat, chat_template=self.template, add_generation_prompt=open_reply, tokenize=False
+            )
+        except (TemplateError, ValueError) as error:
+            raise UserError(f"the model's chat template refuses these turns: {error}") from None
+
+    def _example(self, *roles: str) -> str:
+        """A prompt in which every turn's text is ESCAPE."""
+        chat = [{"role": role, "content": [{"type": "text", "text": ESCAPE}]} for role in roles]
+        return self._apply_template(chat, open_reply=True)
+
+    def _structural(self, special: set[str]) -> set[str]:
+        """The special tokens that delimit turns or stand for media. In a record's text, they stay text."""
+        turns = _THINK_TAG.sub("", self._example("user", "assistant", "user"))
+        known = {self.tokenizer.bos_token, self.tokenizer.eos_token, self.tokenizer.pad_token}
+        known.update(self.format.placeholders)
+        return {
+            token
+            for token in special
+            if token in turns or token in known or re.fullmatch(self.format.media_tokens, token)
+        }
+
+    def _reply_prefix(self) -> str:
+        """What follows the question in a prompt, beyond the header that an earlier reply gets."""
+        _, header, _, opened = self._example("user", "assistant", "user").split(ESCAPE)
+        header = _THINK_TAG.split(header)[0]
+        return opened.removeprefix(header) if opened.startswith(header) else ""
 
     def conversation(self, record: Record) -> TokenSequence:
         """The record up to its last supervised turn. Targets are the assistant's tokens and end of turn.
@@ -47,45 +99,52 @@ class Encoder:
         """
         if record.target:
             return self.prompt(record)
-        whole = self._render(record.messages, open_reply=False)
-        pieces, done = [], 0
-        for index, message in enumerate(record.messages):
-            if message.role == "assistant" and message.weight > 0:
-                before = self._render(record.messages[:index], open_reply=True)
-                if not whole.startswith(before):
-                    raise UserError(
-                        "the model's chat template rewrites earlier turns; use one reply per record"
-                    )
-                end = whole.index(self.format.end_of_turn, len(before)) + len(self.format.end_of_turn)
-                pieces += [(whole[done : len(before)], 0.0), *self._reply(whole[len(before) : end], message)]
-                done = end
-        if not pieces:
+        learned = [
+            i for i, turn in enumerate(record.messages) if turn.role == "assistant" and turn.weight > 0
+        ]
+        if not learned:
             raise UserError("no assistant turn to learn from")
-        return self._sequence(pieces, record.media)
+        messages = record.messages[: learned[-1] + 1]
+        whole = self._render(messages, open_reply=False)
+        pieces, done = [], 0
+        for index in learned:
+            before = self._render(messages[:index], open_reply=True)
+            if not whole.startswith(before):  # a Thinking model's earlier replies have no think block
+                before = before.removesuffix(self.reply_prefix)
+            if not whole.startswith(before):
+                raise UserError("the model's chat template rewrites earlier turns; use one reply per record")
+            end = whole.index(self.format.end_of_turn, len(before)) + len(self.format.end_of_turn)
+            reply = self._reply(whole[len(before) : end], messages[index])
+            pieces += [(whole[done : len(before)], 0.0), *reply]
+            done = end
+        return self._sequence(pieces, messages)
 
     def prompt(self, record: Record) -> TokenSequence:
         """The record up to where the model's reply begins."""
-        return self._sequence([(self._render(record.prompt, open_reply=True), 0.0)], record.media)
+        return self._sequence([(self._render(record.prompt, open_reply=True), 0.0)], record.prompt)
 
     def decode(self, tokens: Sequence[int] | np.ndarray) -> str:
-        return self.tokenizer.backend_tokenizer.decode(list(tokens), skip_special_tokens=True)
+        """The text of a reply, without the tokens that delimit turns or stand for media."""
+        kept = [token for token in np.asarray(tokens).tolist() if token not in self.structural_ids]
+        return self.tokenizer.backend_tokenizer.decode(kept, skip_special_tokens=False)
 
     def _reply(self, rendered: str, message: Message) -> list[tuple[str, float]]:
         """A rendered reply, cut where its loss starts and stops. No token straddles a cut."""
-        if not message.unlearned:
-            return [(rendered, message.weight)]
-        cuts = pairwise([0, *chain.from_iterable(message.unlearned), None])
-        texts = [self._escaped(message.text[start:end]) for start, end in cuts]
-        opening, found, closing = rendered.rpartition("".join(texts))
-        if not found:
-            raise UserError(
-                "the model's chat template rewrites this reply, so its parts cannot be told apart"
-            )
-        texts[0], texts[-1] = opening + texts[0], texts[-1] + closing
-        return list(zip(texts, cycle([message.weight, 0.0])))
+        spans, done = [], 0
+        for start, end in pairwise([0, *chain.from_iterable(message.unlearned), None]):
+            text = self._escaped(message.text[start:end])
+            if (span := _find(text, rendered, done)) is None:
+                raise UserError(
+                    f"the model's chat template drops part of the reply {text[:60]!r}; "
+                    "if that is its reasoning, make it the last reply of a record"
+                )
+            spans.append(span)
+            done = span[1]
+        cuts = pairwise([0, *chain.from_iterable(spans[1::2]), None])
+        return list(zip((rendered[start:end] for start, end in cuts), cycle([message.weight, 0.0])))
 
     def _escaped(self, text: str) -> str:
-        return self.special.sub(lambda match: match[0][0] + ESCAPE + match[0][1:], text)
+        return self.structural.sub(lambda match: match[0][0] + ESCAPE + match[0][1:], text)
 
     def encode(self, text: str) -> list[int]:
         """The tokens of plain text."""
@@ -98,19 +157,15 @@ class Encoder:
             content = []
             for part in message.parts:
                 if isinstance(part, str):
-                    texts.append(self._escaped(part))
-                    content.append({"type": "text", "text": texts[-1]})
+                    content.append({"type": "text", "text": (text := self._escaped(part))})
+                    # A template may leave out an earlier reply's reasoning, as it does at inference.
+                    texts.append(text.rpartition("</think>")[2] if message.role == "assistant" else text)
                 else:
                     media.append(part)
                     content.append({"type": self.format.slot(part)[0]})
             chat.append({"role": message.role, "content": content or [{"type": "text", "text": ""}]})
-        try:
-            rest = self.tokenizer.apply_chat_template(
-                chat, chat_template=self.template, add_generation_prompt=open_reply, tokenize=False
-            )
-        except (TemplateError, ValueError) as error:
-            raise UserError(f"the model's chat template refuses these turns: {error}") from None
-        if lost := [text for text in texts if text.strip() not in rest]:
+        rest = self._apply_template(chat, open_reply=open_reply)
+        if lost := [text for text in texts if _find(text, rest) is None]:
             raise UserError(f"the model's chat template drops the text {lost[0][:60]!r}")
         rendered = ""
         for item in media:
@@ -136,7 +191,7 @@ class Encoder:
                 ids += self._plain_tokenizer.encode(piece.replace(ESCAPE, ""), add_special_tokens=False).ids
         return ids
 
-    def _sequence(self, pieces: list[tuple[str, float]], media: list[Image | Video]) -> TokenSequence:
+    def _sequence(self, pieces: list[tuple[str, float]], messages: Sequence[Message]) -> TokenSequence:
         """Tokenize weighted pieces of text, and grow each placeholder into its run of features."""
         ids: list[int] = []
         id_weights: list[float] = []
@@ -145,10 +200,8 @@ class Encoder:
             ids += piece
             id_weights += [weight] * len(piece)
         holders = [index for index, token in enumerate(ids) if token in self.placeholder_ids]
-        layouts: list[Layout] = []
-        for item in media:  # media in turns after the last supervised one are not in the text
-            if sum(len(layout.runs) for layout in layouts) < len(holders):
-                layouts.append(self.format.layout(item))
+        media = [part for message in messages for part in message.parts if not isinstance(part, str)]
+        layouts = list(map(self.format.layout, media))
 
         lengths, advances = np.ones((2, len(ids)), np.int64)
         for holder, run in zip(holders, [run for layout in layouts for run in layout.runs], strict=True):
@@ -158,7 +211,7 @@ class Encoder:
         positions = np.tile(np.repeat(advances.cumsum() - advances, lengths), (3, 1))
         starts = iter((lengths.cumsum() - lengths)[holders])
         visuals = []
-        for item, layout in zip(media, layouts, strict=False):
+        for item, layout in zip(media, layouts, strict=True):
             slots = np.concatenate([next(starts) + np.arange(run.shape[1]) for run in layout.runs])
             visuals.append(Visual(item, media_key(item), slots))
             keys[slots] = visuals[-1].key

@@ -32,6 +32,7 @@ class MediaFormat(Protocol):
 
     end_of_turn: str
     placeholders: tuple[str, ...]
+    media_tokens: str  # a pattern for the special tokens that surround the placeholders
 
     def slot(self, media: Image | Video) -> tuple[str, str]:
         """The content type to give the chat template, and the text of its output that the layout replaces."""

@@ -26,4 +26,11 @@ def load_family(folder: Path, habits: Habits) -> Family:
         raise UserError(f"model: cannot read the config and processor in {folder}: {error}") from None
     if not getattr(processor, "chat_template", None):
         raise UserError(f"model: {folder} has no processor with a chat template")
+    tokenizer = processor.tokenizer
+    # Without its vocabulary files, transformers builds a tokenizer that knows only the special tokens.
+    if set(tokenizer.encode("Where is it?", add_special_tokens=False)) <= set(tokenizer.all_special_ids):
+        raise UserError(
+            f"model: the tokenizer in {folder} has no vocabulary; "
+            "copy tokenizer.json, or vocab.json and merges.txt, from the base model"
+        )
     return Family.by_model_type[config.model_type](config, processor, habits)

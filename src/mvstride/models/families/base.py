@@ -22,6 +22,7 @@ class Family(ABC):
     prefixes: ClassVar[dict[str, Part]]  # of parameter names; the first match wins
     end_of_turn: str
     placeholders: tuple[str, ...]
+    media_tokens = ""
 
     def __init_subclass__(cls) -> None:
         Family.by_model_type.update(dict.fromkeys(cls.model_types, cls))

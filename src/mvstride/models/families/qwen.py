@@ -33,6 +33,7 @@ class Qwen25VL(Family):
     }
     end_of_turn = "<|im_end|>"
     placeholders = (IMAGE, VIDEO)
+    media_tokens = r"<\|vision_\w+\|>"
 
     def __init__(self, config: Any, processor: Any, habits: Habits) -> None:
         super().__init__(config, processor, habits)

@@ -23,6 +23,7 @@ class SmolVLM(Family):
     prefixes: ClassVar[dict[str, Part]] = {"model.vision_model": "vision", "model.connector": "projector"}
     end_of_turn = "<end_of_utterance>"
     placeholders = (IMAGE,)
+    media_tokens = r"<fake_token_around_image>|<global-img>|<row_\d+_col_\d+>"
 
     def __init__(self, config: Any, processor: Any, habits: Habits) -> None:
         super().__init__(config, processor, habits)
