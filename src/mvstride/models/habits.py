@@ -9,7 +9,7 @@ from mvstride.models.location import locate
 from mvstride.settings import Settings, load_settings, write_yaml
 
 FILE = "mvstride.yaml"
-BUDGETS = ("max_image_tokens", "max_video_tokens", "max_video_frames")
+BUDGETS = ("max_image_tokens", "max_total_image_tokens", "max_video_tokens", "max_video_frames")
 
 REASONING_PROMPT = (
     "Reason about the views inside <think> </think> tags. "
@@ -29,11 +29,17 @@ class Habits(Settings):
 
     format: Literal[1] = 1
     max_image_tokens: PositiveInt = 768
+    max_total_image_tokens: PositiveInt | None = None
+    """Of a record's images together. None: six times `max_image_tokens`."""
     max_video_tokens: PositiveInt = 2048
     max_video_frames: PositiveInt = 32
     direct_prompt: str = ""
     reasoning_prompt: str = REASONING_PROMPT
     mode: Habit = "direct"
+    max_completion_length: PositiveInt | None = None
+    """The reply limit of its last stage, if that was GRPO."""
+    longest_reply: PositiveInt | None = None
+    """The most tokens that a record of its last supervised stage taught it to write."""
 
     @classmethod
     def load(cls, model: str | Path) -> "Habits":

@@ -7,7 +7,15 @@ from mvstride.training.job import Job
 
 
 def trained_habits(job: Job) -> Habits:
-    """What the trained model remembers: the system prompts that most of its records had."""
+    """What the trained model remembers: how it was asked, and how long its replies could be."""
+    lengths: dict[str, int | None] = {"max_completion_length": job.recipe.max_completion_length}
+    if job.recipe.stage != "grpo":
+        lengths = {"max_completion_length": None, "longest_reply": int(job.records.text_tokens.max()) or None}
+    return _with_prompts(job).model_copy(update=lengths)
+
+
+def _with_prompts(job: Job) -> Habits:
+    """The system prompts that most of the job's records had."""
     mode = job.recipe.mode or ("adaptive" if job.recipe.gate else None)
     counts: Counter[str] = Counter()
     for source, count in job.records.counts.items():
