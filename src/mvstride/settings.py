@@ -1,7 +1,7 @@
 """Typed settings from YAML: recipes, mixtures, generator settings and pipelines all load through here."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +11,20 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from mvstride.errors import UserError
 from mvstride.files import staged
+
+MAX_VALUES = 100_000
+"""That aliases or references may add to a file. A text counts as one value for each 100 characters."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the known one that it resembles, or else all of them."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(word, names, n=1, cutoff=0.7)
+    nearest = nearest or [name for name in names if {*word.split("_")} <= {*name.split("_")}]
+    nearest = nearest or [name for name in names if {*name.split("_")} <= {*word.split("_")}]
+    if nearest:
+        return f"did you mean {' or '.join(map(repr, nearest))}?"
+    return f"the known ones are {', '.join(names)}" if names else "there are none"
 
 
 class Settings(BaseModel):
@@ -23,8 +37,7 @@ class Settings(BaseModel):
     def _refuse_unknown_keys(cls, values: Any) -> Any:
         for key in values if isinstance(values, dict) else ():
             if key not in cls.model_fields:
-                nearest = difflib.get_close_matches(str(key), cls.model_fields, n=1, cutoff=0)
-                raise ValueError(f"unknown key '{key}'; did you mean '{nearest[0]}'?")
+                raise ValueError(f"unknown key '{key}'; {suggestion(str(key), cls.model_fields)}")
         return values
 
 
@@ -32,15 +45,45 @@ S = TypeVar("S", bound=BaseModel)
 
 
 class _Loader(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys, which would silently drop a setting."""
+    """Refuses, with its line, what PyYAML would drop silently, expand without end or crash on."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is set twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+    def construct_document(self, node: yaml.Node) -> Any:
+        _expanded_size(node, {})
+        return super().construct_document(node)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError):  # from the converters of numbers and booleans
+            raise _refusal(f"this is no {node.tag.rpartition(':')[2]}; put text in quotes", node) from None
+
+
+# No setting is a date, so `output_dir: 2027-01-04` names a folder.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+def _refusal(problem: str, node: yaml.Node) -> yaml.YAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
+
+def _expanded_size(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
+    """Checks each node once, however many aliases name it. In `sizes`, 0 marks a node that is under way."""
+    if node in sizes:
+        if not sizes[node]:
+            raise _refusal("this holds an alias of itself", node)
+        return sizes[node]
+    sizes[node], inner = 0, node.value if isinstance(node, yaml.SequenceNode) else []
+    if isinstance(node, yaml.MappingNode):
+        inner, seen = [part for pair in node.value for part in pair], set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                raise _refusal(f"'{key.value}' is set twice", key)
+            seen.add(key.value)
+    own = 1 + len(node.value) // 100 if isinstance(node, yaml.ScalarNode) else 1
+    sizes[node] = own + sum(_expanded_size(part, sizes) for part in inner)
+    if sizes[node] > MAX_VALUES + len(sizes):
+        raise _refusal(f"with its aliases written out, this has over {MAX_VALUES:,} values", node)
+    return sizes[node]
 
 
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -89,7 +132,9 @@ def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
             raise UserError(f"expected '--key value', got '{word}'")
         value: Any = None if text in ("null", "None") else text
         if text[:1] + text[-1:] in ("[]", "{}"):
-            with suppress(yaml.YAMLError):  # then it is text, and a key that wants a list says so
+            with suppress(
+                yaml.YAMLError, RecursionError
+            ):  # then it is text, and a key that wants a list says so
                 value = yaml.load(text, _Loader)
         for name in reversed(key.replace("-", "_").split(".")):
             value = {name: value}

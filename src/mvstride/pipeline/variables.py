@@ -1,13 +1,14 @@
 """`${name}` in a pipeline file: one of its `inputs`, which is a plain value or something to make."""
 
-import difflib
 import re
 from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
+from mvstride.settings import MAX_VALUES, suggestion
 
 _REFERENCE = re.compile(r"\$(\$?)\{([^}]*)\}")
+_MAX_DEPTH = 50
 
 
 class Variables:
@@ -17,8 +18,16 @@ class Variables:
         self._inputs, self._folder, self._where = inputs, folder, where
         self.needed: dict[str, dict[str, Any]] = {}
         """The inputs to make, each after those that it is made from."""
+        self._filled = 0
 
     def fill(self, value: Any, _users: tuple[str, ...] = ()) -> Any:
+        if _users:
+            self._filled += 1 + (len(value) // 100 if isinstance(value, str) else 0)
+        if self._filled > MAX_VALUES or len(_users) > _MAX_DEPTH:
+            raise UserError(
+                f"{self._where}: ${{{_users[0]}}} grows too large: the limits are {MAX_VALUES:,} values and "
+                f"references {_MAX_DEPTH} deep"
+            )
         if isinstance(value, dict):
             return {key: self.fill(inner, _users) for key, inner in value.items()}
         if isinstance(value, list):
@@ -31,9 +40,8 @@ class Variables:
 
     def _value(self, name: str, users: tuple[str, ...]) -> Any:
         if name not in self._inputs:
-            nearest = difflib.get_close_matches(name, self._inputs, n=1, cutoff=0.6)
-            hint = f"; did you mean '{nearest[0]}'?" if nearest else ""
-            raise UserError(f"{self._where}: ${{{name}}} is not among its inputs{hint}")
+            hint = suggestion(name, self._inputs)
+            raise UserError(f"{self._where}: ${{{name}}} is not among its inputs; {hint}")
         if name in users:
             raise UserError(f"{self._where}: inputs.{name} is made from itself")
         if self._inputs[name] is None:
