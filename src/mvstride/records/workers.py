@@ -4,6 +4,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 from mvstride.errors import UserError
@@ -16,21 +17,9 @@ INLINE_SECONDS = 0.3
 _shared: Any = None
 
 
-def _start_worker(shared: Any) -> None:
-    import multiprocessing
-    import signal
-    import threading
-
-    def end_with_parent() -> None:
-        """An orphan would hold the cache's lock for ever."""
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(1)
-
+def _set_shared(shared: Any) -> None:
     global _shared
     _shared = shared
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def _run(function: Callable[[Any, T], R], task: T) -> R:
@@ -54,13 +43,11 @@ class Workers:
             self._pool.shutdown(cancel_futures=True)
 
     def _start(self) -> None:
-        import multiprocessing
-        from concurrent.futures import ProcessPoolExecutor
+        from mvstride.processes import process_pool
 
         # Forked, like a DataLoader's: they inherit the tokenizer, and do not run the user's script again.
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-        context = multiprocessing.get_context("fork")
-        self._pool = ProcessPoolExecutor(self._count, context, _start_worker, (self._shared,))
+        self._pool = process_pool(self._count, "fork", partial(_set_shared, self._shared))
 
     def map(self, function: Callable[[Any, T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R]]:
         """Each task with its result."""

@@ -1,10 +1,8 @@
 """Make many scenes at once. Each appears whole or not at all, and one that fails costs only itself."""
 
 import json
-import multiprocessing
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from mvstride.errors import UserError
 from mvstride.files import staged
 from mvstride.machine import cores
+from mvstride.processes import process_pool
 from mvstride.scenes.store import SCENE_FILE, save_scene
 from mvstride.scenes.writing import Capture, write_views
 from mvstride.terminal import Progress
@@ -88,7 +87,7 @@ def _run(jobs: list[Job], out: Path, workers: int | None) -> Iterator[str]:
             yield from (_make(out, job) for job in jobs)
         return
     # Embree and BLAS keep threads, which do not survive a fork.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _use_one_thread)
+    pool = process_pool(workers, "spawn", _use_one_thread)
     try:
         yield from pool.map(partial(_make, out), jobs)
     except BrokenProcessPool:
