@@ -18,6 +18,7 @@ from mvstride.geoug.data.settings import DataSettings
 from mvstride.geoug.data.survey import Survey, numbers, survey
 from mvstride.geoug.data.targets import TASKS
 from mvstride.questions.dataset import in_order, line, named_once, settings_file, writing
+from mvstride.questions.duplicates import DuplicateScenes
 from mvstride.questions.settings import SPLITS
 from mvstride.terminal import Progress
 
@@ -50,7 +51,7 @@ def build(
     settings, out, summary = settings or DataSettings(), Path(out), Summary()
     folders = named_once(scenes)
     surveys: dict[str, list[Survey]] = {split: [] for split in SPLITS}
-    originals: dict[int, str] = {}
+    duplicates = DuplicateScenes()
     results = in_order(survey, [(folder, out.resolve(), settings) for folder in folders], workers)
     with (
         writing(out, FILES, settings_file(settings), overwrite) as files,
@@ -60,8 +61,8 @@ def build(
         for done, (folder, found) in enumerate(zip(folders, results, strict=True), start=1):
             if isinstance(found, str):
                 summary.skipped.append(found)
-            elif (original := originals.setdefault(found.fingerprint, folder.name)) != folder.name:
-                summary.skipped.append(f"{folder} is a copy of {original}")
+            elif problem := duplicates.problem(found.keys, found.origin.split):
+                summary.skipped.append(f"{folder} {problem}")
             else:
                 while found.lines:
                     name, lines = found.lines.popitem()

@@ -12,7 +12,8 @@ from mvstride.geoug.data import candidates, targets
 from mvstride.geoug.data.rows import Origin
 from mvstride.geoug.data.settings import DataSettings
 from mvstride.geoug.data.spots import Picture, find_spots
-from mvstride.questions.dataset import fingerprint, line
+from mvstride.questions.dataset import line
+from mvstride.questions.duplicates import SceneKeys
 from mvstride.questions.layout import Layout
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.scenes import Scene, load_scene
@@ -21,7 +22,7 @@ from mvstride.scenes import Scene, load_scene
 @dataclass(slots=True)
 class Survey:
     origin: Origin
-    fingerprint: int
+    keys: SceneKeys
     has_maps: bool
     lines: dict[str, list[str]]
     """Generation records, by their file."""
@@ -66,4 +67,4 @@ def _survey(scene: Scene, out: Path, settings: DataSettings) -> Survey:
         np.concatenate(found), questions.wanted(split), split in questions.balanced, rng
     )
     has_maps = any(view.depth and view.mask for view in scene.views)
-    return Survey(origin, fingerprint(layout), has_maps, lines, pictures, best)
+    return Survey(origin, SceneKeys.of(layout), has_maps, lines, pictures, best)
