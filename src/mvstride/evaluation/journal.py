@@ -5,14 +5,12 @@ import json
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from mvstride.errors import UserError
-from mvstride.files import staged
+from mvstride.files import locked, naming, staged
 
 FORMAT = 1
 
@@ -53,9 +51,8 @@ def read_whole_lines(path: Path) -> list[dict[str, Any]]:
         return rows
 
 
-def lock(folder: Path) -> FileLock:
-    folder.mkdir(parents=True, exist_ok=True)
-    return FileLock(folder / ".lock")
+def lock(folder: Path) -> AbstractContextManager[None]:
+    return locked(folder / ".lock")
 
 
 def claim(path: Path, settings: dict[str, Any], tests: Iterable[Path], **remarks: Any) -> None:
@@ -123,7 +120,8 @@ class Journal:
     @contextmanager
     def appending(self) -> Iterator[Callable[[dict[str, Any]], None]]:
         self._parts.mkdir(exist_ok=True)
-        with (self._parts / f"{self._stamp}-{uuid.uuid4().hex}.jsonl").open("w", buffering=1) as file:
+        part = self._parts / f"{self._stamp}-{uuid.uuid4().hex}.jsonl"
+        with naming(part), part.open("w", buffering=1) as file:
             yield lambda row: print(json.dumps(row), file=file)
 
     @contextmanager

@@ -6,16 +6,15 @@ So runs share what is equal, and a change leads to a new folder instead of overw
 import hashlib
 import json
 import os
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from mvstride.errors import UserError
+from mvstride.files import locked, staged, write_text
 
 
 def key(identity: Any) -> str:
@@ -35,10 +34,7 @@ def keep_file(store: Path, kind: str, values: Mapping[str, Any]) -> Path:
     """`values` as a YAML file that never changes. All ranks may ask for it at once."""
     path = file_for(store, kind, values)
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{uuid.uuid4().hex}")
-        partial.write_text(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), encoding="utf-8")
-        partial.replace(path)
+        write_text(path, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
     return path
 
 
@@ -50,23 +46,13 @@ def link(path: Path, target: Path) -> None:
     """Point `path` at `target`, relatively, so that the output folder can move. Only a link is replaced."""
     if path.exists() and not path.is_symlink():
         raise UserError(f"{path} was not made by `mvstride run`; move it away, or choose another --name")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}")
-    partial.symlink_to(os.path.relpath(target.resolve(), path.parent.resolve()))
-    partial.replace(path)
+    with staged(path) as partial:
+        partial.symlink_to(os.path.relpath(target.resolve(), path.parent.resolve()))
 
 
-@contextmanager
-def waiting_for(store: Path, name: str) -> Iterator[None]:
+def waiting_for(store: Path, name: str) -> AbstractContextManager[None]:
     """Let one run do the work called `name`, while others wait and then find it done."""
-    (store / "locks").mkdir(parents=True, exist_ok=True)
-    lock = FileLock(store / "locks" / name)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        print(f"waiting for another run, which is working on {name}", flush=True)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+    return locked(
+        store / "locks" / name,
+        lambda: print(f"waiting for another run, which is working on {name}", flush=True),
+    )

@@ -14,7 +14,7 @@ from typing import Any, TextIO, TypeVar
 import yaml
 
 from mvstride.errors import UserError
-from mvstride.files import staged, staging_path
+from mvstride.files import locked, naming, staged
 from mvstride.machine import cores
 from mvstride.questions.layout import Layout
 from mvstride.scenes import find_scenes
@@ -70,18 +70,22 @@ def writing(
 
     record, resolved = out / origin[0], origin[1].encode()
     targets = [out / f"{name}.jsonl" for name in names]
-    if any(path.exists() for path in (record, *targets)):
-        refuse_unless(record.is_file() and record.read_bytes() == resolved)
-    with ExitStack() as stack:
+
+    def refuse() -> None:
+        raise UserError(f"another process is writing a dataset to {out}")
+
+    with locked(out / ".lock", refuse), ExitStack() as stack:
+        if any(path.exists() for path in (record, *targets)):
+            refuse_unless(record.is_file() and record.read_bytes() == resolved)
         stack.enter_context(staged(record)).write_bytes(resolved)
         paths = [stack.enter_context(staged(target)) for target in targets]
-        with ExitStack() as files:
+        with naming(out), ExitStack() as files:
             yield {
                 name: files.enter_context(path.open("w", encoding="utf-8", newline="\n"))
                 for name, path in zip(names, paths, strict=True)
             }
-        for target in () if overwrite else filter(Path.exists, targets):
-            refuse_unless(filecmp.cmp(target, staging_path(target), shallow=False))
+        for target, path in () if overwrite else zip(targets, paths, strict=True):
+            refuse_unless(not target.exists() or filecmp.cmp(target, path, shallow=False))
 
 
 def in_order(

@@ -3,14 +3,12 @@
 import hashlib
 import os
 import time
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 
+from mvstride import files
 from mvstride.errors import UserError
-from mvstride.files import staged
 
 
 def cache_folder(name: str) -> Path:
@@ -38,22 +36,13 @@ def entry(suffix: str, *key: object) -> Path:
     return cache_folder("records") / f"{name}{suffix}"
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Let one rank or job make `path` while the others wait for it. A killed holder frees the lock."""
-    from filelock import FileLock
-
-    with FileLock(path.with_name(f"{path.name}.lock")):
-        yield
+def locked(path: Path) -> AbstractContextManager[None]:
+    """Let one rank or job make `path` while the others wait for it."""
+    return files.locked(path.with_name(f"{path.name}.lock"))
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[Path]:
-    """Like `staged`, under a name of its own: some cluster file systems lock only within one node."""
-    whole = path.with_name(uuid.uuid4().hex)
-    with staged(whole, durable=True) as partial:
-        yield partial
-    whole.replace(path)
+def writing(path: Path) -> AbstractContextManager[Path]:
+    return files.staged(path, durable=True)
 
 
 def discard_abandoned() -> None:

@@ -1,13 +1,13 @@
 """A run's folder: who may use it, and the checkpoints in it. Only rank 0 changes it."""
 
-import fcntl
 import json
 import re
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.files import discard, staged, staging_path
+from mvstride.files import discard, locked, staged, staging_path
 from mvstride.settings import write_yaml
 from mvstride.training.recipe import Recipe
 
@@ -18,7 +18,7 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.final = self.path / "final"
-        self._lock: IO[str] | None = None
+        self._held = ExitStack()
 
     def checkpoint(self, step: int) -> Path:
         return self.path / f"checkpoint-{step}"
@@ -65,24 +65,22 @@ class RunFolder:
 
     def claim(self, recipe: dict[str, Any], identity: dict[str, Any]) -> None:
         """Take the folder for this process, until it ends or calls `close`."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        self._lock = (self.path / ".lock").open("w")
-        try:  # unlike flock, this is not inherited by data workers, which can outlive a killed run
-            fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise UserError(f"another process is training in {self.path}") from None
+
+        def refuse() -> None:
+            raise UserError(f"another process is training in {self.path}")
+
+        self._held.enter_context(locked(self.path / ".lock", refuse))
         self.refuse_another_run(identity)
         if self.final.exists():
             return
-        for leftover in self.path.glob(staging_path(self.checkpoint(0)).name.replace("0", "*")):
+        for leftover in self.path.glob(".*.partial"):
             discard(leftover)
         with staged(self.path / "run.json", durable=True) as partial:
             partial.write_text(json.dumps({"format": FORMAT, "identity": identity}, indent=1))
         write_yaml(self.path / "recipe.yaml", recipe)
 
     def close(self) -> None:
-        if self._lock:
-            self._lock.close()
+        self._held.close()
 
     def prune(self, keep: int) -> None:
         for step in self.saved_steps()[:-keep]:
