@@ -60,6 +60,7 @@ class Plan(Settings):
     baseline: Path | None
     processes: PositiveInt | None
     cluster: Path
+    on_leak: Literal["refuse", "drop"] = "refuse"
 
     @property
     def store(self) -> Path:

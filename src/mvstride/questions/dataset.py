@@ -5,7 +5,7 @@ import json
 import multiprocessing
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -16,7 +16,7 @@ import yaml
 from mvstride.errors import UserError
 from mvstride.files import locked, naming, staged
 from mvstride.machine import cores
-from mvstride.questions.layout import Layout
+from mvstride.processes import process_pool
 from mvstride.scenes import find_scenes
 from mvstride.settings import Settings
 
@@ -40,11 +40,6 @@ def named_once(scenes: Iterable[Path]) -> list[Path]:
         if first.name == second.name:
             raise UserError(f"{first} and {second} share a name, which decides a scene's split: rename one")
     return folders
-
-
-def fingerprint(layout: Layout) -> int:
-    """Equal for a scene saved under two names, which would otherwise reach two splits."""
-    return hash((*(camera.frame for camera in layout.cameras), *(thing.at for thing in layout.things)))
 
 
 def settings_file(settings: Settings) -> tuple[str, str]:
@@ -98,7 +93,7 @@ def in_order(
         yield from (work(*job) for job in jobs)
         return
     fork = "fork" in multiprocessing.get_all_start_methods()
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork" if fork else "spawn"))
+    pool = process_pool(workers, "fork" if fork else "spawn")
     try:
         pending: deque[Future[T]] = deque()
         for job in jobs:

@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from mvstride.errors import UserError
 from mvstride.questions.compose import Composer
-from mvstride.questions.dataset import fingerprint, in_order, line, named_once, settings_file, writing
+from mvstride.questions.dataset import in_order, line, named_once, settings_file, writing
+from mvstride.questions.duplicates import DuplicateScenes, SceneKeys
 from mvstride.questions.proposals import Proposal, propose
 from mvstride.questions.quotas import Quotas, selected
 from mvstride.questions.settings import SPLITS, GeneratorSettings
@@ -62,14 +63,14 @@ def _write(
     composer = Composer(settings, quotas, out)
     expected = {split: {k.name: quotas.expected(k) for k in selected(settings, split)} for split in SPLITS}
     jobs = [(folder, settings, expected[split]) for folder, split in zip(folders, splits, strict=True)]
-    originals: dict[int, str] = {}
+    duplicates = DuplicateScenes()
     # The matrices are tiny: more BLAS threads would only take cores from the workers.
     with threadpool_limits(1), closing(in_order(propose, jobs, workers)) as proposals:
         for done, (split, proposal) in enumerate(zip(splits, proposals, strict=True), 1):
             if isinstance(proposal, Proposal):
                 layout = proposal.layout
-                if (original := originals.setdefault(fingerprint(layout), layout.name)) != layout.name:
-                    proposal = f"{layout.folder} is a copy of {original}"
+                if problem := duplicates.problem(SceneKeys.of(layout), split):
+                    proposal = f"{layout.folder} {problem}"
             if isinstance(proposal, str):
                 quotas.begin_scene(split)
                 summary.skipped.append(proposal)
