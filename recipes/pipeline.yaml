@@ -32,6 +32,10 @@ evaluate:
     - 3dsrbench
     - records=${generated}/test.jsonl
 
+# Open-source data and benchmarks both draw on ScanNet and COCO. A training record that shows a benchmark's
+# room or picture is left out; `on_leak: refuse` stops the run instead.
+on_leak: drop
+
 # Values that `${name}` stands for, here and in recipes/ablations/.
 inputs:
   generated: data/generated

@@ -4,7 +4,7 @@ import re
 
 SCANNET_SCAN = re.compile(r"(scene\d{4})_\d\d")
 """ScanNet numbers its rooms, and then each room's scans."""
-_PUBLIC_ROOM = re.compile(r"scene\d{4}|[0-9a-f]{10}")  # of ScanNet, and of ScanNet++
+_SCANNETPP_SCAN = re.compile(r"[0-9a-f]{10}")
 
 
 def room_of(scene: str) -> str:
@@ -14,4 +14,4 @@ def room_of(scene: str) -> str:
 
 def is_public_scan(scene: str) -> bool:
     """Such a name means one room in every dataset that is built on it."""
-    return bool(_PUBLIC_ROOM.fullmatch(room_of(scene)))
+    return bool(SCANNET_SCAN.fullmatch(scene) or _SCANNETPP_SCAN.fullmatch(scene))

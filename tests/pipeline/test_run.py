@@ -139,7 +139,7 @@ def test_bad_data_of_the_last_stage_stops_the_run_before_the_first():
 
 
 def test_a_benchmark_that_shows_training_scenes_is_refused():
-    with pytest.raises(UserError, match=r"^cold_start: .* scene\(s\) of the held-out data"):
+    with pytest.raises(UserError, match=r"^cold_start: .* a scene of the benchmark records"):
         run({"evaluate.benchmarks": "[records=runs/demo/pipeline/inputs/generated/stage2.jsonl]"})
 
 

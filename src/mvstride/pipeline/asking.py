@@ -9,10 +9,11 @@ from mvstride.evaluation.pool import PoolFilter, filter_pool
 from mvstride.evaluation.ranks import Rank
 from mvstride.evaluation.traces import Traces, read_questions, write_traces
 from mvstride.pipeline.folder import POOL, TRACES
+from mvstride.pipeline.leaks import check_leaks
 from mvstride.pipeline.plan import Plan, Point
 from mvstride.pipeline.stages import model_folder, model_key, whole_data
 from mvstride.pipeline.store import file_key, key, link
-from mvstride.records import RecordTable, load_records, refuse_leaks
+from mvstride.records import load_records
 from mvstride.records.fields import count_rows
 from mvstride.records.mixture import Selection, select
 from mvstride.records.workers import Workers
@@ -25,19 +26,6 @@ def _requests(plan: Plan) -> list[Request]:
 def _file(location: Path) -> Path | None:
     """The file of a benchmark's questions, where that is plain to see."""
     return next((path for path in (location, location / "test.jsonl") if path.is_file()), None)
-
-
-def held_out_records(plan: Plan) -> list[RecordTable]:
-    """The benchmarks that are files of records, whose scenes no stage may train on."""
-    tables = []
-    for request in _requests(plan):
-        if request.location and not request.location.exists():
-            raise UserError(f"evaluate: {request.location} does not exist")
-        file = request.location and _file(request.location)
-        if plan.evaluate and request.benchmark.name == "records" and file and file.suffix != ".zip":
-            root = plan.evaluate.image_root
-            tables.append(load_records(file, purpose="eval", image_root=root, skip_bad=True))
-    return tables
 
 
 def _content(location: Path) -> str:
@@ -69,13 +57,12 @@ def evaluate_model(plan: Plan, point: Point) -> None:
     evaluate(model, benchmarks, out, settings.suited_to(model))
 
 
-def check_trace_questions(plan: Plan, held_out: list[RecordTable]) -> None:
+def check_trace_questions(plan: Plan) -> None:
     assert plan.traces
     try:
         read_questions(plan.traces.data, plan.traces.image_root)
         questions = load_records(plan.traces.data, purpose="grpo", image_root=plan.traces.image_root)
-        for table in held_out:
-            refuse_leaks(questions, table)
+        check_leaks(plan, questions)
     except UserError as error:
         raise UserError(f"traces: {error}") from None
 

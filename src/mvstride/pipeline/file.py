@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
 
@@ -32,6 +32,7 @@ class PipelineFile(Settings):
     traces: dict[str, Any] | None = None
     filter: dict[str, Any] | None = None
     evaluate: dict[str, Any] | None = None
+    on_leak: Literal["refuse", "drop"] = "refuse"
     processes: PositiveInt | None = None
     cluster: str = "scripts/cluster.sh"
 
@@ -57,6 +58,15 @@ def _read(path: Path, overrides: Mapping[str, Any], children: tuple[Path, ...] =
     if not values.get("base"):
         return values
     return merge(_read(Path(str(values["base"])), {}, (*children, path.resolve())), values)
+
+
+def _anchored(source: dict[str, Any]) -> dict[str, Any]:
+    """A source whose held-out files count from the working directory, like all of a pipeline's paths."""
+    named = {key: source[key] for key in ("exclude_scenes_of", "exclude_overlap_with") if source.get(key)}
+    lists = {key: [files] if isinstance(files, str) else files for key, files in named.items()}
+    return source | {
+        key: [str(Path(f).expanduser().absolute()) for f in files] for key, files in lists.items()
+    }
 
 
 class _Stages:
@@ -86,7 +96,9 @@ class _Stages:
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
         recipe.stage = stage
-        return keys, Training(recipe=recipe, sources=sources, select=keys.select)
+        return keys, Training(
+            recipe=recipe, sources=list(map(_anchored, sources)), select=_anchored(keys.select)
+        )
 
     def read(self, stage: Stage, variables: Variables) -> tuple[Training, str | None]:
         """The stage, and the model that its recipe names."""
@@ -161,6 +173,7 @@ def load_plan(
         traces=traces,
         filter=pool,
         evaluate=evaluate,
+        on_leak=file.on_leak,
         base_budget=base_budget,
         baseline=None if compared == name else run.parent / compared,
         processes=file.processes,

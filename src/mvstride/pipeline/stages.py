@@ -12,6 +12,7 @@ from mvstride.models.location import SMALL_FILES, fingerprint, locate
 from mvstride.pipeline.experiment import own_or_shipped
 from mvstride.pipeline.folder import POOL, TRACES, TRAINING, link_training
 from mvstride.pipeline.inputs import make
+from mvstride.pipeline.leaks import check_leaks, with_exclusion
 from mvstride.pipeline.plan import Plan, Point
 from mvstride.pipeline.store import keep_file, key, link
 from mvstride.training.folder import RunFolder
@@ -52,7 +53,7 @@ def whole_data(plan: Plan, stage: Stage) -> str:
 
 
 def _recipe(plan: Plan, stage: Stage, model: Path, data: str) -> Recipe:
-    if select := plan.stages[stage].select:
+    if select := with_exclusion(plan, plan.stages[stage].select):
         data = _mixture(plan.store, [{"path": data, **select}])
     return plan.stages[stage].recipe.model_copy(update={"model": str(model), "data": data})
 
@@ -62,11 +63,10 @@ def prepare(plan: Plan) -> None:
     for name, wanted in plan.inputs.items():
         link(plan.run / "inputs" / name, make(name, wanted, plan.store))
 
-    from mvstride.pipeline.asking import check_trace_questions, held_out_records, pool_source
-    from mvstride.records import refuse_leaks
+    from mvstride.pipeline.asking import check_trace_questions, pool_source
     from mvstride.training import job
 
-    model, held_out = model_folder(plan, "base"), held_out_records(plan)
+    model = model_folder(plan, "base")
     for stage in plan.stages:
         try:
             recipe = _recipe(plan, stage, model, whole_data(plan, stage))
@@ -74,13 +74,12 @@ def prepare(plan: Plan) -> None:
             if recipe.gate and recipe.gate.depth == "own" and will_have_head:  # but the stand-in has none
                 recipe.gate = recipe.gate.model_copy(update={"depth": "stored"})
             checked = job.prepare(recipe)
-            for table in held_out:
-                refuse_leaks(checked.records, table)
+            check_leaks(plan, checked.records)
         except UserError as error:
             raise UserError(f"{stage}: {error}") from None
         print(f"{stage}: {len(checked.records):,} records, {checked.steps:,} steps", flush=True)
     if plan.traces:
-        check_trace_questions(plan, held_out)
+        check_trace_questions(plan)
     if plan.filter:
         pool_source(plan)
 
@@ -123,7 +122,9 @@ def train(plan: Plan, stage: Stage) -> None:
     data = _filtered_data(plan) if stage == "grpo" and plan.filter else whole_data(plan, stage)
     data = _with_traces(plan) if stage == "cold_start" and plan.traces else data
     recipe = _recipe(plan, stage, model, data)
-    identity = job.prepare(recipe).identity(model)
+    checked = job.prepare(recipe)
+    check_leaks(plan, checked.records)
+    identity = checked.identity(model)
     # Defaults are left out, so that a key added by a later release does not orphan finished stages.
     # `identity` holds what `group_size: auto` came to, and stored names leave out its largest value.
     defaults = {name: field.default for name, field in Recipe.model_fields.items()} | {"group_size": 8}
