@@ -56,6 +56,7 @@ class Recipe(Settings):
     skip_bad_records: bool = False
     allow_urls: bool = False
     max_image_tokens: PositiveInt | None = None
+    max_total_image_tokens: PositiveInt | None = None
     max_video_tokens: PositiveInt | None = None
     max_video_frames: PositiveInt | None = None
 
@@ -113,6 +114,8 @@ class Recipe(Settings):
     save_steps: PositiveInt = 500
     save_total_limit: PositiveInt = 2
     report_to: Annotated[list[Literal["wandb"]], Listed] = Field(default=[])
+    on_engine_change: Literal["refuse", "keep", "redo"] = "refuse"
+    resume_with_new_code: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -154,7 +157,7 @@ INCIDENTAL = {
     *("model", "data", "image_root", "rewards", "allow_urls", "skip_bad_records", "eval_data", "output_dir"),
     *("deepspeed", "row_tokens", "gradient_checkpointing", "torch_compile", "cache_gib"),
     *("dataloader_num_workers", "logging_steps", "eval_steps", "save_steps", "save_total_limit", "report_to"),
-    *("vllm_gpu_memory_utilization", "eval_text_tokens"),
+    *("vllm_gpu_memory_utilization", "eval_text_tokens", "on_engine_change", "resume_with_new_code"),
 }
 
 
