@@ -57,7 +57,7 @@ def test_a_4k_image_respects_the_budget(model_folder, tmp_path, family):
         policy = load_policy(model_folder(family), Habits(max_image_tokens=budget))
         row = policy.collate([policy.encoder.prompt(chat(0, (Image(str(tmp_path / "4k.jpg")), "is")))])
         counts.append(len(policy.family.features(policy.model, row.pixels)[0]))
-        assert counts[-1] == (row.feature_index >= 0).sum() <= budget
+        assert counts[-1] == len(row.feature_slots) <= budget
     assert counts[0] < counts[1]
 
 

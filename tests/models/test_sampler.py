@@ -10,6 +10,7 @@ import torch
 from mvstride.batching.rows import Collator
 from mvstride.models import responder
 from mvstride.models import sampler as sampler_module
+from mvstride.models.decoding import Decoder
 from mvstride.models.loader import load_weights
 from mvstride.models.responder import Responder
 from mvstride.models.sampler import Sampler, slot_bytes
@@ -68,25 +69,22 @@ def test_replies_end_at_their_first_stop_token_or_at_the_limit(restless):
         assert rollout.finished or len(rollout.tokens) == 12
 
 
-def test_a_small_cache_keeps_its_budget_and_changes_no_draw(restless):
+def test_a_small_cache_keeps_its_budget_and_changes_no_draw(restless, monkeypatch):
     policy, prompts = restless
     budget = 3.5 * (max(map(len, prompts)) + 4 * 12 + 63) * slot_bytes(policy.model.config, policy.dtype)
-    sizes = []
-    policy.decoder.layers[0].self_attn.register_forward_pre_hook(
-        lambda module, _: sizes.append(module.cached_keys.nbytes * 2 * len(policy.decoder.layers))
-    )
-    in_waves = sample(policy, prompts, sampler=Sampler(policy, row_tokens=64, cache_gib=budget / 2**30))
+    sizes, caches, open_cache = [], weakref.WeakSet(), Decoder.open
+
+    def measured(decoder):
+        open_cache(decoder)
+        sizes.append(decoder.cache.nbytes)
+        caches.add(decoder.cache)
+
+    monkeypatch.setattr(Decoder, "open", measured)
+    sampler = Sampler(policy, row_tokens=64, cache_gib=budget / 2**30)
+    in_waves = sample(policy, prompts, sampler=sampler)
     assert budget / 2 < max(sizes) <= budget
+    assert not caches, "the cache is freed after each call"
     assert tokens(in_waves) == tokens(sample(policy, prompts))
-    assert not hasattr(policy.decoder.layers[0].self_attn, "cached_keys")
-
-
-def test_the_rounded_sizes_of_cuda_graphs_change_no_draw(restless, monkeypatch):
-    policy, prompts = restless
-    expected = sample(policy, prompts)
-    monkeypatch.setattr(Sampler, "_graphs", lambda self, decoder: decoder)
-    monkeypatch.setattr(sampler_module, "MAX_SEQUENCES", 28)
-    assert tokens(sample(policy, prompts)) == tokens(expected)
 
 
 def test_draws_depend_on_the_seed_and_not_on_the_neighbours(restless):

@@ -14,6 +14,12 @@ from mvstride.batching.sequence import MediaFormat, Pixels, TokenSequence, Visua
 BLOCK = 128
 
 
+def upload(values: Any, device: torch.device) -> torch.Tensor:
+    """Values from the host as a tensor on the device. Copied from pinned memory, they do not stall a GPU."""
+    tensor = torch.as_tensor(values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
 @dataclass(frozen=True)
 class Row:
     """A prefix forest, ready for the model."""
@@ -22,18 +28,21 @@ class Row:
     positions: torch.Tensor  # (3, n)
     subtree_end: torch.Tensor  # (n,)
     pixels: Pixels  # of each distinct visual, once
-    feature_index: torch.Tensor  # (n,) the vision tower's output that replaces a token, or -1
+    feature_slots: torch.Tensor  # (f,) the tokens that features replace
+    feature_sources: torch.Tensor  # (f,) which of the vision tower's outputs replaces each
     paths: torch.Tensor  # where each sequence's tokens lie, one sequence after another
     target_at: torch.Tensor  # (t,) the token that predicts a target
     target_tokens: torch.Tensor  # (t,)
     target_weights: torch.Tensor  # (t,)
 
     def _map(self, change: Any) -> "Row":
+        """Among the pixels, integers give shapes. The host reads those, so they stay as they are."""
         tensors = {f.name: change(getattr(self, f.name)) for f in fields(self) if f.name != "pixels"}
-        return replace(self, pixels={name: change(value) for name, value in self.pixels.items()}, **tensors)
+        pixels = {name: change(v) if v.is_floating_point() else v for name, v in self.pixels.items()}
+        return replace(self, pixels=pixels, **tensors)
 
     def to(self, device: torch.device) -> "Row":
-        return self._map(lambda tensor: tensor.to(device, non_blocking=True))
+        return self._map(lambda tensor: upload(tensor, device))
 
     def pin_memory(self) -> "Row":
         return self._map(torch.Tensor.pin_memory)
@@ -59,7 +68,8 @@ class Collator:
         """`loaded` holds pixels by visual key; it is read first, and keeps what had to be decoded."""
         loaded = {} if loaded is None else loaded
         forest = build_forest([sequence.inputs for sequence in sequences])
-        size = padded(len(forest.subtree_end), self.multiple)
+        # Never a single block, which the compiler would make a case apart.
+        size = padded(max(len(forest.subtree_end), 2 * self.multiple - 1), self.multiple)
         subtree_end = np.arange(1, size + 1)  # a padding token sees only itself
         subtree_end[: len(forest.subtree_end)] = forest.subtree_end
         tokens, positions = np.zeros(size, np.int64), np.zeros((3, size), np.int64)
@@ -89,7 +99,8 @@ class Collator:
             positions=torch.from_numpy(positions),
             subtree_end=torch.from_numpy(subtree_end),
             pixels={name: torch.cat([item[name] for item in pixels]) for name in pixels[0]},
-            feature_index=torch.from_numpy(feature_index),
+            feature_slots=torch.from_numpy(np.flatnonzero(feature_index >= 0)),
+            feature_sources=torch.from_numpy(feature_index[feature_index >= 0]),
             paths=join(forest.paths),
             target_at=join([path[s.targets - 1] for s, path in zip(sequences, forest.paths, strict=True)]),
             target_tokens=join([s.tokens[s.targets] for s in sequences]),

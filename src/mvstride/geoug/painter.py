@@ -15,7 +15,6 @@ from mvstride.geoug.codec import decode_depth
 from mvstride.geoug.conditions import Conditions
 from mvstride.geoug.head import GenerationHead, stored_settings
 from mvstride.geoug.space import Space
-from mvstride.models.attention import forest_attention
 from mvstride.models.location import HEAD, has_head, locate
 from mvstride.models.policy import Policy
 from mvstride.models.responder import Responder, decode_ahead, encode_prompt
@@ -67,9 +66,7 @@ class Painter:
         policy, row = self.policy, self.policy.collate(prompts, pixels)
         given = Conditions.of(row, prompts, range(len(prompts)), policy.family, self.head.settings)
         row = row.to(policy.device)
-        guidance = self.head.guidance(
-            policy.read(row, forest_attention(row.subtree_end, policy.dtype)), given
-        )
+        guidance = self.head.guidance(policy.read(row, policy.forest_attention(row)), given)
         return self.head.sample(self.noise.expand(len(prompts), -1, -1, -1), guidance)
 
     def _finish(self, picture: torch.Tensor, kind: str, size: tuple[int, int]) -> np.ndarray:

@@ -1,20 +1,21 @@
 """Attention over a prefix forest, registered with transformers in place of the stock kernels."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache
-from itertools import groupby
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import BlockMask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
-from transformers.utils import is_flash_attn_2_available
 
 from mvstride.batching.rows import BLOCK
+from mvstride.models.compiling import compiled, mark_varying
 
-# (attention module, query, key, value, scale) -> output, each tensor (batch, heads, tokens, width)
-Attend = Callable[[Any, torch.Tensor, torch.Tensor, torch.Tensor, float], torch.Tensor]
+# (query, key, value, scale) -> output, each tensor (1, heads, tokens, width). Layers call it in their order.
+Attend = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, float], torch.Tensor]
 
 
 def sees(query: torch.Tensor, key: torch.Tensor, subtree_end: torch.Tensor) -> torch.Tensor:
@@ -27,8 +28,13 @@ def additive(mask: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return torch.zeros_like(mask, dtype=dtype).masked_fill_(~mask, -torch.inf)
 
 
+def without_cudnn() -> AbstractContextManager[None]:
+    """For SDPA on shapes that keep changing. An H100 would choose cuDNN, which builds a plan for each."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+
+
 class BlockwiseAttention:
-    """SDPA for a CPU. Each block of queries meets only the keys that some query in it sees."""
+    """SDPA, as on a CPU. Each block of queries meets only the keys that some query in it sees."""
 
     def __init__(self, subtree_end: torch.Tensor, dtype: torch.dtype) -> None:
         keys, self.masks = [], []
@@ -38,7 +44,7 @@ class BlockwiseAttention:
         self.keys, self.counts = torch.cat(keys), [len(block) for block in keys]
 
     def __call__(
-        self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
+        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
     ) -> torch.Tensor:
         def blocks(states: torch.Tensor) -> tuple[torch.Tensor, ...]:
             return (
@@ -49,19 +55,14 @@ class BlockwiseAttention:
                 .split(self.counts, 2)
             )
 
-        outputs = [
-            scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True).transpose(1, 2)
-            for q, k, v, mask in zip(
-                query.split(BLOCK, 2), blocks(key), blocks(value), self.masks, strict=True
-            )
-        ]
+        with without_cudnn():
+            outputs = [
+                scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True).transpose(1, 2)
+                for q, k, v, mask in zip(
+                    query.split(BLOCK, 2), blocks(key), blocks(value), self.masks, strict=True
+                )
+            ]
         return torch.cat(outputs, 1).transpose(1, 2)
-
-
-@cache
-def _compiled_flex_attention() -> Any:
-    """Made on first use: importing the compiler takes a second that a CPU run need not spend."""
-    return torch.compile(flex_attention)
 
 
 class FlexAttention:
@@ -73,27 +74,83 @@ class FlexAttention:
         queries, keys = starts[:, None], starts[None, :]
         full = (keys < queries) & (ends.amin(1) >= queries + BLOCK)
         partial = (keys <= queries) & (ends.amax(1) > queries) & ~full
+        self.subtree_end = mark_varying(subtree_end, 0)
+        self.lists: list[torch.Tensor] = []  # in the order of BlockMask's arguments
+        for blocks in (partial, full, partial.T, full.T):
+            marked = blocks[None, None].to(torch.int32, memory_format=torch.contiguous_format)
+            self.lists.append(mark_varying(marked.sum(-1).int(), 2))
+            self.lists.append(mark_varying(marked.argsort(dim=-1, descending=True, stable=True).int(), 2, 3))
 
-        def listed(blocks: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-            blocks = blocks[None, None].int()
-            return blocks.sum(-1).int(), blocks.argsort(dim=-1, descending=True, stable=True).int()
-
-        self.mask = BlockMask.from_kv_blocks(
-            *listed(partial),
-            *listed(full),
-            BLOCK_SIZE=BLOCK,
+    def block_mask(self) -> BlockMask:
+        """Made within the compiled code, to which a ready one would fix the row's length."""
+        subtree_end, length = self.subtree_end, self.subtree_end.shape[0]
+        return BlockMask(  # type: ignore[misc]
+            (length, length),
+            *self.lists,
+            BLOCK_SIZE=(BLOCK, BLOCK),
             mask_mod=lambda batch, head, query, key: sees(query, key, subtree_end),
         )
 
     def __call__(
-        self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
+        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
     ) -> torch.Tensor:
-        kernel: Any = flex_attention if torch.compiler.is_compiling() else _compiled_flex_attention()
-        return kernel(query, key, value, block_mask=self.mask, scale=scale, enable_gqa=True)
+        if torch.compiler.is_compiling():
+            return _flex(self, query, key, value, scale)
+        return _compiled_flex()(self, *(mark_varying(states, 2) for states in (query, key, value)), scale)
 
 
-def forest_attention(subtree_end: torch.Tensor, dtype: torch.dtype) -> Attend:
-    return FlexAttention(subtree_end) if subtree_end.is_cuda else BlockwiseAttention(subtree_end, dtype)
+def _flex(
+    forest: FlexAttention, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
+) -> Any:
+    # The compiler cannot see that a length which varies is whole blocks, and would check each load's bounds.
+    options: Any = {"IS_DIVISIBLE": True}
+    return flex_attention(
+        query,
+        key,
+        value,
+        block_mask=forest.block_mask(),
+        scale=scale,
+        enable_gqa=True,
+        kernel_options=options,
+    )
+
+
+@cache
+def _compiled_flex() -> Any:
+    """Made on first use: importing the compiler takes a second that a CPU run need not spend."""
+    return compiled(_flex)
+
+
+class OpaqueAttention:
+    """Hides an `Attend` that needs no gradient from the compiler, behind one operator.
+
+    Scoring, prefill and decoding then share one compiled layer, whatever the shape of the sampler's cache.
+    """
+
+    current: Attend | None = None
+
+    def __init__(self, attend: Attend) -> None:
+        self.attend = attend
+
+    def __enter__(self) -> Attend:
+        OpaqueAttention.current = self.attend
+        return _call_operator
+
+    def __exit__(self, *_: object) -> None:
+        OpaqueAttention.current = None
+
+
+@torch.library.custom_op("mvstride::attend", mutates_args=())
+def _operator(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float) -> torch.Tensor:
+    assert OpaqueAttention.current
+    return OpaqueAttention.current(query, key, value, scale).transpose(1, 2).contiguous()
+
+
+_operator.register_fake(lambda query, key, value, scale: query.new_empty(query.transpose(1, 2).shape))
+
+
+def _call_operator(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float) -> torch.Tensor:
+    return _operator(query, key, value, scale).transpose(1, 2)
 
 
 def _decoder_attention(
@@ -107,47 +164,13 @@ def _decoder_attention(
     attend: Attend,
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
-    return attend(module, query, key, value, scaling).transpose(1, 2), None
+    return attend(query, key, value, scaling).transpose(1, 2), None
 
 
-@lru_cache(maxsize=2)
-def _runs(bounds: torch.Tensor) -> list[tuple[int, int]]:
-    """The length and number of neighbours of one size. Layers share the tensor; reading it stalls a GPU."""
-    return [(length, len(list(same))) for length, same in groupby(bounds.diff().tolist())]
-
-
-def _packed_attention(
-    module: Any,
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    *,
-    scaling: float,
-    cu_seq_lens_q: torch.Tensor,
-    **_: Any,
-) -> tuple[torch.Tensor, None]:
-    """Attention within each image. Neighbouring images of one size share an SDPA call."""
-    runs = _runs(cu_seq_lens_q)
-    sizes = [length * count for length, count in runs]
-    pieces = [states[0].transpose(0, 1).split(sizes) for states in (query, key, value)]
-    outputs = []
-    for (length, count), *states in zip(runs, *pieces, strict=True):
-        q, k, v = (piece.unflatten(0, (count, length)).transpose(1, 2) for piece in states)
-        outputs.append(scaled_dot_product_attention(q, k, v, scale=scaling).transpose(1, 2).flatten(0, 1))
-    return torch.cat(outputs)[None], None
-
-
-# Qwen's vision towers hand over all images at once only to an implementation with "flash" in its name.
-DECODER, PACKED = "mvstride", "mvstride_flash_style"
-AttentionInterface.register(DECODER, _decoder_attention)
-AttentionInterface.register(PACKED, _packed_attention)
+FOREST = "mvstride"
+AttentionInterface.register(FOREST, _decoder_attention)
 
 
 def use_forest_attention(decoder: Any) -> None:
     """From now on the decoder must be called with `attend=`."""
-    decoder.config._attn_implementation = DECODER
-
-
-def use_packed_vision_attention(tower: Any) -> None:
-    flash = is_flash_attn_2_available() and tower.dtype == torch.bfloat16
-    tower.config._attn_implementation = "flash_attention_2" if flash else PACKED
+    decoder.config._attn_implementation = FOREST

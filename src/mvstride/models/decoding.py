@@ -5,15 +5,18 @@ and values once for all its rollouts. A step is tensor operations only, which le
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from mvstride.batching.rows import Row
+from mvstride.batching.rows import Row, upload
 from mvstride.batching.sequence import TokenSequence
-from mvstride.models.attention import Attend, additive, forest_attention
+from mvstride.models.attention import Attend, additive
+from mvstride.models.compiling import compiled, mark_varying
 from mvstride.models.policy import Policy
 
 DRAWN = -1  # in place of an inserted token
@@ -29,108 +32,140 @@ def cache_shape(config: Any) -> tuple[int, int, int]:
 class _Prefill:
     """Forest attention that also copies each prompt's keys and values to its cache row."""
 
-    def __init__(self, attend: Attend, source: torch.Tensor, row: torch.Tensor, slot: torch.Tensor) -> None:
-        self.attend, self.source, self.row, self.slot = attend, source, row, slot
+    def __init__(
+        self, cache: torch.Tensor, attend: Attend, source: torch.Tensor, row: torch.Tensor, slot: torch.Tensor
+    ) -> None:
+        self.layers, self.attend, self.source, self.row, self.slot = iter(cache), attend, source, row, slot
 
     def __call__(
-        self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
+        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
     ) -> torch.Tensor:
-        for cache, states in ((module.cached_keys, key), (module.cached_values, value)):
-            cache[self.row, :, self.slot] = states[0].transpose(0, 1)[self.source]
-        return self.attend(module, query, key, value, scale)
+        for cached, states in zip(next(self.layers), (key, value), strict=True):
+            cached[self.row, :, self.slot] = states[0].transpose(0, 1)[self.source]
+        return self.attend(query, key, value, scale)
 
 
 class _Decode:
     """Attention of one new token per rollout over its row. `mask` is (rows, 1, queries, slots)."""
 
-    def __init__(self, row: torch.Tensor, slot: torch.Tensor, mask: torch.Tensor) -> None:
-        self.row, self.slot, self.mask = row, slot, mask
+    def __init__(
+        self, cache: torch.Tensor, row: torch.Tensor, slot: torch.Tensor, mask: torch.Tensor
+    ) -> None:
+        self.layers, self.row, self.slot, self.mask = iter(cache), row, slot, mask
 
     def __call__(
-        self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
+        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
     ) -> torch.Tensor:
         rows, slots = self.mask.shape[0], self.mask.shape[-1]
-        module.cached_keys[self.row, :, self.slot] = key.transpose(1, 2)
-        module.cached_values[self.row, :, self.slot] = value.transpose(1, 2)
+        query, key, value = (s[0].transpose(0, 1).unflatten(0, (rows, -1)) for s in (query, key, value))
+        keys, values = next(self.layers)
+        keys[self.row, :, self.slot], values[self.row, :, self.slot] = key, value
         # Heads that share keys become further queries of one head, so no key is read twice.
-        folded = query.reshape(rows, key.shape[1], -1, query.shape[-1])
-        keys, values = module.cached_keys[:rows, :, :slots], module.cached_values[:rows, :, :slots]
-        return scaled_dot_product_attention(folded, keys, values, self.mask, scale=scale).reshape(query.shape)
+        folded = query.transpose(1, 2).reshape(rows, key.shape[2], -1, query.shape[-1])
+        output = scaled_dot_product_attention(
+            folded, keys[:rows, :, :slots], values[:rows, :, :slots], self.mask, scale=scale
+        )
+        by_head = output.unflatten(2, (-1, query.shape[1])).permute(0, 3, 1, 2, 4)
+        return by_head.reshape(1, -1, *query.shape[2:]).transpose(1, 2)
 
 
 def choose(
-    logits: torch.Tensor, uniform: torch.Tensor, temperature: float, inserted: torch.Tensor | None = None
+    logits: torch.Tensor, uniform: torch.Tensor, inserted: torch.Tensor, temperature: torch.Tensor | None
 ) -> tuple[torch.Tensor, ...]:
-    """Tokens from the whole softmax, by inverting its distribution function, and their log-probabilities."""
-    log_probs = torch.log_softmax(logits.float() / (temperature or 1.0), -1)
-    if temperature == 0:
+    """Tokens from the whole softmax, by inverting its distribution function, and their log-probabilities.
+
+    Without a temperature, they are the likeliest ones.
+    """
+    log_probs = torch.log_softmax(logits.float() / (1.0 if temperature is None else temperature), -1)
+    if temperature is None:
         tokens = log_probs.argmax(-1, keepdim=True)
     else:
         cumulative = log_probs.exp().cumsum(-1)
         tokens = torch.searchsorted(cumulative, uniform * cumulative[..., -1:], right=True)
         tokens = tokens.clamp(max=logits.shape[-1] - 1)
-    if inserted is not None:
-        tokens = torch.where(inserted == DRAWN, tokens, inserted)
+    tokens = torch.where(inserted == DRAWN, tokens, inserted)
     return tokens, log_probs.gather(-1, tokens)
 
 
-class Decoder:
-    """`rows` prompts of up to `slots - rollouts * limit` tokens, each with `rollouts` replies in progress.
+@cache
+def _compiled_choose() -> Any:
+    return compiled(choose)
+
+
+@dataclass(frozen=True)
+class DecodeSettings:
+    """`rollouts` replies to a prompt, of up to `limit` tokens.
 
     A reply that draws the token `pause` is marked, so that the caller can `insert` what follows it.
     """
 
-    def __init__(
-        self,
-        policy: Policy,
-        rows: int,
-        slots: int,
-        rollouts: int,
-        limit: int,
-        temperature: float,
-        pause: int | None = None,
-    ) -> None:
-        self.policy, self.limit, self.temperature, self.pause = policy, limit, temperature, pause
+    rollouts: int
+    limit: int
+    temperature: float
+    pause: int | None = None
+
+
+class Decoder:
+    """`rows` prompts of up to `slots - rollouts * limit` tokens, each with its replies in progress.
+
+    It holds its cache between `open` and `close`, and keeps its small tensors for the next `open`.
+    """
+
+    cache: torch.Tensor  # (layers, keys and values, rows, heads, slots, width)
+
+    def __init__(self, policy: Policy, rows: int, slots: int, settings: DecodeSettings) -> None:
+        self.policy, self.rows, self.slots, self.settings = policy, rows, slots, settings
+        self.limit, self.pause = settings.limit, settings.pause
         device, config = policy.device, policy.model.config
-        _, heads, width = cache_shape(config)
-        self.queries_per_key = config.get_text_config().num_attention_heads // heads
-        self.modules = [layer.self_attn for layer in policy.decoder.layers]
-        for module in self.modules:  # kept on the module, so that all layers share one compiled graph
-            module.cached_keys = torch.zeros(rows, heads, slots, width, dtype=policy.dtype, device=device)
-            module.cached_values = torch.zeros_like(module.cached_keys)
-        self.stops = torch.tensor(policy.stop_tokens, device=device)
-        self.rollout = torch.arange(rollouts, device=device)
+        self.queries_per_key = config.get_text_config().num_attention_heads // cache_shape(config)[1]
+        self.temperature = (
+            torch.full((), settings.temperature, device=device) if settings.temperature else None
+        )
+        self.stops = upload(policy.stop_tokens, device)
+        self.rollout = torch.arange(settings.rollouts, device=device)
         self.prompt_length, self.position, self.step = (
             torch.zeros(rows, dtype=torch.long, device=device) for _ in range(3)
         )
-        self.done = torch.ones(rows, rollouts, dtype=torch.bool, device=device)
+        self.done = torch.ones(rows, settings.rollouts, dtype=torch.bool, device=device)
         self.length, self.last = (torch.zeros_like(self.done, dtype=torch.long) for _ in range(2))
         # The spare column takes the writes of a row that has reached the limit.
-        self.tokens = torch.zeros(rows, rollouts, limit + 1, dtype=torch.long, device=device)
+        self.tokens = torch.zeros(*self.done.shape, self.limit + 1, dtype=torch.long, device=device)
         self.uniforms, self.log_probs = (torch.zeros_like(self.tokens, dtype=torch.float32) for _ in range(2))
         self.inserted = torch.full_like(self.tokens, DRAWN)
         self.paused = torch.zeros_like(self.done)
 
+    def open(self) -> None:
+        """The cache is one block, which the allocator is likely to hand back at the same address."""
+        layers, heads, width = cache_shape(self.policy.model.config)
+        shape = (layers, 2, self.rows, heads, self.slots, width)
+        self.cache = torch.zeros(shape, dtype=self.policy.dtype, device=self.policy.device)
+        self.done.fill_(True)
+
     def close(self) -> None:
-        for module in self.modules:
-            del module.cached_keys, module.cached_values
+        del self.cache
+
+    def addresses(self) -> list[int]:
+        """Of all that a step reads and that can move."""
+        return [t.data_ptr() for t in (self.cache, *self.policy.parameters(), *self.policy.buffers())]
 
     def prefill(
         self, rows: list[int], prompts: Sequence[TokenSequence], row: Row, uniforms: np.ndarray
     ) -> None:
         """Start the prompts of the forest `row` in cache rows `rows`, and draw their first tokens."""
-        device = self.policy.device
-        index = torch.tensor(rows, device=device)
-        lengths = torch.tensor([len(prompt) for prompt in prompts], device=device)
-        slots = torch.from_numpy(np.concatenate([np.arange(len(prompt)) for prompt in prompts])).to(device)
-        attend = forest_attention(row.subtree_end, self.policy.dtype)
-        hidden = self.policy.read(row, _Prefill(attend, row.paths, index.repeat_interleave(lengths), slots))
+        device, counts = self.policy.device, [len(prompt) for prompt in prompts]
+        index, lengths = upload(rows, device), upload(counts, device)
+        places = np.repeat(rows, counts), np.concatenate([np.arange(count) for count in counts])
+        attend = self.policy.forest_attention(row)
+        hidden = self.policy.read(
+            row, _Prefill(self.cache, attend, row.paths, *(upload(place, device) for place in places))
+        )
         self.prompt_length[index] = lengths
-        self.position[index] = torch.tensor([prompt.next_position for prompt in prompts], device=device)
-        self.uniforms[index, :, : self.limit] = torch.from_numpy(uniforms).to(device)
-        self.step[index], self.length[index], self.done[index], self.inserted[index] = 0, 0, False, DRAWN
+        self.position[index] = upload([prompt.next_position for prompt in prompts], device)
+        self.uniforms[index, :, : self.limit] = upload(uniforms, device)
+        for held, start in ((self.step, 0), (self.length, 0), (self.done, False), (self.inserted, DRAWN)):
+            held.index_fill_(0, index, start)
         logits = self.policy.model.lm_head(hidden[row.paths[lengths.cumsum(0) - 1]])
-        self._emit(index, logits[:, None].expand(-1, len(self.rollout), -1))
+        self._emit(index, logits[:, None].expand(-1, len(self.rollout), -1).flatten(0, 1))
 
     def advance(self, rows: int, slots: int) -> None:
         """Draw the next token of every rollout in the first `rows` rows, which use at most `slots` slots."""
@@ -142,24 +177,33 @@ class Decoder:
         own = (offset % rollouts == self.rollout[:, None]) & (offset <= (slot - prompt)[..., None])
         mask = additive((offset < 0) | own, self.policy.dtype).repeat(1, self.queries_per_key, 1)[:, None]
         hidden = self.policy.decode(
-            self.policy.decoder.embed_tokens(self.last[:rows]),
-            (self.position[:rows, None] + behind).expand(3, rows, rollouts),
-            _Decode(torch.arange(rows, device=device)[:, None], slot, mask),
+            self.policy.decoder.embed_tokens(self.last[:rows].view(1, -1)),
+            (self.position[:rows, None] + behind).expand(3, rows, rollouts).reshape(3, 1, -1),
+            _Decode(self.cache, torch.arange(rows, device=device)[:, None], slot, mask),
         )
-        self._emit(slice(rows), self.policy.model.lm_head(hidden))
+        self._emit(slice(rows), self.policy.model.lm_head(hidden[0]), fused=self.policy.compiled)
 
-    def _emit(self, rows: slice | torch.Tensor, logits: torch.Tensor) -> None:
+    def _emit(self, rows: slice | torch.Tensor, logits: torch.Tensor, *, fused: bool = False) -> None:
+        """`logits` has a line for each rollout of these rows."""
         step = self.step[rows]
         row = torch.arange(len(self.step), device=step.device)[rows]
-        inserted = None if self.pause is None else self.inserted[row, :, step][..., None]
-        tokens, log_probs = choose(logits, self.uniforms[row, :, step][..., None], self.temperature, inserted)
-        self.tokens[row, :, step] = self.last[rows] = tokens[..., 0]
-        self.log_probs[row, :, step] = log_probs[..., 0]
+        inserted = self.inserted[row, :, step]
+        given = logits, self.uniforms[row, :, step].view(-1, 1), inserted.view(-1, 1)
+        if fused:  # copies, since the compiler would guard on the sizes of the tensors that they are views of
+            given = (
+                mark_varying(logits, 0),
+                mark_varying(given[1].clone(), 0),
+                mark_varying(given[2].clone(), 0),
+            )
+        chosen = (_compiled_choose() if fused else choose)(*given, self.temperature)
+        tokens, log_probs = (column.view(inserted.shape) for column in chosen)
+        self.tokens[row, :, step] = self.last[rows] = tokens
+        self.log_probs[row, :, step] = log_probs
         self.length[rows] += ~self.done[rows]
-        self.done[rows] |= (tokens == self.stops).any(-1) | (self.length[rows] == self.limit)
+        self.done[rows] |= (tokens[..., None] == self.stops).any(-1) | (self.length[rows] == self.limit)
         self.step[rows] = (step + 1).clamp(max=self.limit)
-        if inserted is not None:
-            self.paused[rows] = ((tokens == self.pause) & (inserted == DRAWN))[..., 0] & ~self.done[rows]
+        if self.pause is not None:
+            self.paused[rows] = (tokens == self.pause) & (inserted == DRAWN) & ~self.done[rows]
 
     def take_paused(self, rows: int) -> list[tuple[int, int, np.ndarray]]:
         """The row, the rollout and the tokens so far of each reply that has just paused."""
@@ -190,6 +234,5 @@ class Decoder:
         state = (self.prompt_length, self.position, self.step, self.done, self.length, self.last)
         for held in (*state, self.tokens, self.uniforms, self.log_probs, self.inserted, self.paused):
             held[targets] = held[sources]
-        for module in self.modules:
-            for cache in (module.cached_keys, module.cached_values):
-                cache[targets, :, :slots] = cache[sources, :, :slots]
+        for source, target in zip(sources, targets, strict=True):
+            self.cache[:, :, target, :, :slots] = self.cache[:, :, source, :, :slots]

@@ -1,8 +1,8 @@
 """A stock transformers model, run on prefix forests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
-from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,15 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from mvstride.batching.encoder import Encoder
 from mvstride.batching.rows import BLOCK, Collator, Row
-from mvstride.models.attention import Attend, forest_attention, use_forest_attention
+from mvstride.models.attention import (
+    Attend,
+    BlockwiseAttention,
+    FlexAttention,
+    OpaqueAttention,
+    use_forest_attention,
+    without_cudnn,
+)
+from mvstride.models.compiling import compile_layer
 from mvstride.models.families.base import Family
 from mvstride.models.head import add_target_mode
 
@@ -20,11 +28,15 @@ Reader = Callable[[torch.Tensor], torch.Tensor]
 
 
 class Policy(torch.nn.Module):
-    """Calling it on a row gives the log-probability of each target."""
+    """Calling it on a row gives the log-probability of each target.
 
-    def __init__(self, model: Any, family: Family, device: torch.device) -> None:
+    `flex` chooses FlexAttention for the forest, where the device is a GPU; the alternative is SDPA.
+    """
+
+    def __init__(self, model: Any, family: Family, device: torch.device, *, flex: bool = True) -> None:
         super().__init__()
         self.model, self.family, self.device, self.dtype = model, family, device, model.dtype
+        self.flex, self.compiled = flex and device.type == "cuda", False
         self.encoder = Encoder(family.processor, family)
         self.collate = Collator(family, self.dtype, BLOCK if device.type == "cuda" else 1)
         end_of_turn = family.processor.tokenizer.convert_tokens_to_ids(family.end_of_turn)
@@ -42,48 +54,104 @@ class Policy(torch.nn.Module):
 
     def forward(self, row: Row, temperature: float = 1.0, also: Reader | None = None) -> Any:
         """With `also`, a pair: the log-probabilities, and what it makes of the row's hidden states."""
-        hidden = self.read(row, forest_attention(row.subtree_end, self.dtype))
+        hidden = self.read(row, self.forest_attention(row))
         log_probs = self.model.lm_head(hidden.index_select(0, row.target_at), row.target_tokens, temperature)
         return (log_probs, also(hidden)) if also else log_probs
 
+    def forest_attention(self, row: Row) -> Attend:
+        return (
+            FlexAttention(row.subtree_end) if self.flex else BlockwiseAttention(row.subtree_end, self.dtype)
+        )
+
     def read(self, row: Row, attend: Attend) -> torch.Tensor:
         """The final hidden state of each token of the row."""
-        is_feature = row.feature_index >= 0
-        slots = is_feature.nonzero()[:, 0]
-        sources = row.feature_index[slots]
-        features, *deepstack = (
-            level.index_select(0, sources) for level in self.family.features(self.model, row.pixels)
-        )
+        with without_cudnn():
+            levels = self.family.features(self.model, row.pixels)
+        features, *deepstack = (level.index_select(0, row.feature_sources) for level in levels)
+        slots = row.feature_slots
         embeddings = self.decoder.embed_tokens(row.tokens[None]).index_copy(1, slots, features[None])
-        extra = (
-            {"visual_pos_masks": is_feature[None], "deepstack_visual_embeds": deepstack} if deepstack else {}
-        )
+        if self.compiled and torch.is_grad_enabled():  # or the first layer could need a graph of its own
+            embeddings.requires_grad_()
+        extra = {"visual_pos_masks": slots, "deepstack_visual_embeds": deepstack} if deepstack else {}
         return self.decode(embeddings, row.positions[:, None], attend, **extra)[0]
 
     def decode(self, embeddings: torch.Tensor, positions: torch.Tensor, attend: Attend, **extra: Any) -> Any:
-        """The decoder on (batch, tokens, width) embeddings at (3, batch, tokens) positions."""
+        """The decoder on (1, tokens, width) embeddings at (3, 1, tokens) positions."""
         position_ids = self.family.position_ids(positions)
-        return self.decoder(
-            inputs_embeds=embeddings, position_ids=position_ids, use_cache=False, attend=attend, **extra
-        ).last_hidden_state
+        opaque = self.compiled and not torch.is_grad_enabled()
+        with OpaqueAttention(attend) if opaque else nullcontext(attend) as attend:
+            return self.decoder(
+                inputs_embeds=embeddings, position_ids=position_ids, use_cache=False, attend=attend, **extra
+            ).last_hidden_state
 
     def compile_layers(self, **options: Any) -> None:
-        """Compile the decoder's layers one by one. They share their graphs, so depth costs no time."""
-        # Training, scoring, prefill and decoding each need their own graphs, for fixed and for varying sizes.
-        torch._dynamo.config.recompile_limit = 64
-        # transformers' attention sets and resets a context variable, for which a checkpointed layer would
-        # otherwise be left uncompiled.
-        if hasattr(torch._dynamo.config, "skip_fwd_side_effects_in_bwd_under_checkpoint"):
-            torch._dynamo.config.skip_fwd_side_effects_in_bwd_under_checkpoint = True
+        """Compile the decoder's layers, and those of a frozen vision tower. `options` are torch.compile's."""
+        if self.compiled:
+            return
+        self.compiled = True
         for layer in self.decoder.layers:
-            layer.forward = torch.compile(MethodType(type(layer).forward, layer), **options)
+            compile_layer(layer, 1, **options)
+        blocks = self.family.vision_blocks(self.model)
+        if not any(parameter.requires_grad for block in blocks for parameter in block.parameters()):
+            for block in blocks:
+                compile_layer(block, 0, frozen=True, **options)
 
     def checkpoint_activations(self) -> None:
         """Recompute each layer in the backward pass, which saves memory and costs a third more time."""
-        for layer in self.modules():
-            if isinstance(layer, GradientCheckpointingLayer) and any(
-                p.requires_grad for p in layer.parameters()
-            ):
-                layer.gradient_checkpointing = True
-                layer._gradient_checkpointing_func = partial(checkpoint, use_reentrant=False)
-                layer.training = True  # only this flag of the layer: dropout, inside it, stays off
+        for layer in self._layers():
+            if any(parameter.requires_grad for parameter in layer.parameters()):
+                _recompute(layer)
+
+    def _layers(self) -> list[Any]:
+        return [module for module in self.modules() if isinstance(module, GradientCheckpointingLayer)]
+
+    @contextmanager
+    def uncompiled(self) -> Iterator[None]:
+        was, self.compiled = self.compiled, False
+        try:
+            with _without_attributes(self._layers(), "forward"):
+                yield
+        finally:
+            self.compiled = was
+
+    @contextmanager
+    def stock(self) -> Iterator[Any]:
+        """The model as transformers runs it, with SDPA and on the same weights. It recomputes its layers."""
+        layers = self._layers()
+        configs = {id(m.config): m.config for m in self.model.modules() if hasattr(m, "config")}.values()
+        implementations = [config._attn_implementation for config in configs]
+        with (
+            _without_attributes(list(self.model.modules()), "forward", "_deepstack_process"),
+            _without_attributes(layers, "gradient_checkpointing", "_gradient_checkpointing_func", "training"),
+        ):
+            try:
+                for layer in layers:
+                    _recompute(layer, nullcontext)
+                for config in configs:
+                    config._attn_implementation = "sdpa"
+                yield self.model
+            finally:
+                for config, implementation in zip(configs, implementations, strict=True):
+                    config._attn_implementation = implementation
+
+
+def _recompute(layer: Any, kernels: Callable[[], Any] = without_cudnn) -> None:
+    """`kernels` gives the context in which the backward pass runs the layer again."""
+    layer.gradient_checkpointing = True
+    layer._gradient_checkpointing_func = partial(
+        checkpoint, use_reentrant=False, context_fn=lambda: (kernels(), kernels())
+    )
+    layer.training = True  # only this flag of the layer: dropout, inside it, stays off
+
+
+@contextmanager
+def _without_attributes(objects: list[Any], *names: str) -> Iterator[None]:
+    """Within this, the objects have their classes' own attributes of these names."""
+    held = [{name: vars(item).pop(name) for name in names if name in vars(item)} for item in objects]
+    try:
+        yield
+    finally:
+        for item, attributes in zip(objects, held, strict=True):
+            for name in names:
+                vars(item).pop(name, None)
+            vars(item).update(attributes)

@@ -1,7 +1,8 @@
 """Samples replies from the live weights: prompts run within a cache budget, and take over finished rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Protocol
 
@@ -11,14 +12,21 @@ import torch
 from mvstride.batching.planner import plan_rows
 from mvstride.batching.rows import padded
 from mvstride.batching.sequence import Pixels, TokenSequence
-from mvstride.models.decoding import Decoder, cache_shape
+from mvstride.models.attention import without_cudnn
+from mvstride.models.cuda_graphs import DecodeGraphs
+from mvstride.models.decoding import Decoder, DecodeSettings, cache_shape
 from mvstride.models.policy import Policy
 
 MAX_SEQUENCES = 512  # past this, a decode step is bound by arithmetic and gains nothing
+CACHE_SHARE = 0.7  # of a GPU's free memory
 PREFILL_ROWS = 2  # planned at a time; the pixels of all waiting prompts could take tens of gigabytes
 CPU_PREFILL = 1024  # image tokens that keep a CPU busy; with more, it mostly waits for memory
 
 Waiting = tuple[int, dict[int, Pixels]]
+
+
+class StuckError(RuntimeError):
+    """Decode steps have no effect, as when a CUDA graph works on memory that is no longer the sampler's."""
 
 
 @dataclass(frozen=True)
@@ -47,51 +55,27 @@ def slot_bytes(config: object, dtype: torch.dtype) -> int:
     return 2 * int(np.prod(cache_shape(config))) * dtype.itemsize
 
 
-class _Graphs:
-    """Decode steps as CUDA graphs, one per size. The first step of a size runs plainly and warms it up."""
-
-    def __init__(self, decoder: Decoder) -> None:
-        self.decoder, self.pool = decoder, torch.cuda.graph_pool_handle()
-        self.graphs: dict[tuple[int, int], torch.cuda.CUDAGraph | None] = {}
-
-    def advance(self, rows: int, slots: int) -> None:
-        if (rows, slots) not in self.graphs:
-            self.graphs[rows, slots] = None
-            self.decoder.advance(rows, slots)
-            return
-        graph = self.graphs[rows, slots]
-        if graph is None:
-            graph = self.graphs[rows, slots] = torch.cuda.CUDAGraph()
-            # Other threads, such as NCCL's watchdog, may use CUDA while this one captures.
-            with torch.cuda.graph(graph, pool=self.pool, capture_error_mode="thread_local"):
-                self.decoder.advance(rows, slots)
-        graph.replay()
-
-
-def _round_up(size: int, most: int) -> int:
-    """The next of 1, 2, 3, 4, 6, 8, 12, ..., so that few sizes need a graph."""
-    power = 1 << (size - 1).bit_length()
-    return min(most, power * 3 // 4 if size <= power * 3 // 4 else power)
-
-
 @dataclass(frozen=True)
 class Sampler:
     """`cache_gib` bounds the cache, but for one prompt's row, which is always granted.
 
     By default the cache takes 70% of a GPU's free memory, or 2 GiB on a CPU. It is freed after each call.
+    A caller that gives the `longest_prompt` of all its calls gets one shape of cache, and keeps its graphs.
     """
 
     policy: Policy
     row_tokens: int = 8192
     cache_gib: float | None = None
     cuda_graphs: bool = True
+    longest_prompt: int = 0
+    _kept: dict[DecodeSettings, DecodeGraphs] = field(default_factory=dict, init=False)
 
     def budget(self) -> float:
         if self.cache_gib is not None:
             return self.cache_gib * 2**30
         if self.policy.device.type != "cuda":
             return 2 * 2**30
-        return 0.7 * (
+        return CACHE_SHARE * (
             torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
         )
 
@@ -115,12 +99,9 @@ class Sampler:
         if not prompts:
             return
         policy = self.policy
-        slots = padded(max(map(len, prompts)) + rollouts * max_new_tokens, 64)
-        fitting = int(self.budget() // (slots * slot_bytes(policy.model.config, policy.dtype)))
-        rows = max(1, min(len(prompts), MAX_SEQUENCES // rollouts, fitting))
-        pause = steering.pause if steering else None
-        decoder = Decoder(policy, rows, slots, rollouts, max_new_tokens, temperature, pause)
-        graphs = self._graphs(decoder)
+        settings = DecodeSettings(rollouts, max_new_tokens, temperature, steering.pause if steering else None)
+        decoder, graphs = self._open(prompts, settings)
+        rows = decoder.rows
         waiting = zip(range(len(prompts)), pixels or ({} for _ in prompts), strict=False)
         active: list[int] = []  # the prompt in each cache row
         used = np.zeros(rows, np.int64)  # an upper bound on the slots that each row has filled
@@ -150,19 +131,35 @@ class Sampler:
                     for (row, rollout, tokens), answer in zip(paused, answers, strict=True):
                         decoder.insert(row, rollout, len(tokens), answer)
                 # A look at `done` stalls a GPU, so it is taken rarely, unless a reply may need steering.
-                for _ in range(8 if graphs and not steering else 1):
-                    used[: len(active)] = np.minimum(used[: len(active)] + rollouts, slots)
-                    if graphs:
-                        graphs.advance(
-                            _round_up(len(active), rows), _round_up(max(256, int(used.max())), slots)
-                        )
-                    else:
-                        decoder.advance(len(active), int(used.max()))
+                if used.max() > decoder.slots:
+                    raise StuckError("a reply has not ended within its limit of tokens")
+                # A graph's few shapes suit cuDNN, but the plain steps have another at every token.
+                with nullcontext() if graphs else without_cudnn():
+                    for _ in range(8 if graphs and not steering else 1):
+                        used[: len(active)] += rollouts
+                        (graphs or decoder).advance(len(active), min(int(used.max()), decoder.slots))
         finally:
             decoder.close()
 
-    def _graphs(self, decoder: Decoder) -> _Graphs | None:
-        return _Graphs(decoder) if self.cuda_graphs and self.policy.device.type == "cuda" else None
+    def _open(
+        self, prompts: Sequence[TokenSequence], settings: DecodeSettings
+    ) -> tuple[Decoder, DecodeGraphs | None]:
+        """A decoder with its cache. Where the last such call had one of this shape, it is the same."""
+        policy, graphed = self.policy, self.cuda_graphs and self.policy.device.type == "cuda"
+        slots = padded(max(self.longest_prompt, *map(len, prompts)) + settings.rollouts * settings.limit, 64)
+        fitting = int(self.budget() // (slots * slot_bytes(policy.model.config, policy.dtype)))
+        rows = max(1, min(len(prompts), MAX_SEQUENCES // settings.rollouts, fitting))
+        if graphed and rows * settings.rollouts == 1:  # the compiler would make a single token a case apart
+            rows = 2
+        kept = self._kept.get(settings)
+        same = kept is not None and (kept.decoder.rows, kept.decoder.slots) == (rows, slots)
+        graphs = kept if kept and same else DecodeGraphs(Decoder(policy, rows, slots, settings))
+        graphs.decoder.open()
+        if not graphed:
+            return graphs.decoder, None
+        self._kept[settings] = graphs
+        graphs.drop_stale()
+        return graphs.decoder, graphs
 
     def _admit(
         self,

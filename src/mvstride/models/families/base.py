@@ -85,5 +85,16 @@ class Family(ABC):
         """Positions, (3, batch, tokens), in the form that the decoder takes."""
         return positions
 
+    def vision_blocks(self, model: Any) -> list[torch.nn.Module]:
+        """The vision tower's blocks, if they take (patches, width) states and can be compiled."""
+        return []
+
+    def stock_inputs(self, tokens: torch.Tensor, pixels: Pixels) -> dict[str, torch.Tensor] | None:
+        """What the stock model takes for these images, beside the (1, n) `tokens`.
+
+        With None, the self-check leaves images out.
+        """
+        return None
+
     def tune(self, model: Any) -> None:  # noqa: B027
         """Swap in faster equivalents of the vision tower's steps."""

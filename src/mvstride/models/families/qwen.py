@@ -1,6 +1,5 @@
 """Qwen3-VL and Qwen2.5-VL: images of any shape, with positions in time, height and width."""
 
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,18 +9,13 @@ from transformers.models.qwen3_vl.video_processing_qwen3_vl import smart_resize 
 
 from mvstride.batching.sequence import Layout, Pixels
 from mvstride.batching.video import choose_frames, read_frames
-from mvstride.models.attention import use_packed_vision_attention
+from mvstride.models import qwen_vision
 from mvstride.models.families.base import Family, Part
 from mvstride.models.habits import Habits
 from mvstride.records.media import load_image
 from mvstride.records.record import Image, Video
 
 IMAGE, VIDEO = "<|image_pad|>", "<|video_pad|>"
-
-
-def _patches_as_product(convolution: torch.nn.Conv3d, patches: torch.Tensor) -> torch.Tensor:
-    """The kernel covers a whole patch, so this equals the convolution, which can be 20 times slower."""
-    return torch.nn.functional.linear(patches.flatten(1), convolution.weight.flatten(1), convolution.bias)
 
 
 class Qwen25VL(Family):
@@ -93,16 +87,24 @@ class Qwen25VL(Family):
         return {"patches": patches, "grids": torch.tensor([[1, images.merge_size, images.merge_size]])}
 
     def features(self, model: Any, pixels: Pixels) -> list[torch.Tensor]:
-        output = model.model.visual(pixels["patches"], grid_thw=pixels["grids"])
-        return [output.pooler_output, *output.get("deepstack_features", ())]
+        return qwen_vision.features(model.model.visual, pixels["patches"], pixels["grids"])
+
+    def vision_blocks(self, model: Any) -> list[torch.nn.Module]:
+        return list(model.model.visual.blocks)
+
+    def stock_inputs(self, tokens: torch.Tensor, pixels: Pixels) -> dict[str, torch.Tensor]:
+        kinds = (tokens == self.config.image_token_id).int()
+        return {
+            "pixel_values": pixels["patches"],
+            "image_grid_thw": pixels["grids"],
+            "mm_token_type_ids": kinds,
+        }
 
     def decoder(self, model: Any) -> Any:
         return model.model.language_model
 
     def tune(self, model: Any) -> None:
-        convolution = model.model.visual.patch_embed.proj
-        convolution.forward = partial(_patches_as_product, convolution)
-        use_packed_vision_attention(model.model.visual)
+        qwen_vision.tune(model.model.visual, self.decoder(model))
 
 
 class Qwen3VL(Qwen25VL):

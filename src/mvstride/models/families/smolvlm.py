@@ -76,6 +76,9 @@ class SmolVLM(Family):
         patches = model.model.vision_model(pixels["tiles"].to(model.dtype)).last_hidden_state
         return [model.model.connector(patches).flatten(0, 1)]
 
+    def stock_inputs(self, tokens: torch.Tensor, pixels: Pixels) -> dict[str, torch.Tensor]:
+        return {"pixel_values": pixels["tiles"][None]}
+
     def decoder(self, model: Any) -> Any:
         return model.model.text_model
 

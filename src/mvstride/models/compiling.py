@@ -1,0 +1,45 @@
+"""torch.compile, set up so that each piece compiles once: while one rank compiles, all the others wait."""
+
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+import torch
+
+RECOMPILE_LIMIT = 64  # for all of a process's models, of which each needs a few
+
+
+def mark_varying(tensor: torch.Tensor, *dims: int) -> torch.Tensor:
+    """Compile for any size of these dimensions at once, and not first for the size that they have now."""
+    torch._dynamo.maybe_mark_dynamic(tensor, list(dims))
+    return tensor
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`options` are torch.compile's."""
+    config = torch._dynamo.config
+    # Past the limit, a rank would go on uncompiled. Its gradients would then arrive in another order than
+    # the other ranks', and ZeRO would add up those of different weights.
+    config.recompile_limit, config.fail_on_recompile_limit_hit = RECOMPILE_LIMIT, True
+    # transformers' attention sets and resets a context variable, for which a checkpointed layer would
+    # otherwise be left uncompiled.
+    if hasattr(config, "skip_fwd_side_effects_in_bwd_under_checkpoint"):
+        config.skip_fwd_side_effects_in_bwd_under_checkpoint = True
+    if "backend" not in options:  # this fusion depends on the row's length, and compiles again for another
+        options["options"] = {"triton.mix_order_reduction": False}
+    return torch.compile(function, **options)
+
+
+def compile_layer(layer: torch.nn.Module, token_dim: int, *, frozen: bool = False, **options: Any) -> None:
+    """Layers of one class share their graphs, so depth costs no time. A `frozen` one never records gradients."""
+    forward = compiled(MethodType(type(layer).forward, layer), **options)
+
+    def call(hidden: torch.Tensor, *args: Any, position_embeddings: Any, **kwargs: Any) -> Any:
+        for tensor in (hidden, *position_embeddings):
+            mark_varying(tensor, token_dim)
+        if "cu_seqlens" in kwargs:
+            mark_varying(kwargs["cu_seqlens"], 0)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not frozen):
+            return forward(hidden, *args, position_embeddings=position_embeddings, **kwargs)
+
+    layer.forward = call

@@ -1,0 +1,53 @@
+"""Runs Qwen's vision towers and DeepStack without making the host wait for a GPU."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from transformers import vision_utils
+
+from mvstride.batching.rows import upload
+from mvstride.models.vision_attention import use_packed_vision_attention
+
+
+def _patches_as_product(convolution: torch.nn.Conv3d, patches: torch.Tensor) -> torch.Tensor:
+    """The kernel covers a whole patch, so this equals the convolution, which can be 20 times slower."""
+    return torch.nn.functional.linear(patches.flatten(1), convolution.weight.flatten(1), convolution.bias)
+
+
+def _add_at_slots(hidden: torch.Tensor, slots: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+    """DeepStack's addition, given the features' places. The stock one must find them in a mask each time."""
+    return hidden.index_add(1, slots, features[None])
+
+
+def tune(tower: Any, decoder: Any) -> None:
+    convolution = tower.patch_embed.proj
+    convolution.forward = partial(_patches_as_product, convolution)
+    use_packed_vision_attention(tower)
+    if hasattr(tower, "deepstack_merger_list"):
+        decoder._deepstack_process = _add_at_slots
+
+
+def features(tower: Any, patches: torch.Tensor, grids: torch.Tensor) -> list[torch.Tensor]:
+    """`grids` is on the host, and so the tower's indices are worked out there."""
+    merge = tower.spatial_merge_size
+    indices = {"position_ids": vision_utils.get_vision_position_ids(grids, merge)}
+    bounds: dict[str, Any] = {"max_seqlen": 0}  # our attention reads the lengths from the bounds themselves
+    if hasattr(tower, "window_size"):
+        indices["window_index"], bounds["cu_window_seqlens"] = vision_utils.get_vision_window_index(
+            grids, merge, tower.window_size, tower.patch_size
+        )
+        bounds["max_window_seqlen"] = 0
+    else:
+        indices["interp_indices"], indices["interp_weights"] = (
+            vision_utils.get_vision_interpolation_indices_and_weights(
+                grids,
+                tower.num_grid_per_side,
+                tower.interpolation_mode,
+                tower.interpolation_align_corners,
+                merge,
+            )
+        )
+    on_device = {name: upload(tensor, patches.device) for name, tensor in indices.items()}
+    output = tower(patches, grid_thw=grids, **on_device, **bounds)
+    return [output.pooler_output, *output.get("deepstack_features", ())]
