@@ -20,4 +20,3 @@ group_size: 8  # suits this batch size; with a smaller one, write auto
 precision: auto  # bf16 on a GPU, fp32 on a CPU
 deepspeed: zero2
 row_tokens: 6144
-save_steps: 500

@@ -29,4 +29,3 @@ precision: auto  # bf16 on a GPU, fp32 on a CPU
 deepspeed: zero2
 row_tokens: 8192  # six views and the longest reply
 gradient_checkpointing: true
-save_steps: 25

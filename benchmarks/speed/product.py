@@ -15,10 +15,12 @@ from mvstride.models.responder import Responder
 from mvstride.records import read_records
 from mvstride.records.media import probe
 from mvstride.settings import write_yaml
-from mvstride.training.estimate import count_parameters, memory, update_flops
+from mvstride.training.estimate import count_parameters, update_flops
 from mvstride.training.job import prepare
+from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
-from mvstride.training.summary import mean_shape
+from mvstride.training.resources import choose_strategy, find_hardware
+from mvstride.training.summary import mean_shape, peak_memory
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,7 +31,11 @@ def train(settings: dict[str, Any]) -> dict[str, float]:
     write_yaml(folder / "given.yaml", settings)
     sys.argv = [str(ROOT / f"train/{settings['stage']}.py"), str(folder / "given.yaml")]
     # Neither side writes the trained model.
-    with patch("mvstride.training.trainer.export"), patch("mvstride.training.trainer.save_checkpoint"):
+    with (
+        patch("mvstride.training.trainer.export"),
+        patch("mvstride.training.checkpoints.Checkpoints.save"),
+        patch("mvstride.training.resources.HostNeeds.refuse_small_disk"),
+    ):
         try:
             runpy.run_path(sys.argv[0], run_name="__main__")
         except SystemExit as end:
@@ -45,13 +51,12 @@ def train(settings: dict[str, Any]) -> dict[str, float]:
         recipe.stage == "grpo"
     ):  # sampling and the reference are a forward pass each, against the update's three
         flops *= (4 + (recipe.beta > 0)) / 3
-    row = int(shape.slowest / shape.rows)
-    estimate = memory(recipe, sizes, 1, row, int(shape.targets / shape.rows), gpu="peak_gib" in lines[0])
+    phases = peak_memory(job, sizes, choose_strategy(recipe, sizes, find_hardware(Ranks())), shape)
     return {
         "seconds": float(np.mean([line["seconds"] for line in lines])),
         "tokens": shape.forest,
         "flops": flops,
-        "estimated_gib": sum(estimate.values()) / 2**30,
+        "estimated_gib": max(sum(parts.values()) for parts in phases.values()) / 2**30,
     }
 
 

@@ -10,4 +10,3 @@ global_batch_size: 32
 group_size: auto
 max_steps: 600
 logging_steps: 10
-save_steps: 500

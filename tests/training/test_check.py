@@ -11,12 +11,14 @@ from mvstride.models import tiny
 from mvstride.models.families import load_family
 from mvstride.models.habits import Habits
 from mvstride.models.location import locate
-from mvstride.training.estimate import count_parameters, memory
+from mvstride.training.estimate import count_parameters, update_memory
 from mvstride.training.job import prepare
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import load_recipe
+from mvstride.training.resources import choose_strategy, find_hardware
 from mvstride.training.setup import set_up
 from mvstride.training.sft import Supervised
+from mvstride.training.strategy import Hardware, Strategy
 from mvstride.training.summary import mean_shape
 from tests.support import WORDS
 from tests.training.support import ROOT, recipe, row, write_lines
@@ -59,14 +61,15 @@ def test_the_memory_estimate_is_within_15_percent_of_the_measured_peak(tmp_path,
         tmp_path / "data.jsonl", [row(n, f"{n} is " * 25, "left " * 8, images[:1]) for n in range(6)]
     )
     job = prepare(recipe(model, data, tmp_path / "run", row_tokens=2048, **settings))
-    engine, _ = set_up(job, locate(model), Ranks())
+    strategy = Strategy.preferred(job.recipe, find_hardware(Ranks()))
+    engine, _ = set_up(job, locate(model), Ranks(), strategy)
     objective = Supervised(job, engine, range(1, 3))
     weights = sum(parameter.nbytes for parameter in engine.policy.parameters())
     masters = sum(master.nbytes for master in engine.masters.values()) * (job.recipe.precision == "bf16")
     measured = weights + masters + peak_bytes(lambda: [objective.train(step) for step in (1, 2)])
 
     shape, sizes = mean_shape(job, 1, range(1, 2), 0), count_parameters(job.recipe, job.family)
-    estimate = sum(memory(job.recipe, sizes, 1, int(shape.forest), int(shape.targets), gpu=False).values())
+    estimate = sum(update_memory(job.recipe, sizes, strategy, int(shape.forest), int(shape.targets)).values())
     assert estimate == pytest.approx(measured, rel=0.15)
 
 
@@ -82,6 +85,8 @@ def test_the_shipped_recipes_are_estimated_to_fit_80_gb(
     loaded = load_recipe(ROOT / folder / f"stage{number}.yaml", {"precision": "bf16"})
     sizes = count_parameters(loaded, load_family(model, Habits()))
     assert 8.7e9 < sizes.total < 8.9e9
+    strategy = choose_strategy(loaded, sizes, Hardware.h100s(gpus))
     assert (
-        sum(memory(loaded, sizes, gpus, loaded.row_tokens, loaded.row_tokens, gpu=True).values()) < 72 * 2**30
+        sum(update_memory(loaded, sizes, strategy, loaded.row_tokens, loaded.row_tokens).values())
+        < 72 * 2**30
     )

@@ -175,7 +175,7 @@ def test_a_value_that_is_not_finite_names_the_records_and_harms_no_weight(
 def test_a_full_disk_keeps_the_last_checkpoint(model_folder, data, tmp_path, monkeypatch):
     settings = {"max_steps": 3, "save_steps": 1, "save_total_limit": 1}
     on_call(
-        monkeypatch, PlainEngine, "save", 2, lambda _, folder: (folder / "state.pt").symlink_to("/dev/full")
+        monkeypatch, PlainEngine, "state", 2, lambda _, folder: (folder / "state.pt").symlink_to("/dev/full")
     )
     with pytest.raises(UserError, match="is the disk full"):
         run(model_folder(), data, tmp_path, **settings)

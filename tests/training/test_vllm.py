@@ -22,7 +22,9 @@ from mvstride.records.record import Image
 from mvstride.training import job, rollouts, vllm_sampler
 from mvstride.training.grpo_loss import sampler_correction
 from mvstride.training.ranks import Ranks
+from mvstride.training.resources import find_hardware
 from mvstride.training.setup import set_up
+from mvstride.training.strategy import Strategy
 from mvstride.training.trainer import train
 from mvstride.training.vllm_sampler import VllmSampler, collapsed, write_view
 from tests.support import WORDS, assert_same_tensors, chat, load_policy, write_video
@@ -170,7 +172,9 @@ def test_draws_follow_the_seeds_the_softmax_and_the_stop_tokens(
     real_vllm, data, images, tmp_path, monkeypatch
 ):
     checked = job.prepare(vllm_recipe(real_vllm, data, tmp_path, max_completion_length=100))
-    engine, _ = set_up(checked, real_vllm, Ranks())
+    engine, _ = set_up(
+        checked, real_vllm, Ranks(), Strategy.preferred(checked.recipe, find_hardware(Ranks()))
+    )
     policy, sampler = engine.policy, VllmSampler(checked, engine)
     prompts = [policy.encoder.prompt(record) for record in three_prompts(images)]
 

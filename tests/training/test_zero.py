@@ -45,6 +45,7 @@ MATCHES = [
         )
         for engine in SHARDED
     ),
+    *(("per_row", engine) for engine in ("zero2", "zero2_offload")),
     ("qwen2_5_vl", "zero3"),
     ("smolvlm", "zero3"),
 ]
@@ -72,9 +73,11 @@ def cases(tmp_path_factory, model_folder, data, images):
     return {
         "sft": base | {"eval_data": held_out},
         "cold_start": base | {"stage": "cold_start", "system_prompt": "the", "row_tokens": 160},
+        "per_row": base | {"gradient_reduction": "per_row", "row_tokens": 100},
         "no_image": base | {"data": uneven, "freeze": []},
         "idle_rank": base | {"data": single, "freeze": []},
-        "grpo": grpo | {"num_iterations": 2, "learning_rate": 0.03, "eval_data": held_out},
+        "grpo": grpo
+        | {"self_check": True, "num_iterations": 2, "learning_rate": 0.03, "eval_data": held_out},
         "grpo_idle": grpo | {"global_batch_size": 1, "beta": 0},
         "lora": base | {"lora": {"r": 2}, "freeze": []},
         "grpo_lora": grpo | {"model": adapted, "lora": {"r": 2}},

@@ -31,7 +31,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
 
 def compile_layer(layer: torch.nn.Module, token_dim: int, *, frozen: bool = False, **options: Any) -> None:
-    """Layers of one class share their graphs, so depth costs no time. A `frozen` one never records gradients."""
+    """Layers of one class share their graphs, so depth costs no time. A `frozen` one has no gradients."""
     forward = compiled(MethodType(type(layer).forward, layer), **options)
 
     def call(hidden: torch.Tensor, *args: Any, position_embeddings: Any, **kwargs: Any) -> Any:

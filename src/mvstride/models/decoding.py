@@ -134,11 +134,14 @@ class Decoder:
         self.inserted = torch.full_like(self.tokens, DRAWN)
         self.paused = torch.zeros_like(self.done)
 
-    def open(self) -> None:
-        """The cache is one block, which the allocator is likely to hand back at the same address."""
+    def new_cache(self) -> torch.Tensor:
+        """It is one block, which the allocator is likely to hand back at the same address."""
         layers, heads, width = cache_shape(self.policy.model.config)
         shape = (layers, 2, self.rows, heads, self.slots, width)
-        self.cache = torch.zeros(shape, dtype=self.policy.dtype, device=self.policy.device)
+        return torch.zeros(shape, dtype=self.policy.dtype, device=self.policy.device)
+
+    def open(self) -> None:
+        self.cache = self.new_cache()
         self.done.fill_(True)
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
 """Samples replies from the live weights: prompts run within a cache budget, and take over finished rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Protocol
@@ -140,6 +140,13 @@ class Sampler:
                         (graphs or decoder).advance(len(active), min(int(used.max()), decoder.slots))
         finally:
             decoder.close()
+
+    @contextmanager
+    def cache_taken(self) -> Iterator[None]:
+        """Holds the memory of the last calls' caches, so that the next one's must lie elsewhere."""
+        taken = [kept.decoder.new_cache() for kept in self._kept.values()]
+        yield
+        del taken
 
     def _open(
         self, prompts: Sequence[TokenSequence], settings: DecodeSettings

@@ -1,6 +1,7 @@
 """Turns the losses of a step's rows into one update."""
 
 import math
+import threading
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -11,7 +12,7 @@ import torch.distributed as dist
 
 from mvstride.batching.rows import Row
 from mvstride.models.policy import Policy, Reader
-from mvstride.training.optimizers import make_optimizer
+from mvstride.training.optimizers import detach_from_files, make_optimizer
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
 
@@ -31,6 +32,8 @@ class Engine(ABC):
         self.policy, self.ranks = policy, ranks
         self.trainable = {name: p for name, p in policy.model.named_parameters() if p.requires_grad}
         self._loss = torch.zeros((), device=ranks.device)
+        self.lock = threading.Lock()  # held while the weights change, or while another thread saves them
+        self.updates = 0  # that this process has applied, or has begun to
 
     def log_probs(self, row: Row, temperature: float = 1.0, also: Reader | None = None) -> Any:
         """As calling the policy."""
@@ -50,8 +53,11 @@ class Engine(ABC):
         self._loss.zero_()
         if not math.isfinite(loss):
             raise NotFiniteError(f"the loss is {loss}")
-        norm = self._step()
+        with self.lock:
+            self.updates += 1
+            norm = self._step()
         if not math.isfinite(norm):
+            self.updates -= 1
             raise NotFiniteError(f"the gradient's norm is {norm}")
         return {"loss": loss, "grad_norm": norm}
 
@@ -68,10 +74,15 @@ class Engine(ABC):
 
     @abstractmethod
     def _step(self) -> float:
-        """Clip the gradient and, if its norm is finite, apply it. Returns the norm."""
+        """Clip the gradient and, if its norm is finite, apply it. Returns the norm once that is done."""
 
     @abstractmethod
-    def save(self, folder: Path) -> None: ...
+    def state(self, folder: Path) -> dict[Path, Any]:
+        """This rank's files of a checkpoint, and the live state that each holds. It needs no other rank."""
+
+    @abstractmethod
+    def files(self, folder: Path) -> list[Path]:
+        """The files of a checkpoint that this rank loads."""
 
     @abstractmethod
     def load(self, folder: Path) -> None: ...
@@ -101,9 +112,8 @@ class PlainEngine(Engine):
             parameter.grad = None
             if self.ranks.count > 1:
                 dist.all_reduce(gradients[name])
-        norm = (
-            torch.stack(torch._foreach_norm(list(gradients.values()), 2, dtype=torch.float32)).norm().item()
-        )
+        norms = torch._foreach_norm(list(gradients.values()), 2, dtype=torch.float32)
+        norm = torch.stack(norms).norm().item()
         while gradients and math.isfinite(norm):
             chunk, size = [], 0
             while gradients and size < self.CHUNK:
@@ -117,17 +127,21 @@ class PlainEngine(Engine):
             for name in chunk:
                 self.masters[name].grad = None
                 self.trainable[name].copy_(self.masters[name])
+        if self.ranks.device.type == "cuda":
+            torch.cuda.synchronize()
         return norm
 
-    def save(self, folder: Path) -> None:
-        if self.ranks.is_main:
-            torch.save(
-                {"weights": self.masters, "optimizer": self.optimizer.state_dict()}, folder / "state.pt"
-            )
+    def state(self, folder: Path) -> dict[Path, Any]:
+        state = {"weights": self.masters, "optimizer": self.optimizer.state_dict()}
+        return {folder / "state.pt": state} if self.ranks.is_main else {}
+
+    def files(self, folder: Path) -> list[Path]:
+        return [folder / "state.pt"]
 
     @torch.no_grad()
     def load(self, folder: Path) -> None:
-        state = torch.load(folder / "state.pt", map_location="cpu", weights_only=True)
+        state = torch.load(folder / "state.pt", map_location="cpu", weights_only=True, mmap=True)
         for name, master in self.masters.items():
             self.trainable[name].copy_(master.copy_(state["weights"][name]))
         self.optimizer.load_state_dict(state["optimizer"])
+        detach_from_files(self.optimizer)

@@ -10,15 +10,14 @@ from mvstride.models.decoding import cache_shape
 from mvstride.models.families import Family
 from mvstride.models.head import CHUNK_LOGITS
 from mvstride.models.loader import DTYPES
-from mvstride.models.sampler import slot_bytes
+from mvstride.models.sampler import CACHE_SHARE, MAX_SEQUENCES, slot_bytes
 from mvstride.training.engine import PlainEngine
 from mvstride.training.recipe import Recipe
+from mvstride.training.strategy import Strategy
 from mvstride.training.tuning import lora_targets
-from mvstride.training.zero_config import zero_config
 
 # Assumed for one H100: 45% of its dense bf16 peak (allowing for the vision tower), 75% of its bandwidth.
 FLOPS, BYTES_PER_SECOND = 445e12, 2.5e12
-BUCKET = 500_000_000  # DeepSpeed's default size of a gradient bucket
 
 
 @dataclass(frozen=True)
@@ -60,37 +59,61 @@ def _kept_per_token(recipe: Recipe, sizes: Sizes, compiled: bool) -> float:
     return size * (2 * hidden + 4 * inner + 3 * queries + 2 * keys) + (4 + size) * normalised
 
 
-def memory(
-    recipe: Recipe, sizes: Sizes, ranks: int, row_tokens: int, targets: int, *, gpu: bool
+def optimizer_bytes(recipe: Recipe, strategy: Strategy) -> dict[str, int]:
+    """For each trained weight."""
+    size = DTYPES[recipe.precision].itemsize
+    masters = 4 if strategy.stage or (size == 2 and recipe.master_weights) else 0
+    return {"masters": masters, "moments": 0 if recipe.optim == "sgd" else 2 * (masters or size)}
+
+
+def _resident(recipe: Recipe, sizes: Sizes, strategy: Strategy) -> dict[str, float]:
+    """What a rank holds from step to step."""
+    size, stage, ranks = DTYPES[recipe.precision].itemsize, strategy.stage, strategy.hardware.ranks
+    weights = 0 if strategy.offloads("param") else size * sizes.total / (ranks if stage == 3 else 1)
+    optimizer = sum(optimizer_bytes(recipe, strategy).values()) * sizes.trainable / (ranks if stage else 1)
+    return {"weights": weights, "optimizer": 0 if strategy.offloads("optimizer") else optimizer}
+
+
+def update_memory(
+    recipe: Recipe, sizes: Sizes, strategy: Strategy, row_tokens: int, targets: int
 ) -> dict[str, float]:
     """Bytes per rank at the peak of an update on rows of `row_tokens` tokens with `targets` targets."""
-    size = DTYPES[recipe.precision].itemsize
-    zero = ((zero_config(recipe) if ranks > 1 else None) or {}).get("zero_optimization", {})
-    stage = zero.get("stage", 0)
-
-    def share(from_stage: int, offload: str = "") -> float:
-        offloaded = zero.get(offload, {}).get("device", "none") != "none"
-        return 0 if offloaded else 1 / ranks if stage >= from_stage else 1
-
-    masters = 4 if stage or (size == 2 and recipe.master_weights) else 0
-    moments = 0 if recipe.optim == "sgd" else 2 * (masters or size)
-    layer = _kept_per_token(recipe, sizes, gpu and recipe.torch_compile and stage < 3)
-    depth = sizes.text.num_hidden_layers
-    kept = layer + depth * size * sizes.text.hidden_size if recipe.gradient_checkpointing else layer * depth
+    size, stage, ranks = DTYPES[recipe.precision].itemsize, strategy.stage, strategy.hardware.ranks
+    layer, depth = _kept_per_token(recipe, sizes, strategy.compiled), sizes.text.num_hidden_layers
+    kept = layer + depth * size * sizes.text.hidden_size if strategy.recompute else layer * depth
     logits = min(CHUNK_LOGITS, targets * sizes.text.vocab_size)
     # Beside what is kept, the backward pass holds gradients of about a quarter of one layer.
     in_pass = row_tokens * (kept + layer / 4) + 2 * 4 * logits + (0 if recipe.lora else size * sizes.head)
-    in_step = masters * (
-        sizes.trainable * share(1, "offload_optimizer")
-        if stage
-        else min(sizes.trainable, PlainEngine.CHUNK + sizes.head)
+    own = 0 if strategy.offloads("optimizer") else sizes.trainable / ranks
+    in_step = optimizer_bytes(recipe, strategy)["masters"] * (
+        own if stage else min(sizes.trainable, PlainEngine.CHUNK + sizes.head)
     )
-    return {
-        "weights": size * sizes.total * share(3, "offload_param"),
-        "gradients": size * (sizes.trainable * share(2) + (2 * min(BUCKET, sizes.trainable) if stage else 0)),
-        "optimizer": (masters + moments) * sizes.trainable * share(1, "offload_optimizer"),
+    gradients = sizes.trainable if strategy.whole_gradients else own
+    buckets = 2 * strategy.zero["reduce_bucket_size"] if stage else 0
+    return _resident(recipe, sizes, strategy) | {
+        "gradients": size * (gradients + buckets),
         "activations": max(in_pass, in_step),
     }
+
+
+def sampling_memory(
+    recipe: Recipe, sizes: Sizes, strategy: Strategy, longest_prompt: int
+) -> dict[str, float]:
+    """Bytes per rank while GRPO samples, with as many prompts in progress as the sampler will take."""
+    dtype, hardware, held = DTYPES[recipe.precision], strategy.hardware, _resident(recipe, sizes, strategy)
+    if strategy.stage == 3:
+        held["weights"] += dtype.itemsize * sizes.total
+    row = (longest_prompt + recipe.num_generations * recipe.max_completion_length) * slot_bytes(
+        sizes.text, dtype
+    )
+    free = (hardware.gpu_bytes or 0) - sum(held.values())
+    budget = recipe.cache_gib * 2**30 if recipe.cache_gib else CACHE_SHARE * free
+    prompts = min(-(-recipe.global_batch_size // hardware.ranks), MAX_SEQUENCES // recipe.num_generations)
+    rows = max(1, min(prompts, budget // row))
+    prefill = min(recipe.row_tokens, rows * longest_prompt) * _kept_per_token(
+        recipe, sizes, strategy.compiled
+    )
+    return held | {"cache": rows * row, "prefill": prefill}
 
 
 def update_flops(recipe: Recipe, sizes: Sizes, tokens: float, targets: float, attended: float) -> float:
@@ -101,12 +124,14 @@ def update_flops(recipe: Recipe, sizes: Sizes, tokens: float, targets: float, at
     return products * (2 if recipe.lora else 3) + attention * 3
 
 
-def step_seconds(recipe: Recipe, sizes: Sizes, ranks: int, flops: float, prompt: float, reply: int) -> float:
+def step_seconds(
+    recipe: Recipe, sizes: Sizes, strategy: Strategy, flops: float, prompt: float, reply: int
+) -> float:
     """One step on H100s, without communication. `flops` is the slowest rank's update."""
-    seconds = flops / FLOPS * (4 / 3 if recipe.gradient_checkpointing else 1)
+    seconds = flops / FLOPS * (4 / 3 if strategy.recompute else 1)
     if recipe.stage != "grpo":
         return seconds
-    dtype, prompts = DTYPES[recipe.precision], -(-recipe.global_batch_size // ranks)
+    dtype, prompts = DTYPES[recipe.precision], -(-recipe.global_batch_size // strategy.hardware.ranks)
     cache = prompts * (prompt + recipe.num_generations * reply / 2) * slot_bytes(sizes.text, dtype)
     decoding = reply * (dtype.itemsize * (sizes.layers + sizes.head) + cache) / BYTES_PER_SECOND
     scoring = flops / 3 if recipe.beta else 0

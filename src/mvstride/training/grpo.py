@@ -1,6 +1,7 @@
 """The GRPO objective: sample, reward, then update on forests in which each prompt is computed once."""
 
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,8 +9,8 @@ import numpy as np
 import torch
 
 from mvstride.batching.planner import plan_rows
-from mvstride.batching.rows import Row
-from mvstride.batching.sequence import TokenSequence
+from mvstride.batching.rows import Row, upload
+from mvstride.batching.sequence import Pixels, TokenSequence
 from mvstride.records import RecordTable
 from mvstride.training.engine import Engine
 from mvstride.training.grpo_loss import (
@@ -26,13 +27,14 @@ from mvstride.training.reference import Reference
 from mvstride.training.rollouts import Group, Prompts, Rollouts
 
 SHOWN_GROUPS = 2
+DECODING_THREADS = 4
 
 
 @dataclass
 class _Experience:
     """A row, and what is known of each of its targets. The log-probabilities are filled in as they arise."""
 
-    row: Row
+    row: Future[Row]
     advantages: torch.Tensor
     sampled: torch.Tensor
     segments: torch.Tensor
@@ -100,18 +102,22 @@ class Grpo:
 
     def learn(self, prompts: Prompts, groups: list[Group]) -> dict[str, float]:
         """Update on these rollouts. The metrics are means over the iterations."""
-        batch = self._experience(prompts, groups)
-        if self.reference:
-            with torch.no_grad(), self.reference() as reference:
-                for item in batch:
-                    item.reference = reference(item.row.to(self.engine.ranks.device), self.recipe.temperature)
-        results = [self._update(batch) for _ in range(self.recipe.num_iterations)]
+        with ThreadPoolExecutor(DECODING_THREADS) as threads:
+            batch = self._experience(prompts, groups, threads)
+            if self.reference:
+                with torch.no_grad(), self.reference() as reference:
+                    for item in batch:
+                        row = item.row.result().to(self.engine.ranks.device)
+                        item.reference = reference(row, self.recipe.temperature)
+            results = [self._update(batch) for _ in range(self.recipe.num_iterations)]
         return {key: float(np.mean([result[key] for result in results])) for key in results[0]}
 
-    def _experience(self, prompts: Prompts, groups: list[Group]) -> list[_Experience]:
+    def _experience(
+        self, prompts: Prompts, groups: list[Group], threads: ThreadPoolExecutor
+    ) -> list[_Experience]:
         """This rank's rows. Without a KL term, a rollout with no advantage is left out.
 
-        Only the tokens that the model drew are targets.
+        Only the tokens that the model drew are targets. `threads` build the rows while earlier ones run.
         """
         weights = iter(
             token_weights([r.drawn.sum() for group in groups for r in group.rollouts], self.recipe)
@@ -130,18 +136,28 @@ class Grpo:
                     sequences.append(replace(sequence, weights=sequence.weights * weight))
         ranks, batch = self.engine.ranks, []
         plan = plan_rows([sequence.inputs for sequence in sequences], ranks.count, self.recipe.row_tokens)
+        collate, decoding = self.engine.policy.collate, dict[int, Future[Pixels]]()
+
+        def build(members: list[TokenSequence]) -> Row:
+            keys = {visual.key for sequence in members for visual in sequence.visuals} - prompts.pixels.keys()
+            row = collate(members, prompts.pixels | {key: decoding[key].result() for key in keys})
+            return row.pin_memory() if ranks.device.type == "cuda" else row
+
         for members in plan[ranks.index]:
+            for visual in (visual for index in members for visual in sequences[index].visuals):
+                if visual.key not in prompts.pixels and visual.key not in decoding:  # another rank sampled it
+                    decoding[visual.key] = threads.submit(collate.load, visual)
+            row = threads.submit(build, [sequences[index] for index in members])
             joined = np.hstack([per_target[index] for index in members] or [np.zeros((3, 1))])
-            advantages, sampled = torch.from_numpy(joined[:2]).to(ranks.device, torch.float32)
-            numbered = torch.from_numpy(np.unique(joined[2], return_inverse=True)[1]).to(ranks.device)
-            row = self.engine.policy.collate([sequences[index] for index in members], prompts.pixels)
+            advantages, sampled = upload(joined[:2].astype(np.float32), ranks.device)
+            numbered = upload(np.unique(joined[2], return_inverse=True)[1], ranks.device)
             batch.append(_Experience(row, advantages, sampled, numbered))
         return batch
 
     def _update(self, batch: list[_Experience]) -> dict[str, float]:
         sums = torch.zeros(3, device=self.engine.ranks.device)  # of targets, sampler gaps and KL estimates
         for item in batch:
-            row = item.row.to(self.engine.ranks.device)
+            row = item.row.result().to(self.engine.ranks.device)
             log_probs = self.engine.log_probs(row, self.recipe.temperature)
             if item.old is None:
                 item.old = log_probs.detach()

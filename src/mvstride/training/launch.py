@@ -7,8 +7,7 @@ from mvstride.errors import UserError, plain_errors
 from mvstride.machine import set_up_process
 from mvstride.settings import parse_overrides
 from mvstride.training.recipe import Stage, load_recipe
-
-STOPPED = 75  # the exit status of a run that saved and stopped on request (EX_TEMPFAIL)
+from mvstride.training.stopping import STOPPED
 
 
 def main(stage: Stage) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -28,13 +29,14 @@ SECONDS_BETWEEN_LINES = 10
 
 
 def _rewind(path: Path, step: int) -> None:
-    """Drop the lines after `step`, and the half-written one that a killed run may leave."""
+    """Drop the lines after `step`, and the half-written or zeroed ones that a power cut may leave."""
     if path.exists():
         with staged(path) as partial, path.open("rb") as old, partial.open("wb") as new:
             for line in old:
-                if not line.endswith(b"\n") or json.loads(line)["step"] > step:
-                    break
-                new.write(line)
+                whole = line.rpartition(b"\0")[2]
+                with suppress(ValueError):
+                    if whole.endswith(b"\n") and json.loads(whole)["step"] <= step:
+                        new.write(whole)
 
 
 def _start_wandb(recipe: Recipe, folder: Path) -> Any:

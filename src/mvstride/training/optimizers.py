@@ -33,6 +33,12 @@ def make_optimizer(
     return torch.optim.AdamW(groups, betas=(recipe.adam_beta1, recipe.adam_beta2), fused=True)
 
 
+def detach_from_files(optimizer: torch.optim.Optimizer) -> None:
+    """After a memory-mapped load. State on the CPU still lies in the checkpoint, which will be deleted."""
+    for state in optimizer.state.values():
+        state.update({k: v.clone() for k, v in state.items() if torch.is_tensor(v) and not v.is_cuda})
+
+
 def schedule(recipe: Recipe, steps: int) -> Callable[[int], float]:
     """The share of the peak rate at a step, counted from 1.
 

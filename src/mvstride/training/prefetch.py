@@ -1,5 +1,6 @@
 """Prepares batches in worker processes, in order, a few ahead of their use."""
 
+import signal
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, TypeVar
@@ -37,14 +38,19 @@ def prefetch(
     """The result of each task. Every worker lists all tasks, which must be cheap, and runs its share."""
     workers = min(workers, max(1, cores() - 1))
     pinned = device.type == "cuda"
-    for item in DataLoader(
+    loader = DataLoader(
         _Tasks(tasks),
         None,
         num_workers=workers,
         collate_fn=_same,
         pin_memory=pinned,
         worker_init_fn=outlast_stop_signals,
-    ):
+    )
+    # torch's handler would raise a worker's death wherever this process is, even halfway through an update.
+    # Without it, the death is raised when the worker's batch is due.
+    handler, items = signal.getsignal(signal.SIGCHLD), iter(loader)
+    signal.signal(signal.SIGCHLD, handler)
+    for item in items:
         if isinstance(item, UserError):
             raise item
         yield item

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import timedelta
 from typing import NoReturn, TypeVar
+from uuid import uuid4
 
 import torch
 import torch.distributed as dist
 from accelerate import PartialState
 
+from mvstride.batching.rows import upload
 from mvstride.errors import UserError
 
 T = TypeVar("T")
@@ -18,12 +20,16 @@ T = TypeVar("T")
 
 class Ranks:
     def __init__(self) -> None:
+        if "LOCAL_RANK" in os.environ and (gpus := torch.cuda.device_count()):
+            # Under `srun --gpus-per-task`, a rank sees one GPU, and DeepSpeed takes this for its number.
+            os.environ["LOCAL_RANK"] = str(int(os.environ["LOCAL_RANK"]) % gpus)
         # Rank 0 alone writes the final model, and may take long over it on a slow disk.
         state = PartialState(cpu=not torch.cuda.is_available(), timeout=timedelta(hours=1))
         self.index: int = state.process_index
         self.count: int = state.num_processes
         self.device: torch.device = state.device if state.device.type == "cuda" else torch.device("cpu")
         self.is_main = self.index == 0
+        self.on_node = min(self.count, int(os.environ.get("LOCAL_WORLD_SIZE", self.count)))
         self.launched = dist.is_initialized()
         self.closing = ExitStack()  # what must end before the process group does
         if int(os.environ.get("WORLD_SIZE", self.count)) != self.count:
@@ -37,7 +43,20 @@ class Ranks:
         return values
 
     def any(self, flag: bool) -> bool:
-        return bool(self.sum(torch.tensor(int(flag), device=self.device)))
+        return self.any_of(flag)[0]
+
+    def any_of(self, *flags: bool) -> list[bool]:
+        """For each flag, whether any rank has raised it."""
+        return self.sum(upload(list(map(int, flags)), self.device)).bool().tolist()
+
+    def barrier(self) -> None:
+        self.any(False)
+
+    def new_store(self) -> dist.Store:
+        """Keys that all ranks share. Unlike a collective, it works while another rank is stuck."""
+        if self.count == 1:
+            return dist.HashStore()
+        return dist.PrefixStore(self.gather(uuid4().hex)[0], dist.distributed_c10d._get_default_store())
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value, on every rank."""
@@ -48,7 +67,7 @@ class Ranks:
 
     def on_main(self, work: Callable[[], T]) -> T:
         """Run `work` on rank 0 once all ranks are here. All get its result, or its error."""
-        self.any(False)
+        self.barrier()
         result, failure = None, None
         try:
             result = work() if self.is_main else None

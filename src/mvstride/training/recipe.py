@@ -104,14 +104,18 @@ class Recipe(Settings):
 
     deepspeed: str | None = "zero2"
     row_tokens: PositiveInt = 8192
-    gradient_checkpointing: bool = False
+    gradient_reduction: Literal["auto", "per_step", "per_row"] = "auto"
+    gradient_checkpointing: bool | Literal["auto"] = "auto"
     torch_compile: bool = True
+    attn_implementation: Literal["flex_attention", "sdpa"] = "flex_attention"
+    self_check: bool | Literal["auto"] = "auto"
     cache_gib: PositiveFloat | None = None
     dataloader_num_workers: NonNegativeInt = 4
     logging_steps: PositiveInt = 1
     eval_steps: PositiveInt = 500
     eval_text_tokens: PositiveInt | None = None
-    save_steps: PositiveInt = 500
+    save_minutes: PositiveFloat | None = 30
+    save_steps: PositiveInt | None = None
     save_total_limit: PositiveInt = 2
     report_to: Annotated[list[Literal["wandb"]], Listed] = Field(default=[])
     on_engine_change: Literal["refuse", "keep", "redo"] = "refuse"
@@ -158,6 +162,7 @@ INCIDENTAL = {
     *("deepspeed", "row_tokens", "gradient_checkpointing", "torch_compile", "cache_gib"),
     *("dataloader_num_workers", "logging_steps", "eval_steps", "save_steps", "save_total_limit", "report_to"),
     *("vllm_gpu_memory_utilization", "eval_text_tokens", "on_engine_change", "resume_with_new_code"),
+    *("gradient_reduction", "attn_implementation", "self_check", "save_minutes"),
 }
 
 

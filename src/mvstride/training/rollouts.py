@@ -45,7 +45,13 @@ class Rollouts:
         self.sampler = (
             VllmSampler(job, engine)
             if recipe.use_vllm
-            else Sampler(engine.policy, recipe.row_tokens, recipe.cache_gib, recipe.torch_compile)
+            else Sampler(
+                engine.policy,
+                recipe.row_tokens,
+                recipe.cache_gib,
+                recipe.torch_compile,
+                longest_prompt=int(job.records.tokens.max()),
+            )
         )
         self.weights = np.array(recipe.reward_weights or [1.0] * len(job.rewards))
 

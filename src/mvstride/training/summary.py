@@ -1,8 +1,9 @@
 """What `mvstride check` prints: the data, the plan of a few steps, and estimates."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 
@@ -11,10 +12,17 @@ from mvstride.batching.forest import build_forest, forest_size
 from mvstride.batching.planner import plan_rows
 from mvstride.batching.rows import BLOCK, padded
 from mvstride.batching.sequence import TokenSequence
-from mvstride.models.loader import DTYPES
-from mvstride.models.sampler import slot_bytes
-from mvstride.training.estimate import count_parameters, memory, step_seconds, update_flops
+from mvstride.training.estimate import (
+    Sizes,
+    count_parameters,
+    sampling_memory,
+    step_seconds,
+    update_flops,
+    update_memory,
+)
 from mvstride.training.job import Job
+from mvstride.training.resources import HostNeeds, choose_strategy, free_bytes
+from mvstride.training.strategy import Hardware, Strategy
 
 SAMPLED_STEPS = 8
 REPLY_TOKENS = 512  # assumed of a rollout, where the limit allows it
@@ -26,6 +34,7 @@ class StepShape:
     forest: float  # with every shared prefix counted once
     slowest: float  # computed by the busiest rank, padding included
     rows: float  # per rank
+    longest: float  # of the rows
     targets: float
     attended: float  # pairs of a query and a key that it sees
 
@@ -33,11 +42,13 @@ class StepShape:
 def step_shape(sequences: list[TokenSequence], ranks: int, row_tokens: int) -> StepShape:
     keys = [sequence.inputs for sequence in sequences]
     plan, ends = plan_rows(keys, ranks, row_tokens), build_forest(keys).subtree_end
+    lengths = [[padded(forest_size([keys[i] for i in row]), BLOCK) for row in rows] for rows in plan]
     return StepShape(
         tokens=sum(map(len, keys)),
         forest=len(ends),
-        slowest=max(sum(padded(forest_size([keys[i] for i in row]), BLOCK) for row in rows) for rows in plan),
+        slowest=max(map(sum, lengths)),
         rows=len(plan[0]),
+        longest=max(map(max, lengths)),
         targets=sum(len(sequence.targets) for sequence in sequences),
         attended=int((ends - np.arange(len(ends))).sum()),
     )
@@ -55,7 +66,31 @@ def mean_shape(job: Job, ranks: int, steps: range, reply_tokens: int) -> StepSha
         else:
             sequences = [encoder.conversation(record) for record in records]
         shapes.append(astuple(step_shape(sequences, ranks, recipe.row_tokens)))
-    return StepShape(*np.mean(shapes, 0))
+    return replace(StepShape(*np.mean(shapes, 0)), longest=max(StepShape(*shape).longest for shape in shapes))
+
+
+def peak_memory(job: Job, sizes: Sizes, strategy: Strategy, shape: StepShape) -> dict[str, dict[str, float]]:
+    """The bytes on one GPU, by part, at the peak of each phase of a step."""
+    recipe, row = job.recipe, int(shape.longest)
+    phases = {
+        "updating": update_memory(recipe, sizes, strategy, row, int(row * shape.targets / shape.forest))
+    }
+    if recipe.stage == "grpo" and not recipe.use_vllm:
+        phases["sampling"] = sampling_memory(recipe, sizes, strategy, int(job.records.tokens.max()))
+    return phases
+
+
+def _host_lines(job: Job, needs: HostNeeds) -> Iterator[str]:
+    free = free_bytes(Path(job.recipe.output_dir).expanduser())
+    yield (
+        f"  disk: {needs.disk / 1e9:.1f} GB, for up to {needs.checkpoints} checkpoints of "
+        f"{needs.checkpoint / 1e9:.1f} and a final/ of {needs.final / 1e9:.1f}; {free / 1e9:,.1f} are free"
+        + (", so the run would be refused" if free < needs.disk else "")
+    )
+    yield (
+        f"  RAM: {needs.ram / 2**30:.0f} GiB a node, resuming included; with "
+        f"{needs.snapshot_ram / 2**30:.0f} more, checkpoints are written in the background"
+    )
 
 
 def summary(job: Job, gpus: int) -> Iterator[str]:
@@ -79,22 +114,21 @@ def summary(job: Job, gpus: int) -> Iterator[str]:
     yield from (f"  {caution}" for caution in job.cautions())
     yield f"  {shape.rows:.1f} rows and {shape.slowest:,.0f} tokens on the busiest GPU"
 
-    row = int(min(recipe.row_tokens, shape.slowest))
-    parts = memory(recipe, sizes, gpus, row, int(row * shape.targets / shape.forest), gpu=True)
-    listed = ", ".join(f"{name} {size / 2**30:.1f}" for name, size in parts.items())
+    strategy = choose_strategy(recipe, sizes, Hardware.h100s(gpus))
+    if gpus > 1:
+        yield f"  gradients are reduced {'once a step' if strategy.whole_gradients else 'after each row'}"
     yield from job.plugin.notes(job)
     yield "Estimates, not measurements:"
-    yield f"  memory: {sum(parts.values()) / 2**30:.1f} GiB per GPU ({listed})"
-    if recipe.stage == "grpo":
-        slots = records.tokens.max() + recipe.num_generations * recipe.max_completion_length
-        cache = slots * slot_bytes(sizes.text, DTYPES[recipe.precision]) / 2**30
-        yield f"  sampling: {cache:.1f} GiB per prompt in progress, in the place of the activations"
+    for phase, parts in peak_memory(job, sizes, strategy, shape).items():
+        listed = ", ".join(f"{name} {size / 2**30:.1f}" for name, size in parts.items())
+        yield f"  memory when {phase}: {sum(parts.values()) / 2**30:.1f} GiB per GPU ({listed})"
+    yield from _host_lines(job, HostNeeds.of(recipe, sizes, strategy, job.steps))
     flops = (
         update_flops(recipe, sizes, shape.forest, shape.targets, shape.attended)
         * shape.slowest
         / shape.forest
     )
-    seconds = step_seconds(recipe, sizes, gpus, flops, records.tokens.mean(), reply)
+    seconds = step_seconds(recipe, sizes, strategy, flops, records.tokens.mean(), reply)
     assumed = f", if replies have {reply} tokens" if recipe.stage == "grpo" else ""
     total = timedelta(seconds=round(seconds * job.steps))
     yield f"  time on H100s: {seconds:.1f} s a step, {total} in all{assumed}"

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import torch
 
 from mvstride.errors import UserError
 from mvstride.models.location import locate
-from mvstride.training.checkpoints import resume, save_checkpoint
+from mvstride.training.checkpoints import Checkpoints
 from mvstride.training.engine import Engine, NotFiniteError
+from mvstride.training.estimate import count_parameters
 from mvstride.training.export import export
 from mvstride.training.folder import RunFolder
 from mvstride.training.grpo import Grpo
@@ -19,9 +21,12 @@ from mvstride.training.optimizers import schedule
 from mvstride.training.plugins import Objective
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
+from mvstride.training.resources import HostNeeds, choose_strategy, find_hardware
+from mvstride.training.self_check import check_engine
 from mvstride.training.setup import set_up
 from mvstride.training.sft import Supervised
-from mvstride.training.stopping import STOP, stop_requests
+from mvstride.training.stopping import StopRequests
+from mvstride.training.watchdog import Watchdog
 
 
 def train(recipe: Recipe, ranks: Ranks | None = None) -> bool:
@@ -29,39 +34,60 @@ def train(recipe: Recipe, ranks: Ranks | None = None) -> bool:
     ranks = ranks or Ranks()
     folder = RunFolder(recipe.output_dir)
     job, start = prepare(folder.continuing(recipe)), locate(recipe.model)
-    with closing(folder), stop_requests(folder.path) as asked_to_stop, _naming_the_setting_to_lower(recipe):
+    with closing(folder), StopRequests(folder.path) as requests, _naming_the_setting(recipe):
         ranks.on_main(lambda: folder.claim(job.recipe.model_dump(mode="json"), job.identity(start)))
         if ranks.on_main(folder.final.exists):
             ranks.say(f"{folder.final} is already finished")
             return True
-        for caution in job.cautions():
-            ranks.say(caution)
-        engine, reference = set_up(job, start, ranks)
-        steps = range(resume(folder, engine) + 1, job.steps + 1)
-        with closing(Log(job, folder.path, steps, writes=ranks.is_main)) as log:
-            objective = job.plugin.objective(job, engine, steps, reference, log) or (
-                Grpo(job, engine, steps, reference, log)
-                if recipe.stage == "grpo"
-                else Supervised(job, engine, steps)
-            )
-            rate = schedule(recipe, job.steps)
-            for step in steps:
-                metrics = _take_step(job, engine, objective, step, rate(step))
-                log.metrics(step, metrics)
-                stop = step < job.steps and ranks.any(asked_to_stop())
-                # Saving comes before validation and export, so that a fault in either loses nothing.
-                if stop or step % recipe.save_steps == 0 or step == job.steps:
-                    save_checkpoint(folder, engine, step, recipe.save_total_limit)
-                if stop:
-                    ranks.on_main(lambda: (folder.path / STOP).unlink(missing_ok=True))
-                    ranks.say(f"stopped after step {step}, as asked; the same command resumes")
-                    return False
-                if job.eval_records and job.validates_after(step):
-                    log.validation(step, metrics | objective.validate(job.eval_records))
+        if not (engine := _train(job, start, folder, ranks, requests)):
+            return False
         weights = engine.trained_weights()
         ranks.on_main(lambda: export(job, start, weights, folder.final))
         ranks.say(f"saved {folder.final}")
         return True
+
+
+def _train(job: Job, start: Path, folder: RunFolder, ranks: Ranks, requests: StopRequests) -> Engine | None:
+    """The engine after the last step, or None if the run was asked to stop."""
+    recipe, sizes = job.recipe, count_parameters(job.recipe, job.family)
+    for caution in job.cautions():
+        ranks.say(caution)
+    strategy = choose_strategy(recipe, sizes, find_hardware(ranks))
+    needs = HostNeeds.of(recipe, sizes, strategy, job.steps)
+    ranks.on_main(lambda: needs.refuse_small_disk(folder))
+    engine, reference = set_up(job, start, ranks, strategy)
+    checkpoints = Checkpoints(folder, engine, recipe.save_total_limit, background=needs.snapshot_fits())
+    steps = range(checkpoints.resume() + 1, job.steps + 1)
+    if steps:
+        check_engine(job, engine, sizes, strategy)
+    with closing(Log(job, folder.path, steps, writes=ranks.is_main)) as log, Watchdog(checkpoints, requests):
+        objective = job.plugin.objective(job, engine, steps, reference, log) or (
+            Grpo(job, engine, steps, reference, log)
+            if recipe.stage == "grpo"
+            else Supervised(job, engine, steps)
+        )
+        rate, stop = schedule(recipe, job.steps), False
+        for step in steps:
+            metrics = _take_step(job, engine, objective, step, rate(step))
+            checkpoints.mark(step)
+            log.metrics(step, metrics)
+            checkpoints.wait(block=False)
+            minutes = (time.monotonic() - checkpoints.saved_at) / 60
+            overdue = recipe.save_minutes is not None and minutes >= recipe.save_minutes
+            stop, overdue = ranks.any_of(requests.asked() and step < job.steps, overdue)
+            # Saving comes before validation and export, so that a fault in either loses nothing.
+            if stop or overdue or step % (recipe.save_steps or job.steps) == 0 or step == job.steps:
+                checkpoints.save()
+            if stop:
+                break
+            if job.eval_records and job.validates_after(step):
+                log.validation(step, metrics | objective.validate(job.eval_records))
+        checkpoints.wait()
+        ranks.barrier()
+    if stop:
+        ranks.on_main(lambda: requests.file.unlink(missing_ok=True))
+        ranks.say(f"stopped after step {checkpoints.step}, as asked; the same command resumes")
+    return None if stop else engine
 
 
 def _take_step(job: Job, engine: Engine, objective: Objective, step: int, rate: float) -> dict[str, float]:
@@ -81,14 +107,20 @@ def _take_step(job: Job, engine: Engine, objective: Objective, step: int, rate: 
 
 
 @contextmanager
-def _naming_the_setting_to_lower(recipe: Recipe) -> Iterator[None]:
+def _naming_the_setting(recipe: Recipe) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
         budget = "vllm_gpu_memory_utilization" if recipe.use_vllm else "cache_gib"
         cache = f"{budget} or " if recipe.stage == "grpo" else ""
+        recompute = "" if recipe.gradient_checkpointing is True else "gradient_checkpointing: true or "
+        sharding = "" if recipe.stage == "grpo" else ", zero3"  # sampling needs the whole weights anyway
         raise UserError(
-            f"out of memory: lower {cache}row_tokens (now {recipe.row_tokens}), or set "
-            "gradient_checkpointing: true; the run resumes with either. If the weights themselves do not "
-            f"fit, use more GPUs, zero3 or lora. `mvstride check` estimates what is needed.\n{error}"
+            f"out of memory: lower {cache}row_tokens (now {recipe.row_tokens}), or set {recompute}"
+            "gradient_reduction: per_row; the run resumes with any of them. If the weights themselves do not "
+            f"fit, use more GPUs{sharding} or lora. `mvstride check` estimates what is needed.\n{error}"
+        ) from None
+    except torch._dynamo.exc.FailOnRecompileLimitHit as error:
+        raise UserError(
+            f"the layers keep being compiled again; set torch_compile: false, and the run resumes.\n{error}"
         ) from None

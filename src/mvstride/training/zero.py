@@ -17,7 +17,7 @@ from mvstride.batching.rows import Row
 from mvstride.errors import UserError
 from mvstride.models.policy import Policy, Reader
 from mvstride.training.engine import Engine
-from mvstride.training.optimizers import make_optimizer
+from mvstride.training.optimizers import detach_from_files, make_optimizer
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
 
@@ -28,6 +28,8 @@ except ImportError:
         "ZeRO needs DeepSpeed: install mvstride's 'deepspeed' extra, or set deepspeed: null"
     ) from None
 
+TAG = "zero"  # the subfolder of a checkpoint
+
 
 @contextmanager
 def sharded_loading(config: dict[str, Any]) -> Iterator[None]:
@@ -36,6 +38,8 @@ def sharded_loading(config: dict[str, Any]) -> Iterator[None]:
     # On a CPU, DeepSpeed would first spend a minute compiling its own all-reduce; gloo's serves as well.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     deepspeed.init_distributed(dist.get_backend())
+    # DeepSpeed would make a second group of all ranks, with buffers of its own and a timeout of 10 minutes.
+    deepspeed.utils.groups._WORLD_GROUP = dist.group.WORLD
     held = HfDeepSpeedConfig(config)  # transformers keeps only a weak reference
     try:
         yield
@@ -44,20 +48,60 @@ def sharded_loading(config: dict[str, Any]) -> Iterator[None]:
         unset_hf_deepspeed_config()
 
 
+class _Collector:
+    """Stands in for DeepSpeed's checkpoint engine: it keeps what it is to save, and maps what it loads."""
+
+    def __init__(self) -> None:
+        self.files: dict[Path, Any] = {}
+
+    def save(self, state_dict: dict[str, Any], path: str) -> None:
+        self.files[Path(path)] = state_dict
+
+    def load(self, path: str, map_location: Any = None) -> Any:
+        return torch.load(path, map_location, weights_only=False, mmap=True)
+
+
+def _reduce_without_host_syncs(optimizer: Any) -> None:
+    """DeepSpeed waits for the whole GPU before it reduces a bucket to its owner, if `overlap_comm` is set.
+
+    It is by then on its reduction stream, and that already waits for the bucket.
+    """
+    reduce = optimizer.allreduce_and_copy
+
+    def on_the_current_stream(*args: Any, **kwargs: Any) -> None:
+        optimizer.overlap_comm = False
+        try:
+            reduce(*args, **kwargs)
+        finally:
+            optimizer.overlap_comm = True
+
+    if optimizer.overlap_comm and optimizer.contiguous_gradients:
+        optimizer.allreduce_and_copy = on_the_current_stream
+
+
 class ZeroEngine(Engine):
-    def __init__(self, policy: Policy, ranks: Ranks, recipe: Recipe, config: dict[str, Any]) -> None:
+    """With `per_step`, ZeRO-2 keeps whole gradients from row to row, and reduces them during the last."""
+
+    def __init__(
+        self, policy: Policy, ranks: Ranks, recipe: Recipe, config: dict[str, Any], *, per_step: bool
+    ) -> None:
         super().__init__(policy, ranks)
-        self.stage = config["zero_optimization"]["stage"]
+        self.stage, self.per_step = config["zero_optimization"]["stage"], per_step
         self.layout = f"ZeRO-{self.stage} on {ranks.count} ranks"
-        optimizer = make_optimizer(recipe, policy.family, self.trainable)
-        self.engine = deepspeed.initialize(model=policy, optimizer=optimizer, config=config)[0]
+        self.base_optimizer = make_optimizer(recipe, policy.family, self.trainable)
+        self.engine = deepspeed.initialize(model=policy, optimizer=self.base_optimizer, config=config)[0]
         self.optimizer = self.engine.optimizer
+        if self.stage < 3:
+            _reduce_without_host_syncs(self.optimizer)
 
     def log_probs(self, row: Row, temperature: float = 1.0, also: Reader | None = None) -> Any:
         return self.engine(row, temperature, also)
 
     def _backward(self, loss: torch.Tensor, last: bool) -> None:
         self.engine.set_gradient_accumulation_boundary(last)
+        if self.stage == 2 and self.per_step:
+            # DeepSpeed's `coalesce_grad_reduction` sets these, but reduces after the last row, not during it.
+            self.engine.inside_no_sync_ctxt = self.engine.optimizer._coalesce_grad_reduction = not last
         self.engine.backward(loss * self.ranks.count)  # DeepSpeed averages over ranks
 
     def _step(self) -> float:
@@ -89,9 +133,36 @@ class ZeroEngine(Engine):
                     weights[name] = parameter.detach().to("cpu", copy=True)
         return weights
 
-    def save(self, folder: Path) -> None:
-        self.engine.save_checkpoint(folder, tag="zero", save_latest=False, exclude_frozen_parameters=True)
+    def state(self, folder: Path) -> dict[Path, Any]:
+        """DeepSpeed's own files, from the two halves of `save_checkpoint` and without its barriers."""
+        (folder / TAG).mkdir(exist_ok=True)
+        if self.engine.zero_nvme_offload_optimizer():  # its state is in files, which DeepSpeed copies
+            self.engine.save_checkpoint(folder, TAG, save_latest=False, exclude_frozen_parameters=True)
+            return {}
+        with self._collecting() as files:
+            self.engine._save_checkpoint(folder, TAG, exclude_frozen_parameters=True)
+            for state in files.values():  # the weights follow from their fp32 masters
+                state["module"] = {name: state["module"][name] for name in state["buffer_names"]}
+            self.engine._save_zero_checkpoint(folder, TAG)
+        return files
+
+    def files(self, folder: Path) -> list[Path]:
+        return [
+            Path(self.engine._get_ckpt_name(folder, TAG)),
+            Path(self.engine._get_zero_ckpt_name(folder, TAG)),
+        ]
 
     def load(self, folder: Path) -> None:
-        if self.engine.load_checkpoint(folder, tag="zero", load_module_strict=False)[0] is None:
-            raise UserError(f"{folder} lacks this rank's state; every node must see the same output_dir")
+        with self._collecting():
+            self.engine.load_checkpoint(folder, TAG, load_module_strict=False)
+        detach_from_files(self.base_optimizer)
+        if self.stage < 3:  # ZeRO-3 has done so itself
+            self.engine.optimizer.update_lp_params()
+
+    @contextmanager
+    def _collecting(self) -> Iterator[dict[Path, Any]]:
+        own, self.engine.checkpoint_engine = self.engine.checkpoint_engine, _Collector()
+        try:
+            yield self.engine.checkpoint_engine.files
+        finally:
+            self.engine.checkpoint_engine = own

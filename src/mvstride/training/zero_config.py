@@ -11,6 +11,10 @@ from mvstride.training.recipe import Recipe
 PRESETS = {
     f"zero{stage}": {"zero_optimization": {"stage": stage, "overlap_comm": True}} for stage in (1, 2, 3)
 }
+# Unless a file says otherwise. A gradient goes to the rank that owns it alone, which halves the traffic.
+DEFAULTS = {
+    "zero_optimization": {"use_multi_rank_bucket_allreduce": False, "reduce_bucket_size": 200_000_000}
+}
 
 
 def _without_auto(values: dict[str, Any]) -> dict[str, Any]:
@@ -47,7 +51,9 @@ def zero_config(recipe: Recipe, ranks: int = 1) -> dict[str, Any] | None:
         "zero_allow_untested_optimizer": True,
         "zero_force_ds_cpu_optimizer": False,
     }
-    config = merge(PRESETS.get(recipe.deepspeed) or _read(Path(recipe.deepspeed)), decided_here)
+    config = merge(
+        merge(DEFAULTS, PRESETS.get(recipe.deepspeed) or _read(Path(recipe.deepspeed))), decided_here
+    )
     if config["zero_optimization"]["stage"] == 1:
         config["zero_optimization"] = config["zero_optimization"] | {"overlap_comm": False}
     return config

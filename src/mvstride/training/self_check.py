@@ -1,0 +1,34 @@
+"""Runs the self-check on a run's own records, before its first step."""
+
+import torch
+
+from mvstride.errors import UserError
+from mvstride.models.self_check import MismatchError, SelfCheck
+from mvstride.training.engine import Engine
+from mvstride.training.estimate import Sizes
+from mvstride.training.job import Job
+from mvstride.training.strategy import Strategy
+
+
+def check_engine(job: Job, engine: Engine, sizes: Sizes, strategy: Strategy) -> None:
+    """Every rank checks its own GPU, which also compiles the layers on all of them at once."""
+    recipe, ranks, gpu_bytes = job.recipe, engine.ranks, strategy.hardware.gpu_bytes
+    if not (gpu_bytes is not None if recipe.self_check == "auto" else recipe.self_check):
+        return
+    if strategy.stage == 3 and gpu_bytes and sizes.total * engine.policy.dtype.itemsize > gpu_bytes / 2:
+        ranks.say("self-check: left out, since the whole weights would not fit one GPU")
+        return
+    check, failure = SelfCheck(engine.policy, job.records.take(job.order.records(1))), None
+    with engine.whole_weights():
+        try:
+            check.forest()
+            if recipe.stage == "grpo" and not recipe.use_vllm:
+                check.sampler(recipe.num_generations, recipe.temperature, cuda_graphs=recipe.torch_compile)
+        except MismatchError as error:
+            failure = error.message(lambda key, value: f"{key}: {value}")
+    if failure := next(filter(None, ranks.gather(failure)), None):
+        raise UserError(failure)
+    if ranks.device.type == "cuda":
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+    ranks.say(check.report())
