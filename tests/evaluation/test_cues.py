@@ -79,7 +79,7 @@ def test_cvbench_goes_by_the_lower_edges_of_its_boxes(tmp_path, as_corners):
             f"Which is closer to the camera taking this photo, the book shelf {red} or the cup {blue}?",
             [shelf, cup],
         ),
-        (f"Which is closer to the sofa {red}, the cup {blue} or the book shelf {green}?", [sofa, cup, shelf]),
+        (f"Which is closer to the sofa {red}, the cup {blue} or the book shelf {green}?", [shelf, cup, sofa]),
         ("Which is on the left?", []),
     ]
     rows = [

@@ -43,10 +43,11 @@ def _boxes(cell: Any) -> list[list[float]]:
 
 
 def _located(item: Item, boxes: list[list[float]]) -> Item:
-    """Boxes are taken to be in the order in which the question names their things: the anchor comes first."""
+    """The file gives the boxes of options A and B, and then the anchor's, which the question names first."""
     names = _BOXED.findall(item.record.prompt[-1].text)
     if len(boxes) not in (2, 3) or len(names) != len(boxes) or sorted(names[-2:]) != sorted(item.options):
         return item
+    names = [*item.options, *names[:-2]]
     image = next((part for part in item.record.media if isinstance(part, Image)), None)
     width, height = image_size(image.source) if image else (max(1, *map(max, boxes)),) * 2
     things = [
@@ -54,8 +55,8 @@ def _located(item: Item, boxes: list[list[float]]) -> Item:
         for name, box in zip(names, boxes, strict=True)
         for x1, y1, x2, y2 in [box]
     ]
-    a, b = things[-2:] if names[-1] == item.options[-1] else things[:-3:-1]
-    anchor = things[0] if len(things) == 3 else None
+    a, b = things[:2]
+    anchor = things[2] if len(things) == 3 else None
     return comparing(item, Comparison({"A": a, "B": b}, anchor, aspect=width / height, by_boxes=True))
 
 
