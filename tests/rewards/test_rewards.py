@@ -68,3 +68,8 @@ def test_conversational_completions_score_like_strings():
 )
 def test_format_is_one_think_block_then_one_answer_block(reply, score):
     assert well_formed([reply], ["B"]) == [score]
+
+
+def test_a_completion_that_reached_the_limit_is_not_well_formed():
+    replies = ["<think>\na</think>\n\n<answer>B</answer>\n\n"] * 2
+    assert well_formed(replies, completion_finished=[True, False]) == [1.0, 0.0]

@@ -156,11 +156,14 @@ def test_another_lora_rank_cannot_continue_an_adapter(model_folder, data, tmp_pa
 
 def test_a_model_remembers_its_image_budget_and_prompts(model_folder, data, tmp_path):
     first = run(model_folder(), data, tmp_path / "first", system_prompt="Be brief.", max_image_tokens=9)
-    assert Habits.load(first / "final") == Habits(max_image_tokens=9, direct_prompt="Be brief.")
+    longest = Habits.load(first / "final").longest_reply
+    assert Habits.load(first / "final") == Habits(
+        max_image_tokens=9, direct_prompt="Be brief.", longest_reply=longest
+    )
     settings = {"stage": "cold_start", "system_prompt": "Ponder.", "max_image_tokens": None}
     responder = Responder(run(first / "final", data, tmp_path / "second", **settings) / "final")
     remembered = {"direct_prompt": "Be brief.", "reasoning_prompt": "Ponder.", "mode": "reasoning"}
-    assert responder.habits == Habits(max_image_tokens=9, **remembered)
+    assert responder.habits == Habits(max_image_tokens=9, longest_reply=longest, **remembered)
     assert responder.habits.reasoning_prompt != REASONING_PROMPT
     record = next(record for record in load_records(data, purpose="sft") if record.media)
     expected = stock_inputs(

@@ -8,7 +8,7 @@ from string import ascii_uppercase as LETTERS
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.records.answers import choose, options_in
+from mvstride.records.answers import options_in
 from mvstride.records.record import Image, Message, Record
 
 
@@ -48,11 +48,6 @@ class Verdict:
 def stable_hash(*keys: object) -> int:
     """A draw that is the same for every model, process and release, so that scores can be compared."""
     return int.from_bytes(hashlib.sha256("/".join(map(str, keys)).encode(errors="replace")).digest()[:8])
-
-
-def grade_choice(item: Item, response: str) -> bool | None:
-    letter = choose(response, item.options)
-    return None if letter is None else letter == item.record.solution
 
 
 def listed_options(row: Mapping[str, Any], empty: Sequence[str] = ("", "nan")) -> list[str]:

@@ -1,4 +1,4 @@
-"""Judging a reply to a Level I or II question, in any reasonable wording, against the record's solution."""
+"""The rule of each Level I and II question type, which `records.answers.grade` applies to its replies."""
 
 import math
 import re
@@ -7,7 +7,9 @@ from itertools import product
 from typing import Any, Literal, NamedTuple
 
 from mvstride.errors import UserError
-from mvstride.questions.quantities import NUMBER, miss, plain, quantities
+from mvstride.questions.quantities import NUMBER, QUANTITY, miss, plain, quantities
+from mvstride.questions.reading.notation import in_digits
+from mvstride.questions.reading.values import COUNT, stated_values
 
 Verdict = Literal["right", "wrong", "unparseable"]
 Box = tuple[float, ...]
@@ -16,28 +18,26 @@ MIN_IOU = 0.5
 # A point may be off by this share of its distance from the camera.
 POINT_TOLERANCE = 0.15
 
-_WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-_COUNTS = {"no": 0, "none": 0} | {word: number for number, word in enumerate(_WORDS)}
 _SIGNED = rf"([-+]?{NUMBER})"
 _BOX = re.compile(r"[\[(] ?" + r"\)? ?, ?\(?".join([_SIGNED] * 4) + r" ?[\])]")
 _POINT = re.compile(r"(?<![\w.])" + r" ?m? ?, ?".join(rf"(?:{axis} ?[=:] ?)?{_SIGNED}" for axis in "xyz"))
-_IMAGE = re.compile(r"\b(?:image|view|camera|picture) \d")
+_DENIED = re.compile(rf"(?:\bnot|rather than|instead of) (?:to the )?{QUANTITY}")
 _ZERO = re.compile(r"\b(?:level|straight ahead|cent(?:e?red)|(?:did|does) ?n[o']t (?:turn|tilt|move))\b")
 _ABSENT = re.compile(r"\b(?:absent|no|not|cannot)\b|n't\b")
 
 
 class Rule(NamedTuple):
-    """`read` returns None where the text states no answer. Of several answers, the last counts."""
+    """`read` returns None where the text states no answer. It gets the text and the question."""
 
-    read: Callable[[str], Any]
+    read: Callable[[str, str], Any]
     agree: Callable[[Any, Any], bool]
 
 
 def _signed(kind: str, axis: str, *, angle: bool) -> Rule:
-    def read(text: str) -> tuple[float, ...] | None:
+    def read(text: str, question: str) -> tuple[float, ...] | None:
         stated = [
             q.values
-            for q in quantities(text)
+            for q in quantities(_DENIED.sub("", text))
             if q.angle == angle and (q.axis == axis or q.values in ((0,), (180,)))
         ]
         if stated:
@@ -47,15 +47,15 @@ def _signed(kind: str, axis: str, *, angle: bool) -> Rule:
     return Rule(read, lambda stated, true: all(miss(kind, value, true[0]) <= 1 for value in stated))
 
 
-def _distance(text: str) -> tuple[float, ...] | None:
-    lengths = [tuple(map(abs, q.values)) for q in quantities(text) if not q.angle]
-    bare = re.fullmatch(rf"\s*({NUMBER})\.?\s*", text)
-    return lengths[-1] if lengths else (float(bare[1]),) if bare else None
+def _distance(text: str, question: str) -> list[float] | None:
+    """A bare number is in metres."""
+    values = stated_values(text, question, "length")
+    return [abs(float(value.size)) for value in values if value.dimension in ("length", COUNT)] or None
 
 
-def _count(text: str) -> int | None:
-    found = re.findall(rf"\b(\d{{1,9}}|{'|'.join(_COUNTS)})\b", _IMAGE.sub("", _BOX.sub("", text)))
-    return None if not found else int(_COUNTS.get(found[-1], found[-1]))
+def _count(text: str, question: str) -> set[float] | None:
+    values = stated_values(text, question, COUNT)
+    return {float(value.number) for value in values if value.dimension == COUNT} or None
 
 
 def _boxes(text: str) -> list[Box]:
@@ -75,26 +75,26 @@ def _same_boxes(stated: Sequence[Box], true: Sequence[Box]) -> bool:
     return len({i for i, _ in hits}) == len({j for _, j in hits}) == len(true)
 
 
-def _counted_boxes(text: str) -> tuple[int, list[Box]] | None:
+def _counted_boxes(text: str, question: str) -> tuple[set[float], list[Box]] | None:
     boxes = _boxes(text)
     # The count comes before the boxes, which may be numbered.
-    count = _count(_BOX.split(text)[0].split("\n")[0])
-    return None if count is None and not boxes else (len(boxes) if count is None else count, boxes)
+    count = _count(_BOX.split(text)[0].split("\n")[0], question)
+    return None if count is None and not boxes else (count or {len(boxes)}, boxes)
 
 
-def _match(text: str) -> list[Box] | None:
+def _match(text: str, question: str) -> list[Box] | None:
     """A reply may repeat the box from image 1 before it says that the object is absent."""
     if _ABSENT.search(_BOX.split(text)[-1]):
         return []
     return _boxes(text)[-1:] or None
 
 
-def _point(text: str) -> tuple[float, ...] | None:
+def _point(text: str, question: str) -> tuple[float, ...] | None:
     found = _POINT.findall(text)
     return tuple(map(float, found[-1])) if found else None
 
 
-def _sizes(text: str) -> tuple[float, float, float] | None:
+def _sizes(text: str, question: str) -> tuple[float, float, float] | None:
     lengths = [abs(q.values[0]) for q in quantities(text) if not q.angle]
     ratios = re.findall(rf"({NUMBER})(?!\.\d)", text.rpartition("ratio")[2]) if "ratio" in text else []
     if len(lengths) < 2 or not lengths[1]:
@@ -103,8 +103,8 @@ def _sizes(text: str) -> tuple[float, float, float] | None:
 
 
 def _both(first: Rule, second: Rule) -> Rule:
-    def read(text: str) -> tuple[Any, Any] | None:
-        parts = first.read(text), second.read(text)
+    def read(text: str, question: str) -> tuple[Any, Any] | None:
+        parts = first.read(text, question), second.read(text, question)
         return None if None in parts else parts
 
     return Rule(
@@ -118,7 +118,7 @@ _DISTANCE = Rule(_distance, lambda stated, true: all(miss("distance", v, true[0]
 RULES = {
     "object_count": Rule(_count, lambda stated, true: stated == true),
     "category_boxes": Rule(_counted_boxes, lambda s, true: s[0] == true[0] and _same_boxes(s[1], true[1])),
-    "object_box": Rule(lambda text: _boxes(text)[-1:] or None, _same_boxes),
+    "object_box": Rule(lambda text, question: _boxes(text)[-1:] or None, _same_boxes),
     "object_bearing": _BEARING,
     "camera_tilt": _signed("tilt", "vertical", angle=True),
     "object_distance": _DISTANCE,
@@ -138,17 +138,22 @@ RULES = {
 
 
 def can_grade(meta: Mapping[str, Any]) -> bool:
-    return meta.get("level") in (1, 2) and meta.get("task") in RULES
+    return meta.get("level") in (1, 2) and str(meta.get("task")) in RULES
 
 
-def grade(reply: str, solution: str, meta: Mapping[str, Any]) -> Verdict:
-    """Judge the final answer in `reply`, which should hold no reasoning block."""
-    if not can_grade(meta):
-        raise UserError(f"there is no rule for grading Level {meta.get('level')} '{meta.get('task')}'")
-    rule = RULES[meta["task"]]
-    true, stated = rule.read(plain(solution)), rule.read(plain(reply))
-    if true is None:
-        raise UserError(f"{solution!r} is not a solution to a question of type {meta['task']}")
-    if stated is None:
+def _read(text: str, meta: Mapping[str, Any], question: str = "") -> Any:
+    return RULES[meta["task"]].read(in_digits(plain(text)), question)
+
+
+def has_rule(solution: str, meta: Mapping[str, Any]) -> bool:
+    """Whether `meta` names a type with a rule, and `solution` is of that type's form."""
+    return can_grade(meta) and _read(solution, meta) is not None
+
+
+def grade(reply: str, solution: str, meta: Mapping[str, Any], question: str = "") -> Verdict:
+    """Judge the final answer in `reply`, which should hold no reasoning block. `question` is lower case."""
+    if not can_grade(meta) or (true := _read(solution, meta)) is None:
+        raise UserError(f"{solution!r} is not a solution to a Level {meta.get('level')} '{meta.get('task')}'")
+    if (stated := _read(reply, meta, question)) is None:
         return "unparseable"
-    return "right" if rule.agree(stated, true) else "wrong"
+    return "right" if RULES[meta["task"]].agree(stated, true) else "wrong"

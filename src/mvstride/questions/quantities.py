@@ -1,10 +1,12 @@
 """Reading angles and lengths from free text, and how near to the truth each kind must be."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mvstride.questions.geometry import wrap
+from mvstride.questions.reading.notation import plain_notation
+from mvstride.questions.reading.units import unit_named, unit_pattern
 
 # Kind: the larger of an absolute allowance (degrees or metres) and a share of the true value.
 TOLERANCES = {
@@ -33,7 +35,6 @@ DIRECTIONS = {
     **dict.fromkeys(("back", "behind"), ("along", -1)),
     **dict.fromkeys(("forward", "ahead"), ("along", 1)),
 }
-METRES = {"m": 1.0, "met": 1.0, "cm": 0.01, "cen": 0.01, "ft": 0.3048, "fee": 0.3048}
 
 NUMBER = r"(?:\d{1,9}(?:\.\d{1,9})?|\.\d{1,9})(?!\d)"
 _WORD = rf"(?:{'|'.join(sorted(DIRECTIONS, key=len, reverse=True))})(?:wards?|s)?\b"
@@ -43,7 +44,7 @@ _TOWARD = r"(?:(?:to|towards?|on|off|the|its|my|your|further|farther|more)\s){0,
 QUANTITY = (
     rf"(?:\b(?P<before>{_WORD})[\s,:(]{{1,3}}{_ABOUT})?"
     rf"(?<![\w.])(?P<numbers>-?{NUMBER}(?:°?\s?(?:-|\u2013|/|,|to|or|, or)\s?{NUMBER}){{0,50}})\s?"
-    r"(?P<unit>°|deg(?:rees?)?\b|(?:centi)?met(?:er|re)s?\b|c?m\b|ft\b|feet\b)"
+    rf"(?P<unit>{unit_pattern('length', 'angle')})"
     rf"(?:\s?{_TOWARD}(?P<after>{_WORD}(?:(?:\sor\s|/){_TOWARD}{_WORD})?))?"
 )
 _QUANTITY = re.compile(QUANTITY)
@@ -59,20 +60,19 @@ class Quantity(NamedTuple):
 
 def plain(text: str) -> str:
     """Lower case, single spaces, and no Markdown or LaTeX between a number and its words."""
-    text = re.sub(r"\^\{?\\circ\}?|º", "°", text.lower().replace("\u2212", "-"))
-    return re.sub(r"[^\S\n]+", " ", re.sub(r"[*_$`]", "", text))
+    return re.sub(r"[^\S\n]+", " ", re.sub(r"[*_$`{}]", "", plain_notation(text).lower()))
 
 
 def read_quantity(match: re.Match[str]) -> Quantity:
-    unit = match["unit"]
-    scale = METRES.get(unit[:3])
-    numbers = [float(number) * (scale or 1) for number in re.findall(NUMBER, match["numbers"])]
+    unit = unit_named(match["unit"])
+    angle, scale = unit.dimension == "angle", float(unit.scale)
+    numbers = [float(number) * scale for number in re.findall(NUMBER, match["numbers"])]
     words = re.findall(_WORD, match["after"] or match["before"] or "")
     found = [DIRECTIONS[re.sub(r"(?<!^for)wards?$|s$", "", word)] for word in words]
     if not found:
         sign = -1 if match["numbers"].startswith("-") else 1
-        return Quantity(scale is None, None, tuple(sign * number for number in numbers))
-    return Quantity(scale is None, found[0][0], tuple(s * number for _, s in found for number in numbers))
+        return Quantity(angle, None, tuple(sign * number for number in numbers))
+    return Quantity(angle, found[0][0], tuple(s * number for _, s in found for number in numbers))
 
 
 def quantities(text: str) -> Iterator[Quantity]:
@@ -82,5 +82,5 @@ def quantities(text: str) -> Iterator[Quantity]:
 def miss(kind: str, stated: float, true: float) -> float:
     """The error in tolerances: up to 1 is right."""
     absolute, relative = TOLERANCES[kind]
-    error = abs(wrap(stated - true) if kind in CIRCULAR else stated - true)
+    error = abs(math.remainder(stated - true, 360) if kind in CIRCULAR else stated - true)
     return round(error / max(absolute, relative * abs(true)), 6)

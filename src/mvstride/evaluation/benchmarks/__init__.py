@@ -1,6 +1,5 @@
 """The benchmarks. Each module here defines `BENCHMARK`, and is found without being listed anywhere."""
 
-import difflib
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterable, Sequence
@@ -8,9 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 
 from mvstride.errors import UserError
-from mvstride.evaluation.items import Item, Verdict, grade_choice
+from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.rules import Measures, plain
 from mvstride.evaluation.sources import Layout, Source
+from mvstride.records import answers
+from mvstride.settings import suggestion
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,21 @@ class Benchmark:
     layout: Layout
     read: Callable[[Source], Iterable[Item]]
     rule: Callable[[Sequence[Verdict]], Measures] = plain
-    grade: Callable[[Item, str], bool | None] = grade_choice
     caveat: Callable[[Sequence[Item]], str | None] = lambda items: None
     """What a reader must know of a score on these items, such as why it is not the official one."""
     sampled_by: Callable[[Item], str] = lambda item: item.question
     """What `--limit` draws whole."""
     instruction: str = "Answer with the letter of the correct option."
     """Follows the question in direct mode."""
+
+    @staticmethod
+    def grade(item: Item, response: str, finished: bool = True) -> bool | None:
+        """The verdict that the correctness reward gives too. None where no answer could be read."""
+        record = item.record
+        question = "" if item.options else record.prompt[-1].text
+        return answers.grade(
+            response, record.solution, item.options, question=question, meta=record.meta, finished=finished
+        )
 
 
 @cache
@@ -43,6 +52,4 @@ def find_benchmark(name: str) -> Benchmark:
     for benchmark in benchmarks().values():
         if name.lower() in (benchmark.name, (benchmark.layout.hub_id or benchmark.name).lower()):
             return benchmark
-    nearest = difflib.get_close_matches(name.lower(), benchmarks(), n=1, cutoff=0)[0]
-    known = ", ".join(sorted(benchmarks()))
-    raise UserError(f"unknown benchmark '{name}'; did you mean '{nearest}'? The benchmarks are {known}")
+    raise UserError(f"unknown benchmark '{name}'; {suggestion(name.lower(), benchmarks())}")

@@ -7,12 +7,17 @@ from dataclasses import replace
 from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.intervals import Outcome
-from mvstride.evaluation.items import Item, Verdict, grade_choice
+from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.points import with_cue
 from mvstride.evaluation.rules import Measures, plain
 from mvstride.evaluation.sources import Layout, Source
 from mvstride.geoug.comparison import comparison_of, gap_bin
-from mvstride.records.answers import choose, is_correct, known_options, solution_problem, split_reply
+from mvstride.records.answers import (
+    choose,
+    direct_reply,
+    known_options,
+    solution_problem,
+)
 from mvstride.records.dialects import RowReader
 from mvstride.records.record import Image, Marker, Record
 
@@ -26,11 +31,11 @@ def record_item(record: Record) -> Item:
     solution = record.messages[-1].text if record.solution is None and is_answered else record.solution
     columns = (record.columns.get(name) for name in ("options", "choices"))
     known = known_options(record.meta, record.prompt[-1].text, *columns)
-    if problem := solution_problem(solution, known):
+    if problem := solution_problem(solution, known, meta=record.meta):
         raise UserError(f"record {record.id!r} {problem}")
     options = tuple(known.values() if isinstance(known, dict) else known or ())
     if options:
-        solution = choose(str(solution), options)
+        solution = choose(direct_reply(str(solution), options), options)
     fields = record.columns | record.meta
     tags = {name: str(fields[name]) for name in _FACETS if name in fields}
     scene = f"{fields.get('source', '')}/{fields['scene']}" if "scene" in fields else ""
@@ -63,21 +68,6 @@ def read(source: Source) -> Iterator[Item]:
         record = reader.record(row, number)
         item = record_item(replace(record, id=source.id(record.id)))
         yield replace(item, record=_with_drawn_box(item.record)) if source.marks == "drawn" else item
-
-
-def grade(item: Item, response: str) -> bool | None:
-    """Generated short answers have tolerances; other open answers must match."""
-    from mvstride.questions import grading  # Half a second that other benchmarks need not wait.
-
-    if item.options:
-        return grade_choice(item, response)
-    solution, meta = str(item.record.solution), item.record.meta
-    if (parts := split_reply(response)) is None or not (answer := " or ".join(parts[0]) or parts[1]).strip():
-        return None
-    if not grading.can_grade(meta):
-        return is_correct(response, solution)
-    verdict = grading.grade(answer, solution, meta)
-    return None if verdict == "unparseable" else verdict == "right"
 
 
 def rule(verdicts: Sequence[Verdict]) -> Measures:
@@ -113,4 +103,4 @@ def caveat(items: Sequence[Item]) -> str | None:
     )
 
 
-BENCHMARK = Benchmark("records", Layout(None, ("test.jsonl",)), read, rule, grade, caveat, instruction="")
+BENCHMARK = Benchmark("records", Layout(None, ("test.jsonl",)), read, rule, caveat=caveat, instruction="")

@@ -1,4 +1,4 @@
-"""Which option a piece of text commits to. `answers` is the way in.
+"""Which option a piece of text commits to. `grader.choose` is the way in.
 
 A *claim* is a letter or an option's text where an answer belongs: at the start, alone on the last line, or
 after a cue such as "the answer is". Every claim must name the same option, and nothing after one may offer
@@ -9,20 +9,24 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from mvstride.questions.reading.chinese import HAN
+from mvstride.questions.reading.notation import DOUBT, NEGATION, plain_notation
+
 Words = tuple[str, ...]
 
 _LONGEST_OPTION = 600  # characters; a longer one is known by its letter
-_WORD = re.compile(r"(?:(?<![\w)])[-+])?\w+(?:\.\d+)?|[<>=]")
+_WORD = re.compile(rf"[{HAN}]|(?:(?<![\w)])[-+])?\w+(?:\.\d+)?|[<>=]")
 _FILLER_WORDS = frozenset(("a", "an", "the"))
 _MARKED = re.compile(r"\\boxed ?\{|`(?=[ (]{0,2}[A-Z][`.):])(?<![\w.)]`)")
-_MARKUP = re.compile(r"\\(?:text|math)[a-z]{0,4} ?\{|\\[()\[\]]|[*`$#{}\"“”]|(?<!\w)_|_(?!\w)")
-_PLAIN_FORMS = str.maketrans("\u2212\u2013\u2019\uff08\uff09\uff1a\uff0c\u3002\r\t\xa0", "--'():,.   ")
+_MARKUP = re.compile(
+    r"\\(?:text|math)[a-z]{0,4} ?\{|[*`$#{}\"“”✅✔]|(?<!\w)_|_(?!\w)|^(?:> ?){1,4}(?! ?[\d=])", re.MULTILINE
+)
 
 CUE = re.compile(
     r"\b(?:answer|(?:correct|right|best|final|my) (?:option|choice|one|letter))"
     r"(?: to (?:the|this|your) question| here)?(?: ?[:=]| (?:is|(?:would|should|must|will) be)\b| ?\n)"
     r"|\b(?:I|we)(?:'d|'ll| would| will)? (?:choose|pick|select|go with)\b"
-    r"|\b(?:corresponds? to|matches|matching|which is)(?= (?:option|choice)\b)|答案[是为:]",
+    r"|\b(?:corresponds? to|matches|matching|which is)(?= (?:option|choice)\b)",
     re.IGNORECASE,
 )
 _VERDICT = re.compile(
@@ -49,20 +53,14 @@ _LABEL_END = re.compile(r"[ .):\]',=(-]{0,6}")
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z])\.(?=\s|$)|\.(?= [A-Z][a-z]{1,9} [a-zA-Z])|[!?\n]")
 _CLAUSE_END = re.compile(r"[.!?](?=\s|$)|[\n,;]| (?:because|since|as)\b|$")
 _ENDS_CLAUSE = re.compile(r"[ )\]'°%]{0,3}(?:[.,;!?(\n]|$|(?:because|since|as)\b)")
-_EXPLAINS = re.compile(r"(?:is|was|because|since|as|seems|would|not|correct|final)\b", re.IGNORECASE)
+_EXPLAINS = re.compile(
+    r"(?:is|was|because|since|as|seems|would|not|correct|final|(?-i:[A-Z]) is)\b", re.IGNORECASE
+)
 _REJECTED = re.compile(
     r"[ ).:,-]{0,4}(?:is |would be |seems )?(?:not\b(?! \(?[A-Z]\b)|wrong|incorrect)| isn't"
 )
 _ALTERNATIVE = re.compile(
     r"(?:[\s,.;/|&()?]|\b(?:or|and|maybe|perhaps|possibly|else|actually|wait|no|rather)\b){1,12}",
-    re.IGNORECASE,
-)
-NEGATION = re.compile(
-    r"\b(?:not|no|never|neither|nor|cannot|wrong|incorrect|if|whether)\b|n't", re.IGNORECASE
-)
-DOUBT = re.compile(
-    r"\b(?:maybe|perhaps|possibl[ey]|might|may|could|either|also"
-    r"|alternatively|actually|wait|sure|unsure)\b(?! (?:incorrect|inconsistent|wrong))",
     re.IGNORECASE,
 )
 _DISMISSAL = re.compile(
@@ -74,20 +72,52 @@ _RETRACTION = re.compile(
     r"\?\s?\w|[\s.,!)-]{0,6}(?:wait\b|no[,.!]|no wait|that(?:'s| is) (?:wrong|not))", re.IGNORECASE
 )
 _LAST_LETTER = re.compile(r"[.!] (?:(?:So|Thus|Therefore|Hence)[,:]? )?(\([A-Z]\)\.?|[A-Z]\.|[B-H])$")
-_UNFINISHED = re.compile(r"\b(?:let(?:'s| me| us)|first|consider\w{0,3}|check\w{0,3}|need)\b", re.IGNORECASE)
-_CONCLUDES = re.compile(r"\s?(?:so|therefore|thus|hence|in conclusion)\b", re.IGNORECASE)
+_UNFINISHED = re.compile(
+    r"\b(?:let(?:'s| me| us)|(?<!the )first|consider|take|check\w{0,3}|need|to determine)\b", re.IGNORECASE
+)
+_CONCLUDES = re.compile(
+    r"\s?(?:so|therefore|thus|hence|in conclusion|in summary|overall|given|based on|considering"
+    r"|this (?:indicates|suggests|means|shows))\b",
+    re.IGNORECASE,
+)
+_JUSTIFIES = re.compile(
+    r"\s?(?:this|that) (?:is|can be) (?:because|evident|seen|indicated|inferred)", re.IGNORECASE
+)
+_CONTRAST = re.compile(r"\b(?:than|whereas|while|compared to|because|since)\b|, as\b")
+_BRACKETED = re.compile(r"\((?:(?:[Oo]ption|[Cc]hoice) )?([A-Z])\)|\b(?:[Oo]ption|[Cc]hoice) ([A-Z])\b")
+_RANKS = re.compile(r"\b(?:more|most|best|better|correct|corresponds|closer|closest)\b")
+_REVISES = re.compile(
+    r"\b(?:actually|wait|maybe|perhaps|answer|correct|best|most|better|equally)\b", re.IGNORECASE
+)
+_DESCRIBED = re.compile(
+    r"\)? (?:is|was|has|would|shows|depicts|features|describes|refers|means|lacks|includes)\b"
+)
+_OPENS_DESCRIBING = re.compile(r"(?:Option |Choice )?[A-Z] (?:has|shows|depicts|features|describes)\b")
+_ENDORSES = re.compile(
+    r"\b(?:correct|best|better|answer|valid|true|fine|too|equally|as well|instead|also|most)\b|\bright$"
+)
 
 
 def plain(text: str) -> str:
     """`text` without Markdown and LaTeX. A boxed or backticked answer becomes a cue."""
-    text = _MARKUP.sub("", _MARKED.sub(" , answer: ", text.translate(_PLAIN_FORMS)))
+    text = _MARKUP.sub("", _MARKED.sub(" , answer: ", plain_notation(text)))
     return "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
+
+
+def opening_label(text: str) -> str | None:
+    """The letter with which `text` opens as an option's label, as "B." and "(B)" do."""
+    return label[1] if (label := _LABEL.match(text)) else None
 
 
 def _words(text: str) -> Words:
     """What two spellings of an option share. A capital A that ends the text names something."""
     words = _WORD.findall(text.casefold())
     return tuple(word for word in words[:-1] if word not in _FILLER_WORDS) + tuple(words[-1:])
+
+
+def _only_describes(sentence: str, letter_at: int) -> bool:
+    """As "A is a common distractor" does, and "A is correct too" does not."""
+    return bool(_DESCRIBED.match(sentence, letter_at + 1)) and not _ENDORSES.search(sentence)
 
 
 class _Claim(NamedTuple):
@@ -190,7 +220,7 @@ class Chooser:
         ]
 
     def wavers(self, text: str, letter: str, start: int = 0) -> bool:
-        """Whether what follows a claim for `letter` offers another option without dismissing it."""
+        """Whether what follows a claim for `letter` offers another option, and does not just discuss it."""
         if _RETRACTION.match(text, start):
             return True
         if joined := _ALTERNATIVE.match(text, start):
@@ -200,25 +230,28 @@ class Chooser:
             if "or" in joined[0].casefold() and letter not in named:
                 return True
         for sentence in _SENTENCE_END.split(text[start:]):
-            others = any(sentence[at] != letter for at in self._letters_in(sentence))
+            others = [at for at in self._letters_in(sentence) if sentence[at] != letter]
             if DOUBT.search(sentence):
                 if others or (len(sentence) < self.window // 3 and self._texts_in(sentence) - {letter}):
                     return True
-            elif others and not _DISMISSAL.search(sentence):
+            elif others and not _DISMISSAL.search(sentence) and not _only_describes(sentence, others[-1]):
                 return True
         return False
 
     @staticmethod
     def _answer_places(text: str) -> list[int]:
-        """The start and the last line, unless they belong to a list of the options; a closing lone letter."""
+        """The start, the last line and one after a colon, unless they list options; a closing letter."""
         places = []
-        if len(set(_LABEL.findall(text))) < 2 or 0 < text.find("\n") <= len("(A)"):
+        is_listing = len(set(_LABEL.findall(text))) > 1 or _OPENS_DESCRIBING.match(text)
+        if not is_listing or 0 < text.find("\n") <= len("(A)"):
             places.append(0)
         last_line = text.rfind("\n") + 1
         if last_line and (label := _LABEL.match(text, last_line)):
             listed = _LABEL.findall(text, 0, last_line)
             if not listed or (label[1] in listed and len(set(listed)) > 1):
                 places.append(last_line)
+        if len(labels := list(_LABEL.finditer(text))) == 1 and text.endswith(":\n", 0, labels[0].start()):
+            places.append(labels[0].start())
         if closing := _LAST_LETTER.search(text, max(0, len(text) - 24)):
             places.append(closing.start(1))
         return places
@@ -232,26 +265,52 @@ class Chooser:
         starts += [] if cued_only else self._answer_places(text)
         return [claim for start in starts if (claim := self._claim_at(text, start))]
 
+    def _named_in(self, sentence: str) -> set[str]:
+        """The options that `sentence` puts forward. A letter beside another option's text names both."""
+        clause = _CONTRAST.split(sentence[: 2 * self.window])[0]
+        letters = {first or second for first, second in _BRACKETED.findall(clause)} & self.options.keys()
+        texts = self._texts_in(clause) if all(self.options.values()) else set()
+        return letters if letters & texts else letters | texts
+
+    def _mentioned(self, sentence: str) -> set[str]:
+        return self._named_in(sentence) | {sentence[at] for at in self._letters_in(sentence)}
+
+    def _stated_by(self, sentence: str, *, is_whole: bool) -> str | None:
+        clause = _CONTRAST.split(sentence)[0]
+        holds_back = NEGATION.search(clause) or DOUBT.search(sentence) or _UNFINISHED.search(clause)
+        if len(sentence) > 2 * self.window or holds_back or " or " in clause:
+            return None
+        places = self._letters_in(clause)
+        if places and not _BRACKETED.search(clause):
+            claim = self._claim_at(sentence, places[0])
+            return (
+                claim.letter
+                if claim and claim.letter and not self.wavers(sentence, claim.letter, claim.end)
+                else None
+            )
+        named = self._mentioned(clause)
+        is_whole = is_whole or bool(places) or len(_words(sentence)) <= self.longest + 2
+        return named.pop() if len(named) == 1 and is_whole else None
+
     def _from_prose(self, text: str) -> str | None:
-        """The one option that a one-sentence reply, or a closing "So ..." sentence, names."""
+        """The option of a closing "So ..." sentence, or of an opening one that the rest only explains."""
         sentences = [sentence for sentence in _SENTENCE_END.split(text) if sentence.strip()]
         if not sentences or text.endswith(("?", "...", ",", ":", " the", " a", " is", " of", " and")):
             return None
-        last = sentences[-1]
-        if len(sentences) > 1 and not (_CONCLUDES.match(last) and text.endswith((".", "!", ")"))):
+        first, *rest = sentences
+        is_whole = text.endswith((".", "!", ")"))
+        if not rest or not is_whole:
+            return None if rest else self._stated_by(first, is_whole=is_whole)
+        closing = next((one for one in rest[:-3:-1] if _CONCLUDES.match(one) and self._mentioned(one)), None)
+        if closing:
+            letter = self._stated_by(closing, is_whole=True)
+            return letter if closing == rest[-1] or self._mentioned(rest[-1]) <= {letter} else None
+        if not (letter := self._stated_by(first, is_whole=True)) or _RETRACTION.match(rest[0]):
             return None
-        if len(last) > 2 * self.window or any(word.search(last) for word in (NEGATION, DOUBT, _UNFINISHED)):
-            return None
-        if places := self._letters_in(last):
-            claim = self._claim_at(last, places[0])
-            return (
-                claim.letter
-                if claim and claim.letter and not self.wavers(last, claim.letter, claim.end)
-                else None
-            )
-        is_whole = text.endswith((".", "!")) or len(_words(last)) <= self.longest + 2
-        named = self._texts_in(last) if is_whole and all(self.options.values()) else set()
-        return named.pop() if len(named) == 1 and " or " not in last else None
+        rivals = [one for one in rest if self._mentioned(one) - {letter}]
+        is_verdict = _RANKS.search(first) or _JUSTIFIES.match(rest[0])
+        is_revised = any(_CONCLUDES.match(one) or _REVISES.search(one) for one in rivals)
+        return None if is_revised or (rivals and not is_verdict) else letter
 
     def choose(self, text: str) -> str | None:
         """The letter that `text`, made `plain`, commits to."""

@@ -1,0 +1,1 @@
+"""Reading what a reply states, whatever its notation: LaTeX, Chinese, numbers in words, and units."""

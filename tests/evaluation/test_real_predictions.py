@@ -1,0 +1,78 @@
+"""The grader on published files, which are read from MVSTRIDE_SAMPLES."""
+
+import ast
+import csv
+import gzip
+import json
+import os
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from mvstride.evaluation.cues import audit_benchmark
+from mvstride.records.answers import choose, grade
+
+pytestmark = pytest.mark.skipif("MVSTRIDE_SAMPLES" not in os.environ, reason="MVSTRIDE_SAMPLES is not set")
+SAMPLES = Path(os.environ.get("MVSTRIDE_SAMPLES", ""))
+
+POINTS = [f"Point {letter}" for letter in "ABCD"]
+IMAGES = [f"the {place} image" for place in ("first", "second", "third", "fourth")]
+# BLINK's saved replies come without options. These are the ones that its replies quote.
+BLINK_OPTIONS = {
+    **dict.fromkeys(("Art_Style", "Jigsaw", "Visual_Similarity"), IMAGES[1:3]),
+    **dict.fromkeys(
+        ("Visual_Correspondence", "Semantic_Correspondence", "Functional_Correspondence"), POINTS
+    ),
+    "Forensic_Detection": IMAGES,
+    "Multi-view_Reasoning": ["left", "right"],
+    "Object_Localization": ["Box A", "Box B"],
+}
+
+
+def shares(pairs):
+    """Of the replies in which their publishers found a letter, those that we read alike, and not at all."""
+    found = Counter("same" if ours == theirs else ours for ours, theirs in pairs if theirs in tuple("ABCDEF"))
+    return found["same"] / found.total(), found[None] / found.total()
+
+
+def test_gpt_4os_replies_to_blink():
+    same, unread = shares(
+        (
+            choose(row["full_prediction"], BLINK_OPTIONS.get(path.name.partition(".")[0])),
+            row["prediction"][1:-1],
+        )
+        for path in SAMPLES.glob("benchmarks/blink/GPT4o_outputs/*.json.gz")
+        for rows in json.loads(gzip.decompress(path.read_bytes())).values()
+        for row in rows
+    )
+    assert same > 0.945 and unread < 0.04
+
+
+def test_qwens_replies_to_site():
+    with gzip.open(SAMPLES / "benchmarks/site/zeroshot_7b_predictions.csv.gz", "rt") as file:
+        rows = list(csv.DictReader(file))
+    same, _ = shares(
+        (choose(row["raw_output"], ast.literal_eval(row["options"])), row["prediction"]) for row in rows
+    )
+    assert same > 0.995
+
+
+def test_vsi_benchs_lengths_are_in_the_units_that_its_questions_name():
+    rows = json.loads(gzip.decompress((SAMPLES / "benchmarks/vsi-bench/eval_vsibench.json.gz").read_bytes()))
+    millimetres = {"object_abs_distance": 1000, "object_size_estimation": 10}
+    rows = [row for row in rows if row["original_question_type"] in millimetres]
+    assert len(rows) == 834 + 953
+    for row in rows:
+        number = float(row["solution"].removeprefix("<answer>").removesuffix("</answer>"))
+        converted = round(number * millimetres[row["original_question_type"]])
+        assert grade(f"It is {converted} mm.", row["solution"], question=row["problem"])
+        assert not grade(f"It is {number} mm.", row["solution"], question=row["problem"])
+
+
+def test_the_2d_rule_on_cv_bench():
+    tasks = audit_benchmark(f"cvbench={SAMPLES / 'cvbench/test_3d.jsonl'}")["tasks"]
+    assert {task: (found["count"], round(100 * found["rule"], 1)) for task, found in tasks.items()} == {
+        "depth": (600, 85.1),  # 85.3 in pixels; three pairs of edges tie once they are in 0-1000
+        "distance": (600, 80.2),
+    }
