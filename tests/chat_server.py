@@ -8,7 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def chat_server(answer):
-    """Serve `answer(body)`: a reply's text, or an HTTP error status. Has `.url`, `.bodies` and `.keys`."""
+    """Serve `answer(body)`: a reply's text, a whole choice, or an HTTP error status, alone or with a message.
+
+    Has `.url`, `.bodies` and `.keys`.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -17,7 +20,11 @@ def chat_server(answer):
             server.keys.append(self.headers["Authorization"])
             result = answer(body)
             if isinstance(result, int):
-                status, reply = result, {"error": {"message": f"refused {self.headers['Authorization']}"}}
+                result = result, f"refused {self.headers['Authorization']}"
+            if isinstance(result, tuple):
+                status, reply = result[0], {"error": {"message": result[1]}}
+            elif isinstance(result, dict):
+                status, reply = 200, {"choices": [result]}
             else:
                 reason = "length" if result.endswith("...") else "stop"
                 status, reply = 200, {"choices": [{"message": {"content": result}, "finish_reason": reason}]}

@@ -29,6 +29,22 @@ class Completion(NamedTuple):
     """False if the reply was cut off at the token limit."""
 
 
+class Refusal(NamedTuple):
+    """In place of a completion, where the server will not take this one request, such as a too long one."""
+
+    cause: str
+    text: str = ""
+    finished: bool = True
+
+
+class RequestError(UserError):
+    """A request that failed for good. `index` is its conversation's."""
+
+    def __init__(self, message: str, index: int, *, is_refusal: bool = False) -> None:
+        super().__init__(message)
+        self.index, self.is_refusal = index, is_refusal
+
+
 class Endpoint(Settings):
     """Where and how to ask. It holds no secret, so it can be stored.
 
@@ -62,11 +78,15 @@ class Endpoint(Settings):
         temperature: float = 0.0,
         seed: int | None = None,
         cache: Path | None = None,
-    ) -> Iterator[tuple[int, Completion]]:
+        or_fewer: bool = False,
+        keep_going: bool = False,
+    ) -> Iterator[tuple[int, Completion | Refusal]]:
         """Yield (index, reply) as replies arrive, in any order.
 
         Conversations are drawn only as they are needed. With a `cache` folder, a request that was answered
         before is not sent again. When a request fails for good, those under way are finished and kept first.
+        With `or_fewer`, a server that cannot give `max_tokens` is left to set the limit. With `keep_going`,
+        a request that is refused for its content gives a `Refusal`, and the others go on.
         """
         fields = {"model": self.model, "max_tokens": max_tokens, "temperature": temperature, "seed": seed}
         fields = {key: value for key, value in (fields | self.request).items() if value is not None}
@@ -81,15 +101,18 @@ class Endpoint(Settings):
                     if entry and entry.exists():
                         yield index, Completion(**json.loads(entry.read_bytes()))
                     else:
-                        running[pool.submit(self._send, client, body)] = index, entry
+                        running[pool.submit(self._ask, client, index, body, or_fewer)] = index, entry
                 if not drawn and not running:
                     break
                 if drawn and len(running) < self.concurrency:
                     continue
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     index, entry = running.pop(future)
-                    if future.exception():
-                        failure = failure or future.exception()
+                    if error := future.exception():
+                        if keep_going and isinstance(error, RequestError) and error.is_refusal:
+                            yield index, Refusal(str(error))
+                        else:
+                            failure = failure or error
                         continue
                     if entry:
                         with staged(entry) as path:
@@ -112,7 +135,15 @@ class Endpoint(Settings):
     def _key(self) -> str:
         return os.environ.get(self.key_variable, "").strip()
 
-    def _send(self, client: Any, body: dict[str, Any]) -> Completion:
+    def _ask(self, client: Any, index: int, body: dict[str, Any], or_fewer: bool) -> Completion:
+        try:
+            return self._send(client, index, body)
+        except RequestError as error:
+            if not (or_fewer and error.is_refusal and "token" in str(error) and "max_tokens" in body):
+                raise
+        return self._send(client, index, {key: value for key, value in body.items() if key != "max_tokens"})
+
+    def _send(self, client: Any, index: int, body: dict[str, Any]) -> Completion:
         import openai
 
         rest = {key: value for key, value in body.items() if key not in ("model", "messages")}
@@ -125,11 +156,20 @@ class Endpoint(Settings):
             cause = str(error).replace(self._key(), "<key>") if self._key() else str(error)
             refused = isinstance(error, openai.AuthenticationError)
             hint = f" (the key is read from {self.key_variable})" if refused else ""
-            raise UserError(f"{self.url}: {cause[:500]}{hint}") from None
+            is_refusal = getattr(error, "status_code", None) in (400, 413, 422)
+            raise RequestError(f"{self.url}: {cause[:500]}{hint}", index, is_refusal=is_refusal) from None
         if not getattr(reply, "choices", None):
             raise UserError(f"{self.url} did not answer with a chat completion; does the address end in /v1?")
-        choice = reply.choices[0]
-        return Completion(choice.message.content or "", choice.finish_reason != "length")
+        return _completion(reply.choices[0])
+
+
+def _completion(choice: Any) -> Completion:
+    """Servers such as vLLM return a reasoning model's think block apart; it is put back before the answer."""
+    text, finished = choice.message.content or "", choice.finish_reason != "length"
+    thoughts = (getattr(choice.message, name, None) for name in ("reasoning_content", "reasoning"))
+    if thought := next((thought for thought in thoughts if thought and isinstance(thought, str)), None):
+        text = f"<think>{thought}" + (f"</think>{text}" if text or finished else "")
+    return Completion(text, finished)
 
 
 def _message(turn: Turn) -> dict[str, Any]:

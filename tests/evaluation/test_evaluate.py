@@ -58,8 +58,8 @@ def test_eval_and_score_agree_on_circular_accuracy(evaluate, server, mvstride, d
 
 
 def test_an_interrupted_run_resumes_and_a_finished_one_asks_nothing(evaluate, server, tmp_path):
-    server.answer = lambda body: 400 if len(server.bodies) == 6 else name_the_colour(body)
-    with pytest.raises(UserError, match="400"):
+    server.answer = lambda body: 401 if len(server.bodies) == 6 else name_the_colour(body)
+    with pytest.raises(UserError, match=r"question q\d+: .*401"):
         evaluate("--endpoint-set", "concurrency=1")
     (part,) = tmp_path.glob("out/records/unfinished/*")
     part.write_bytes(part.read_bytes()[:-9])  # as a kill in the middle of a line leaves it

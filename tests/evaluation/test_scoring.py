@@ -41,7 +41,8 @@ def test_two_predictions_for_one_question_are_refused(data, tmp_path):
 def test_ids_that_the_data_repeats_are_matched_in_order(data, tmp_path):
     write(data, [row | {"id": 7} for row in read(data)])
     path = write(tmp_path / "p.jsonl", [{"id": 7.0, "response": letter} for letter in "AABB"])
-    assert score_file("records", data, path).summary["accuracy"] == 1
+    summary = score_file("records", data, path).summary
+    assert summary["accuracy"] == 1 and "paired by their order" in summary["notes"][0]
 
 
 def test_predictions_as_windows_saves_them(data, tmp_path):

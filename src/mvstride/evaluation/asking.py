@@ -1,4 +1,7 @@
-"""How a question is put to a model, and the resumable loop that `eval` and `filter` share."""
+"""How a question is put to a model, and the resumable loop that `eval` and `filter` share.
+
+A question that an endpoint refuses gets a row with an `error`, once another has shown that it works.
+"""
 
 import hashlib
 import json
@@ -12,11 +15,12 @@ from pydantic import PositiveInt
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from mvstride.endpoint import Completion, Endpoint
+from mvstride.endpoint import Endpoint, Refusal
 from mvstride.errors import UserError
 from mvstride.evaluation.gating import GATED_MODES, GATES, GatedMode
 from mvstride.evaluation.journal import Journal
 from mvstride.evaluation.ranks import Rank
+from mvstride.evaluation.reply_limit import default_limit
 from mvstride.evaluation.respondents import LocalModel, RemoteModel, Respondent
 from mvstride.geoug.comparison import comparison_of
 from mvstride.models.habits import GATED_PROMPT
@@ -24,10 +28,12 @@ from mvstride.records.dialects import with_system_prompt
 from mvstride.records.media import probe
 from mvstride.records.record import Image, Message, Record
 from mvstride.settings import Settings
+from mvstride.terminal import printable
 
 Mode = Literal["direct", "reasoning"]
 
-MAX_NEW_TOKENS = {"direct": 256, "reasoning": 2048} | dict.fromkeys(GATED_MODES, 512)
+MOST_REFUSALS = 32
+"""An endpoint that refuses so many questions before it answers one is taken to refuse them all."""
 
 
 class Asking(Settings):
@@ -40,11 +46,12 @@ class Asking(Settings):
 
     def respondent(self, model: str | Path | Endpoint) -> Respondent:
         if isinstance(model, Endpoint):
-            return RemoteModel(model, self.max_image_tokens)
+            return RemoteModel(model, self.max_image_tokens, or_fewer=not self.max_new_tokens)
         return LocalModel(str(model), self.max_image_tokens, self.precision)
 
     def token_limit(self, respondent: Respondent) -> int:
-        return self.max_new_tokens or MAX_NEW_TOKENS[self.mode or respondent.habits.mode]
+        mode = self.mode or respondent.habits.mode
+        return self.max_new_tokens or default_limit(respondent.habits, mode, may_think=respondent.may_think)
 
     def mode_for(self, record: Record, respondent: Respondent) -> str:
         """Levels I and II are only ever trained with direct answers, and only comparisons with a gate."""
@@ -100,10 +107,13 @@ def fill(
     journal: Journal,
     respondent: Respondent,
     records: Sequence[Record],
-    as_row: Callable[[list[Completion]], dict[str, Any]],
+    as_row: Callable[[Any], dict[str, Any]],
     **sampling: Any,
 ) -> None:
-    """Answer what the journal lacks of this rank's share."""
+    """Answer what the journal lacks of this rank's share.
+
+    A question that an endpoint refuses gets a row with an `error`, once another has shown that it works.
+    """
     rank, answered = Rank.of_this_process(), journal.answered()
     pending = [record for record in rank.share(records) if record.id not in answered]
     if not pending:
@@ -117,7 +127,19 @@ def fill(
         journal.appending() as append,
         Progress(*columns, console=console, transient=True, disable=hidden) as bar,
     ):
+        works, rows = bool(answered), []
         for index, replies in bar.track(
             respondent.respond(pending, **sampling), len(pending), description=""
         ):
-            append({"id": pending[index].id, **as_row(replies)})
+            rows.append({"id": pending[index].id, **as_row(replies)})
+            if causes := [reply.cause for reply in replies if isinstance(reply, Refusal)]:
+                rows[-1]["error"] = causes[0]
+            works = works or not causes
+            while works and rows:
+                append(row := rows.pop())
+                if "error" in row:
+                    console.print(printable(f"warning: question {row['id']} was refused: {row['error']}"))
+            if len(rows) == MOST_REFUSALS:
+                break
+    if rows:
+        raise UserError(f"every question was refused, as question {rows[0]['id']} was: {rows[0]['error']}")

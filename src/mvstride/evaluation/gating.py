@@ -75,6 +75,7 @@ class GatedModel:
                 "recipes/geoug/pipeline.yaml trains a model that is"
             )
         self.name, self.habits, self.identity = model.name, model.habits, model.identity
+        self.may_think = model.may_think
         self._model, self._gate, self._depth, self._gated = model, gate, depth, gated
 
     def respond(self, records: Sequence[Record], **sampling: Any) -> Iterator[tuple[int, list[Any]]]:
@@ -92,7 +93,7 @@ class GatedModel:
         for index, attempts in reason(responder, asked, provider, self._gate, **sampling):
             yield gated[index], attempts
         for index, replies in self._model.respond([records[index] for index in plain], **sampling):
-            yield plain[index], replies
+            yield plain[index], list(replies)
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,8 @@ class Measured:
 
 class Readout:
     """The baseline with no language model: it measures the question's own points, and picks by the result."""
+
+    may_think = False
 
     def __init__(self, depth: Depth) -> None:
         self._provider, self.name, self.habits = depth.provider, depth.name, Habits()

@@ -7,7 +7,7 @@ from pathlib import Path
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
-from mvstride.endpoint import Endpoint
+from mvstride.endpoint import Endpoint, Refusal
 from mvstride.errors import UserError
 from mvstride.evaluation.asking import Asking
 from mvstride.evaluation.gating import GATED_MODES, GATES, Depth, GatedModel, Readout
@@ -81,6 +81,8 @@ def _reply(model: str | Path | Endpoint, record: Record, asking: Asking, depth: 
     ((_, (reply,)),) = respondent.respond(
         [asking.prompt(record, respondent)], max_new_tokens=limit, temperature=0.0, samples=1, seed=0
     )
+    if isinstance(reply, Refusal):
+        raise UserError(reply.cause)
     return reply
 
 
@@ -99,7 +101,7 @@ def _account(reply: Any, question: str) -> Iterator[str]:
     else:
         values = ", ".join(f"{name} {value:.2f} m" for name, value in reply.result.values.items())
         yield f"Measurements: {values or reply.result.text}"
-    letter = choose(reply.text, options)
+    letter = choose(reply.text, options, finished=reply.finished)
     yield f"Answer: {named(letter) if letter else 'none could be read'}"
 
 

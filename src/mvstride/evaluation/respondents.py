@@ -7,15 +7,16 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
-from mvstride.endpoint import Completion, Endpoint, Turn
+from mvstride.endpoint import Completion, Endpoint, Refusal, RequestError, Turn
 from mvstride.errors import UserError
 from mvstride.evaluation.ranks import Rank
+from mvstride.evaluation.reply_limit import has_thinking_template
 from mvstride.models.habits import Habits
 from mvstride.models.location import fingerprint, locate
 from mvstride.records.media import load_image
 from mvstride.records.record import Image, Part, Record
 
-Replies = Iterator[tuple[int, list[Completion]]]
+Replies = Iterator[tuple[int, Sequence[Completion | Refusal]]]
 
 PIXELS_PER_TOKEN = 32 * 32
 """What an image token stands for behind an endpoint, whose own measure is unknown."""
@@ -24,6 +25,8 @@ PIXELS_PER_TOKEN = 32 * 32
 class Respondent(Protocol):
     name: str
     habits: Habits
+    may_think: bool
+    """Whether it may reason at length, whatever it is asked."""
     identity: dict[str, Any]
     """Equal for two respondents only if their replies may be mixed."""
 
@@ -50,6 +53,7 @@ class LocalModel:
         self._folder = locate(name)
         trained = Habits.load(self._folder)
         self.habits = trained.changed(max_image_tokens=max_image_tokens)
+        self.may_think = has_thinking_template(self._folder)
         self.is_as_trained = self.habits == trained and precision is None
         self.identity = {
             "model": fingerprint(self._folder, "*.safetensors"),
@@ -74,9 +78,15 @@ class LocalModel:
 
 
 class RemoteModel:
-    def __init__(self, endpoint: Endpoint, max_image_tokens: int | None = None) -> None:
+    """With `or_fewer`, the reply limit is our default, which a server with a short context may lower."""
+
+    may_think = True
+
+    def __init__(
+        self, endpoint: Endpoint, max_image_tokens: int | None = None, or_fewer: bool = False
+    ) -> None:
         self.name, self.habits = endpoint.model, Habits()
-        self._endpoint, self._budget = endpoint, max_image_tokens
+        self._endpoint, self._budget, self._or_fewer = endpoint, max_image_tokens, or_fewer
         self.identity = {
             "model": endpoint.model,
             "endpoint": endpoint.url,
@@ -90,12 +100,20 @@ class RemoteModel:
         """No seed is sent: a server that honours one would give the same sample every time."""
         conversations = (turns for turns in map(self._turns, records) for _ in range(samples))
         gathered = defaultdict(list)
-        for at, reply in self._endpoint.complete(
-            conversations, max_tokens=max_new_tokens, temperature=temperature
-        ):
-            gathered[at // samples].append(reply)
-            if len(gathered[at // samples]) == samples:
-                yield at // samples, gathered.pop(at // samples)
+        replies = self._endpoint.complete(
+            conversations,
+            max_tokens=max_new_tokens,
+            temperature=temperature,
+            or_fewer=self._or_fewer,
+            keep_going=True,
+        )
+        try:
+            for at, reply in replies:
+                gathered[at // samples].append(reply)
+                if len(gathered[at // samples]) == samples:
+                    yield at // samples, gathered.pop(at // samples)
+        except RequestError as error:
+            raise UserError(f"question {records[error.index // samples].id}: {error}") from None
 
     def _turns(self, record: Record) -> list[Turn]:
         return [(turn.role, [self._part(part, record) for part in turn.parts]) for turn in record.prompt]

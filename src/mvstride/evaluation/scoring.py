@@ -12,9 +12,11 @@ from mvstride.evaluation.benchmarks import Benchmark, find_benchmark
 from mvstride.evaluation.intervals import Outcome, accuracy
 from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.journal import FORMAT
-from mvstride.evaluation.sources import Ids, Marks, Source
+from mvstride.evaluation.predictions import pair, read_predictions
+from mvstride.evaluation.sources import Marks, Source
+from mvstride.evaluation.validity import marked
 from mvstride.evaluation.variants import ORDER_SUFFIX, in_every_order
-from mvstride.records.files import read_rows
+from mvstride.records.answers import is_unfinished
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,27 @@ def by_tag(outcomes: Sequence[Outcome]) -> dict[str, dict[str, list[Outcome]]]:
     }
 
 
+def _refusals(predictions: Mapping[str, Mapping[str, Any]]) -> tuple[int, str]:
+    """How many questions an endpoint refused, and a note that names them."""
+    errors = {id: row["error"] for id, row in predictions.items() if row.get("error") and not row["response"]}
+    if not errors:
+        return 0, ""
+    named = ", ".join(list(errors)[:10]) + ", ..." * (len(errors) > 10)
+    first = str(next(iter(errors.values())))[:300]
+    return len(
+        errors
+    ), f"the endpoint refused {len(errors)} of the questions, which count as wrong: {named} ({first})"
+
+
 def score(benchmark: Benchmark, items: Sequence[Item], predictions: Mapping[str, Mapping[str, Any]]) -> Score:
     """A question with no prediction, or with one that commits to no answer, is wrong."""
-    verdicts = []
+    verdicts, cut_off = [], 0
     for item in items:
-        response = predictions[item.id]["response"] if item.id in predictions else ""
-        verdicts.append(Verdict(item, response, benchmark.grade(item, response)))
+        row = predictions.get(item.id, {"response": ""})
+        response, finished = row["response"], row.get("finished")
+        verdicts.append(Verdict(item, response, benchmark.grade(item, response, finished is not False)))
+        # A file from elsewhere may not say so, but a reply that ends inside its reasoning was cut off.
+        cut_off += finished is False or (finished is None and is_unfinished(response))
     measures = {
         name: found for name, found in benchmark.rule(verdicts).items() if any(o.weight for o in found)
     }
@@ -86,8 +103,10 @@ def score(benchmark: Benchmark, items: Sequence[Item], predictions: Mapping[str,
     }
     given = [verdict for verdict in verdicts if verdict.item.id in predictions]
     missing = len(items) - len(given)
+    failed, refusals = _refusals(predictions)
     notes = [
         benchmark.caveat(items),
+        refusals,
         missing and f"{missing} of {len(items)} predictions are missing, and count as wrong",
     ]
     summary = {
@@ -95,7 +114,8 @@ def score(benchmark: Benchmark, items: Sequence[Item], predictions: Mapping[str,
         "benchmark": benchmark.name,
         **_figure(outcomes),
         "unparsed": sum(verdict.right is None for verdict in given) / len(items),
-        "cut_off": sum(predictions[v.item.id].get("finished") is False for v in given) / len(items),
+        "cut_off": cut_off / len(items),
+        "failed": failed / len(items),
         "missing": missing,
         "categories": {
             name: figure["accuracy"] for name, figure in next(iter(breakdowns.values()), {}).items()
@@ -104,35 +124,20 @@ def score(benchmark: Benchmark, items: Sequence[Item], predictions: Mapping[str,
         "breakdowns": breakdowns,
         "notes": [note for note in notes if note],
     }
-    return Score(summary, outcomes, verdicts)
-
-
-def read_predictions(path: Path) -> dict[str, dict[str, Any]]:
-    ids, predictions = Ids(), {}
-    for line, row in read_rows(path):
-        if "response" not in row or isinstance(row["response"], list | dict):
-            raise UserError(f"{path}:{line}: a prediction needs an 'id' and a 'response' that is text")
-        response = row["response"]
-        predictions[ids(row.get("id"))] = row | {"response": "" if response is None else str(response)}
-    if not predictions:
-        raise UserError(f"{path} holds no predictions")
-    return predictions
+    return Score(marked(summary), outcomes, verdicts)
 
 
 def score_file(name: str, data: Path | None, predictions_file: Path) -> Score:
     """Score predictions made anywhere. Ids such as `7#1` are the option orders of `eval --circular`."""
     benchmark = find_benchmark(name)
-    predictions = read_predictions(predictions_file)
+    rows = read_predictions(predictions_file)
     items = load_items(benchmark, data, images=False)
-    if any(map(ORDER_SUFFIX.search, predictions.keys() - {item.id for item in items})):
+    if any(map(ORDER_SUFFIX.search, {str(row.get("id")) for row in rows} - {item.id for item in items})):
         items = in_every_order(items)
-    ids = {item.id for item in items}
-    if strange := [id for id in predictions if id not in ids]:
-        first, _, copy = strange[0].rpartition("~")
-        if first in ids and copy.isdigit():
-            raise UserError(f"{predictions_file} answers id {first!r} more than once")
-        raise UserError(
-            f"{predictions_file}: {len(strange)} of its ids, such as {strange[0]!r}, are not in the data, "
-            f"whose ids run from {items[0].id!r} to {items[-1].id!r}"
-        )
-    return score(benchmark, items, predictions)
+    ids = [item.id for item in items]
+    pairing = pair(
+        predictions_file, rows, ids, lambda: list(Source(benchmark.layout, data, images=False).rows())
+    )
+    result = score(benchmark, items, dict(zip(pairing.ids, rows, strict=True)))
+    result.summary["notes"] += [pairing.note] * bool(pairing.note)
+    return result

@@ -29,7 +29,8 @@ class Table:
 
 def percent(figure: Mapping[str, Any]) -> str:
     low, high = figure["interval"]
-    return f"{100 * figure['accuracy']:.1f} ({100 * low:.1f}-{100 * high:.1f})"
+    mark = "invalid: " if figure.get("invalid") else ""
+    return f"{mark}{100 * figure['accuracy']:.1f} ({100 * low:.1f}-{100 * high:.1f})"
 
 
 def points(change: Estimate) -> str:

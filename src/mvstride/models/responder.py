@@ -27,7 +27,7 @@ AHEAD = 16384  # image tokens that are decoded before the sampler asks for them
 
 @dataclass(frozen=True)
 class Reply:
-    """`finished` is false where the limit cut the reply short."""
+    """`text` begins with what the chat template opened for it. `finished` is false where the limit cut it."""
 
     text: str
     finished: bool
@@ -95,8 +95,12 @@ class Responder:
         seed: int = 0,
     ) -> Iterator[tuple[int, list[Reply]]]:
         """Yield (index, replies) as records finish. Draws depend on the seed and the record's id alone."""
+        encoder = self.policy.encoder
         for index, rollouts in self.sample(records, max_new_tokens, temperature, samples, seed):
-            yield index, [Reply(self.policy.encoder.decode(r.tokens), r.finished) for r in rollouts]
+            yield (
+                index,
+                [Reply(encoder.reply_prefix + encoder.decode(r.tokens), r.finished) for r in rollouts],
+            )
 
     def sample(
         self,

@@ -1,0 +1,26 @@
+"""How many tokens a reply may take, where the user has not said."""
+
+from pathlib import Path
+
+from mvstride.models.habits import Habits
+
+THINKING = 16384
+"""For a model that may reason whatever it is asked: one with a thinking template, or behind an endpoint."""
+REASONING, GATED, DIRECT, TRAINED_DIRECT = 4096, 512, 1024, 256
+
+
+def has_thinking_template(model: Path) -> bool:
+    """Read from the files that a processor takes its template from, since loading one takes seconds."""
+    files = [*model.glob("chat_template.*"), *model.glob("processor_config.json")]
+    return any(b"<think>" in path.read_bytes() for path in files)
+
+
+def default_limit(habits: Habits, mode: str, *, may_think: bool) -> int:
+    """GRPO's own limit in the mode that it trained; else room for twice the longest reply that was taught."""
+    is_gated = mode not in ("direct", "reasoning")
+    is_as_trained = mode == habits.mode or (is_gated and habits.mode not in ("direct", "reasoning"))
+    if habits.max_completion_length and is_as_trained:
+        return habits.max_completion_length
+    direct = TRAINED_DIRECT if habits.longest_reply else DIRECT
+    usual = THINKING if may_think else GATED if is_gated else REASONING if mode == "reasoning" else direct
+    return max(usual, 2 * (habits.longest_reply or 0))
