@@ -7,35 +7,41 @@
 #     340,226  VLM-3R
 #      36,929  a 5% sample of LLaVA-NeXT
 #     177,800  in-house QA, Objects365 captions and spatio-temporal video
-# Its shares within the pool are not published, so the amounts for SPAR and RefSpatial are ours.
+# The paper does not give the shares within its pool. Ours are the `max_count` values below, which add up to
+# the same 1,145,532: about 60% of SAT and TallyQA, 30% of RefSpatial's multiple choice, and SPAR for the rest.
+# VLM-3R and LLaVA-NeXT are taken as in the paper, and the last 177,800 records are not public.
 #
-# Unverified: hub ids, file names and columns come from the makers' and others' public code. None of these
-# datasets was downloaded to test this file, so run `mvstride check recipes/stage1.yaml` first.
+# Hub ids, file names and columns come from the makers' and others' public code. This file is tested on rows
+# in those layouts, not on the downloads, so run `mvstride check recipes/stage1.yaml` first.
 #
 # SPAR and VLM-3R show ScanNet and ScanNet++ rooms; `exclude_scenes_of` drops those of the generated test
-# split. Whether they overlap with a benchmark's rooms is not checked.
+# split and of ViewSpatial-Bench. recipes/pipeline.yaml also drops each record that shares a room or a picture
+# with any of its benchmarks.
+# hf download lidingm/ViewSpatial-Bench ViewSpatial-Bench.json --repo-type dataset --local-dir open/viewspatial
 sources:
   # hf download array/SAT SAT_train.parquet --repo-type dataset --local-dir open/sat
   - name: sat
     path: open/sat/SAT_train.parquet
-    columns: {query: question, response: correct_answer, images: image_bytes}
-    fraction: 0.6
+    columns: {query: question, options: answers, response: correct_answer, images: image_bytes}
+    shuffle_options: true # so that an option's place says nothing about the answer
+    max_count: 103000
 
   # hf download jasonzhango/SPAR-7M --repo-type dataset --local-dir open/spar
   # Join and unpack the split archives there. Each folder's image paths start at its own images/.
   - name: spar-scannet
     path: open/spar/spar/scannet/qa_jsonl/train/**/*.jsonl
     image_root: open/spar/spar/scannet/images
-    fraction: 0.07
+    exclude_scenes_of: [generated/test.jsonl, open/viewspatial/ViewSpatial-Bench.json]
+    max_count: 300000
   - name: spar-scannetpp
     path: open/spar/spar/scannetpp/qa_jsonl/train/**/*.jsonl
     image_root: open/spar/spar/scannetpp/images
     exclude_scenes_of: generated/test.jsonl
-    fraction: 0.07
+    max_count: 300000
   - name: spar-structured3d
     path: open/spar/spar/structured3d/qa_jsonl/train/**/*.jsonl
     image_root: open/spar/spar/structured3d/images
-    fraction: 0.07
+    max_count: 180532
 
   # hf download JingkunAn/RefSpatial --repo-type dataset --local-dir open/refspatial --exclude "*depth*"
   # Unpack each image archive so that the files lie directly in its folder. These are the multiple-choice
@@ -43,18 +49,20 @@ sources:
   - name: refspatial-2d
     path: open/refspatial/2D/choice_qa.json
     image_root: open/refspatial/2D/image
-    fraction: 0.3
+    columns: {ignore: depth}
+    max_count: 138000
   - name: refspatial-3d
     path: open/refspatial/3D/choice_qa.json
     image_root: open/refspatial/3D/image
-    fraction: 0.3
+    columns: {ignore: depth}
+    max_count: 65000
 
   # TallyQA, as The Cauldron repackages it: one record holds all questions about an image.
   # hf download HuggingFaceM4/the_cauldron --repo-type dataset --include "tallyqa/*" --local-dir open/cauldron
   - name: tallyqa
     path: open/cauldron/tallyqa/train-*.parquet
     columns: {messages: texts}
-    fraction: 0.6
+    max_count: 59000
 
   # hf download Journey9ni/VLM-3R-DATA --repo-type dataset --local-dir open/vlm3r
   # That holds the questions only. The videos are those of ScanNet, ScanNet++ and ARKitScenes, which their
@@ -62,7 +70,7 @@ sources:
   - name: vlm3r
     path: open/vlm3r/vs*bench_train/*.json
     image_root: open/vlm3r
-    exclude_scenes_of: generated/test.jsonl
+    exclude_scenes_of: [generated/test.jsonl, open/viewspatial/ViewSpatial-Bench.json]
 
   # hf download lmms-lab/LLaVA-NeXT-Data --repo-type dataset --include "data/*" --local-dir open/llava_next
   - name: llava-next

@@ -1,5 +1,6 @@
 """Chat templates that open a think block, and tokenizers with special tokens of their own."""
 
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -92,4 +93,20 @@ def test_a_tokenizer_without_its_vocabulary_is_refused(model_folder, tmp_path):
     folder = shutil.copytree(model_folder(), tmp_path / "model")
     (folder / "tokenizer.json").unlink()
     with pytest.raises(UserError, match="has no vocabulary"):
+        load_family(folder, HABITS)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda config: config.update(quantization_config={"quant_method": "awq"}), "quantized with awq"),
+        (lambda config: config["text_config"].update(vocab_size=200), "has embeddings for 200"),
+    ],
+)
+def test_a_model_that_cannot_be_trained_is_refused_before_its_weights(model_folder, tmp_path, change, cause):
+    folder = shutil.copytree(model_folder(), tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    change(config)
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(UserError, match=cause):
         load_family(folder, HABITS)

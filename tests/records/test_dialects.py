@@ -163,7 +163,6 @@ def test_a_later_turn_takes_the_next_image_and_weights_are_kept():
         ({"messages": chat("x") * 1001}, "limit of 2,000"),
         ({"messages": chat("x" * 2_000_001)}, "limit of 2,000,000 characters"),
         ({"messages": chat("x"), "image": "a", "point_list": [[[1, 2]] * 1001]}, "limit of 1,000"),
-        ({"messages": chat("x"), "image_path": "a.png"}, "columns: {images: image_path}"),
         ({"messages": chat("x"), "audios": ["a.wav"], "images": ["a"]}, "'audios' holds media"),
         ({"messages": chat("x"), "images": [None]}, "must be a path"),
         ({"messages": chat("x", roles=("user", "tool"))}, "role 'tool'"),
@@ -173,8 +172,6 @@ def test_a_later_turn_takes_the_next_image_and_weights_are_kept():
         ({"messages": []}, "no user turn"),
         ({"prompt": "x", "chosen": "y", "rejected": "z"}, "preference data"),
         ({"prompt": "x", "completion": "y", "label": False}, "preference data"),
-        ({"question": "Where?", "choices": ["left", "right"], "answer": "B"}, "would not see them"),
-        ({"question": "Where?", "A": "left", "B": "right", "answer": "B"}, "would not see them"),
         ({"caption": "x"}, "no conversation.*caption"),
     ],
 )

@@ -293,21 +293,8 @@ def test_held_out_scenes_and_images_are_refused_in_training_data(folder):
         against(folder.row(images=["renamed.png"]))
 
 
-def test_generated_test_data_is_never_training_data(folder):
-    test = folder.write("test.jsonl", [generated(folder, "s1")])
-    assert len(load_records(test, purpose="eval")) == 1
-    assert len(load(folder.write("stage1.jsonl", [generated(folder, "s2")]))) == 1
-    for path in (
-        test,
-        folder.write("merged.jsonl", [generated(folder, "s2"), generated(folder, "s1")]),
-        folder.write("elsewhere/copy.jsonl", [generated(folder, "s3", "../a.png", split="test")]),
-    ):
-        with pytest.raises(UserError, match="test data must stay out of training"):
-            load(path, skip_bad=True)
-
-
 def test_open_data_of_a_test_scan_is_found_by_its_path_and_can_be_left_out(folder):
-    folder.write("test.jsonl", [generated(folder, "7b6477cb95", source="scannetpp")])
+    folder.write("test.jsonl", [generated(folder, "7b6477cb95", "c.jpg", source="scannetpp")])
     folder.write("stage1.jsonl", [generated(folder, "s2")])
     for scan in ("7b6477cb95", "0a5c013435"):
         folder.text(f"{scan}/1.png", (folder.path / "b.png").read_bytes())

@@ -137,3 +137,16 @@ def test_scenes_are_found_once_and_half_written_ones_never(tmp_path):
     (tmp_path / "empty").mkdir()
     with pytest.raises(UserError, match=r"no scene\.json under"):
         find_scenes([tmp_path / "empty"])
+
+
+@pytest.mark.parametrize(("objects", "cameras"), [(1000, 1000), (100, 100), (1, 1000)])
+def test_a_scene_in_smaller_units_is_refused_unless_it_says_metres(tmp_path, objects, cameras):
+    values = minimal()
+    for item in values["objects"]:
+        item.update({key: [objects * length for length in item[key]] for key in ("center", "size")})
+    for camera in values["views"]:
+        for row in camera["camera_to_world"][:3]:
+            row[3] *= cameras
+    with pytest.raises(UserError, match="lengths must be in metres"):
+        load_scene(write(tmp_path / "small", values))
+    assert len(load_scene(write(tmp_path / "vast", values | {"meta": {"units": "metres"}})).objects) == 4

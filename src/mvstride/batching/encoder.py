@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, cycle, pairwise
 from typing import Any
@@ -13,7 +14,7 @@ from tokenizers import Tokenizer
 
 from mvstride.batching.sequence import MediaFormat, TokenSequence, Visual
 from mvstride.errors import UserError
-from mvstride.records.record import Image, Message, Record, Video
+from mvstride.records.record import Image, Message, Part, Record, Video
 
 # A noncharacter. It breaks up a special token's spelling in users' text while the template is rendered.
 ESCAPE = "\ufdd0"
@@ -21,9 +22,10 @@ _THINK_TAG = re.compile(r"</?think>")
 
 
 def media_key(media: Image | Video) -> int:
-    """A negative number, so never a token id, that stands for the content and the markers drawn on it."""
+    """A negative number, so never a token id, that stands for the content and how it is shown."""
     frames = (media,) if isinstance(media, Image) else () if isinstance(media.source, str) else media.source
-    identity = (type(media).__name__, media.digest, [frame.markers for frame in frames])
+    shown = media.max_tokens if isinstance(media, Image) else media.sampling
+    identity = (type(media).__name__, media.digest, [frame.markers for frame in frames], shown)
     return -1 - (int.from_bytes(hashlib.blake2b(repr(identity).encode(), digest_size=8).digest()) >> 1)
 
 
@@ -42,6 +44,18 @@ def _find(text: str, rendered: str, start: int = 0) -> tuple[int, int] | None:
         starts.append(at)
         start = at + len(piece)
     return min(starts, default=start), start
+
+
+def _replaced_in_order(parts: list[Part], texts: list[tuple[str, str]]) -> Iterator[Part]:
+    """`parts` with one occurrence of each (old, new) pair's old text replaced, from left to right."""
+    pending = deque(texts)
+    for part in parts:
+        done = ""
+        while isinstance(part, str) and pending and pending[0][0] in part:
+            old, new = pending.popleft()
+            before, _, part = part.partition(old)
+            done += before + new
+        yield done + part if isinstance(part, str) else part
 
 
 class Encoder:
@@ -104,7 +118,7 @@ class Encoder:
         ]
         if not learned:
             raise UserError("no assistant turn to learn from")
-        messages = record.messages[: learned[-1] + 1]
+        messages = self._fitted(record.messages[: learned[-1] + 1])
         whole = self._render(messages, open_reply=False)
         pieces, done = [], 0
         for index in learned:
@@ -121,7 +135,22 @@ class Encoder:
 
     def prompt(self, record: Record) -> TokenSequence:
         """The record up to where the model's reply begins."""
-        return self._sequence([(self._render(record.prompt, open_reply=True), 0.0)], record.prompt)
+        messages = self._fitted(record.prompt)
+        return self._sequence([(self._render(messages, open_reply=True), 0.0)], messages)
+
+    def _fitted(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """The turns with their images in one budget, and their boxes in the model's coordinates."""
+        whole = [part for turn in messages for part in turn.parts if isinstance(part, Image)]
+        images = self.format.share_budget(whole)
+        if images is whole and not any(turn.boxes for turn in messages):
+            return messages
+        shown, fitted = iter(images), []
+        for turn in messages:
+            boxes = [box for box in turn.boxes if box.image < len(images)]  # a control may hide images
+            texts = [(box.text, self.format.box_text(box, images[box.image])) for box in boxes]
+            parts = [next(shown) if isinstance(part, Image) else part for part in turn.parts]
+            fitted.append(turn.with_parts(tuple(_replaced_in_order(parts, texts))))
+        return fitted
 
     def decode(self, tokens: Sequence[int] | np.ndarray) -> str:
         """The text of a reply, without the tokens that delimit turns or stand for media."""

@@ -1,12 +1,13 @@
 """A record as the model sees it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 import torch
 
-from mvstride.records.record import Image, Video
+from mvstride.records.record import Box, Image, Video
 
 Pixels = dict[str, torch.Tensor]
 
@@ -36,6 +37,12 @@ class MediaFormat(Protocol):
 
     def slot(self, media: Image | Video) -> tuple[str, str]:
         """The content type to give the chat template, and the text of its output that the layout replaces."""
+
+    def share_budget(self, images: Sequence[Image]) -> Sequence[Image]:
+        """A record's images, with `max_tokens` set on those that must shrink for all to fit."""
+
+    def box_text(self, box: Box, image: Image) -> str:
+        """A box or point in the coordinates that the model was trained on."""
 
     def layout(self, media: Image | Video) -> Layout:
         """The layout of probed media, from its size alone."""

@@ -4,23 +4,33 @@ qwen-vl-utils' own default decoder needs `torchvision.io.read_video`, which curr
 """
 
 import numpy as np
-from qwen_vl_utils.vision_process import FPS, FRAME_FACTOR, smart_nframes
+from qwen_vl_utils.vision_process import FPS, FRAME_FACTOR, calculate_video_frame_range, smart_nframes
 from transformers.video_utils import VideoMetadata
 
+from mvstride.errors import UserError
 from mvstride.records.media import load_image
 from mvstride.records.record import Video
 from mvstride.records.video import decode_frames
 
 
 def choose_frames(video: Video, most: int) -> VideoMetadata:
-    """Evenly spread frames, in pairs: two a second of a file, and all of a list, up to `most`."""
+    """Evenly spread frames, in pairs, up to `most`: all of a list, and by default two a second of a file."""
     total, most = video.frame_count, max(FRAME_FACTOR, most - most % FRAME_FACTOR)
+    settings, first = dict(video.sampling), 0
+    fps = video.fps or settings.get("sample_fps", FPS)
     if isinstance(video.source, str) and total >= FRAME_FACTOR:
-        count = smart_nframes({"max_frames": min(most, total)}, total, video.fps or FPS)
+        if (asked := max(settings.get("nframes", 0), settings.get("min_frames", 0))) > most:
+            raise UserError(f"its video asks for {asked:g} frames, but gets {most}; raise max_video_frames")
+        try:
+            first, _, total = calculate_video_frame_range(settings, total, fps)
+            ceiling = min(most, total, settings.get("max_frames", most))
+            count = smart_nframes(settings | {"max_frames": ceiling}, total, fps)
+        except ValueError as error:
+            raise UserError(f"its video does not fit {dict(video.sampling)}: {error}") from None
     else:
         count = min(most, total + -total % FRAME_FACTOR)
-    indices = np.linspace(0, max(total, count) - 1, count).round().clip(max=total - 1).astype(int)
-    return VideoMetadata(total_num_frames=total, fps=video.fps or FPS, frames_indices=indices.tolist())
+    indices = np.linspace(first, first + max(total, count) - 1, count).round().clip(max=first + total - 1)
+    return VideoMetadata(total_num_frames=total, fps=fps, frames_indices=indices.astype(int).tolist())
 
 
 def read_frames(video: Video, chosen: VideoMetadata) -> np.ndarray:

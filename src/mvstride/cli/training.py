@@ -1,28 +1,55 @@
-"""`mvstride check`."""
+"""`mvstride check` and `mvstride inspect`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mvstride.cli.options import WITH_OVERRIDES
 
+if TYPE_CHECKING:
+    from mvstride.training.job import Job
+
 app = typer.Typer()
+
+RecipeFile = Annotated[Path, typer.Argument(help="A recipe file, followed by any --key value overrides.")]
+
+
+def _checked(recipe: Path, overrides: list[str]) -> "Job":
+    from mvstride.settings import parse_overrides
+    from mvstride.training.recipe import load_recipe
+
+    loaded = load_recipe(recipe, parse_overrides(overrides))
+
+    from mvstride.training.job import prepare
+
+    return prepare(loaded, assume_gpu=True)
 
 
 @app.command(context_settings=WITH_OVERRIDES)
 def check(
     context: typer.Context,
-    recipe: Annotated[Path, typer.Argument(help="A recipe file, followed by any --key value overrides.")],
+    recipe: RecipeFile,
     gpus: Annotated[int, typer.Option(min=1, help="The number of GPUs to plan and estimate for.")] = 8,
 ) -> None:
     """Validate a recipe and all its data, and print the plan. Loads no weights."""
-    from mvstride.settings import parse_overrides
-    from mvstride.training.recipe import load_recipe
+    job = _checked(recipe, context.args)
 
-    loaded = load_recipe(recipe, parse_overrides(context.args))
-
-    from mvstride.training.job import prepare
     from mvstride.training.summary import summary
 
-    print("\n".join(summary(prepare(loaded, assume_gpu=True), gpus)))
+    print("\n".join(summary(job, gpus)))
+
+
+@app.command(context_settings=WITH_OVERRIDES)
+def inspect(
+    context: typer.Context,
+    recipe: RecipeFile,
+    id: Annotated[str | None, typer.Option(help="A record's id. By default, each source's first.")] = None,
+    tokens: Annotated[bool, typer.Option("--tokens", help="List each token with its id.")] = False,
+) -> None:
+    """Show what the model is fed: a record's text, images, tokens and loss mask. Loads no weights."""
+    job = _checked(recipe, context.args)
+
+    from mvstride.training.inspection import inspection
+
+    print("\n".join(inspection(job, id, each_token=tokens)))

@@ -9,7 +9,10 @@ from typing import Any
 
 from mvstride.errors import UserError
 from mvstride.records.answers import options_in
+from mvstride.records.options import find_options, letters_named, listing, lists_options
 from mvstride.records.record import Image, Message, Record
+
+_NOT_OPTIONS = ("question", "prompt", "answer", "gt_answer", "images", "image", "image_path")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,14 +54,10 @@ def stable_hash(*keys: object) -> int:
 
 
 def listed_options(row: Mapping[str, Any], empty: Sequence[str] = ("", "nan")) -> list[str]:
-    """The options that a row holds outside its question: in columns A, B, ..., or as `choices`."""
-    if "A" in row:
-        texts = [str(row.get(letter, "")).strip() for letter in LETTERS]
-        while texts and texts[-1] in empty:
-            texts.pop()
-        return texts
-    choices = row.get("choices", [])
-    return options_in(choices) if isinstance(choices, str) else [str(choice) for choice in choices]
+    """The options that a row holds outside its question."""
+    columns = {name: value for name, value in row.items() if name not in _NOT_OPTIONS}
+    answer = row.get("gt_answer", row.get("answer"))
+    return find_options(columns, str(row.get("question")), answer, empty).texts
 
 
 def multiple_choice(
@@ -74,15 +73,18 @@ def multiple_choice(
 ) -> Item:
     """An item that shows its images, then its question. Options go below it unless it lists them itself."""
     question = str(question).replace("<image>", "").strip()
-    inline = options_in(question)
-    if options and [text.rstrip(".") for text in inline] != [text.rstrip(".") for text in options]:
-        question += "".join(f"\n{letter}. {text}" for letter, text in zip(LETTERS, options, strict=False))
-    options = options or inline
+    if options and not lists_options(question, options):
+        question += listing(options)
+    # Where they are worded in a way that we cannot split, only a letter is read from a reply.
+    options = options or options_in(question) or [""] * letters_named(question)
+    if not options:
+        raise UserError(
+            "neither its question nor a column lists options; give them in columns A, B, ..., "
+            "or ask open questions with the benchmark `records`"
+        )
     letter = re.match(r"\(?([A-Z])(?:[.):]|$)", str(answer).strip())
-    if not letter or (options and letter[1] not in LETTERS[: len(options)]):
+    if not letter or letter[1] not in LETTERS[: len(options)]:
         raise UserError(f"its answer {answer!r} is not the letter of one of its options {list(options)}")
-    if not options:  # They are worded in a way that we cannot split, so only a letter is read from a reply.
-        options = [""] * max(4, LETTERS.index(letter[1]) + 1)
     record = Record(id, (Message("user", (*images, question)),), letter[1])
     named = {facet: str(name) for facet, name in tags.items() if name is not None}
     return Item(record, tuple(options), named, cluster, "" if original == id else original)

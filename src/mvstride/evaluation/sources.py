@@ -126,10 +126,10 @@ class Source:
         for pattern in self.layout.archives:
             yield from map(unpacked, sorted(folder.glob(pattern)))
 
-    def rows(self) -> Iterator[dict[str, Any]]:
-        """The rows of every file, without their empty cells."""
+    def rows(self, *, vlmevalkit: bool = True) -> Iterator[dict[str, Any]]:
+        """The rows of every file, without their empty cells. With `vlmevalkit`, tables have its layout."""
         for path in self.files:
-            is_tsv = path.suffix.lower() == ".tsv"
+            is_tsv = vlmevalkit and path.suffix.lower() in (".tsv", ".csv")
             for line, row in read_tsv(path, images=self.with_images) if is_tsv else read_rows(path):
                 self.where = f"{path}:{line}"
                 yield {key: value for key, value in row.items() if value is not None}

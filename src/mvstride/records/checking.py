@@ -1,6 +1,7 @@
 """The checks of single records, as tasks for worker processes."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Protocol
@@ -8,13 +9,15 @@ from typing import Any, Literal, NamedTuple, Protocol
 from mvstride.errors import UserError
 from mvstride.records.answers import Options, direct_reply, known_options, options_in, solution_problem
 from mvstride.records.codec import encode
-from mvstride.records.dialects import RowReader, with_system_prompt
+from mvstride.records.dialects import Reading, RowReader, with_system_prompt
 from mvstride.records.fields import as_text, scene_of
 from mvstride.records.files import RawRow, parse_row
 from mvstride.records.media import INSPECTORS, inspect, probe
 from mvstride.records.opening import Facts, Kind, file_stamp
 from mvstride.records.record import Image, Message, Record, Target
 from mvstride.records.targets import refuse_unfit_target
+from mvstride.records.turns import with_reasoning
+from mvstride.records.unread import refuse_unlearned
 
 Purpose = Literal["sft", "grpo", "eval"]
 MediaFile = tuple[str, Kind]
@@ -66,6 +69,8 @@ class Checked(NamedTuple):
     scene_source: str
     is_test: bool
     generates: bool
+    images: int
+    videos: int
 
 
 @dataclass
@@ -73,9 +78,10 @@ class Outcome:
     records: list[Checked] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     generated: bool = False  # whether any record comes from our generator
+    unread: Counter[str] = field(default_factory=Counter)  # how many records have each unread column
 
 
-def _leaves(record: Record) -> Iterator[Any]:
+def leaves(record: Record) -> Iterator[Any]:
     """Each image, video file, frame and target."""
     for item in record.media:
         yield from item.source if isinstance(item.source, tuple) else (item,)
@@ -95,7 +101,7 @@ def list_media(_: object, chunk: Chunk) -> list[MediaFile]:
             record = chunk.reader.record(parse_row(raw), number)
         except UserError:
             continue
-        files.update(((i.source, _kind(i)), None) for i in _leaves(record) if isinstance(i.source, str))
+        files.update(((i.source, _kind(i)), None) for i in leaves(record) if isinstance(i.source, str))
     return list(files)
 
 
@@ -119,12 +125,16 @@ def _usable_options(record: Record) -> Options:
     return options or options_in(question)
 
 
-def _answered(record: Record) -> Record:
-    """`record` with its solution as the reply, if it ends with a question."""
+def _answered(reading: Reading) -> Reading:
+    """The record with its solution as the reply, if it ends with a question."""
+    record, unread, _ = reading
     if record.messages[-1].role != "user" or record.target:
-        return record
-    reply = direct_reply(record.solution or "", _usable_options(record))
-    return replace(record, messages=(*record.messages, Message("assistant", (reply,))))
+        return reading
+    reply = [direct_reply(record.solution or "", _usable_options(record))]
+    if reasoning := dict(unread).get("reasoning"):
+        reply, unread = with_reasoning(reply, reasoning), [item for item in unread if item[0] != "reasoning"]
+    messages = (*record.messages, Message("assistant", ("".join(reply),)))
+    return reading._replace(record=replace(record, messages=messages), unread=unread)
 
 
 def _refuse_unfit(record: Record, purpose: Purpose) -> None:
@@ -157,18 +167,22 @@ def _key(*values: object) -> int:
 
 def _checked(record: Record, scene: str, line: int, tokens: tuple[int, int]) -> Checked:
     system = record.messages[0].text if record.messages[0].role == "system" else ""
-    shown = [(item.digest, getattr(item, "markers", ())) for item in record.media]
+    media = record.media
+    shown = [(item.digest, getattr(item, "markers", ())) for item in media]
+    images = sum(isinstance(item, Image) for item in media)
     return Checked(
         *encode(record),
         line,
         *tokens,
         _key(system, shown[:1]) if shown else 0,
         _key(system, shown) if shown else 0,
-        [int(item.digest[:16], 16) for item in _leaves(record)],
+        [int(item.digest[:16], 16) for item in leaves(record)],
         scene,
         as_text(record.meta.get("source", "")) if "scene" in record.meta else "",
-        record.meta.get("split") == "test",
+        str(record.meta.get("split", record.columns.get("split"))).lower() == "test",
         record.target is not None,
+        images,
+        len(media) - images,
     )
 
 
@@ -184,14 +198,18 @@ def check_chunk(check: RecordCheck | None, chunk: Chunk) -> Outcome:
         row = {}
         try:
             row = parse_row(raw)
-            record = chunk.reader.record(row, number)
-            record = _answered(record) if chunk.reply_with_solution else record
+            reading = chunk.reader.read(row, number)
+            record, unread, ignored = _answered(reading) if chunk.reply_with_solution else reading
             _refuse_unfit(record, chunk.purpose)
+            if chunk.purpose == "sft":
+                refuse_unlearned(record, unread)
             record = with_system_prompt(probe(record, look_up), chunk.system_prompt)
             if record.target:
                 refuse_unfit_target(record, record.target)
             tokens = check(record) if check else (0, 0)
             outcome.records += [_checked(record, scene_of(row) or "", line, tokens)] * times
+            if unread or ignored:
+                outcome.unread.update(dict.fromkeys([*dict(unread), *ignored], times))
             outcome.generated |= any(keys <= record.meta.keys() for keys in _GENERATED)
         except UserError as error:
             name = chunk.reader.layout.renamed(row).get("id", number)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from mvstride.records.record import Image, Marker, Message, Part, Record, Target, Video
+from mvstride.records.record import Box, Image, Marker, Message, Part, Record, Target, Video
 
 
 class Encoded(NamedTuple):
@@ -25,10 +25,13 @@ def encode(record: Record) -> Encoded:
         if isinstance(part.source, str):
             sources.append(part.source)
         frames = [] if isinstance(part.source, str) else list(map(part_values, part.source))
-        return (part.digest, part.size, frames, part.frame_count, part.fps)
+        return (part.digest, part.size, frames, part.frame_count, part.fps, *part.sampling)
+
+    def turn_values(turn: Message) -> tuple[Any, ...]:
+        return (turn.role, list(map(part_values, turn.parts)), turn.weight, *turn.unlearned, *turn.boxes)
 
     # Runs know their data by these bytes, so what a record does not use must add none.
-    turns = [(t.role, list(map(part_values, t.parts)), t.weight, *t.unlearned) for t in record.messages]
+    turns = list(map(turn_values, record.messages))
     content: list[Any] = [record.id, turns, record.solution, record.meta, record.columns]
     if target := record.target:
         sources.append(target.source)
@@ -50,13 +53,20 @@ def decode(content: bytes, paths: bytes, embedded: list[bytes]) -> Record:
         if len(values) == 3:
             markers = tuple(Marker(tuple(at), *look) for at, *look in values[2]) if values[2] else ()
             return Image(next(files) or next(pictures), markers, values[0], tuple(values[1]))
-        digest, size, frames, frame_count, fps = values
-        return Video(tuple(map(part, frames)) or next(files), digest, tuple(size), frame_count, fps)
+        digest, size, frames, frame_count, fps, *sampling = values
+        source = tuple(map(part, frames)) or next(files)
+        return Video(source, digest, tuple(size), frame_count, fps, tuple(map(tuple, sampling)))
 
-    messages = [
-        Message(role, tuple(map(part, parts)), weight, tuple(map(tuple, spans)))
-        for role, parts, weight, *spans in turns
-    ]
+    def message(role: Any, parts: list[Any], weight: float, *rest: Any) -> Message:
+        if not rest:
+            return Message(role, tuple(map(part, parts)), weight)
+        spans = tuple(tuple(span) for span in rest if isinstance(span, list))
+        boxes = tuple(
+            Box(b["text"], b["image"], tuple(b["coordinates"])) for b in rest if isinstance(b, dict)
+        )
+        return Message(role, tuple(map(part, parts)), weight, spans, boxes)
+
+    messages = [message(*turn) for turn in turns]
     target = None
     if wanted:
         kind, scale, digest, size = wanted

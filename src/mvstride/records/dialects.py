@@ -2,22 +2,26 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
 from mvstride.errors import UserError
 from mvstride.records.files import Row, parse_json, parse_row, read_rows
 from mvstride.records.grounding import MARKER_KEYS, fill_objects, mark_images
-from mvstride.records.layout import Layout, layout_of
+from mvstride.records.layout import Columns, Layout, layout_of
 from mvstride.records.limits import MAX_MEDIA, MAX_TEXT_CHARACTERS, MAX_TURNS
-from mvstride.records.record import Image, Message, Part, Record, Video
-from mvstride.records.references import MediaResolver, unwrap
+from mvstride.records.media_columns import VIDEO_SETTINGS, refuse_blank_cells, take_media, with_sampling
+from mvstride.records.options import with_options
+from mvstride.records.record import Message, Part, Record
+from mvstride.records.references import MEDIA_KEYS, MediaResolver, unwrap
 from mvstride.records.targets import take_target
-from mvstride.records.turns import Turn, take, take_turns
+from mvstride.records.turns import Turn, loss_scale, other_keys, take, take_turns, with_reasoning
+from mvstride.records.unread import Unread, refuse_unread_input
+from mvstride.records.values import structured
 
 _PLACEHOLDER = re.compile(r"<(image|video)>")
 _PART_TYPES = {
@@ -25,10 +29,8 @@ _PART_TYPES = {
     **dict.fromkeys(("image", "image_url", "input_image"), "image"),
     **dict.fromkeys(("video", "video_url"), "video"),
 }
-_MEDIA_COLUMN = re.compile(r"image|img|video|frames|picture|photo|audio", re.IGNORECASE)
-_MEDIA_FILE = re.compile(
-    r"\.(?:jpe?g|png|webp|bmp|gif|tiff?|mp4|mkv|avi|mov|webm|wav|mp3|flac)$", re.IGNORECASE
-)
+_PART_KEYS = frozenset(("type", "text", "value", "index", "loss", *MEDIA_KEYS))
+_SOLUTION_COLUMNS = ("answer", "reward_model")
 
 
 @dataclass(slots=True)
@@ -37,12 +39,13 @@ class _Slot:
 
     kind: str
     index: int | None = None
+    settings: Row | None = None  # of a video
 
 
 _Content = list[Part | _Slot]
 
 
-def _typed_part(part: Any, resolver: MediaResolver) -> Part | _Slot:
+def _typed_part(part: Any, reader: "RowReader", unread: Unread) -> Part | _Slot:
     if isinstance(part, str):
         return part
     if isinstance(part, int | float) and not isinstance(part, bool):
@@ -51,13 +54,28 @@ def _typed_part(part: Any, resolver: MediaResolver) -> Part | _Slot:
         raise UserError(f"a turn's content must be text or typed parts, not {repr(part)[:40]}")
     name = part.get("type") or next((key for key in _PART_TYPES if part.get(key) is not None), None)
     kind = _PART_TYPES.get(str(name))
-    if kind == "text" and isinstance(part.get("text"), str):
-        return part["text"]
-    if kind not in ("image", "video"):
+    other = dict(other_keys(part, _PART_KEYS.union(reader.layout.ignored)))
+    text = part.get("value") if part.get("text") is None else part["text"]
+    read: Part | _Slot
+    if kind == "text" and isinstance(text, str):
+        read = text
+    elif kind == "text":
+        raise UserError(f"a text part must hold its words under 'text' or 'value': {repr(part)[:60]}")
+    elif kind not in ("image", "video"):
         raise UserError(f"a content part must be text, an image or a video, not {repr(part)[:60]}")
-    if (value := unwrap(part)) is None:
-        return _Slot(kind, part["index"] if isinstance(part.get("index"), int) else None)
-    return resolver.image(value) if kind == "image" else resolver.video(value)
+    elif (value := unwrap(part) or unwrap(part.get("value"))) is None:
+        index = part["index"] if isinstance(part.get("index"), int) else None
+        read = _Slot(kind, index, _take_settings(other) if kind == "video" else None)
+    elif kind == "image":
+        read = reader.resolver.image(value)
+    else:
+        read = with_sampling(reader.resolver.video(value), _take_settings(other))
+    unread += other.items()
+    return read
+
+
+def _take_settings(mapping: Row) -> Row:
+    return {name: mapping.pop(name) for name in VIDEO_SETTINGS if name in mapping}
 
 
 def _split_placeholders(content: _Content) -> _Content:
@@ -86,8 +104,13 @@ def _fill_slots(contents: list[_Content], opening: _Content, media: dict[str, li
             slot.index = position if slot.index is None else slot.index
         if {slot.index for slot in places} != set(range(len(items))):
             raise UserError(f"has {len(places)} <{kind}> placeholder(s) but {len(items)} {kind}(s)")
+
+    def filled(slot: _Slot) -> Part:
+        item = media[slot.kind][slot.index or 0]
+        return with_sampling(item, slot.settings) if slot.settings else item
+
     for content in contents if slots else ():
-        content[:] = [media[p.kind][p.index or 0] if isinstance(p, _Slot) else p for p in content]
+        content[:] = [filled(part) if isinstance(part, _Slot) else part for part in content]
 
 
 def _joined(content: _Content) -> tuple[Part, ...]:
@@ -110,14 +133,15 @@ def _unlearned(turn: Turn, texts: _Content) -> tuple[tuple[int, int], ...]:
     )
 
 
-def _messages(turns: list[Turn], media: dict[str, list[Any]], resolver: MediaResolver) -> list[Message]:
+def _contents(turns: list[Turn], reader: "RowReader", unread: Unread) -> list[_Content]:
+    """Each turn's parts. Keys of turns and parts that are not read go to `unread`."""
     if len(turns) > MAX_TURNS:
         raise UserError(f"has {len(turns):,} turns, more than the limit of {MAX_TURNS:,}")
     contents: list[_Content] = []
-    for role, content, _ in turns:
-        parts = [
-            _typed_part(part, resolver) for part in (content if isinstance(content, list) else [content])
-        ]
+    for role, content, _, other in turns:
+        unread += [(key, value) for key, value in other if key not in reader.layout.ignored]
+        listed = content if isinstance(content, list) else [content]
+        parts = [_typed_part(part, reader, unread) for part in listed]
         if role != "user" and not all(isinstance(part, str) for part in parts):
             raise UserError(f"has an image or a video in its {role} turn; only user turns can show them")
         contents.append(parts)
@@ -129,6 +153,11 @@ def _messages(turns: list[Turn], media: dict[str, list[Any]], resolver: MediaRes
     if all(isinstance(part, str) for content in asked for part in content):  # else "<image>" is just text
         for content in asked:
             content[:] = _split_placeholders(content)
+    return contents
+
+
+def _messages(turns: list[Turn], contents: list[_Content], media: dict[str, list[Any]]) -> list[Message]:
+    asked = [content for turn, content in zip(turns, contents, strict=True) if turn.role == "user"]
     _fill_slots(asked, asked[0], media)
     if (count := sum(not isinstance(part, str) for content in asked for part in content)) > MAX_MEDIA:
         raise UserError(f"shows {count} images and videos, more than the limit of {MAX_MEDIA}")
@@ -144,37 +173,34 @@ def _messages(turns: list[Turn], media: dict[str, list[Any]], resolver: MediaRes
     return messages
 
 
-def _listed_media(row: Row, kind: str) -> list[Any]:
-    found = [value for name in (f"{kind}s", kind) if (value := row.pop(name, None)) not in (None, "", [])]
-    listed = [value if isinstance(value, list) else [value] for value in found]
-    if len(listed) > 1 and listed[0] != listed[1]:
-        raise UserError(f"has both '{kind}s' and '{kind}', and they differ")
-    items = listed[0] if listed else []
-    if kind == "video" and items and all(_is_frame(item) for item in items):
-        return [items]
-    if len(items) > MAX_MEDIA:
-        raise UserError(f"has {len(items)} {kind}s, more than the limit of {MAX_MEDIA}")
-    return items
+def _with_row_settings(turns: list[Turn], row: Row, used: set[str]) -> list[Turn]:
+    """The turns with the row's `reasoning` in the last reply, and its `loss_scale` on every reply."""
+    if "reasoning" in row and turns and turns[-1].role == "assistant":
+        turns[-1] = turns[-1]._replace(content=with_reasoning(turns[-1].content, row["reasoning"]))
+        used.add("reasoning")
+    if row.get("loss_scale", "") != "":
+        scale = loss_scale(row["loss_scale"])
+        turns = [t._replace(weight=t.weight * scale) if t.role == "assistant" else t for t in turns]
+        used.add("loss_scale")
+    return turns
 
 
-def _is_frame(value: Any) -> bool:
-    return isinstance(value, str) and value.lower().endswith((".jpg", ".jpeg", ".png", ".webp", ".bmp"))
-
-
-def _refuse_unread_media(row: Row, shows_media: bool) -> None:
-    """A picture in a column that we do not read would silently make this a text-only record."""
-    for name, value in row.items():
-        if _MEDIA_COLUMN.search(name) and (not shows_media or name in ("audio", "audios")):
-            value = unwrap(value[0] if isinstance(value, list) and value else value)
-            if isinstance(value, bytes) or (isinstance(value, str) and _MEDIA_FILE.search(value[-8:])):
-                fix = f"`columns: {{images: {name}}}` in a mixture's source would read it"
-                raise UserError(
-                    f"its column '{name}' holds media that is not read" + f"; {fix}" * ("audio" not in name)
-                )
+def _with_objects(messages: list[Message], row: Row) -> list[Message]:
+    objects = structured(row.get("objects"))
+    if not isinstance(objects, dict) or not any(
+        "<bbox>" in m.text or "<ref-object>" in m.text for m in messages
+    ):
+        return messages
+    if any(message.unlearned for message in messages):
+        raise UserError("has both `objects` and parts with `loss: false`; write the boxes into the text")
+    del row["objects"]
+    return fill_objects(messages, objects)
 
 
 def _solution(row: Row) -> str | None:
     value = row.pop("solution", None)
+    if value == "" and "answer" in row:  # a table's blank cell
+        value = None
     if value is None and isinstance(row.get("reward_model"), dict):
         value = row["reward_model"].get("ground_truth")
     if value is None:
@@ -193,12 +219,19 @@ def meta_of(row: Row) -> dict[str, Any]:
     return {key: value for key, value in meta.items() if value is not None and value == value}
 
 
+class Reading(NamedTuple):
+    record: Record
+    unread: Unread  # what the row holds besides, in columns, turns and parts
+    ignored: list[str]  # the columns that `columns.ignore` kept from being read
+
+
 @dataclass(frozen=True)
 class RowReader:
     """Reads one file's rows. It opens an image only where ms-swift's `objects` need its size."""
 
     resolver: MediaResolver
     layout: Layout = field(default_factory=Layout)
+    path: Path | None = None
 
     @classmethod
     def for_file(
@@ -206,41 +239,54 @@ class RowReader:
         path: Path,
         image_root: Path | str | None = None,
         allow_urls: bool = False,
-        columns: dict[str, str] | None = None,
+        columns: Columns | None = None,
+        shuffle_options: bool = False,
     ) -> "RowReader":
-        root = Path(image_root or path.parent).expanduser().resolve()
-        return cls(MediaResolver(root, allow_urls), layout_of(path.absolute(), columns))
+        root, path = Path(image_root or path.parent).expanduser().resolve(), path.absolute()
+        return cls(MediaResolver(root, allow_urls), layout_of(path, columns, shuffle_options), path)
 
     def record(self, row: Row, number: int) -> Record:
         """`row` as an unprobed record. Without an id, it gets `number`: its place in the file, from 0."""
+        return self.read(row, number).record
+
+    def read(self, row: Row, number: int) -> Reading:
+        """The record, and what is left of the row. Each step removes its columns, or adds them to `used`."""
         row = self.layout.renamed(row)
-        turns = take_turns(row, self.layout)
-        images: list[Image] = [self.resolver.image(value) for value in _listed_media(row, "image")]
-        videos: list[Video] = [self.resolver.video(value) for value in _listed_media(row, "video")]
         if "spar_info" in row:  # repackaged SPAR keeps the same fields as JSON text
             row |= self.layout.renamed(parse_row(row.pop("spar_info") or {}))
-        if not MARKER_KEYS.isdisjoint(row):
-            images = mark_images(images, row)
-        messages = _messages(turns, {"image": images, "video": videos}, self.resolver)
-        objects = row.get("objects")
-        if isinstance(objects, dict) and any(
-            "<bbox>" in m.text or "<ref-object>" in m.text for m in messages
-        ):
-            if any(message.unlearned for message in messages):
-                raise UserError(
-                    "has both `objects` and parts with `loss: false`; write the boxes into the text"
-                )
-            messages = fill_objects(messages, row.pop("objects"))
+        ignored = [name for name in self.layout.ignored if name in row]
+        if "type" in row and isinstance(row.get("depth"), list) and "depth" not in ignored:
+            ignored.append("depth")  # SPAR's depth maps, of which its questions do not speak
+        order, aside = list(row), {name: row.pop(name) for name in ignored}
+        unread: Unread = []
+        used = set(_SOLUTION_COLUMNS)
+        turns = _with_row_settings(take_turns(row, self.layout), row, used)
+        contents = _contents(turns, self, unread)
         solution, meta, name = _solution(row), meta_of(row), take(row, ("id",))
         row.pop("meta", None)
-        unanswered = solution is None and messages[-1].role == "user"
-        target = take_target(row, self.resolver) if unanswered else None
-        record = Record(
-            str(number if name in (None, "") else name), tuple(messages), solution, meta, row, target
-        )
-        if row:
-            _refuse_unread_media(row, bool(record.media))
-        return record
+        target = take_target(row, self.resolver) if solution is None and turns[-1].role == "user" else None
+        messages = _with_objects(_messages(turns, contents, self._media(row, contents, used)), row)
+        name = str(number if name in (None, "") else name)
+        record = Record(name, tuple(messages), solution, meta, row, target)
+        record = with_options(record, used, shuffle=self.layout.shuffle_options)
+        unread += [(column, value) for column, value in row.items() if column not in used]
+        if unread:
+            refuse_unread_input(record, unread)
+        if aside:
+            record = replace(record, columns={c: (row | aside)[c] for c in order if c in row or c in aside})
+        return Reading(record, unread, ignored)
+
+    def _media(self, row: Row, contents: list[_Content], used: set[str]) -> dict[str, list[Any]]:
+        placed = [part for content in contents for part in content if not isinstance(part, str)]
+        inline = [part for part in placed if not isinstance(part, _Slot)]
+        blank = [name for name, value in row.items() if isinstance(value, str) and not value.strip()]
+        media, columns = take_media(row, self.resolver, inline, used)
+        if blank and not placed and self.path:
+            refuse_blank_cells(blank, columns, self.path, self.layout)
+        if not MARKER_KEYS.isdisjoint(row):
+            media["image"] = mark_images(media["image"], row)
+            used |= {*MARKER_KEYS, "type"}
+        return media
 
 
 def read_records(

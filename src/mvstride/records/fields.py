@@ -16,11 +16,11 @@ from mvstride.records.cache import entry, locked, writing
 from mvstride.records.dialects import meta_of
 from mvstride.records.files import RawRow, Row, parse_row, raw_rows
 from mvstride.records.opening import file_stamp
+from mvstride.records.values import joined, media_kind
 from mvstride.records.workers import Workers
 
 ABSENT, UNREADABLE = -1, -2
 
-_MEDIA_COLUMNS = ("images", "image", "videos", "video")
 _SCAN_ID = re.compile(r"(?:^|/)(?:(scene\d{4}_\d\d)|([0-9a-f]{10}))(?:/|\.(?:mp4|mkv|avi)$)")
 
 
@@ -63,11 +63,12 @@ def scene_of(row: Row) -> str | None:
     for name in (meta_of(row).get("scene"), row.get("scene"), row.get("scene_name")):
         if isinstance(name, str | int):
             return str(name)
-    for column in _MEDIA_COLUMNS:
-        path = row.get(column)
+    for value in row.values():
+        path = next(iter(joined([value])), None) if isinstance(value, str | list) else value
         while isinstance(path, list):
             path = path[0] if path else None
-        if isinstance(path, str) and (scan := _SCAN_ID.search(path, 0, 1000)):
+        path = path.get("path") if isinstance(path, dict) else path
+        if isinstance(path, str) and (scan := _SCAN_ID.search(path, 0, 1000)) and media_kind(path):
             return scan[1] or scan[2]
     return None
 
@@ -89,7 +90,7 @@ def read_field(path: Path, name: str, workers: Workers) -> Field:
     """Each row's `meta[name]`, or else its column `name`; for "scene", its `scene_of`."""
 
     def tasks() -> Iterator[tuple[str, list[RawRow]]]:
-        columns = ["meta", name, *(("scene_name", *_MEDIA_COLUMNS) if name == "scene" else ())]
+        columns = None if name == "scene" else ["meta", name]
         raws = (raw for _, raw in raw_rows(path, columns))
         while chunk := list(islice(raws, 256)):
             yield name, chunk

@@ -1,4 +1,4 @@
-"""Rows of JSON, JSON Lines, Parquet and Arrow files, streamed with their line numbers."""
+"""Rows of JSON, JSON Lines, CSV, TSV, Parquet and Arrow files, streamed with their line numbers."""
 
 import gzip
 import json
@@ -12,9 +12,10 @@ from typing import Any, TextIO
 from pydantic_core import from_json
 
 from mvstride.errors import UserError
+from mvstride.records.delimited import delimited_rows
 from mvstride.records.limits import MAX_NESTING, MAX_ROW_CHARACTERS
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".json.gz", ".jsonl.gz", ".parquet", ".arrow")
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".json.gz", ".jsonl.gz", ".csv", ".tsv", ".parquet", ".arrow")
 
 Row = dict[str, Any]
 RawRow = str | Row
@@ -74,11 +75,14 @@ def _json_values(path: Path, file: TextIO, in_array: bool) -> Iterator[tuple[int
         line, at = line + text.count("\n", at, end), end
 
 
-def _json_rows(path: Path) -> Iterator[tuple[int, str]]:
+def _text_rows(path: Path) -> Iterator[tuple[int, RawRow]]:
     name = path.name.lower()
     opener = gzip.open if name.endswith(".gz") else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
+            if name.endswith((".csv", ".tsv")):
+                yield from delimited_rows(path, file)
+                return
             in_array = file.read(4096).lstrip().startswith("[")
             file.seek(0)
             if in_array or name.removesuffix(".gz").endswith(".json"):
@@ -133,7 +137,7 @@ def raw_rows(path: Path, columns: Collection[str] | None = None) -> Iterator[tup
     if not name.endswith(SUFFIXES):
         raise UserError(f"{path}: a data file's name must end in one of {', '.join(SUFFIXES)}")
     try:
-        yield from _table_rows(path, columns) if name.endswith((".parquet", ".arrow")) else _json_rows(path)
+        yield from _table_rows(path, columns) if name.endswith((".parquet", ".arrow")) else _text_rows(path)
     except OSError as error:
         cause = error.strerror or error if path.exists() else "No such file"
         raise UserError(f"cannot read {path}: {cause}") from None

@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from mvstride.errors import UserError
 from mvstride.records.limits import MAX_MARKERS
 from mvstride.records.media import image_size
-from mvstride.records.record import Image, Marker, Message
+from mvstride.records.record import Box, Image, Marker, Message
 
 _SLOT = re.compile(r"<ref-object>|<bbox>")
 _COLOURS = ("red", "blue", "green", "yellow")
@@ -39,31 +40,31 @@ def _position(index: Any, images: list[Image], name: str) -> int:
     return index
 
 
-def _box_texts(objects: dict[str, Any], images: list[Image]) -> list[str]:
+def _boxes(objects: dict[str, Any], images: list[Image]) -> list[Box]:
     boxes, owners = _listed(objects.get("bbox"), "bbox"), _listed(objects.get("image_id"), "image_id")
     unit = objects.get("bbox_type") or "real"
     if unit not in ("real", "norm1"):
         raise UserError(f"'bbox_type' must be real or norm1, not {repr(unit)[:40]}")
-    texts, sizes = [], {}
+    found, sizes = [], {}
     for number, box in enumerate(boxes):
         owner = _position(owners[number] if number < len(owners) else 0, images, "image_id")
         if owner not in sizes:
             sizes[owner] = image_size(images[owner].source) if unit == "real" else (1, 1)
-        scaled = [
-            round(1000 * n / sizes[owner][axis % 2]) for axis, n in enumerate(_numbers(box, "bbox", 2, 4))
-        ]
-        if not all(-100 <= n <= 1100 for n in scaled):
+        shares = [n / sizes[owner][axis % 2] for axis, n in enumerate(_numbers(box, "bbox", 2, 4))]
+        if not all(-0.1 <= share <= 1.1 for share in shares):
             raise UserError(f"the box {box} lies outside its image; is its 'bbox_type' really {unit}?")
-        texts.append(str([min(max(n, 0), 1000) for n in scaled]))
-    return texts
+        inside = tuple(min(max(share, 0.0), 1.0) for share in shares)
+        found.append(Box(str([round(1000 * share) for share in inside]), owner, inside))
+    return found
 
 
 def fill_objects(messages: list[Message], objects: dict[str, Any]) -> list[Message]:
     """Put the names in place of `<ref-object>`, and `[x1, y1, x2, y2]` in 0-1000 in place of `<bbox>`."""
     images = [part for message in messages for part in message.parts if isinstance(part, Image)]
+    boxes = _boxes(objects, images)
     values = {
         "<ref-object>": [str(name) for name in _listed(objects.get("ref"), "ref")],
-        "<bbox>": _box_texts(objects, images),
+        "<bbox>": [box.text for box in boxes],
     }
     for slot, texts in values.items():
         if (slots := sum(message.text.count(slot) for message in messages)) != len(texts):
@@ -73,8 +74,13 @@ def fill_objects(messages: list[Message], objects: dict[str, Any]) -> list[Messa
     def fill(text: str) -> str:
         return _SLOT.sub(lambda slot: next(pending[slot[0]]), text)
 
+    remaining = iter(boxes)
     return [
-        replace(message, parts=tuple(fill(part) if isinstance(part, str) else part for part in message.parts))
+        replace(
+            message,
+            parts=tuple(fill(part) if isinstance(part, str) else part for part in message.parts),
+            boxes=tuple(islice(remaining, message.text.count("<bbox>"))),
+        )
         for message in messages
     ]
 

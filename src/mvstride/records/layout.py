@@ -1,29 +1,57 @@
 """Other names for columns and roles, from a mixture's source or LLaMA-Factory's dataset_info.json."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
 from mvstride.records.files import Row, parse_json
+from mvstride.records.values import joined
 
 _ALPACA_NAMES = {"prompt": "instruction", "query": "input", "response": "output"}
 _ROLE_TAGS = {"user_tag": "user", "assistant_tag": "assistant", "system_tag": "system"}
 
+Columns = dict[str, str | list[str]]
+"""Our name for a column -> the file's. Several of the file's make one list; "ignore" lists unread ones."""
+
+# The names that a spreadsheet's header may capitalise.
+_USUAL_NAMES = {
+    *("id", "messages", "conversations", "system", "instruction", "query", "problem", "question", "prompt"),
+    *("input", "response", "output", "completion", "answer", "solution", "reasoning", "options", "choices"),
+    *("image", "images", "video", "videos", "scene", "split"),
+}
+
+
+@lru_cache(maxsize=256)
+def _capitalised(names: tuple[str, ...]) -> dict[str, str]:
+    return {name: own for name in names if (own := name.strip().lower()) in _USUAL_NAMES and own not in names}
+
 
 @dataclass(frozen=True)
 class Layout:
-    columns: dict[str, str] = field(default_factory=dict)  # our name -> the file's
+    columns: Columns = field(default_factory=dict)
     role_keys: tuple[str, ...] = ("role", "from")
     content_keys: tuple[str, ...] = ("content", "value")
     roles: dict[str, str] = field(default_factory=dict)  # the file's name -> ours
+    ignored: tuple[str, ...] = ()
+    shuffle_options: bool = False
 
     def renamed(self, row: Row) -> Row:
         """A copy of `row` under our column names, without the nulls that Arrow puts in for absent keys."""
         if self.columns:
-            theirs = set(self.columns.values())
-            ours = {name: row[column] for name, column in self.columns.items() if column in row}
+            ours: Row = {}
+            for name, column in self.columns.items():
+                if isinstance(column, list) and name == "options" and len(column) > 1:
+                    ours[name] = ["" if row.get(one) is None else row[one] for one in column]
+                elif isinstance(column, list):
+                    ours[name] = joined(row.get(one) for one in column) or None
+                elif column in row:
+                    ours[name] = row[column]
+            theirs = joined(self.columns.values())
             row = {column: value for column, value in row.items() if column not in theirs} | ours
+        if usual := _capitalised(tuple(row)):
+            row = {c if c in self.ignored else usual.get(c, c): value for c, value in row.items()}
         # pandas writes NaN for an absent value.
         return {column: value for column, value in row.items() if value is not None and value == value}
 
@@ -45,13 +73,21 @@ def _described(path: Path) -> dict[str, Any]:
     return {}
 
 
-def layout_of(path: Path, columns: dict[str, str] | None = None) -> Layout:
+def layout_of(path: Path, columns: Columns | None = None, shuffle_options: bool = False) -> Layout:
     entry = _described(path)
-    described = {_ALPACA_NAMES.get(k, k): str(name) for k, name in entry.get("columns", {}).items() if name}
+    described: Columns = {
+        _ALPACA_NAMES.get(ours, ours): list(map(str, name)) if isinstance(name, list) else str(name)
+        for ours, name in entry.get("columns", {}).items()
+        if name
+    }
+    described |= columns or {}
+    ignored = tuple(joined([described.pop("ignore", None)]))
     tags = {key: str(tag) for key, tag in entry.get("tags", {}).items()}
     return Layout(
-        described | (columns or {}),
+        described,
         (tags["role_tag"],) if "role_tag" in tags else Layout.role_keys,
         (tags["content_tag"],) if "content_tag" in tags else Layout.content_keys,
         {tags[key].lower(): role for key, role in _ROLE_TAGS.items() if key in tags},
+        ignored,
+        shuffle_options,
     )

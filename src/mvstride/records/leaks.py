@@ -147,11 +147,3 @@ def keep_tests_out(
         if file.is_file():
             _refuse_test_split(table, file, image_root, load, workers)
     return table
-
-
-def refuse_generated_tests(train: RecordTable, workers: Workers) -> None:
-    """Until `load_records` calls `keep_tests_out`."""
-    _refuse(train, np.where(numbers(train.column("is_test")), 0, NONE), "have the split 'test'", _REMEDY)
-    for file in sorted({shard.file.with_name("test.jsonl") for shard in train.shards if shard.generated}):
-        if file.is_file():
-            _refuse_scenes(train, file, workers)

@@ -5,7 +5,7 @@ from pathlib import Path
 from mvstride.errors import UserError
 from mvstride.records.cache import entry, writing
 from mvstride.records.checking import Problem, Purpose, RecordCheck
-from mvstride.records.leaks import refuse_generated_tests
+from mvstride.records.leaks import keep_tests_out
 from mvstride.records.mixture import select
 from mvstride.records.shards import Shard, ShardMaker
 from mvstride.records.table import RecordTable
@@ -60,6 +60,8 @@ def load_records(
             )
             raise UserError(f"{data} has {len(lines):,} bad record(s):\n  {shown}\n{advice}")
         table = RecordTable(shards, sum(len(selection.rows) for selection in selections) - good, listing)
-        if purpose != "eval":
-            refuse_generated_tests(table, pool)
-        return table
+        return table if purpose == "eval" else keep_tests_out(table, selections, _load_held_out, pool)
+
+
+def _load_held_out(file: Path, image_root: Path | None) -> RecordTable:
+    return load_records(file, purpose="eval", image_root=image_root, skip_bad=True)

@@ -11,7 +11,7 @@ from PIL import ExifTags, ImageDraw, ImageFont, ImageOps
 from mvstride.errors import UserError
 from mvstride.records.depth import inspect_depth, load_depth
 from mvstride.records.opening import Facts, Kind, digest_of, file_stamp, naming, open_picture, read_encoded
-from mvstride.records.record import Image, Marker, Part, Record, Target, Video
+from mvstride.records.record import Image, Marker, Message, Part, Record, Target, Video
 from mvstride.records.video import inspect_video
 
 
@@ -66,10 +66,15 @@ def _draw(picture: PIL.Image.Image, markers: tuple[Marker, ...]) -> None:
             )
 
 
-def load_image(image: Image) -> PIL.Image.Image:
-    """The upright RGB picture at its own size, with transparency on white and its markers drawn."""
+def load_image(image: Image, at_least: int | None = None) -> PIL.Image.Image:
+    """The upright RGB picture at its own size, with transparency on white and its markers drawn.
+
+    With `at_least`, a JPEG may be decoded at a smaller size, with sides no shorter than that.
+    """
     with naming("image", image.source):
         picture = open_picture(read_encoded(image.source, image.digest))
+        if at_least:
+            picture.draft(None, (at_least, at_least))
         ImageOps.exif_transpose(picture, in_place=True)
         picture = _rgb(picture)
         if image.markers:
@@ -130,6 +135,20 @@ def inspect(source: str | bytes, kind: Kind) -> Facts:
     return facts
 
 
+def _refuse_other_pictures(digests: Any, messages: tuple[Message, ...]) -> None:
+    """A generated record knows how the digest of each of its images begins."""
+    if not isinstance(digests, list):
+        return
+    images = [part for turn in messages for part in turn.parts if isinstance(part, Image)]
+    for image, digest in zip(images, digests, strict=True) if len(images) == len(digests) else ():
+        if not image.digest.startswith(str(digest)):
+            with naming("image", image.source):
+                raise UserError(
+                    "is not the picture that this record was generated from, so its answer may be wrong; "
+                    "generate the data again, or drop meta.image_digests if you only re-encoded it"
+                )
+
+
 def probe(record: Record, look_up: Callable[[str | bytes, Kind], Facts] = inspect) -> Record:
     """`record` with each image's and video's facts filled in. Raises `UserError` for an unusable one."""
 
@@ -146,7 +165,7 @@ def probe(record: Record, look_up: Callable[[str | bytes, Kind], Facts] = inspec
             return image(part)
         if isinstance(part.source, str):
             digest, width, height, frame_count, fps = look_up(part.source, "video")
-            return Video(part.source, digest, (width, height), frame_count, fps)
+            return Video(part.source, digest, (width, height), frame_count, fps, part.sampling)
         frames = tuple(map(image, part.source))
         if not frames:
             raise UserError("a video has no frames")
@@ -156,6 +175,7 @@ def probe(record: Record, look_up: Callable[[str | bytes, Kind], Facts] = inspec
         return replace(part, source=frames, digest=digest, size=frames[0].size, frame_count=len(frames))
 
     messages = tuple(turn.with_parts(tuple(map(fill, turn.parts))) for turn in record.messages)
+    _refuse_other_pictures(record.meta.get("image_digests"), messages)
     if (target := record.target) and not target.digest:
         facts = look_up(target.source, target.kind)
         target = replace(target, digest=facts.digest, size=(facts.width, facts.height))

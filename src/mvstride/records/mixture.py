@@ -2,17 +2,21 @@
 
 import glob
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mvstride.errors import UserError
 from mvstride.records.fields import UNREADABLE, as_text, count_rows, read_field, require_columns
 from mvstride.records.files import SUFFIXES
+from mvstride.records.layout import Columns
+from mvstride.records.values import joined
 from mvstride.records.workers import Workers
+from mvstride.scene_ids import room_of
 from mvstride.settings import Settings, load_settings
 
 Value = bool | int | float | str
@@ -27,7 +31,17 @@ Column = Literal[
     "videos",
     "target_image",
     "target_depth",
+    "options",
+    "reasoning",
+    "loss_scale",
+    "video_start",
+    "video_end",
+    "nframes",
+    "fps",
+    "sample_fps",
+    "ignore",
 ]
+Paths = Annotated[list[str], BeforeValidator(lambda value: joined([value]))]
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _MIXTURE_SUFFIXES = (".yaml", ".yml")
@@ -38,17 +52,20 @@ class Source(Settings):
     name: str | None = None
     count: int | None = Field(default=None, ge=0)
     fraction: float | None = Field(default=None, ge=0, le=100)  # above 1, records repeat
+    max_count: int | None = Field(default=None, gt=0)
     filter: dict[str, Value | list[Value]] = Field(default_factory=dict)
     exclude: dict[str, Value | list[Value]] = Field(default_factory=dict)
-    exclude_scenes_of: str | None = None  # a data file, such as the generated test.jsonl
+    exclude_scenes_of: Paths = Field(default=[])  # data files, such as the generated test.jsonl
+    exclude_overlap_with: Paths = Field(default=[])  # data files whose scenes and pictures are left out
     system_prompt: str | None = None
     image_root: str | None = None
-    columns: dict[Column, str] = Field(default_factory=dict)
+    columns: dict[Column, str | list[str]] = Field(default_factory=dict)
+    shuffle_options: bool = False
     reply_with_solution: bool = False  # lets SFT train on records made for GRPO
     subset: str | None = None  # of a hub dataset, like `split`
     split: str | None = None
 
-    @field_validator("count", "fraction", mode="before")
+    @field_validator("count", "fraction", "max_count", mode="before")
     @classmethod
     def _number(cls, value: Any) -> Any:
         if isinstance(value, bool):
@@ -60,6 +77,9 @@ class Source(Settings):
     def _one_amount(self) -> Self:
         if self.count is not None and self.fraction is not None:
             raise ValueError("set count or fraction, not both")
+        for name, column in self.columns.items():
+            if isinstance(column, list) and name not in ("images", "videos", "options", "ignore"):
+                raise ValueError(f"columns: {name} takes one column, not a list")
         return self
 
 
@@ -76,8 +96,10 @@ class Selection:
     rows: np.ndarray  # numbers from 0, ascending; a repeated record's is repeated
     system_prompt: str
     image_root: Path | None
-    columns: dict[str, str] = field(default_factory=dict)
+    columns: Columns = field(default_factory=dict)
     reply_with_solution: bool = False
+    shuffle_options: bool = False
+    held_out: tuple[Path, ...] = ()
 
 
 def _hub_files(source: Source) -> list[Path]:
@@ -114,32 +136,40 @@ def _files(source: Source, folder: Path) -> list[Path]:
 
 
 def _narrowed(
-    selections: list[Selection], name: str, values: set[str], keep: bool, workers: Workers
+    selections: list[Selection], name: str, is_listed: Callable[[str], bool], keep: bool, workers: Workers
 ) -> tuple[list[Selection], set[str]]:
-    """The rows whose field `name` is (or is not) among `values`, and all values of it in their files."""
+    """The rows whose field `name` is (or is not) listed, and all values of it in their files."""
     narrowed, seen = [], set()
     for selection in selections:
         found = read_field(selection.path, name, workers)
         seen.update(found.values)
         codes = found.codes[selection.rows]
-        matches = np.isin(codes, [code for code, value in enumerate(found.values) if value in values])
+        matches = np.isin(codes, [code for code, value in enumerate(found.values) if is_listed(value)])
         stays = (matches == keep) | (codes == UNREADABLE)  # an unreadable row stays, to be reported
         narrowed.append(replace(selection, rows=selection.rows[stays]))
     return narrowed, seen
+
+
+def _resolved(paths: list[str], folder: Path) -> list[Path]:
+    return [(folder / Path(path).expanduser()).resolve() for path in paths]
 
 
 def _filtered(selections: list[Selection], source: Source, folder: Path, workers: Workers) -> list[Selection]:
     for keep, conditions in ((True, source.filter), (False, source.exclude)):
         for name, listed in conditions.items():
             values = {as_text(value) for value in (listed if isinstance(listed, list) else [listed])}
-            selections, seen = _narrowed(selections, name, values, keep, workers)
+            selections, seen = _narrowed(selections, name, values.__contains__, keep, workers)
             if unseen := values - seen:  # a misspelt value would quietly change an ablation
                 raise UserError(f"no record has {name}: {min(unseen)}; the values are {sorted(seen)[:20]}")
-    if source.exclude_scenes_of:
-        held_out = read_field(
-            (folder / Path(source.exclude_scenes_of).expanduser()).resolve(), "scene", workers
-        )
-        selections, _ = _narrowed(selections, "scene", set(held_out.values), False, workers)
+    rooms: set[str] = set()
+    for path in _resolved(source.exclude_scenes_of, folder):
+        if not (scenes := read_field(path, "scene", workers).values):
+            raise UserError(
+                f"exclude_scenes_of: no row of {path} names its scene, so nothing would be left out"
+            )
+        rooms.update(map(room_of, scenes))
+    if rooms:
+        selections, _ = _narrowed(selections, "scene", lambda scene: room_of(scene) in rooms, False, workers)
     return selections
 
 
@@ -153,6 +183,7 @@ def _sampled(selections: list[Selection], source: Source, seed: int) -> list[Sel
     if source.count is not None and source.count > available:
         raise UserError(f"count is {source.count:,}, but there are {available:,}; a fraction above 1 repeats")
     wanted = source.count or max(1, round((source.fraction or 1) * available))
+    wanted = min(wanted, source.max_count or wanted)
     if wanted == available:
         return selections
     times = np.full(available, wanted // available)
@@ -173,6 +204,8 @@ def _select(
     if source.count == 0 or source.fraction == 0:
         return []
     given = given | {"columns": given["columns"] | source.columns}
+    given["held_out"] += tuple(_resolved(source.exclude_overlap_with, folder))
+    given["shuffle_options"] |= source.shuffle_options
     if source.system_prompt is not None:
         given["system_prompt"] = source.system_prompt
     if source.reply_with_solution:
@@ -199,8 +232,8 @@ def _select(
                 )
     if problems:
         raise UserError("\n".join(problems))
-    if source.columns:
-        require_columns([selection.path for selection in selections], set(source.columns.values()))
+    if named := joined(column for name, column in source.columns.items() if name != "ignore"):
+        require_columns([selection.path for selection in selections], set(named))
     return _sampled(_filtered(selections, source, folder, workers), source, seed)
 
 
@@ -214,6 +247,8 @@ def select(
         "system_prompt": system_prompt,
         "image_root": Path(image_root) if image_root else None,
         "columns": {},
+        "held_out": (),
+        "shuffle_options": False,
     }
     selections = _select(Source(path=str(data)), Path(), given, (), seed, workers)
     return [selection for selection in selections if len(selection.rows)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from mvstride.records.arrays import numbers
 from mvstride.records.cache import entry, locked, writing
-from mvstride.records.checking import _leaves as leaves
+from mvstride.records.checking import leaves
 from mvstride.records.picture_matching import Medium, find_copies
 from mvstride.records.table import RecordTable
 from mvstride.records.workers import Workers

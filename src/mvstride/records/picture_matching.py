@@ -36,7 +36,7 @@ def _thumbnail(medium: Medium, frame: int = 0) -> PIL.Image.Image:
     if isinstance(medium, Video):
         picture = PIL.Image.fromarray(decode_frames(str(medium.source), medium.digest, [frame])[0])
     else:
-        picture = load_image(Image(medium.source, digest=medium.digest))
+        picture = load_image(Image(medium.source, digest=medium.digest), at_least=8 * THUMBNAIL_SIDE)
     return picture.resize((THUMBNAIL_SIDE,) * 2, PIL.Image.Resampling.BILINEAR, reducing_gap=4)
 
 

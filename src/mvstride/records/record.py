@@ -23,12 +23,14 @@ class Image:
     """A picture, as an absolute path or as encoded bytes.
 
     `digest` (of the encoded bytes) and `size` (upright width and height) are filled in by `media.probe`.
+    The encoder sets `max_tokens` where the record's other images leave this one less than the usual budget.
     """
 
     source: str | bytes
     markers: tuple[Marker, ...] = ()
     digest: str = ""
     size: tuple[int, int] = (0, 0)
+    max_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,7 @@ class Video:
     """A clip, as an absolute path or as its frames.
 
     `media.probe` fills in `digest`, `size` (width and height), `frame_count` and, for a file, `fps`.
+    `sampling` holds the row's own settings under qwen-vl-utils' names, such as ("video_start", 2.0).
     """
 
     source: str | tuple[Image, ...]
@@ -43,9 +46,19 @@ class Video:
     size: tuple[int, int] = (0, 0)
     frame_count: int = 0
     fps: float = 0.0
+    sampling: tuple[tuple[str, float], ...] = ()
 
 
 Part = str | Image | Video
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    """A box or point that a turn writes as `text`, in 0-1000, and that some models want in other units."""
+
+    text: str
+    image: int  # among the record's images
+    coordinates: tuple[float, ...]  # in 0-1
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +72,10 @@ class Message:
     parts: tuple[Part, ...]
     weight: float = 1.0
     unlearned: tuple[tuple[int, int], ...] = ()
+    boxes: tuple[Box, ...] = ()
 
     def with_parts(self, parts: tuple[Part, ...]) -> "Message":
-        return Message(self.role, parts, self.weight, self.unlearned)
+        return Message(self.role, parts, self.weight, self.unlearned, self.boxes)
 
     @property
     def text(self) -> str:

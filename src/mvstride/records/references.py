@@ -15,15 +15,15 @@ from mvstride.records.limits import MAX_DOWNLOAD_SECONDS, MAX_FRAMES, MAX_IMAGE_
 from mvstride.records.opening import digest_of
 from mvstride.records.record import Image, Video
 
-_KEYS = ("bytes", "base64", "image", "video", "image_url", "video_url", "url", "path")
+MEDIA_KEYS = ("bytes", "base64", "image", "video", "image_url", "video_url", "url", "path")
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]{1,15})://")
-_BASE64_SIGNATURE = re.compile(r"(?:/9j/|iVBORw0KGgo|UklGR|R0lGOD)[A-Za-z0-9+/\r\n]{40}")
+BASE64_SIGNATURE = re.compile(r"(?:/9j/|iVBORw0KGgo|UklGR|R0lGOD)[A-Za-z0-9+/\r\n]{40}")
 
 
 def unwrap(value: Any) -> Any:
     """What `{"bytes": ..., "path": ...}`, `{"url": ...}` or a typed content part holds; None if nothing."""
     while isinstance(value, dict):
-        key = next((key for key in _KEYS if value.get(key)), None)
+        key = next((key for key in MEDIA_KEYS if value.get(key)), None)
         value = value[key] if key else None
         if key in ("bytes", "base64") and isinstance(value, str):
             return _from_base64(value)
@@ -93,7 +93,7 @@ class MediaResolver:
             raise UserError(f"{kind} must be a path, bytes or a data URI, not {repr(value)[:60]}")
         if value.startswith("data:"):
             return _from_base64(value.partition(",")[2])
-        if _BASE64_SIGNATURE.match(value):
+        if BASE64_SIGNATURE.match(value):
             return _from_base64(value)
         if scheme := _SCHEME.match(value):
             if scheme[1] == "file":

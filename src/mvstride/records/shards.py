@@ -4,9 +4,10 @@ import hashlib
 import sys
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,8 @@ SCHEMA = pa.schema(
         "scene_source": pa.large_string(),
         "is_test": pa.uint8(),
         "generates": pa.uint8(),
+        "images": pa.uint16(),
+        "videos": pa.uint16(),
     }
 )
 _UNUSABLE = (OSError, ValueError)  # of a cache file that is gone, or damaged
@@ -54,6 +57,8 @@ class Shard:
     length: int
     fingerprint: str
     generated: bool
+    unread: dict[str, int] = field(default_factory=dict)  # how many records have each unread column
+    excluded: int = 0  # records left out for overlapping with held-out data
 
 
 def _weight(value: object) -> int:
@@ -108,6 +113,7 @@ class ShardMaker:
                 yield chunk._replace(media=self._findings.look_up(files))
 
         fingerprint, problems, length, generated = hashlib.sha256(), [], 0, False
+        unread: Counter[str] = Counter()
         with writing(manifest.with_name(f"{name}.arrow")) as partial:
             with pa.ipc.new_file(str(partial), SCHEMA) as writer:
                 for _, outcome in self._workers.map(check_chunk, with_media()):
@@ -115,6 +121,7 @@ class ShardMaker:
                         writer.write_batch(record_batch(outcome.records, SCHEMA))
                         fingerprint.update(b"".join(record.content for record in outcome.records))
                     problems += outcome.problems
+                    unread += outcome.unread
                     length, generated = length + len(outcome.records), generated or outcome.generated
                     self._report(selection, length + len(problems))
             if file_stamp(str(selection.path)) != stamp or length + len(problems) != len(selection.rows):
@@ -123,13 +130,20 @@ class ShardMaker:
         with writing(latest) as partial:
             partial.write_text(f"{name}.media")
         with writing(manifest) as partial:
-            partial.write_bytes(to_json((name, length, fingerprint.hexdigest(), generated, problems)))
+            partial.write_bytes(to_json((name, length, fingerprint.hexdigest(), generated, unread, problems)))
 
     def _stored(self, selection: Selection, manifest: Path) -> tuple[Shard, list[Problem]]:
-        name, length, fingerprint, generated, problems = from_json(manifest.read_bytes())
+        name, length, fingerprint, generated, unread, problems = from_json(manifest.read_bytes())
         table = manifest.with_name(f"{name}.arrow")
         shard = Shard(
-            selection.source, selection.system_prompt, selection.path, table, length, fingerprint, generated
+            selection.source,
+            selection.system_prompt,
+            selection.path,
+            table,
+            length,
+            fingerprint,
+            generated,
+            unread,
         )
         return shard, list(dict.fromkeys(map(Problem._make, problems)))
 
@@ -149,7 +163,13 @@ class ShardMaker:
 
     def shard(self, selection: Selection) -> tuple[Shard, list[Problem]]:
         """The selection's good records, and what is wrong with each of the others."""
-        reader = RowReader.for_file(selection.path, selection.image_root, self._allow_urls, selection.columns)
+        reader = RowReader.for_file(
+            selection.path,
+            selection.image_root,
+            self._allow_urls,
+            selection.columns,
+            selection.shuffle_options,
+        )
         rows = hashlib.sha256(selection.rows.data).hexdigest()
         settings = (
             astuple(reader),

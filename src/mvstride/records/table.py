@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic_core import to_json
 
 from mvstride.errors import UserError
 from mvstride.records.arrays import mapped_batches, numbers
@@ -65,6 +66,23 @@ class RecordTable:
         batch, row = self._locate(index)
         shard = self.shards[bisect_right(self._shard_starts, self._batch_starts[batch] + row) - 1]
         return f"{shard.file}:{self._batches[batch]['line'][row].as_py()}"
+
+    def find(self, id: str) -> list[int]:
+        """The places of the records with this id."""
+        import pyarrow.compute as pc
+
+        start = to_json([id])[:-1] + b","  # as `codec.encode` writes it
+        found = (
+            pc.indices_nonzero(pc.starts_with(piece, start)).to_pylist() for piece in self.column("content")
+        )
+        return [first + row for first, rows in zip(self._batch_starts, found, strict=False) for row in rows]
+
+    def places(self) -> dict[str, np.ndarray]:
+        """The places of each source's records."""
+        spans: dict[str, list[np.ndarray]] = {}
+        for shard, start in zip(self.shards, self._shard_starts, strict=False):
+            spans.setdefault(shard.source, []).append(np.arange(start, start + shard.length))
+        return {source: np.concatenate(parts) for source, parts in spans.items()}
 
     def column(self, name: str) -> list[pa.Array]:
         """A field of `shards.SCHEMA`, in pieces."""

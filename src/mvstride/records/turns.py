@@ -1,15 +1,19 @@
 """A row's conversation as (role, content, weight) turns, whichever dialect it is written in."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from mvstride.errors import UserError
 from mvstride.records.files import Row, parse_json
 from mvstride.records.layout import Layout
 from mvstride.records.record import DEPTH_INSTRUCTION, Role
+from mvstride.records.values import as_number, structured
 
 _CONVERSATIONS = ("messages", "conversations", "conversation", "prompt")
 _QUESTIONS = ("instruction", "query", "problem", "question", "prompt", "input")
 _REPLIES = ("response", "output", "completion")
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+_LOSS_KEYS = ("loss", "loss_scale", "weight")
 _ROLES: dict[str, Any] = {
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("assistant", "gpt", "bot", "model", "chatgpt"), "assistant"),
@@ -21,6 +25,7 @@ class Turn(NamedTuple):
     role: Role
     content: Any  # text, or a list of typed parts
     weight: float = 1.0
+    other: tuple[tuple[str, Any], ...] = ()  # the turn's keys that are not read
 
 
 def take(row: Row, names: tuple[str, ...]) -> Any:
@@ -43,14 +48,49 @@ def _weight(message: Row) -> float:
         return 0.0
     if (weight := _first(message, ("loss_scale", "weight"))) is None:
         return 1.0
-    if not isinstance(weight, int | float) or not 0 <= weight < 1e6:
-        raise UserError(f"a turn's loss_scale or weight must be a number from 0, not {repr(weight)[:40]}")
-    return float(weight)
+    return loss_scale(weight)
+
+
+def loss_scale(value: Any) -> float:
+    if (weight := as_number(value)) is None or not 0 <= weight < 1e6:
+        raise UserError(f"a loss_scale or weight must be a number from 0, not {repr(value)[:40]}")
+    return weight
+
+
+def with_reasoning(content: Any, reasoning: Any) -> Any:
+    """A reply, as text or typed parts, after its reasoning in a think block."""
+    if not isinstance(reasoning, str):
+        raise UserError(f"its reasoning must be text, not {repr(reasoning)[:40]}")
+    parts = content if isinstance(content, list) else [content]
+    text = "".join(str(part.get("text") if isinstance(part, dict) else part) for part in parts)
+    chain = reasoning.strip().removeprefix("<think>").removesuffix("</think>")
+    if not chain or ("</think>" in text and chain.strip() in text):
+        return content
+    if "think>" in text or "think>" in chain:
+        raise UserError("has reasoning in a field of its own, and a think block in that field or the reply")
+    return [f"<think>{chain}</think>", *parts]
+
+
+def _turn(role: Role, message: Row, layout: Layout) -> Turn:
+    content = _first(message, layout.content_keys)
+    if len(message) == 2:
+        return Turn(role, content)
+    message = {key: value for key, value in message.items() if key not in layout.ignored}
+    read, weight = (*layout.role_keys, *layout.content_keys, *_LOSS_KEYS), 1.0
+    if role == "assistant":
+        read, weight = (*read, *_REASONING_KEYS), _weight(message)
+        if (reasoning := _first(message, _REASONING_KEYS)) is not None:
+            content = with_reasoning(content, reasoning)
+    return Turn(role, content, weight, other_keys(message, read))
+
+
+def other_keys(mapping: Row, read: Collection[str]) -> tuple[tuple[str, Any], ...]:
+    return tuple((key, value) for key, value in mapping.items() if value is not None and key not in read)
 
 
 def _listed_turns(messages: Any, layout: Layout) -> list[Turn]:
     if isinstance(messages, str) and messages.lstrip().startswith("["):
-        messages = parse_json(messages)
+        messages = parsed if isinstance(parsed := structured(messages), list) else parse_json(messages)
     if isinstance(messages, dict) and all(isinstance(column, list) for column in messages.values()):
         if len(set(map(len, messages.values()))) > 1:
             raise UserError("the conversation's lists of roles and texts differ in length")
@@ -65,22 +105,22 @@ def _listed_turns(messages: Any, layout: Layout) -> list[Turn]:
             pair = [Turn(role, message[key]) for key, role in _ROLES.items() if message.get(key) is not None]
             if not pair:
                 raise UserError(f"a turn has no '{layout.role_keys[0]}'; its keys are {list(message)[:8]}")
+            pair[0] = pair[0]._replace(other=other_keys(message, _ROLES))
             turns += sorted(pair, key=lambda turn: turn.role != "system")
             continue
         name = str(name).strip().lower()
-        role = layout.roles.get(name) or _ROLES.get(name)
+        role: Any = layout.roles.get(name) or _ROLES.get(name)
         if role is None or message.get("tool_calls"):
             what = "tool calls" if role else f"the role {name[:40]!r}"
             raise UserError(f"has {what}; only system, user and assistant turns can be trained on")
-        content = _first(message, layout.content_keys)
-        turns.append(Turn(role, content, _weight(message) if role == "assistant" else 1.0))  # type: ignore[arg-type]
+        turns.append(_turn(role, message, layout))
     return turns
 
 
 def _flat_turns(row: Row) -> list[Turn]:
     """Alpaca, EasyR1 and ms-swift's query and response: one question in a column of its own."""
     turns = []
-    history = row.pop("history", [])
+    history = structured(row.pop("history", None) or [])
     for pair in history if isinstance(history, list) else [history]:
         if not isinstance(pair, list) or len(pair) != 2:
             raise UserError("'history' must be a list of [question, reply] pairs")
@@ -95,9 +135,6 @@ def _flat_turns(row: Row) -> list[Turn]:
         )
     if is_alpaca and (detail := row.pop("input", "")):
         question = f"{question}\n{detail}" if question else detail
-    options = _first(row, ("options", "choices")) or ("B" in row and [row.get("A"), row["B"]])
-    if isinstance(options, list) and not all(str(option) in str(question) for option in options[:26]):
-        raise UserError("its options are in a column of their own, so the model would not see them")
     return [*turns, Turn("user", question)]
 
 
@@ -116,6 +153,6 @@ def take_turns(row: Row, layout: Layout) -> list[Turn]:
         elif reply is not None:
             turns.append(Turn("assistant", reply))
     system = take(row, ("system", "system_prompt"))
-    if system and not (turns and turns[0] == Turn("system", system)):
+    if system and not (turns and turns[0][:2] == ("system", system)):
         turns.insert(0, Turn("system", system))
     return turns

@@ -4,10 +4,12 @@ One convention holds everywhere: metres, world +Z up, camera-to-world poses with
 y down, z forward), and pixel (u, v) covering [u, u + 1) x [v, v + 1).
 """
 
+import math
 import re
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -31,6 +33,10 @@ Name = Annotated[str, AfterValidator(_check_name)]
 
 # How far from exact a rotation or a unit vector may be; enough for values written with three decimals.
 TOLERANCE = 5e-3
+
+# In metres. Furniture and vehicles are far smaller, and in millimetres, centimetres or inches far larger.
+LARGEST_TYPICAL_OBJECT = 15
+FARTHEST_NEAREST_OBJECT = 100
 
 # The key of `Scene.meta` that lists whose eyes a view is seen through: `object`, `view` and `description`.
 FIRST_PERSON = "first_person"
@@ -166,6 +172,22 @@ class Scene(_Stored):
         count = len(self.views)
         if self.covisibility is not None and [len(row) for row in self.covisibility] != [count] * count:
             raise ValueError(f"covisibility must be {count}x{count}, a row and a column for each view")
+        return self
+
+    @model_validator(mode="after")
+    def _check_units(self) -> Self:
+        if not self.objects or self.meta.get("units") == "metres":
+            return self
+        size = median(max(item.size) for item in self.objects)
+        eye = [row[3] for row in self.views[0].camera_to_world[:3]]
+        distance = min(math.dist(eye, item.center) for item in self.objects)
+        if size > LARGEST_TYPICAL_OBJECT or distance > FARTHEST_NEAREST_OBJECT:
+            raise ValueError(
+                f"lengths must be in metres, but its typical object is {size:.4g} long and the nearest is "
+                f"{distance:.4g} from the first camera; if they are millimetres or centimetres, convert "
+                "every center, size and camera position. If they are metres, say so with "
+                '"meta": {"units": "metres"}'
+            )
         return self
 
     @model_validator(mode="after")

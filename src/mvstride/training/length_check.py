@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mvstride.batching.encoder import Encoder
 from mvstride.errors import UserError
-from mvstride.records.record import Record, Video
+from mvstride.records.record import Image, Record, Video
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,15 @@ class LengthCheck:
         if self.use_vllm and any(isinstance(item, Video) for item in record.media):
             raise UserError("vLLM rollouts take images but no video; set use_vllm: false")
         sequence = self.encoder.prompt(record) if self.reply_tokens else self.encoder.conversation(record)
+        if self.use_vllm and any(isinstance(v.media, Image) and v.media.max_tokens for v in sequence.visuals):
+            raise UserError(
+                "its images must shrink to fit together, which vLLM cannot do; "
+                "raise max_total_image_tokens or set use_vllm: false"
+            )
         if (length := len(sequence)) + self.reply_tokens > self.row_tokens:
             reply = f" and max_completion_length {self.reply_tokens}" if self.reply_tokens else ""
             raise UserError(
                 f"{length} tokens{reply} exceed row_tokens {self.row_tokens}; "
-                "raise it or lower max_image_tokens"
+                "raise it or lower max_image_tokens or max_total_image_tokens"
             )
         return length, len(sequence.targets)

@@ -64,7 +64,7 @@ def _with_drawn_box(record: Record) -> Record:
 
 def read(source: Source) -> Iterator[Item]:
     reader = RowReader.for_file(source.files[0], source.image_root)
-    for number, row in enumerate(source.rows()):
+    for number, row in enumerate(source.rows(vlmevalkit=False)):
         record = reader.record(row, number)
         item = record_item(replace(record, id=source.id(record.id)))
         yield replace(item, record=_with_drawn_box(item.record)) if source.marks == "drawn" else item

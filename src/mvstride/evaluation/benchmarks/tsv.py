@@ -6,6 +6,9 @@ from typing import Any
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.items import Item, listed_options, multiple_choice
 from mvstride.evaluation.sources import Layout, Source
+from mvstride.records.media_columns import take_media
+from mvstride.records.references import MediaResolver
+from mvstride.records.values import joined
 
 
 def table_item(source: Source, row: dict[str, Any], tags: Mapping[str, Any], cluster: str = "") -> Item:
@@ -24,7 +27,11 @@ def table_item(source: Source, row: dict[str, Any], tags: Mapping[str, Any], clu
 
 
 def read(source: Source) -> Iterator[Item]:
+    resolver = MediaResolver(source.files[0].parent)
     for row in source.rows():
+        if source.with_images:
+            _, columns = take_media(dict(row), resolver, [], {"question", "answer", "index", "id"})
+            row["images"] = joined(row[name] for name in columns)
         yield table_item(source, row, {name: row.get(name) for name in ("category", "l2-category", "split")})
 
 

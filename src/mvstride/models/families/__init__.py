@@ -21,6 +21,9 @@ def load_family(folder: Path, habits: Habits) -> Family:
         if config.model_type not in Family.by_model_type:
             known = ", ".join(sorted(Family.by_model_type))
             raise UserError(f"model: {folder} is a {config.model_type} model; mvstride supports {known}")
+        if quantized := getattr(config, "quantization_config", None):
+            method = quantized.get("quant_method", "an unnamed method")
+            raise UserError(f"model: {folder} is quantized with {method}; give its unquantized weights")
         processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
     except (ValueError, OSError) as error:
         raise UserError(f"model: cannot read the config and processor in {folder}: {error}") from None
@@ -32,5 +35,11 @@ def load_family(folder: Path, habits: Habits) -> Family:
         raise UserError(
             f"model: the tokenizer in {folder} has no vocabulary; "
             "copy tokenizer.json, or vocab.json and merges.txt, from the base model"
+        )
+    rows = config.get_text_config().vocab_size
+    if (tokens := len(tokenizer)) > rows:
+        raise UserError(
+            f"model: the tokenizer in {folder} has {tokens:,} tokens, but the model has embeddings for "
+            f"{rows:,}; after adding tokens, call resize_token_embeddings and save the model again"
         )
     return Family.by_model_type[config.model_type](config, processor, habits)

@@ -1,6 +1,8 @@
 """What differs between model families."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -8,9 +10,12 @@ import torch
 from mvstride.batching.sequence import Layout, Pixels
 from mvstride.errors import UserError
 from mvstride.models.habits import Habits
-from mvstride.records.record import Image, Video
+from mvstride.records.record import Box, Image, Video
 
 Part = Literal["vision", "projector", "language"]
+
+FULL_SIZE_IMAGES = 6
+"""Without `max_total_image_tokens`, a record's images share this many times `max_image_tokens`."""
 
 
 class Family(ABC):
@@ -29,14 +34,38 @@ class Family(ABC):
 
     def __init__(self, config: Any, processor: Any, habits: Habits) -> None:
         self.config, self.processor, self.habits = config, processor, habits
+        self.max_frames = habits.max_video_frames
         self._layouts: dict[tuple[Any, ...], Layout] = {}
 
     def part(self, name: str) -> Part:
         """The part that a parameter or a module belongs to."""
         return next((part for prefix, part in self.prefixes.items() if name.startswith(prefix)), "language")
 
+    def share_budget(self, images: Sequence[Image]) -> Sequence[Image]:
+        """Small images keep their size, and the others get equal shares of what they leave."""
+        each = self.habits.max_image_tokens
+        left = self.habits.max_total_image_tokens or FULL_SIZE_IMAGES * each
+        if len(images) * each <= left:
+            return images
+        needs = [self.layout(image).features for image in images]
+        for done, need in enumerate(sorted(needs)):
+            if need > (share := max(1, left // (len(images) - done))):
+                return [
+                    replace(image, max_tokens=share) if own > share else image
+                    for image, own in zip(images, needs, strict=True)
+                ]
+            left -= need
+        return images
+
+    def box_text(self, box: Box, image: Image) -> str:
+        return box.text
+
     def layout(self, media: Image | Video) -> Layout:
-        shape = (media.size,) if isinstance(media, Image) else (media.size, media.frame_count, media.fps)
+        shape: tuple[Any, ...]
+        if isinstance(media, Image):
+            shape = (media.size, media.max_tokens)
+        else:
+            shape = (media.size, media.frame_count, media.fps, media.sampling)
         if shape not in self._layouts:
             if len(self._layouts) > 4096:
                 self._layouts.clear()
@@ -47,7 +76,10 @@ class Family(ABC):
                     f"the model cannot take {media.size[0]}x{media.size[1]} pixels: {error}"
                 ) from None
             key = "max_image_tokens" if isinstance(media, Image) else "max_video_tokens"
-            if layout.features > getattr(self.habits, key):
+            budget = getattr(self.habits, key)
+            if isinstance(media, Image) and media.max_tokens:
+                key, budget = "max_total_image_tokens, which the record's images share", media.max_tokens
+            if layout.features > budget:
                 size = f"{media.size[0]}x{media.size[1]}"
                 raise UserError(f"{size} pixels need at least {layout.features} tokens; raise {key}")
             self._layouts[shape] = layout

@@ -13,7 +13,7 @@ from mvstride.models import qwen_vision
 from mvstride.models.families.base import Family, Part
 from mvstride.models.habits import Habits
 from mvstride.records.media import load_image
-from mvstride.records.record import Image, Video
+from mvstride.records.record import Box, Image, Video
 
 IMAGE, VIDEO = "<|image_pad|>", "<|video_pad|>"
 
@@ -34,9 +34,15 @@ class Qwen25VL(Family):
         images = processor.image_processor
         self.cell = images.patch_size * images.merge_size  # pixels along one token's side
         self.slice_frames = images.temporal_patch_size
-        most = habits.max_image_tokens * self.cell**2
+        size = self.image_bounds(habits.max_image_tokens)
+        images.size.shortest_edge, images.size.longest_edge = size["shortest_edge"], size["longest_edge"]
+
+    def image_bounds(self, tokens: int) -> dict[str, int]:
+        """The image processor's `size`: the least and the most pixels."""
+        most = (tokens or self.habits.max_image_tokens) * self.cell**2
         # Enlarging a small image rounds up, so the floor stays well below the budget.
-        images.size.shortest_edge, images.size.longest_edge = min(images.size.shortest_edge, most // 2), most
+        least = min(self.processor.image_processor.size.shortest_edge, most // 2)
+        return {"shortest_edge": least, "longest_edge": most}
 
     def slot(self, media: Image | Video) -> tuple[str, str]:
         return ("image", IMAGE) if isinstance(media, Image) else ("video", VIDEO)
@@ -44,10 +50,17 @@ class Qwen25VL(Family):
     def grid(self, resized: tuple[int, int], slices: int = 1) -> np.ndarray:
         return np.indices((slices, *(side // self.cell for side in resized))).reshape(3, -1)
 
+    def resized(self, image: Image) -> tuple[int, int]:
+        """The height and width at which the model sees `image`."""
+        return smart_resize(*image.size[::-1], self.cell, *self.image_bounds(image.max_tokens).values())
+
     def image_layout(self, image: Image) -> Layout:
-        size = self.processor.image_processor.size
-        resized = smart_resize(*image.size[::-1], self.cell, size.shortest_edge, size.longest_edge)
-        return Layout(IMAGE, (self.grid(resized),))
+        return Layout(IMAGE, (self.grid(self.resized(image)),))
+
+    def box_text(self, box: Box, image: Image) -> str:
+        """In pixels of the resized image."""
+        sides = self.resized(image)[::-1]
+        return str([round(share * sides[axis % 2]) for axis, share in enumerate(box.coordinates)])
 
     def video_pixel_range(self, frames: int) -> tuple[int, int]:
         """The video processor's bounds, which here apply to each frame."""
@@ -55,7 +68,7 @@ class Qwen25VL(Family):
         return self.cell**2, max(1, tokens) * self.cell**2
 
     def video_layout(self, video: Video) -> Layout:
-        metadata = choose_frames(video, self.habits.max_video_frames)
+        metadata = choose_frames(video, self.max_frames)
         frames = len(metadata.frames_indices)
         resized = smart_resize(*video.size[::-1], self.cell, *self.video_pixel_range(frames))
         run = self.grid(resized, frames // self.slice_frames)
@@ -67,9 +80,10 @@ class Qwen25VL(Family):
 
     def pixels(self, media: Image | Video) -> Pixels:
         if isinstance(media, Image):
-            output = self.processor.image_processor(load_image(media), return_tensors="pt")
+            size = self.image_bounds(media.max_tokens)
+            output = self.processor.image_processor(load_image(media), size=size, return_tensors="pt")
             return {"patches": output["pixel_values"], "grids": output["image_grid_thw"]}
-        frames = read_frames(media, choose_frames(media, self.habits.max_video_frames))
+        frames = read_frames(media, choose_frames(media, self.max_frames))
         least, most = self.video_pixel_range(len(frames))
         output = self.processor.video_processor(
             videos=[frames],
@@ -119,13 +133,16 @@ class Qwen3VL(Qwen25VL):
             else ("video", f"<|vision_start|>{VIDEO}<|vision_end|>")
         )
 
+    def box_text(self, box: Box, image: Image) -> str:
+        return box.text
+
     def video_pixel_range(self, frames: int) -> tuple[int, int]:
         """This video processor's bounds apply to all frames together."""
         least, most = super().video_pixel_range(frames)
         return least * frames, most * frames
 
     def video_layout(self, video: Video) -> Layout:
-        metadata = choose_frames(video, self.habits.max_video_frames)
+        metadata = choose_frames(video, self.max_frames)
         frames = len(metadata.frames_indices)
         bounds = self.video_pixel_range(frames)
         resized = smart_resize_video(frames, *video.size[::-1], self.slice_frames, self.cell, *bounds)

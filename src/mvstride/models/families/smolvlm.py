@@ -30,11 +30,17 @@ class SmolVLM(Family):
         images = processor.image_processor
         self.tile_tokens = processor.image_seq_len
         self.tile = {"longest_edge": images.max_image_size["longest_edge"]}
-        # A split image is at most side x side tiles and one overview; the model was trained up to 4 x 4.
-        side = min(4, max(1, math.isqrt(max(0, habits.max_image_tokens // self.tile_tokens - 1))))
-        images.do_image_splitting = side > 1
-        images.size.longest_edge = side * self.tile["longest_edge"]
+        splitting = self._splitting(habits.max_image_tokens)
+        images.do_image_splitting = splitting["do_image_splitting"]
+        images.size.longest_edge = splitting["size"]["longest_edge"]
         self.max_frames = min(habits.max_video_frames, habits.max_video_tokens // self.tile_tokens)
+
+    def _splitting(self, tokens: int) -> dict[str, Any]:
+        """The image processor's settings for a budget."""
+        tiles = (tokens or self.habits.max_image_tokens) // self.tile_tokens
+        # A split image is at most side x side tiles and one overview; the model was trained up to 4 x 4.
+        side = min(4, max(1, math.isqrt(max(0, tiles - 1))))
+        return {"do_image_splitting": side > 1, "size": {"longest_edge": side * self.tile["longest_edge"]}}
 
     def slot(self, media: Image | Video) -> tuple[str, str]:
         return "image", IMAGE
@@ -48,16 +54,16 @@ class SmolVLM(Family):
         return Layout(text, (np.tile(np.arange(self.tile_tokens), (3, 1)),) * text.count(IMAGE))
 
     def image_layout(self, image: Image) -> Layout:
-        return self._tiles(
-            *self.processor.image_processor.get_number_of_image_patches(*image.size[::-1], {})[1:]
-        )
+        count = self.processor.image_processor.get_number_of_image_patches
+        return self._tiles(*count(*image.size[::-1], self._splitting(image.max_tokens))[1:])
 
     def video_layout(self, video: Video) -> Layout:
         return self._tiles(0, 0, len(choose_frames(video, self.max_frames).frames_indices))
 
     def pixels(self, media: Image | Video) -> Pixels:
         if isinstance(media, Image):
-            output = self.processor.image_processor([[load_image(media)]], return_tensors="pt")
+            splitting = self._splitting(media.max_tokens)
+            output = self.processor.image_processor([[load_image(media)]], return_tensors="pt", **splitting)
         else:
             output = self.processor.image_processor(
                 [list(read_frames(media, choose_frames(media, self.max_frames)))],
