@@ -1,8 +1,15 @@
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from mvstride.errors import UserError
+from mvstride.evaluation.asking import Asking
 from mvstride.training.rewards import Reward
+from tests.support import write_images
+from tests.training.support import ROOT, grpo_settings, metrics, run, write_data
 
 
 def called(folder, body):
@@ -41,3 +48,23 @@ def test_a_reward_that_fails_or_exits_is_named(tmp_path, body, message):
 def test_an_interrupt_is_not_the_rewards_fault(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         called(tmp_path, "raise KeyboardInterrupt")
+
+
+SPY = """import json
+def reward(completions, completion_finished, **columns):
+    with open(__file__ + ".json", "w") as file:
+        json.dump([[turns[0]["content"] for turns in completions], completion_finished], file)
+    return list(range(len(completions)))
+"""
+
+
+def test_grpo_shows_rewards_the_whole_reply_and_its_model_remembers_the_limit(model_folder, tmp_path):
+    model = shutil.copytree(model_folder(), tmp_path / "thinking")
+    shutil.copy(ROOT / "tests/batching/thinking.jinja", model / "chat_template.jinja")
+    data = write_data(tmp_path / "data.jsonl", write_images(tmp_path))
+    settings = grpo_settings(tmp_path, SPY) | {"max_steps": 1, "max_completion_length": 3}
+    out = run(model, data, tmp_path / "out", **settings)
+    texts, finished = json.loads(Path(f"{settings['rewards'][0]}.json").read_text())
+    assert texts and all(text.startswith("<think>\n") for text in texts)
+    assert finished.count(False) / len(texts) == metrics(out)[0]["truncated_share"] > 0
+    assert Asking().token_limit(Asking().respondent(out / "final")) == 3

@@ -78,7 +78,7 @@ class GatedRollouts(Rollouts):
     def _kept(self, rollout: Rollout, gate_at: int | None, draft: str | None) -> Rollout:
         """The reply as it would have been, had it kept its draft."""
         ending = self.engine.policy.encoder.encode(trace.NO + trace.conclusion(draft or ""))
-        return replace(rollout, tokens=np.concatenate([rollout.tokens[:gate_at], ending]))
+        return replace(rollout, tokens=np.concatenate([rollout.tokens[:gate_at], ending]), finished=True)
 
     def summary(self, groups: list[Group]) -> dict[str, float]:
         """`reward` and `generation_rate` are of the rollouts that decided for themselves."""

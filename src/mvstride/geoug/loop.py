@@ -86,8 +86,9 @@ class Gatekeeper:
     def read(self, index: int, number: int, rollout: Rollout) -> Attempt:
         """Rollout `number` of record `index`, once it has ended."""
         tokens, decode = rollout.tokens, self.encoder.decode
+        text = self.encoder.reply_prefix + decode(tokens)
         if not len(markers := np.flatnonzero(tokens[:-1] == self.pause)):
-            return Attempt(decode(tokens), rollout.finished)
+            return Attempt(text, rollout.finished)
         gate = int(markers[0]) + 1
         chosen = math.exp(rollout.log_probs[gate])
         tails = {start: decode(tokens[start:gate]) for start in range(gate - 1, max(-1, gate - LOOKBACK), -1)}
@@ -98,7 +99,7 @@ class Gatekeeper:
             if word.strip() in tail
         )
         return Attempt(
-            decode(tokens),
+            text,
             rollout.finished,
             draft=trace.draft_in(decode(tokens[:gate])),
             probability={self.yes: chosen, self.no: 1 - chosen}.get(tokens[gate]),

@@ -13,11 +13,12 @@ from mvstride.batching.rows import Collator
 from mvstride.batching.sequence import Pixels, TokenSequence
 from mvstride.errors import UserError
 from mvstride.models.families import load_family
+from mvstride.models.gpu_inference import GpuInference
 from mvstride.models.habits import Habits
 from mvstride.models.loader import DTYPES, Precision, load_for_inference
 from mvstride.models.location import locate
 from mvstride.models.policy import Policy
-from mvstride.models.sampler import Rollout, Sampler, Steering
+from mvstride.models.sampler import Rollout, Steering
 from mvstride.records.media import probe
 from mvstride.records.record import Record
 
@@ -83,7 +84,8 @@ class Responder:
             folder, DTYPES[precision or ("bf16" if device.type == "cuda" else "fp32")]
         )
         self.policy = Policy(weights, family, device).to(device)
-        self.sampler = Sampler(self.policy)
+        self._gpu = GpuInference(self.policy)
+        self.sampler = self._gpu.sampler
 
     def respond(
         self,
@@ -112,8 +114,7 @@ class Responder:
         steer: Callable[[int], Steering] | None = None,
     ) -> Iterator[tuple[int, list[Rollout]]]:
         """As `respond`, in tokens. `steer(start)` steers the prompts that count from `records[start]`."""
-        if self.policy.device.type == "cuda" and len(records) * samples >= 64:  # enough work to repay it
-            self.policy.compile_layers()
+        self._gpu.prepare(records, samples, temperature)
         for start in range(0, len(records), CHUNK):
             chunk = records[start : start + CHUNK]
             prompts = [encode_prompt(self.policy, record) for record in chunk]

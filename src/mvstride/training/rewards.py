@@ -79,7 +79,7 @@ def reward_arguments(
     records: Sequence[Record],
     texts: Sequence[str],
     tokens: Sequence[np.ndarray],
-    finished: Sequence[bool] | None = None,
+    finished: Sequence[bool],
 ) -> dict[str, list[Any]]:
     """What TRL passes for conversational prompts, and whether each completion ended before the limit.
 
@@ -92,7 +92,7 @@ def reward_arguments(
         ],
         "completions": [[{"role": "assistant", "content": text}] for text in texts],
         "completion_ids": [reply.tolist() for reply in tokens],
-        "completion_finished": [bool(ended) for ended in finished or [True] * len(texts)],
+        "completion_finished": [bool(ended) for ended in finished],
         "solution": [record.solution for record in records],
         "meta": [record.meta for record in records],
         "id": [record.id for record in records],

@@ -102,9 +102,14 @@ class Rollouts:
 
     def score(self, records: list[Record], sampled: list[list[Rollout]]) -> list[Group]:
         size = len(sampled[0])
-        tokens = [rollout.tokens for group in sampled for rollout in group]
-        texts = [self.engine.policy.encoder.decode(reply) for reply in tokens]
-        arguments = reward_arguments([record for record in records for _ in range(size)], texts, tokens)
+        rollouts, encoder = [rollout for group in sampled for rollout in group], self.engine.policy.encoder
+        texts = [encoder.reply_prefix + encoder.decode(rollout.tokens) for rollout in rollouts]
+        arguments = reward_arguments(
+            [record for record in records for _ in range(size)],
+            texts,
+            [rollout.tokens for rollout in rollouts],
+            [rollout.finished for rollout in rollouts],
+        )
         scores = np.stack([reward(arguments) for reward in self.job.rewards]).reshape(-1, len(records), size)
         return [
             Group(group, texts[i * size : (i + 1) * size], scores[:, i], self.weights @ scores[:, i])
