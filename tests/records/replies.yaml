@@ -72,7 +72,8 @@ counts:
     "3 m", "3rd", "3D", "Maybe 3", "3 million", "2^3", "\\sqrt{3}", "1/3", "thirty-three",
     "If there are 3, I cannot see them.", "Is it 3?", "十三把", "1, 2, 3",
     "There are 2 chairs on the left and 3 chairs on the right.", "图3中有椅子",
-    "Let me count the 3 chairs"]
+    "Let me count the 3 chairs",
+    "In the three images I see several chairs.", "In Fig. 3 I see chairs."]
 
 none:
   question: "How many chairs are there?"
@@ -233,3 +234,15 @@ Chinese options:
   answer: "B"
   right: ["B. 右边", "右边", "答案是B：右边。"]
   wrong: ["B. 左边", "沙发不在右边。", "左边或右边"]
+
+options that are numbers:
+  question: "How many chairs?\nA. 2\nB. 3"
+  answer: "B"
+  right: ["There are three chairs.", "In image 2 there are 3 chairs."]
+  wrong: ["In image 3 I see several chairs.", "I see 3 chairs here. However, some are hidden."]
+
+a side that is a preposition:
+  question: "Where is the lamp?"
+  answer: "behind"
+  right: ["The lamp is behind the table.", "在桌子后面"]
+  wrong: ["The lamp is in front of the chair behind the table."]

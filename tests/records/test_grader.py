@@ -103,10 +103,10 @@ def test_no_reply_earns_two_different_answers(reply):
     "piece", ["1 ", "1. \n", "1 m, ", "(1", "so ", "left ", "\\frac{", "三", "one ", "answer: 1\n"]
 )
 def test_time_grows_in_step_with_a_repetitive_reply(piece):
-    def seconds(length):
+    def seconds(length, ending):
         started = time.process_time()
         for solution in ("3 m", "left"):
-            grade(piece * (length // len(piece)) + "x", solution)
+            grade(piece * (length // len(piece)) + ending, solution)
         return time.process_time() - started
 
-    assert seconds(40_000) < 30 * seconds(4_000) + 0.05
+    assert min(seconds(80_000, ending) for ending in "xy") < 30 * seconds(8_000, "x")

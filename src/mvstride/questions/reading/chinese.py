@@ -35,6 +35,7 @@ _MEASURED = re.compile(rf"(?<=\d) ?({_UNIT})(?:左右)?|(?:多少|几|以|单位
 
 _ALONE = rf"(?<![{HAN}])(?:{{}})(?![{HAN}]| ?[A-Za-z0-9(])"
 _SIDE = "[边侧面方]"
+_LEFT_RIGHT, _FRONT_BACK = (("左", "left"), ("右", "right")), (("前", "front"), ("后", "back"))
 # The first that matches at a place is taken.
 _GLOSSARY = {
     r"(?:正确的?|最终的?)?(?:答案|正确的?选项)(?:应该?|就)?(?:[是为选] ?:?| ?:)": "answer:",
@@ -68,6 +69,7 @@ _GLOSSARY = {
     "图片|图像|视图|图": "image",
     r"第(?= ?\d)": "item",
     r"(?<=\d)[到至](?=\d)|[向往朝](?=[左右])": "to",
+    **{f"{side}{end}{_SIDE}?": f"{depth}-{name}" for side, name in _LEFT_RIGHT for end, depth in _FRONT_BACK},
     f"左{_SIDE}?": "left",
     f"右{_SIDE}?": "right",
     "[向往朝]前": "forward",
@@ -85,6 +87,8 @@ _GLOSSARY = {
 }
 _GLOSSED = re.compile("|".join(f"({pattern})" for pattern in _GLOSSARY))
 _ENGLISH = ["", *_GLOSSARY.values()]
+_ARTICLE = re.compile(f"(?<=是)一{_MEASURE_WORD}(?=[{HAN}])")
+_SPOKEN_METRES = re.compile(rf"(?<![\d.])(\d)米(\d\d?)(?![\d.]|{_UNIT})")
 _LETTER_FIRST = re.compile(r"(?<![A-Za-z])([A-H]) ?选?项")
 
 
@@ -102,7 +106,8 @@ def _digits(numeral: re.Match[str]) -> str:
 def glossed(text: str) -> str:
     if not _HAS_HAN.search(text):
         return text
-    text = _NUMERAL.sub(_digits, _LETTER_FIRST.sub(r"选项\1", text))
+    text = _ARTICLE.sub("", _LETTER_FIRST.sub(r"选项\1", text)).replace("半米", "0.5米")
+    text = _SPOKEN_METRES.sub(r"\1.\2米", _NUMERAL.sub(_digits, text))
     text = _MEASURED.sub(lambda unit: f" {_UNITS[unit[1]]} " if unit[1] else f" in {_UNITS[unit[2]]} ", text)
     text = _GLOSSED.sub(lambda word: f" {_ENGLISH[word.lastindex or 0]} ", text)
     return re.sub(r" (?=[.,;:!?])", "", _EDGE.sub(" ", text))

@@ -27,12 +27,13 @@ _BELOW_TWENTY = (
     "eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_NAMED = {name: value for value, name in enumerate(_BELOW_TWENTY.split())}
-_NAMED |= {name: 10 * value for value, name in enumerate(_TENS.split(), 2)}
+NUMBER_WORDS = {name: value for value, name in enumerate(_BELOW_TWENTY.split())}
+NUMBER_WORDS |= {name: 10 * value for value, name in enumerate(_TENS.split(), 2)}
 _DIGIT = "|".join(_BELOW_TWENTY.split()[:10])
 _BELOW_HUNDRED = rf"(?:{_TENS.replace(' ', '|')})(?:[ -](?:{_DIGIT}))?|{_BELOW_TWENTY.replace(' ', '|')}"
 _IN_WORDS = re.compile(
-    r"\b(?:(?P<pronoun>(?:the|this|that|which|each|other|no|left|right) one|one (?:of|another))"
+    r"\b(?:(?P<pronoun>(?:the|this|that|which|each|other|no|left|right) one"
+    r"|one (?:of|another|moment|can|cannot|must))"
     rf"|(?:(?P<hundreds>a|{_DIGIT}) hundred(?: and)? )?(?P<rest>{_BELOW_HUNDRED})"
     rf"(?: point (?P<tenths>{_DIGIT})|(?P<half> and a half))?|half an?)\b"
 )
@@ -46,10 +47,10 @@ def plain_notation(text: str) -> str:
 def _digits(words: re.Match[str]) -> str:
     if not words["rest"]:
         return words["pronoun"] or "0.5"
-    hundreds = _NAMED.get(words["hundreds"], 1) if words["hundreds"] else 0
-    whole = 100 * hundreds + sum(_NAMED[word] for word in re.split("[ -]", words["rest"]))
+    hundreds = NUMBER_WORDS.get(words["hundreds"], 1) if words["hundreds"] else 0
+    whole = 100 * hundreds + sum(NUMBER_WORDS[word] for word in re.split("[ -]", words["rest"]))
     tenths = "five" if words["half"] else words["tenths"]
-    return f"{whole}.{_NAMED[tenths]}" if tenths else str(whole)
+    return f"{whole}.{NUMBER_WORDS[tenths]}" if tenths else str(whole)
 
 
 def in_digits(text: str) -> str:

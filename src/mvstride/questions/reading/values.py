@@ -30,9 +30,10 @@ _VALUE = re.compile(
 _ALTERNATIVE = re.compile(r" ?(?:[-~/,]|(?:, )?(?:to|or|and)(?: (?:maybe|perhaps|about))?) ?")
 _COORDINATES = re.compile(r"[\[(] ?-?[\d.]{1,12}(?:\)? ?, ?\(?-?[\d.]{1,12}){1,3} ?[\])]")
 _LIST_NUMBER = re.compile(r"^\d{1,2}[.)] (?=\D)(?=.*\n\d{1,2}[.)] )|(?<=\n)\d{1,2}[.)] (?=\D)", re.MULTILINE)
-_LABELS = "image|view|camera|picture|photo|frame|figure|object|point|region|step|option|item"
-_LABEL = re.compile(rf"\b({_LABELS})s? ?$")
-_CLAUSE_START = re.compile(r"[.,;:!?\n]\s|\n|\b(?:but|so)\b")
+_LABELS = "image|view|camera|picture|photo|frame|figure|fig|object|point|region|step|option|item"
+_LABEL = re.compile(rf"\b({_LABELS})s?(?:\.| number)? ?$")
+_VIEWS = re.compile(r"(?:different |given |provided )?(image|view|frame|photo|picture)s?\b")
+_CLAUSE_START = re.compile(r"(?<!fig)[.,;:!?]\s|\n|\b(?:but|so)\b")
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 _NOT_ASSERTED = re.compile(
     r"(?:\b(?:not|never|nor|cannot|if|whether|let me|let's)\b|n't).*$"
@@ -49,11 +50,12 @@ _ASIDE = re.compile(r"\([^()]*$|\b(?:within|between|among|with|near) $")
 _PART = re.compile(r" (?:are|is|of)\b")
 _NOUN = re.compile(rf"(?: [a-z]{{3,}}){{1,2}}| [{HAN}]{{1,4}}")
 _NONE = re.compile(
-    rf"\b(?:there (?:is|are)|i (?:can )?see|shows?|has|contains?) no (?!way|idea)[a-z]|\bno [{HAN}]"
-    r"|^none\b|\b(?:are|is|see) none\b|^no \w+ (?:is|are) |\b(?:not|n't) see any\b|n't any\b"
+    rf"\b(?:there (?:is|are)|i (?:can )?see|shows?|has|contains?) no (?!way|idea|doubt|clear|telling)[a-z]"
+    rf"|\bno [{HAN}]|^none\b|\b(?:are|is|see) none\b|^no \w+ (?:is|are) |\b(?:not|n't) see any\b|n't any\b"
 )
 _CONTENT = re.compile(rf"[a-z]{{3,}}|[{HAN}]")
 _WINDOW = 60
+_ENDS = 2000  # characters; of a longer reply, the answer is at the start or the end
 
 
 class Value(NamedTuple):
@@ -138,10 +140,14 @@ def stems(text: str) -> set[str]:
 
 
 def _is_asserted(mention: _Mention, text: str, question: str) -> bool:
-    """Not a label, a bound, a denial, a supposition or a part of a formula."""
+    """Not a label, the number of images, a bound, a denial, a supposition or a part of a formula."""
     label = _LABEL.search(mention.before)
     if label and not re.search(rf"\b(?:which|what)\b[^.?]{{0,20}}\b{label[1]}|which image", question):
         return text.rstrip(" .") == label[0] + text[mention.start : mention.end]
+    if (views := _VIEWS.match(mention.values[-1].noun)) and not re.search(
+        rf"(?:many|of) {views[1]}", question
+    ):
+        return False
     return not (
         _NOT_ASSERTED.search(mention.before)
         or _OPERATOR_BEFORE.search(mention.before)
@@ -175,6 +181,8 @@ def stated_values(text: str, question: str = "", dimension: str | None = None) -
 
     Both texts are lower case and `in_digits`. `dimension` is that of the answer wanted, if it is known.
     """
+    if len(text) > 2 * _ENDS:
+        text = f"{text[:_ENDS].rpartition(' ')[0]}\n{text[-_ENDS:].partition(' ')[2]}"
     text = _COORDINATES.sub("", _LIST_NUMBER.sub("", text))
     mentions = [mention for mention in _mentions(text) if _is_asserted(mention, text, question)]
     if not mentions:

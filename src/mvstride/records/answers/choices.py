@@ -10,16 +10,19 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mvstride.questions.reading.chinese import HAN
-from mvstride.questions.reading.notation import DOUBT, NEGATION, plain_notation
+from mvstride.questions.reading.notation import DOUBT, NEGATION, NUMBER_WORDS, plain_notation
 
 Words = tuple[str, ...]
 
 _LONGEST_OPTION = 600  # characters; a longer one is known by its letter
 _WORD = re.compile(rf"[{HAN}]|(?:(?<![\w)])[-+])?\w+(?:\.\d+)?|[<>=]")
 _FILLER_WORDS = frozenset(("a", "an", "the"))
+_IN_DIGITS = {word: str(number) for word, number in NUMBER_WORDS.items() if word != "one"}
 _MARKED = re.compile(r"\\boxed ?\{|`(?=[ (]{0,2}[A-Z][`.):])(?<![\w.)]`)")
 _MARKUP = re.compile(
-    r"\\(?:text|math)[a-z]{0,4} ?\{|[*`$#{}\"“”✅✔]|(?<!\w)_|_(?!\w)|^(?:> ?){1,4}(?! ?[\d=])", re.MULTILINE
+    r"\\(?:text|math)[a-z]{0,4} ?\{|[*`$#{}\"“”✅✔]|(?<!\w)_|_(?!\w)"
+    r"|^(?:[>→] ?){1,4}(?! ?[\d=])|<\|[a-z_]{1,24}\|>",
+    re.MULTILINE,
 )
 
 CUE = re.compile(
@@ -83,6 +86,7 @@ _CONCLUDES = re.compile(
 _JUSTIFIES = re.compile(
     r"\s?(?:this|that) (?:is|can be) (?:because|evident|seen|indicated|inferred)", re.IGNORECASE
 )
+_GOES_ON = re.compile(r"\s?(?:however|but|then|next|now)\b", re.IGNORECASE)
 _CONTRAST = re.compile(r"\b(?:than|whereas|while|compared to|because|since)\b|, as\b")
 _BRACKETED = re.compile(r"\((?:(?:[Oo]ption|[Cc]hoice) )?([A-Z])\)|\b(?:[Oo]ption|[Cc]hoice) ([A-Z])\b")
 _RANKS = re.compile(r"\b(?:more|most|best|better|correct|corresponds|closer|closest)\b")
@@ -111,7 +115,7 @@ def opening_label(text: str) -> str | None:
 
 def _words(text: str) -> Words:
     """What two spellings of an option share. A capital A that ends the text names something."""
-    words = _WORD.findall(text.casefold())
+    words = [_IN_DIGITS.get(word, word) for word in _WORD.findall(text.casefold())]
     return tuple(word for word in words[:-1] if word not in _FILLER_WORDS) + tuple(words[-1:])
 
 
@@ -140,7 +144,7 @@ class Chooser:
         found: tuple[list[str], int] = ([], start)
         words: Words = ()
         for match in _WORD.finditer(text, start, start + self.window):
-            word = match[0].casefold()
+            word = _IN_DIGITS.get(word := match[0].casefold(), word)
             if letters := [letter for letter, own in self.options.items() if own == (*words, word)]:
                 found = (letters, match.end())
             words += () if word in _FILLER_WORDS else (word,)
@@ -151,7 +155,8 @@ class Chooser:
     def _texts_in(self, text: str) -> set[str]:
         letters, end = set(), 0
         for match in _WORD.finditer(text):
-            if match.start() >= end:
+            is_label = match[0].isdigit() and _NAMED.search(text, max(0, match.start() - 24), match.start())
+            if match.start() >= end and not is_label:  # the 2 of "image 2"
                 found, end = self._text_at(text, match.start())
                 letters.update(found)
         return letters
@@ -310,7 +315,8 @@ class Chooser:
         rivals = [one for one in rest if self._mentioned(one) - {letter}]
         is_verdict = _RANKS.search(first) or _JUSTIFIES.match(rest[0])
         is_revised = any(_CONCLUDES.match(one) or _REVISES.search(one) for one in rivals)
-        return None if is_revised or (rivals and not is_verdict) else letter
+        goes_on = rivals or any(NEGATION.search(one) or _GOES_ON.match(one) for one in rest)
+        return None if is_revised or (goes_on and not is_verdict) else letter
 
     def choose(self, text: str) -> str | None:
         """The letter that `text`, made `plain`, commits to."""

@@ -19,7 +19,8 @@ CONVERSION_ERROR = Fraction(1, 100)
 _PRODUCT = re.compile(r"(?<=[\w)])(?:\*(?=[\d(])| \* )")
 _POLAR = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 _POLAR_WORD = re.compile(
-    r"(?:^|(?<=[.!?] )|(?<=\n)|(?<=so, )|(?<=or ))(yes|no|true|false)(?= ?(?:[,.!:;(\n-]|or\b|$))"
+    r"(?:^|(?<=[.!?] )|(?<=\n)|(?<=so, )|(?<=or ))(yes|no|true|false)"
+    r"(?= ?(?:[,.!:;(\n-]|(?:or|the|it|there|they|i)\b|$))"
 )
 _COUNTED = re.compile(r"(?:there (?:is|are) )?\d+ [^\W\d]+\.?")
 _HOW_MANY = re.compile(r"\bhow many\b|\bnumber of\b|\bcount\b")
@@ -55,7 +56,7 @@ def _directions(text: str) -> set[tuple[str, int]]:
 
 def _true_values(solution: str) -> list[Value]:
     """A solution's values if it is about them, as "2.5", "3 chairs" and "It is 2 m away" are."""
-    if value := bare_value(solution):
+    if value := bare_value(re.sub(r"^[a-z] ?= ?", "", solution)):
         return [value]
     values = every_value(solution)
     if _COUNTED.fullmatch(solution):
