@@ -56,11 +56,15 @@ def over_seeds(values: Sequence[float]) -> Estimate:
 def by_stage(results: Results, variant: str) -> Rows:
     stages = [stage for stage in STAGES if results.has(variant, stage)]
     shown = [views for views in VIEWS if all(results.has(variant, stage, views) for stage in stages)]
-    rows = [["Level", "Model", *(VIEWS[views] for views in shown), "All views minus no image"]]
+    # With no image the prompt is unfamiliar, and a model can fall below chance, which inflates the gain.
+    control = "other" if "other" in shown else "none"
+    rows = [
+        ["Level", "Model", *(VIEWS[views] for views in shown), f"All views minus {VIEWS[control].lower()}"]
+    ]
     for level, numeral in LEVELS.items():
         for stage in stages:
             found = {views: results.outcomes(variant, stage, views, level=level) for views in shown}
-            gain = _signed(difference(found["none"], found["all"]))
+            gain = _signed(difference(found[control], found["all"]))
             rows.append([numeral, STAGES[stage], *map(_accuracy, found.values()), gain])
     return rows
 

@@ -87,9 +87,9 @@ def test_levels_and_controls_land_in_their_own_cells(tmp_path):
     add(results, tmp_path, "full", "sft", all=9, none=4, other=5)
     add(results, tmp_path, "full", "sft", all=7, none=4, other=5)
     assert list(map(figures, tables.by_stage(results, "full")[1:])) == [
-        ["I", "Stage 1", "70.0", "30.0", "40.0", "+40.0"],
-        ["II", "Stage 1", "60.0", "20.0", "30.0", "+40.0"],
-        ["III", "Stage 1", "50.0", "10.0", "20.0", "+40.0"],
+        ["I", "Stage 1", "70.0", "30.0", "40.0", "+30.0"],
+        ["II", "Stage 1", "60.0", "20.0", "30.0", "+30.0"],
+        ["III", "Stage 1", "50.0", "10.0", "20.0", "+30.0"],
     ]
 
 
