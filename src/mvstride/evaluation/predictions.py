@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,10 @@ from mvstride.errors import UserError
 from mvstride.evaluation.sources import Ids
 from mvstride.records.files import Row, read_rows
 
-_KEY_NAME = re.compile(r"(?i:(?:.*[_ -])?(?:id|idx|index|qid|uid|uuid|key))|.*[a-z]I[dD]")
+_KEY_NAME = re.compile(r"(?:.*_)?(?:id|idx|index|qid|uid|uuid|key)")
 _ROW_NUMBER_NAMES = ("index", "idx", "doc_id")
 # A prediction may hold the model's answer under these names, so they say nothing of its question.
-_ANSWER_NAME = re.compile(r"answer|response|solution|pred|output|label|finish", re.IGNORECASE)
+_ANSWER_NAME = re.compile(r"answer|response|solution|pred|output|label|finish")
 _REPEAT = re.compile(r"~\d+$")
 
 
@@ -27,13 +28,25 @@ class Pairing:
 
 
 def _text(value: Any) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    """Spreadsheets write the whole number 13 as 13.0."""
+    return re.sub(r"^(\d+)\.0$", r"\1", str(value).strip())
+
+
+@lru_cache(maxsize=256)
+def _column_name(name: str) -> str:
+    """Reads "Question Id" and "questionId" as "question_id"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", name.strip()).lower()
+
+
+def _renamed(row: Row) -> Row:
+    return {_column_name(name): value for name, value in row.items()}
 
 
 def read_predictions(path: Path) -> list[Row]:
     """Each row, with `response` as text and `finished` as a boolean, or None if it does not say."""
     rows = []
-    for line, row in read_rows(path):
+    for line, written in read_rows(path):
+        row = _renamed(written)
         if "response" not in row or isinstance(row["response"], list | dict):
             raise UserError(f"{path}:{line}: a prediction needs an 'id' and a 'response' that is text")
         said = row.get("finish_reason") if row.get("finished") is None else row["finished"]
@@ -89,15 +102,20 @@ def _under_another_name(predictions: Sequence[Row], names: Sequence[str], ids: S
 
 
 def _pair(predictions: Sequence[Row], ids: Sequence[str], data: Callable[[], Sequence[Row]]) -> Pairing:
-    numbered = Ids()
-    own = [numbered(row.get("id")) for row in predictions]
-    has_ids = any(row.get("id") is not None for row in predictions)
-    repeated = {_REPEAT.sub("", id) for id in set(ids) if _REPEAT.search(id)}
-    is_spelled_out = any(_REPEAT.search(_text(row.get("id"))) for row in predictions)  # as `eval` writes them
-    if has_ids and (is_spelled_out or repeated.isdisjoint(own)):
+    numbered, known = Ids(), set(ids)
+    given = [row.get("id") for row in predictions]
+    own = [numbered(id if id is None or str(id) in known else _text(id)) for id in given]
+    has_ids = any(id is not None for id in given)
+    names = [name for name in predictions[0] if _KEY_NAME.fullmatch(name) and name != "id"]
+    repeated = {_REPEAT.sub("", id) for id in ids if _REPEAT.search(id)}
+    is_spelled_out = any(_REPEAT.search(str(id)) for id in given)  # as `eval` writes them
+    ids_suffice = has_ids and (is_spelled_out or repeated.isdisjoint(own))
+    if names or not ids_suffice:  # Beside another key, `id` may only count the predictions.
+        rows = list(map(_renamed, data()))
+        if len(rows) == len(ids) and (joined := _joined(predictions, rows, ids)):
+            return Pairing(joined)
+    if ids_suffice:
         return Pairing(own)
-    if len(rows := data()) == len(ids) and (joined := _joined(predictions, rows, ids)):
-        return Pairing(joined)
     if has_ids:
         id = next(id for id in own if id in repeated)
         if own != list(ids):
@@ -106,7 +124,7 @@ def _pair(predictions: Sequence[Row], ids: Sequence[str], data: Callable[[], Seq
                 f"call the second '{id}~2', or copy a column that tells them apart, such as the question"
             )
         return Pairing(own, f"the data repeats ids, such as {id!r}; those were paired by their order")
-    if names := [name for name in predictions[0] if _KEY_NAME.fullmatch(name) and name != "id"]:
+    if names:
         return Pairing(_under_another_name(predictions, names, ids))
     if own != list(ids[: len(own)]):
         raise UserError(f"its rows have no 'id', and the data's ids run from {ids[0]!r} to {ids[-1]!r}")
