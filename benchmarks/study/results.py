@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.study.plans import BATCH_SIZES, GROUP_SIZES, Trial, group_variant
 from mvstride.evaluation.intervals import Outcome
 from mvstride.evaluation.report.runs import Stage, find_runs
+from mvstride.evaluation.validity import marked
 from mvstride.pipeline.folder import PLAN, plan_file
 from mvstride.pipeline.store import points_to
 
@@ -29,6 +30,11 @@ class Results:
     def has(self, variant: str, stage: str, views: str = "all") -> bool:
         found = self.stages.get((variant, stage))
         return bool(found) and all(_test(views) in seed.results for seed in found or ())
+
+    def is_invalid(self, variant: str, stage: str, views: str = "all") -> bool:
+        return any(
+            marked(seed.results[_test(views)].score)["invalid"] for seed in self.stages[variant, stage]
+        )
 
     def scores(self, variant: str, stage: str) -> list[dict[str, Any]]:
         return [seed.results["records"].score for seed in self.stages[variant, stage]]

@@ -64,8 +64,12 @@ def by_stage(results: Results, variant: str) -> Rows:
     for level, numeral in LEVELS.items():
         for stage in stages:
             found = {views: results.outcomes(variant, stage, views, level=level) for views in shown}
-            gain = _signed(difference(found[control], found["all"]))
-            rows.append([numeral, STAGES[stage], *map(_accuracy, found.values()), gain])
+            invalid = {views for views in shown if results.is_invalid(variant, stage, views)}
+            cells = ["invalid: " * (views in invalid) + _accuracy(found[views]) for views in shown]
+            gain = (
+                "invalid" if invalid & {"all", control} else _signed(difference(found[control], found["all"]))
+            )
+            rows.append([numeral, STAGES[stage], *cells, gain])
     return rows
 
 

@@ -60,7 +60,7 @@ def test_no_run_trains_on_the_validation_or_test_rooms(plans):
         assert not set(seeds.values()) & {1, 2}
 
 
-def add(results, folder, variant, stage, **right_of_ten):
+def add(results, folder, variant, stage, cut_off=0, **right_of_ten):
     """One more seed of a model that, at each level, gets the first few of ten questions right."""
     found = {}
     for views, right in right_of_ten.items():
@@ -73,7 +73,8 @@ def add(results, folder, variant, stage, **right_of_ten):
             for room in range(10)
         ]
         (path / "outcomes.jsonl").write_text("".join(json.dumps(asdict(o)) + "\n" for o in outcomes))
-        (path / "score.json").write_text(json.dumps({"format": 1, "accuracy": (right - 2) / 10}))
+        score = {"format": 1, "accuracy": (right - 2) / 10, "cut_off": cut_off}
+        (path / "score.json").write_text(json.dumps(score | {"measures": {}, "breakdowns": {}, "notes": []}))
         found[name] = Result(path)
     results.stages[variant, stage].append(SimpleNamespace(results=found))
 
@@ -90,6 +91,18 @@ def test_levels_and_controls_land_in_their_own_cells(tmp_path):
         ["I", "Stage 1", "70.0", "30.0", "40.0", "+30.0"],
         ["II", "Stage 1", "60.0", "20.0", "30.0", "+30.0"],
         ["III", "Stage 1", "50.0", "10.0", "20.0", "+30.0"],
+    ]
+
+
+def test_a_model_whose_replies_were_cut_off_is_marked(tmp_path):
+    results = Results()
+    add(results, tmp_path, "full", "base", cut_off=0.9, all=3, none=2)
+    assert figures(tables.by_stage(results, "full")[1]) == [
+        "I",
+        "Untrained",
+        "invalid: 20.0",
+        "invalid: 10.0",
+        "invalid",
     ]
 
 
