@@ -159,6 +159,8 @@ def test_shuffled_options_put_the_answer_in_any_place(folder):
         ({"image": None, "extra": {"info": {"file": "a.png"}}}, "'extra' holds media"),
         ({"tools": [{"type": "function", "function": {"name": "zoom"}}]}, "'tools' describes tools"),
         ({"apis": '[{"name": "zoom", "parameters": {}}]'}, "'apis' describes tools"),
+        ({"image": None, "video_id": "x7Hq"}, "'video_id' points to media, but the row shows none"),
+        ({"question": " "}, "its question is blank"),
         ({"max_pixels": 1000}, "'max_pixels' sets a size"),
         ({"image": None, "video": ["a.png"], "video_start": 1}, "does not apply to a list of frames"),
         ({"image": None, "video": "a.mp4", "sample_fps": 1}, "does not apply to a video file"),
@@ -205,6 +207,13 @@ def test_a_rows_weight_is_refused_until_it_is_named_and_grpo_passes_it_on(folder
     use, ignore = advice(folder, row)
     assert [load(folder, row, **line)[0].messages[1].weight for line in (use, ignore)] == [0.1, 1]
     assert load(folder, row | {"rationale": CHAIN}, purpose="grpo")[0].columns["weight"] == 0.1
+
+
+def test_a_tables_header_may_spell_a_setting_in_words(folder):
+    (record,) = load_records(
+        folder.text("a.csv", "Question,Answer,Loss Scale\nWhere?,left,0.5"), purpose="sft"
+    )
+    assert record.messages[1].weight == 0.5
 
 
 def test_parts_may_hold_their_content_under_value(folder):

@@ -96,9 +96,9 @@ def _kind(leaf: Any) -> Kind:
 def list_media(_: object, chunk: Chunk) -> list[MediaFile]:
     """The files that a chunk's rows show. What is wrong with a row comes out in `check_chunk`."""
     files: dict[MediaFile, None] = {}
-    for number, _line, raw, _times in chunk.rows:
+    for _number, _line, raw, _times in chunk.rows:
         try:
-            record = chunk.reader.record(parse_row(raw), number)
+            record = chunk.reader.preview(parse_row(raw))
         except UserError:
             continue
         files.update(((i.source, _kind(i)), None) for i in leaves(record) if isinstance(i.source, str))
@@ -120,7 +120,7 @@ def _usable_options(record: Record) -> Options:
     """The record's options, once its solution has proved usable with them."""
     question = record.prompt[-1].text
     options = known_options(record.meta, None, *map(record.columns.get, ("options", "choices")))
-    if problem := solution_problem(record.solution, options, question):
+    if problem := solution_problem(record.solution, options, question, record.meta):
         raise UserError(problem)
     return options or options_in(question)
 

@@ -9,7 +9,7 @@ from typing import TextIO
 from mvstride.errors import UserError
 from mvstride.records.limits import MAX_ROW_CHARACTERS
 
-_DELIMITERS = {".csv": ",;\t|", ".tsv": "\t"}
+_DELIMITERS = "\t,;|"
 _TITLE_LINES = 20  # searched for the header
 
 
@@ -32,12 +32,11 @@ def _header(path: Path, file: TextIO) -> tuple[int, str]:
         text = file.readline(1 << 16)
         widths = {
             delimiter: sum(bool(cell.strip()) for cell in next(csv.reader([text], delimiter=delimiter), []))
-            for delimiter in _DELIMITERS[path.suffix.lower()]
+            for delimiter in _DELIMITERS
         }
         if max(widths.values()) > 1 and not text.startswith("# "):
             return line, max(widths, key=widths.__getitem__)
-    between = "tabs" if path.suffix.lower() == ".tsv" else "commas"
-    raise UserError(f"{path} must begin with its columns' names between {between}")
+    raise UserError(f"{path} must begin with its columns' names between commas, semicolons or tabs")
 
 
 def delimited_rows(path: Path, file: TextIO) -> Iterator[tuple[int, dict[str, str]]]:

@@ -250,16 +250,38 @@ class RowReader:
         return self.read(row, number).record
 
     def read(self, row: Row, number: int) -> Reading:
-        """The record, and what is left of the row. Each step removes its columns, or adds them to `used`."""
+        """The record, and what is left of the row."""
+        row = self._renamed(row)
+        order, aside = list(row), self._take_ignored(row)
+        used, unread = set(_SOLUTION_COLUMNS), Unread()
+        record = with_options(
+            self._conversation(row, number, used, unread), used, self.layout.shuffle_options
+        )
+        if unread := unread + [item for item in row.items() if item[0] not in used]:
+            refuse_unread_input(record, unread)
+        if aside:
+            record = replace(record, columns={c: (row | aside)[c] for c in order if c in row or c in aside})
+        return Reading(record, unread, list(aside))
+
+    def preview(self, row: Row) -> Record:
+        """A record with the row's media, in less time than `record` takes."""
+        row = self._renamed(row)
+        self._take_ignored(row)
+        return self._conversation(row, 0, set(_SOLUTION_COLUMNS), [])
+
+    def _renamed(self, row: Row) -> Row:
         row = self.layout.renamed(row)
         if "spar_info" in row:  # repackaged SPAR keeps the same fields as JSON text
             row |= self.layout.renamed(parse_row(row.pop("spar_info") or {}))
-        ignored = [name for name in self.layout.ignored if name in row]
-        if "type" in row and isinstance(row.get("depth"), list) and "depth" not in ignored:
-            ignored.append("depth")  # SPAR's depth maps, of which its questions do not speak
-        order, aside = list(row), {name: row.pop(name) for name in ignored}
-        unread: Unread = []
-        used = set(_SOLUTION_COLUMNS)
+        return row
+
+    def _take_ignored(self, row: Row) -> Row:
+        # SPAR lists its depth maps, of which its questions do not speak.
+        spar = ("depth",) if "type" in row and isinstance(row.get("depth"), list) else ()
+        return {name: row.pop(name) for name in (*self.layout.ignored, *spar) if name in row}
+
+    def _conversation(self, row: Row, number: int, used: set[str], unread: Unread) -> Record:
+        """Each step removes its columns from `row`, or adds them to `used` if rewards get them too."""
         turns = _with_row_settings(take_turns(row, self.layout), row, used)
         contents = _contents(turns, self, unread)
         solution, meta, name = _solution(row), meta_of(row), take(row, ("id",))
@@ -267,14 +289,7 @@ class RowReader:
         target = take_target(row, self.resolver) if solution is None and turns[-1].role == "user" else None
         messages = _with_objects(_messages(turns, contents, self._media(row, contents, used)), row)
         name = str(number if name in (None, "") else name)
-        record = Record(name, tuple(messages), solution, meta, row, target)
-        record = with_options(record, used, shuffle=self.layout.shuffle_options)
-        unread += [(column, value) for column, value in row.items() if column not in used]
-        if unread:
-            refuse_unread_input(record, unread)
-        if aside:
-            record = replace(record, columns={c: (row | aside)[c] for c in order if c in row or c in aside})
-        return Reading(record, unread, ignored)
+        return Record(name, tuple(messages), solution, meta, row, target)
 
     def _media(self, row: Row, contents: list[_Content], used: set[str]) -> dict[str, list[Any]]:
         placed = [part for content in contents for part in content if not isinstance(part, str)]

@@ -16,7 +16,7 @@ from mvstride.records.cache import entry, locked, writing
 from mvstride.records.dialects import meta_of
 from mvstride.records.files import RawRow, Row, parse_row, raw_rows
 from mvstride.records.opening import file_stamp
-from mvstride.records.values import joined, media_kind
+from mvstride.records.values import media_kind, structured
 from mvstride.records.workers import Workers
 
 ABSENT, UNREADABLE = -1, -2
@@ -63,8 +63,7 @@ def scene_of(row: Row) -> str | None:
     for name in (meta_of(row).get("scene"), row.get("scene"), row.get("scene_name")):
         if isinstance(name, str | int):
             return str(name)
-    for value in row.values():
-        path = next(iter(joined([value])), None) if isinstance(value, str | list) else value
+    for path in map(structured, row.values()):
         while isinstance(path, list):
             path = path[0] if path else None
         path = path.get("path") if isinstance(path, dict) else path

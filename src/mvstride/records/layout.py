@@ -15,17 +15,19 @@ _ROLE_TAGS = {"user_tag": "user", "assistant_tag": "assistant", "system_tag": "s
 Columns = dict[str, str | list[str]]
 """Our name for a column -> the file's. Several of the file's make one list; "ignore" lists unread ones."""
 
-# The names that a spreadsheet's header may capitalise.
+# The names that a spreadsheet's header may capitalise, or write with spaces.
 _USUAL_NAMES = {
     *("id", "messages", "conversations", "system", "instruction", "query", "problem", "question", "prompt"),
     *("input", "response", "output", "completion", "answer", "solution", "reasoning", "options", "choices"),
-    *("image", "images", "video", "videos", "scene", "split"),
+    *("image", "images", "video", "videos", "scene", "split", "loss_scale", "target_image", "target_depth"),
+    *("video_start", "video_end", "nframes", "fps", "sample_fps", "min_frames", "max_frames", "meta"),
 }
 
 
 @lru_cache(maxsize=256)
 def _capitalised(names: tuple[str, ...]) -> dict[str, str]:
-    return {name: own for name in names if (own := name.strip().lower()) in _USUAL_NAMES and own not in names}
+    plain = {name: "_".join(name.lower().split()) for name in names}
+    return {name: own for name, own in plain.items() if own in _USUAL_NAMES and own not in names}
 
 
 @dataclass(frozen=True)

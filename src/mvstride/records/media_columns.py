@@ -101,12 +101,11 @@ def take_media(
     of media. Any further media are refused, since their order is unknown and they may be masks or depth maps.
     """
     own = {name: items for name in _OWN_COLUMNS if name in row and (items := _items(row.pop(name)))}
-    media: dict[str, list[Any]] = {}
-    for kind in ("image", "video"):
-        listed = [items for name, items in own.items() if _OWN_COLUMNS[name] == kind]
-        if len(listed) > 1 and listed[0] != listed[1]:
+    media: dict[str, list[Any]] = {"image": [], "video": []}
+    for name, items in own.items():
+        if own.get(kind := _OWN_COLUMNS[name], items) != items:
             raise UserError(f"has both '{kind}s' and '{kind}', and they differ")
-        media[kind] = _resolved(listed[0], kind, resolver) if listed else []
+        media[kind] = _resolved(items, kind, resolver)
     columns = {name: _OWN_COLUMNS[name] for name in own}
     order = list(row)
     skipped = (*used, *_TARGET_COLUMNS)
@@ -117,9 +116,7 @@ def take_media(
             media[kind] += _resolved(_items(found.pop(name)), kind, resolver)
             columns[name] = kind
             used.add(name)
-            if isinstance(
-                media[kind][-1].source, bytes
-            ):  # rewards get paths, but no second copy of a picture
+            if isinstance(media[kind][-1].source, bytes):  # rewards need no second copy
                 del row[name]
         shown = _sources([*inline, *media["image"], *media["video"]])
         if other := [
@@ -131,7 +128,7 @@ def take_media(
             raise refusal(
                 other, "holds media that the model would not see", "" if inline else f"{kind}s", both
             )
-    if settings := {name: row[name] for name in VIDEO_SETTINGS if name in row and media["video"]}:
+    if media["video"] and (settings := {name: row[name] for name in VIDEO_SETTINGS if name in row}):
         media["video"] = [with_sampling(video, settings) for video in media["video"]]
         used.update(settings)
     return media, list(columns)

@@ -4,13 +4,14 @@ import random
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from string import ascii_uppercase as LETTERS
 from typing import Any, NamedTuple
 
 from mvstride.errors import UserError
 from mvstride.records.answers import options_in
 from mvstride.records.record import Record
-from mvstride.records.values import media_kind, place_in_series, refusal, series, structured
+from mvstride.records.values import is_word, media_kind, place_in_series, refusal, series, structured
 
 _NAME = re.compile(r"(?:(?:answer|multiple|mc)[ _-]?)?(?:op|opt|option|choice|candidate|alternative)s?", re.I)
 _LABEL = re.compile(r"\s*\(?([A-Za-z])[.):]\s*(?=\S)")
@@ -121,13 +122,24 @@ def find_options(
     return Candidate([], [], False)
 
 
-def with_options(record: Record, used: set[str], *, shuffle: bool = False) -> Record:
+@lru_cache(maxsize=4096)
+def _may_name_an_option(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) or place_in_series(name)[1] is not None
+
+
+def with_options(record: Record, used: set[str], shuffle: bool) -> Record:
     """`record` with its options below its last question, unless it shows them. Their columns join `used`."""
-    columns = {name: v for name, v in record.columns.items() if name not in used and not media_kind(v)}
+    columns = {
+        name: value
+        for name, value in record.columns.items()
+        if name not in used and (_may_name_an_option(name) or not is_word(value)) and not media_kind(value)
+    }
     if not columns and not record.meta.get("options"):
         return record
     place = max(index for index, turn in enumerate(record.messages) if turn.role == "user")
     turn, last = record.messages[place], record.messages[-1]
+    if not columns and "\nB. " in turn.text:
+        return record
     answer = record.solution if record.solution is not None else last.text if last is not turn else ""
     question = "\n".join(message.text for message in record.messages[: place + 1])
     names, texts, _ = find_options(columns, question, answer) if columns else Candidate([], [], False)

@@ -126,6 +126,7 @@ def _flat_turns(row: Row) -> list[Turn]:
             raise UserError("'history' must be a list of [question, reply] pairs")
         turns += [Turn("user", pair[0]), Turn("assistant", pair[1])]
     is_alpaca = "instruction" in row
+    is_asked = not is_alpaca and "query" not in row and not row.get("target_depth")  # else a picture may do
     if (question := take(row, _QUESTIONS)) is None and row.get("target_depth"):
         question = DEPTH_INSTRUCTION
     if question is None:
@@ -133,6 +134,8 @@ def _flat_turns(row: Row) -> list[Turn]:
             f"has no conversation: expected 'messages', 'conversations', 'prompt', 'problem', 'query' or "
             f"'instruction', and found {list(row)[:12]}; a mixture's source can rename `columns`"
         )
+    if is_asked and isinstance(question, str) and not question.strip():
+        raise UserError("its question is blank")
     if is_alpaca and (detail := row.pop("input", "")):
         question = f"{question}\n{detail}" if question else detail
     return [*turns, Turn("user", question)]

@@ -27,9 +27,15 @@ _SIGNATURES: dict[MediaKind, re.Pattern[bytes]] = {
     "video": re.compile(rb"....ftyp|\x1aE\xdf\xa3|RIFF....AVI", re.DOTALL),
     "audio": re.compile(rb"RIFF....WAVE|ID3|fLaC|OggS", re.DOTALL),
 }
+_WORD = re.compile(r"[\w-]{0,40}")
 _LONGEST_PATH = 4096
 _NUMBERED = re.compile(r"(.*?)[ _-]*\(?(\d{1,3})\)?([ _-]\D*)?")
 _LETTERED = re.compile(r"(|.*[ _(-]|op|opt|option|choice|.*[a-z](?=[A-Z]))([A-Za-z])\)?")
+
+
+def is_word(value: Any) -> bool:
+    """Whether a value is a number or a short label, as most cells are. These need no closer look."""
+    return bool(_WORD.fullmatch(value)) if isinstance(value, str) else isinstance(value, int | float)
 
 
 def structured(value: Any) -> Any:
@@ -48,8 +54,10 @@ def structured(value: Any) -> Any:
 
 def joined(values: Iterable[Any]) -> list[Any]:
     """One list of the values' items, without the absent ones."""
-    lists = (value if isinstance(value, list) else [value] for value in map(structured, values))
-    return [item for items in lists for item in items if item is not None and item == item]
+    items: list[Any] = []
+    for value in map(structured, values):
+        items += value if isinstance(value, list) else [value]
+    return [item for item in items if item is not None and item == item]
 
 
 def as_number(value: Any) -> float | None:
@@ -61,6 +69,8 @@ def as_number(value: Any) -> float | None:
 def media_kind(value: Any) -> MediaKind | None:
     """Whether a value, or a list's first item, names or holds a picture, a video or a sound."""
     if isinstance(value, str):
+        if _WORD.fullmatch(value):
+            return None
         if (parsed := structured(value)) is not value:
             return media_kind(parsed)
         if value.startswith("data:"):
