@@ -5,9 +5,11 @@ import csv
 import io
 import json
 
+import numpy as np
 import PIL.Image
 import pyarrow as pa
 import pyarrow.parquet as pq
+from safetensors.numpy import save_file
 
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255), "white": (255, 255, 255)}
 
@@ -24,7 +26,9 @@ def encoded(colour="white"):
 def write(path, content):
     """Bytes as they are; rows in the format that the path's suffix names."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, bytes):
+    if path.suffix == ".safetensors":
+        save_file({"stand-in": np.frombuffer(content, np.uint8)}, path)
+    elif isinstance(content, bytes):
         path.write_bytes(content)
     elif path.suffix == ".parquet":
         pq.write_table(pa.Table.from_pylist(content), path)

@@ -169,14 +169,6 @@ def test_a_pipeline_skips_the_modes_that_a_model_cannot_do(tmp_path):
     assert kept("adaptive", head=True, mode="always") == ("always", ["never", "always", "readout"])
 
 
-def test_settings_without_a_gate_name_their_work_as_before():
-    """A pipeline's store keys come from these forms."""
-    assert repr(Evaluation()).endswith("limit=None, image_root=None)")
-    assert list(Evaluation().model_dump(mode="json"))[-2:] == ["limit", "image_root"]
-    gated = Evaluation(depth="stored", controls=["never"])
-    assert Evaluation(**gated.model_dump(mode="json")) == gated
-
-
 def test_ask_tells_the_draft_the_decision_and_the_measurements(mvstride, model, data, tmp_path):
     scene, out = data.parent / "s1", tmp_path / "depth.png"
     arguments = ["ask", model, scene / "view.png", "--question", QUESTION, "--depth", scene / "depth.png"]

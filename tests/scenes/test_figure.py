@@ -5,7 +5,6 @@ import pytest
 from PIL import Image
 
 from mvstride.errors import UserError
-from mvstride.pipeline.inputs import Rooms
 from mvstride.questions.generate import generate
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.scenes import find_scenes, load_scene
@@ -91,8 +90,10 @@ def test_the_person_changes_nothing_else_in_the_room():
 def test_rooms_without_them_resume_and_never_mix_with_rooms_that_have_them(tmp_path, run):
     command = ["rooms", "--count", 1, "--size", "48x48", "--views", 3, "--draft", "--out"]
     run(*command, tmp_path / "plain")
-    origin = json.loads((tmp_path / "plain" / "room-0-00000" / "scene.json").read_text())["meta"]["origin"]
-    assert set(origin) == {"builder", "width", "height", "views", "field_of_view", "draft", "maps"}
+    scene = json.loads((path := tmp_path / "plain" / "room-0-00000" / "scene.json").read_text())
+    for key in ("figure", "small_moves", "headlamp"):  # as an earlier release stored it
+        del scene["meta"]["origin"][key]
+    path.write_text(json.dumps(scene))
     assert "1 already there" in run(*command, tmp_path / "plain")
     with pytest.raises(UserError, match="made with figure False, not True"):
         run(*command, tmp_path / "plain", "--figure")
@@ -101,9 +102,3 @@ def test_rooms_without_them_resume_and_never_mix_with_rooms_that_have_them(tmp_p
         run(*command, tmp_path / "peopled")
     with pytest.raises(UserError, match="views must be at least 4"):
         run(*command, tmp_path / "other", "--figure", "--small-moves", 2)
-
-
-def test_a_plan_states_them_only_where_they_are_set():
-    plain, peopled = (Rooms(make="rooms", count=1, figure=figure).model_dump() for figure in (False, True))
-    assert not plain.keys() & {"figure", "small_moves"}
-    assert peopled == plain | {"figure": True}

@@ -116,9 +116,9 @@ def test_a_used_folder_refuses_another_run_and_names_the_difference(model_folder
 
     run(model_folder(), data, folder, **settings | {"save_steps": 7, "row_tokens": 300})  # the same run
     refused(r"learning_rate: 0\.001 then, 0\.002 now", learning_rate=2e-3)
-    refused(r"model \(weights\)", model=folder / "final")
+    refused(r"model \(content\) differs: .*model\.safetensors", model=folder / "final")
     (tmp_path / "score.py").write_text("def reward(completions, **_):\n    return [1] * len(completions)\n")
-    refused(r"rewards \(code\)")
+    refused(r"score\.py \(code\) differs")
     shutil.copy(pictures / "1.png", pictures / "0.png")
     refused(r"data \(content\)")
     assert saved == {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -127,7 +127,7 @@ def test_a_used_folder_refuses_another_run_and_names_the_difference(model_folder
 def test_a_run_from_before_a_key_existed_had_its_default(model_folder, data, tmp_path):
     stored = json.loads((run(model_folder(), data, tmp_path) / "run.json").read_text())
     for key in ("mode", "max_text_tokens", "generation", "gate"):
-        del stored["identity"][key]
+        del stored["settings"][key]
     (tmp_path / "run.json").write_text(json.dumps(stored))
     run(model_folder(), data, tmp_path)
     with pytest.raises(UserError, match="max_text_tokens: None then, 5 now"):

@@ -15,6 +15,7 @@ from pydantic import PositiveInt
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from mvstride import provenance
 from mvstride.endpoint import Endpoint, Refusal
 from mvstride.errors import UserError
 from mvstride.evaluation.gating import GATED_MODES, GATES, GatedMode
@@ -24,6 +25,7 @@ from mvstride.evaluation.reply_limit import default_limit
 from mvstride.evaluation.respondents import LocalModel, RemoteModel, Respondent
 from mvstride.geoug.comparison import comparison_of
 from mvstride.models.habits import GATED_PROMPT
+from mvstride.records.codec import encode
 from mvstride.records.dialects import with_system_prompt
 from mvstride.records.media import probe
 from mvstride.records.record import Image, Message, Record
@@ -43,6 +45,7 @@ class Asking(Settings):
     max_new_tokens: PositiveInt | None = None
     max_image_tokens: PositiveInt | None = None
     precision: Literal["bf16", "fp32"] | None = None
+    on_engine_change: provenance.EngineChoice = "refuse"
 
     def respondent(self, model: str | Path | Endpoint) -> Respondent:
         if isinstance(model, Endpoint):
@@ -101,6 +104,12 @@ def digest(records: Sequence[Record]) -> str:
         ]
         result.update(json.dumps([record.id, record.solution, turns, media]).encode())
     return result.hexdigest()[:16]
+
+
+def prompt_content(prompts: Sequence[Record]) -> dict[str, str]:
+    """What is asked: the texts and pictures, and how they are laid out in each turn."""
+    parts = [encode(replace(record, solution=None, meta={}, columns={})).content for record in prompts]
+    return {"prompts": digest(prompts), "prompt_parts": provenance.digest(parts)}
 
 
 def fill(

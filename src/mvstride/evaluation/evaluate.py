@@ -2,16 +2,16 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveInt, model_serializer
+from pydantic import Field, PositiveInt
 
 from mvstride.endpoint import Endpoint
 from mvstride.errors import UserError
-from mvstride.evaluation.asking import Asking, digest, fill, probed
+from mvstride.evaluation.asking import Asking, digest, fill, probed, prompt_content
 from mvstride.evaluation.benchmarks import Benchmark, find_benchmark
 from mvstride.evaluation.gating import (
     GATED_MODES,
@@ -26,7 +26,16 @@ from mvstride.evaluation.gating import (
     was_trained_for,
 )
 from mvstride.evaluation.items import Item
-from mvstride.evaluation.journal import FORMAT, Journal, claim, lock, write_json, write_lines
+from mvstride.evaluation.journal import (
+    FORMAT,
+    SCORE_RECORD,
+    Journal,
+    claim,
+    lock,
+    replies_provenance,
+    write_json,
+    write_lines,
+)
 from mvstride.evaluation.respondents import Respondent
 from mvstride.evaluation.samples import samples
 from mvstride.evaluation.scoring import load_items, score
@@ -35,10 +44,13 @@ from mvstride.evaluation.variants import Views, in_every_order, sample, with_vie
 from mvstride.geoug.comparison import comparison_of
 from mvstride.models import location
 from mvstride.models.habits import Habits
+from mvstride.provenance import Provenance, file_digest
+from mvstride.provenance.engine import engine_code
 from mvstride.records.record import Record
 from mvstride.training.recipe import Listed
 
-_UNGATED: dict[str, Any] = {"depth": "own", "controls": []}
+TestPlacer = Callable[[dict[str, Provenance]], dict[str, Path]]
+"""Chooses a folder for each test, by its name, given the provenance of its replies."""
 
 
 class Evaluation(Asking):
@@ -52,14 +64,6 @@ class Evaluation(Asking):
     depth: str = Field(default="own", min_length=1)
     controls: Annotated[list[GatedMode], Listed] = Field(default=[])
     """Further modes in which the comparison questions are asked, beside the main one."""
-
-    # Pipelines name their work after these two forms, and must find what was named without a gate's keys.
-    @model_serializer(mode="wrap")
-    def _dump(self, plainly: Any) -> Any:
-        return {key: value for key, value in plainly(self).items() if (key, value) not in _UNGATED.items()}
-
-    def __repr_args__(self) -> Any:
-        return [pair for pair in super().__repr_args__() if pair not in _UNGATED.items()]
 
     def suited_to(self, model: str | Path) -> Self:
         """Without the gated modes that this model cannot do, as the early models of a pipeline cannot."""
@@ -127,6 +131,8 @@ def _tests(requests: Sequence[Request], settings: Evaluation) -> Iterator[_Test]
         pool = load_items(benchmark, request.location, image_root=settings.image_root, marks=settings.marks)
         items = sample(pool, settings.limit, benchmark.sampled_by) if settings.limit else pool
         items = in_every_order(items) if settings.circular else items
+        if "all" not in settings.views:  # a control shows other images, but must be of sound questions
+            probed([item.record for item in items if "image_digests" in item.record.meta])
         for views in dict.fromkeys(settings.views):
             shown = with_views(items, views, pool)
             records = probed([item.record for item in shown])
@@ -167,9 +173,10 @@ class _Sitting:
         self.facts = {"questions": digest(records), "views": test.views, "mode": mode}
         self.facts |= {"gated": digest(gated)} if gated else {}
         self.limit = settings.token_limit(respondent)
-        asked = {"prompts": digest(self.prompts), "max_new_tokens": self.limit} if mode != "readout" else {}
+        asked = prompt_content(self.prompts) | {"max_new_tokens": self.limit} if mode != "readout" else {}
         measures = bool(gated) and mode != "never"
-        self.identity = respondent.identity | self.facts | asked | (depth.identity(gated) if measures else {})
+        identity = respondent.identity | self.facts | asked | (depth.identity(gated) if measures else {})
+        self.provenance = replies_provenance(identity)
         self.facts |= {"depth": provider} if measures else {}
 
     def answer(self, journal: Journal) -> None:
@@ -196,6 +203,11 @@ class _Sitting:
                 write_lines(folder / "decisions.jsonl", decided)
             write_lines(folder / "outcomes.jsonl", list(map(asdict, result.outcomes)))
             write_json(folder / "samples.json", {"format": FORMAT, "samples": samples(result.verdicts)})
+            graded = {"replies": file_digest(journal.merged), "questions": self.facts["questions"]}
+            grader = engine_code(score.__module__)
+            Provenance("score", {"benchmark": test.benchmark.name}, graded, engine=grader).save(
+                folder / SCORE_RECORD
+            )
             write_json(folder / "score.json", summary)
             return summary
 
@@ -215,7 +227,7 @@ def _sittings(test: _Test, respondent: Respondent, settings: Evaluation, depth: 
 
 
 def sit(
-    model: str | Path | Endpoint, benchmarks: Sequence[str], out: Path, settings: Evaluation
+    model: str | Path | Endpoint, benchmarks: Sequence[str], out: Path | TestPlacer, settings: Evaluation
 ) -> dict[str, dict[str, Any] | None]:
     """`evaluate`, with None for each test that another rank is still answering."""
     requests = [Request.parse(text) for text in benchmarks]
@@ -231,13 +243,16 @@ def sit(
     ]
 
     def claim_folder() -> None:
-        identity = {key: respondent.identity.get(key) for key in ("model", "endpoint")}
-        with lock(out):
-            used = (path.parent for path in out.glob("*/settings.json"))
-            claim(out / "model.json", identity, used, name=respondent.name)
+        if isinstance(out, Path):
+            identity = {key: respondent.identity.get(key) for key in ("model", "endpoint")}
+            with lock(out):
+                used = (path.parent for path in out.glob("*/settings.json"))
+                claim(out / "model.json", identity, used, name=respondent.name)
 
     claim_folder()
-    journals = [Journal(out / sitting.test.name, sitting.identity) for sitting in sittings]
+    made = {sitting.test.name: sitting.provenance for sitting in sittings}
+    folders = {name: out / name for name in made} if isinstance(out, Path) else out(made)
+    journals = [Journal(folders[name], made[name], settings.on_engine_change) for name in made]
     scores = {}
     for sitting, journal in zip(sittings, journals, strict=True):
         sitting.answer(journal)

@@ -1,28 +1,38 @@
 """A folder of replies that several processes fill, and that a later run completes."""
 
-import hashlib
 import json
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.files import locked, naming, staged
+from mvstride.files import discard, locked, naming, staged, write_text
+from mvstride.provenance import EngineChoice, Provenance
+from mvstride.provenance.engine import engine_code
+from mvstride.provenance.record import SUPERSEDED
 
 FORMAT = 1
+RECORD = "settings.json"
+"""The provenance of the replies beside it."""
+SCORE_RECORD = "score.provenance.json"
+
+_CONTENT = ("questions", "prompts", "prompt_parts", "gated", "geometry", "depth", "records")
+_LIMIT = "max_new_tokens"
+
+Placer = Callable[[Provenance], tuple[Path, Path]]
+"""Chooses, for replies of this provenance, their folder and the data file that is made from them."""
 
 
 def write_json(path: Path, value: Any) -> None:
-    with staged(path) as partial:
-        partial.write_text(json.dumps(value, indent=1) + "\n")
+    write_text(path, json.dumps(value, indent=1) + "\n")
 
 
 def write_lines(path: Path, rows: list[dict[str, Any]]) -> None:
-    with staged(path) as partial:
-        partial.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -55,19 +65,48 @@ def lock(folder: Path) -> AbstractContextManager[None]:
     return locked(folder / ".lock")
 
 
-def claim(path: Path, settings: dict[str, Any], tests: Iterable[Path], **remarks: Any) -> None:
-    """Store `settings` at `path`, or refuse if the work in the folders `tests` was done with others.
+def _described(kind: str, identity: dict[str, Any], **more: Any) -> Provenance:
+    """A local model is known by its files, and one behind an endpoint by its name."""
+    content = {
+        key: value
+        for key, value in identity.items()
+        if key in _CONTENT or (key == "model" and isinstance(value, dict))
+    }
+    return Provenance(kind, {key: identity[key] for key in identity if key not in content}, content, **more)
 
-    The caller holds the lock. `remarks` are stored for people to read, and are not compared.
+
+def replies_provenance(identity: dict[str, Any], module: str = "mvstride.evaluation.asking") -> Provenance:
+    """`module` is the one that asks for them."""
+    made = _described("replies", identity, engine=engine_code(module))
+    return replace(made, notes={"parts": made.key[:8]})
+
+
+def results_in(folder: Path) -> list[Path]:
+    """What a folder of replies holds, apart from its record, empty files and what was set aside."""
+    return [
+        member
+        for member in folder.glob("[!.]*")
+        if member.name != RECORD
+        and not member.name.startswith(SUPERSEDED)
+        and any(file.is_file() and file.stat().st_size for file in (member, *member.rglob("[!.]*")))
+    ]
+
+
+def _claim(path: Path, now: Provenance, results: list[Path], choice: EngineChoice = "refuse") -> Provenance:
+    def refusal(old: Provenance | None) -> str:
+        cause = f"made with another {', '.join(now.changed_inputs(old))}" if old else "of unknown origin"
+        return f"{path.parent} holds results {cause}; choose another --out, or delete that folder"
+
+    return now.claim(path, results, refusal=refusal, choice=choice)
+
+
+def claim(path: Path, identity: dict[str, Any], tests: Iterable[Path], **notes: Any) -> None:
+    """Store `identity` at `path`, or refuse if the work in the folders `tests` was done with another.
+
+    The caller holds the lock. `notes` are stored for people to read, and are not compared.
     """
-    stored = read_json(path) if path.exists() else {}
-    if not (changed := [key for key, value in settings.items() if not stored or stored.get(key) != value]):
-        return
-    files = (file for test in tests for file in test.rglob("[!.]*") if file != test / "settings.json")
-    if any(file.is_file() and file.stat().st_size for file in files):
-        cause = f"made with another {', '.join(changed)} (see {path.name})" if stored else "of unknown origin"
-        raise UserError(f"{path.parent} holds results {cause}; choose another --out, or delete that folder")
-    write_json(path, {"format": FORMAT, **remarks, **settings})
+    results = [result for test in tests for result in results_in(test)]
+    _claim(path, _described("evaluation", identity, notes=notes), results)
 
 
 def replies_beside(out: Path) -> Path:
@@ -96,26 +135,52 @@ class Journal:
     can be claimed again, even while its first job loads its model; hence parts are named for their settings.
     """
 
-    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        self.folder, self._settings = folder, settings
+    def __init__(
+        self, folder: Path, made: Provenance | dict[str, Any], choice: EngineChoice = "refuse"
+    ) -> None:
+        self.folder, self._choice = folder, choice
+        self._made = made if isinstance(made, Provenance) else replies_provenance(made)
         self.merged = folder / "predictions.jsonl"
         self._parts = folder / "unfinished"
-        self._stamp = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
         with lock(folder):
-            self._claim()
+            self._raise_the_limit()
+            self._claim(self._made)
 
-    def _claim(self) -> None:
-        claim(self.folder / "settings.json", self._settings, [self.folder])
+    def _claim(self, made: Provenance) -> Provenance:
+        record = _claim(self.folder / RECORD, made, results_in(self.folder), self._choice)
+        self._stamp = record.notes["parts"]
+        return record
 
-    def _read(self) -> dict[str, dict[str, Any]]:
-        self._claim()
+    def _raise_the_limit(self) -> None:
+        """A greedy reply that finished is the same under a higher limit, so it is not asked again."""
+        path, limit = self.folder / RECORD, self._made.settings.get(_LIMIT)
+        if not (limit and path.exists() and "temperature" not in self._made.settings):
+            return
+        old = Provenance.load(path, self._made)
+        if list(self._made.changed_inputs(old)) != [_LIMIT] or old.settings.get(_LIMIT, limit) >= limit:
+            return
+        record = self._claim(
+            replace(self._made, settings=self._made.settings | {_LIMIT: old.settings[_LIMIT]})
+        )
+        discard(self.folder / "score.json")
+        write_lines(self.merged, [row for row in self._rows().values() if row.get("finished") is True])
+        discard(self._parts)
+        replace(record, settings=self._made.settings, notes=self._made.notes).save(path)
+
+    def _rows(self) -> dict[str, dict[str, Any]]:
+        """By id. A question that an endpoint refused has an "error", which any reply replaces."""
         paths = [self.merged] if self.merged.exists() else []
         paths += sorted(self._parts.glob(f"{self._stamp}-*.jsonl"))
-        return {row["id"]: row for path in paths for row in read_whole_lines(path)}
+        rows = [row for path in paths for row in read_whole_lines(path)]
+        return {row["id"]: row for row in sorted(rows, key=lambda row: "error" not in row)}
+
+    def _read(self) -> dict[str, dict[str, Any]]:
+        self._claim(self._made)
+        return self._rows()
 
     def answered(self) -> set[str]:
         with lock(self.folder):
-            return set(self._read())
+            return {id for id, row in self._read().items() if "error" not in row}
 
     @contextmanager
     def appending(self) -> Iterator[Callable[[dict[str, Any]], None]]:

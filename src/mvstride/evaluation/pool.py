@@ -11,10 +11,10 @@ from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from mvstride.endpoint import Endpoint
 from mvstride.errors import UserError
-from mvstride.evaluation.asking import Asking, Mode, digest, fill, probed
+from mvstride.evaluation.asking import Asking, Mode, fill, probed, prompt_content
 from mvstride.evaluation.benchmarks import find_benchmark
 from mvstride.evaluation.gating import GATES
-from mvstride.evaluation.journal import Journal, replies_beside, write_once
+from mvstride.evaluation.journal import Journal, Placer, replies_beside, replies_provenance, write_once
 from mvstride.evaluation.scoring import load_items
 from mvstride.records.dialects import RowReader, meta_of
 from mvstride.records.files import read_rows
@@ -38,17 +38,18 @@ class Tally(NamedTuple):
 
 
 def filter_pool(
-    model: str | Path | Endpoint, data: Path, out: Path, settings: PoolFilter | None = None
+    model: str | Path | Endpoint, data: Path, out: Path | Placer, settings: PoolFilter | None = None
 ) -> Tally | None:
     """Write to `out` the rows of `data` that the model sometimes gets right, each with `meta.pass_rate`.
 
-    Replies are kept in the folder `<out>.replies`. Returns None while another rank is still answering.
+    Replies are kept in the folder `<out>.replies`. Returns None while another rank is still answering, and
+    if a `Placer` chooses a file that is already made.
     """
     settings, benchmark = settings or PoolFilter(), find_benchmark("records")
-    replies_folder = replies_beside(out)
+    replies_folder = replies_beside(out) if isinstance(out, Path) else Path()
     if not data.is_file():
         raise UserError(f"filter reads one data file, and {data} is not one")
-    if out.exists() and out.samefile(data):
+    if isinstance(out, Path) and out.exists() and out.samefile(data):
         raise UserError(f"{out} already exists; choose another --out")
     items = load_items(benchmark, data, image_root=settings.image_root)
     respondent = settings.respondent(model)
@@ -57,7 +58,11 @@ def filter_pool(
     prompts = [settings.prompt(record, respondent) for record in probed([item.record for item in items])]
     sampling = {"max_new_tokens": settings.token_limit(respondent)}
     sampling |= settings.model_dump(include={"samples", "temperature", "seed"})
-    journal = Journal(replies_folder, respondent.identity | {"prompts": digest(prompts)} | sampling)
+    made = replies_provenance(respondent.identity | prompt_content(prompts) | sampling, __name__)
+    replies_folder, file = (replies_folder, out) if isinstance(out, Path) else out(made)
+    journal = Journal(replies_folder, made, settings.on_engine_change)
+    if file is not out and file.exists():
+        return None
     fill(journal, respondent, prompts, lambda replies: {"responses": [r.text for r in replies]}, **sampling)
     with journal.finishing([item.id for item in items]) as answers:
         if answers is None:
@@ -70,7 +75,7 @@ def filter_pool(
                 row = reader.layout.renamed(row)
                 row["meta"] = meta_of(row) | {"pass_rate": right / settings.samples}
                 if not settings.image_root:
-                    row = _moved(row, item.record, reader.resolver.root, out.parent.resolve())
+                    row = _moved(row, item.record, reader.resolver.root, file.parent.resolve())
                 lines.append(
                     json.dumps({"id": item.record.id} | row, ensure_ascii=False, default=_as_text) + "\n"
                 )
@@ -80,7 +85,7 @@ def filter_pool(
                 f"no question is left: {tally.always_right} were always right and {tally.never_right} "
                 f"never; the replies are in {journal.merged}"
             )
-        write_once(out, lines)
+        write_once(file, lines)
         return tally
 
 

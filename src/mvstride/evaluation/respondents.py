@@ -12,7 +12,7 @@ from mvstride.errors import UserError
 from mvstride.evaluation.ranks import Rank
 from mvstride.evaluation.reply_limit import has_thinking_template
 from mvstride.models.habits import Habits
-from mvstride.models.location import fingerprint, locate
+from mvstride.models.location import locate, model_digests
 from mvstride.records.media import load_image
 from mvstride.records.record import Image, Part, Record
 
@@ -56,7 +56,7 @@ class LocalModel:
         self.may_think = has_thinking_template(self._folder)
         self.is_as_trained = self.habits == trained and precision is None
         self.identity = {
-            "model": fingerprint(self._folder, "*.safetensors"),
+            "model": model_digests(self._folder),
             "max_image_tokens": self.habits.max_image_tokens,
             "precision": precision,
         }

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.evaluation.asking import Asking, digest, fill
+from mvstride.evaluation.asking import Asking, fill, prompt_content
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.records import record_item
 from mvstride.evaluation.gating import GATES, Depth, GatedModel
 from mvstride.evaluation.items import stable_hash
-from mvstride.evaluation.journal import Journal, replies_beside, write_once
+from mvstride.evaluation.journal import Journal, Placer, replies_beside, replies_provenance, write_once
 from mvstride.geoug import trace
 from mvstride.geoug.comparison import comparison_of
 from mvstride.geoug.measuring import intrinsics_of, run_call, write_call
@@ -126,9 +126,12 @@ def _replies(
             yield record, "confirm" if is_right else "correct", reply
 
 
-def write_traces(model: str | Path, data: Path, out: Path, settings: Traces) -> Tally | None:
-    """Drafts are kept in the folder `<out>.replies`. Returns None while another rank is still drafting."""
-    folder = replies_beside(out)
+def write_traces(model: str | Path, data: Path, out: Path | Placer, settings: Traces) -> Tally | None:
+    """Drafts are kept in the folder `<out>.replies`.
+
+    Returns None while another rank is still drafting, and if a `Placer` chooses a file that is already made.
+    """
+    folder = replies_beside(out) if isinstance(out, Path) else Path()
     records, depth = read_questions(data, settings.image_root), Depth(settings.depth, model)
     depth.identity(records)
     respondent = settings.respondent(model)
@@ -137,7 +140,13 @@ def write_traces(model: str | Path, data: Path, out: Path, settings: Traces) -> 
     numbered = [replace(record, id=str(index)) for index, record in enumerate(records)]  # ids may repeat
     prompts = [settings.prompt(record, respondent, Benchmark.instruction) for record in numbered]
     limit, ids = settings.token_limit(respondent), [record.id for record in numbered]
-    journal = Journal(folder, respondent.identity | {"prompts": digest(prompts), "max_new_tokens": limit})
+    made = replies_provenance(
+        respondent.identity | prompt_content(prompts) | {"max_new_tokens": limit}, __name__
+    )
+    folder, file = (folder, out) if isinstance(out, Path) else out(made)
+    journal = Journal(folder, made, settings.on_engine_change)
+    if file is not out and file.exists():
+        return None
     fill(
         journal,
         GatedModel(respondent, "never", depth, set(ids)) if is_gated else respondent,
@@ -157,8 +166,8 @@ def write_traces(model: str | Path, data: Path, out: Path, settings: Traces) -> 
         ]
         tally = Tally()
         replies = _replies(records, drafts, depth, settings, tally)
-        lines = [_row(*reply, out.parent.resolve()) for reply in replies]
+        lines = [_row(*reply, file.parent.resolve()) for reply in replies]
         if not lines:
             raise UserError(f"no trace could be written: {tally}. The drafts are in {journal.merged}")
-        write_once(out, lines)
+        write_once(file, lines)
         return tally

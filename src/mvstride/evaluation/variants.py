@@ -94,7 +94,8 @@ def showing(record: Record, media: Sequence[Image | Video | None]) -> Record:
     for turn in record.messages:
         parts = [part if isinstance(part, str) else next(remaining) for part in turn.parts]
         messages.append(replace(turn, parts=tuple(part for part in parts if part is not None)))
-    return replace(record, messages=tuple(messages))
+    meta = {key: value for key, value in record.meta.items() if key != "image_digests"}
+    return replace(record, messages=tuple(messages), meta=meta)
 
 
 class Strangers:

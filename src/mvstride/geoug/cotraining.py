@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -16,7 +17,7 @@ from mvstride.geoug.head import GenerationHead, stored_settings
 from mvstride.geoug.space import Space
 from mvstride.models.families import Family
 from mvstride.models.loader import DTYPES
-from mvstride.models.location import HEAD, has_head
+from mvstride.models.location import HEAD, has_head, locate, model_digests
 from mvstride.records import RecordTable, Target
 from mvstride.records.media import load_target
 from mvstride.training.engine import Engine
@@ -150,6 +151,10 @@ class CoTraining(Plugin):
                     held = f"{start / HEAD}, which has {getattr(stored, key)}"
                     raise UserError(f"generation.{key}: this stage continues {held}")
         self.space = Space(self.settings, start / HEAD if has_head(start) else None)
+
+    def content(self, job: Job, start: Path) -> dict[str, Any]:
+        vae = self.settings.vae
+        return {"vae": model_digests(locate(vae))} if vae and not has_head(start) else {}
 
     def _new_head(self, job: Job) -> GenerationHead:
         return GenerationHead(self.settings, self.space, job.family.config.get_text_config().hidden_size)

@@ -1,6 +1,7 @@
 """RL that learns when measuring pays: GRPO with steered rollouts and another advantage function."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -105,6 +106,9 @@ class GatedRl(Plugin):
         self.gate = job.recipe.gate
         gate_tokens(Encoder(job.family.processor, job.family))
         self.provider = load_provider(self.gate.depth, start)
+
+    def content(self, job: Job, start: Path) -> dict[str, Any]:
+        return {"depth": self.provider.content(chain(job.records, job.eval_records or ()))}
 
     def before_loading(self, job: Job, start: Path, ranks: Ranks) -> None:
         """Fill the cache of depth maps, so that the provider's weights are gone before training."""

@@ -4,7 +4,7 @@ import gc
 import json
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,8 @@ import numpy as np
 import PIL.Image
 
 from mvstride.errors import UserError
-from mvstride.models import habits, location
+from mvstride.models import location
+from mvstride.provenance import digest
 from mvstride.records.cache import cache_folder, code_version, writing
 from mvstride.records.depth import load_depth
 from mvstride.records.media import probe
@@ -47,10 +48,10 @@ def resized(depth: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 class DepthProvider(ABC):
     name: str
-    identity: str
+    identity: Any
     """Equal for two providers only if their maps may be mixed."""
 
-    def __init__(self, name: str, identity: str) -> None:
+    def __init__(self, name: str, identity: Any) -> None:
         self.name, self.identity = name, identity
         self._memory: OrderedDict[str, np.ndarray] = OrderedDict()
         self._bytes = 0
@@ -80,6 +81,10 @@ class DepthProvider(ABC):
             while self._bytes > MEMORY_BYTES:
                 self._bytes -= self._memory.popitem(last=False)[1].nbytes
         return [found[key] for key in keys]
+
+    def content(self, records: Iterable[Record]) -> Any:
+        """Differs whenever the maps of these probed records could, given their images."""
+        return self.identity
 
     def share(self, policy: "Policy") -> None:  # noqa: B027 (only a head has a backbone)
         """Use this live copy of the provider's model, in place of loading another.
@@ -122,6 +127,9 @@ class StoredDepth(DepthProvider):
             self._digests[version] = digest_of(Path(path).read_bytes())
         return f"{self._digests[version]} {scale} {image.size}"
 
+    def content(self, records: Iterable[Record]) -> str:
+        return digest([self.key(record, image) for record in records if (image := first_image(record))])
+
     def _make(self, wanted: dict[str, tuple[Record, Image]]) -> Iterator[tuple[str, np.ndarray]]:
         for key, (record, image) in wanted.items():
             path, scale = self._source(record, image)
@@ -136,9 +144,7 @@ class PredictedDepth(DepthProvider):
     """A model's maps, kept on disk too. Each file appears whole, so any number of ranks can share them."""
 
     def __init__(self, name: str, folder: Path) -> None:
-        super().__init__(
-            name, location.fingerprint(folder, "*.safetensors", "*config.json", "head.yaml", habits.FILE)
-        )
+        super().__init__(name, location.model_digests(folder))
         self.folder = folder
         self._policy: Policy | None = None
         self._model: Any = None
@@ -147,7 +153,7 @@ class PredictedDepth(DepthProvider):
         return image.digest
 
     def _cache(self) -> Path:
-        return cache_folder(f"depth/{self.identity}-{code_version(Path(__file__).parent)[:8]}")
+        return cache_folder(f"depth/{digest([self.identity, code_version(__name__)])}")
 
     def prepare(self, records: Sequence[Record]) -> None:
         folder, images = self._cache(), filter(None, map(first_image, records))

@@ -1,12 +1,17 @@
-"""Where a model's files are."""
+"""Where a model's files are, and which model they hold."""
 
-import hashlib
+import json
+from collections.abc import Iterator
 from pathlib import Path
 
 from mvstride.errors import UserError
+from mvstride.provenance import FolderDigests
+from mvstride.records.cache import files_digest
 
 SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.yaml", "*.model"]
-SAMPLES, SAMPLE_BYTES = 4096, 4096
+WEIGHTS = "*.safetensors"
+_OF_ANOTHER = ("config.json", "model.json", "settings.json", "run.json", "checkpoint.json")
+"""A subfolder with one of these holds another model, or results, which no loader reads with this one."""
 HEAD = "generation"
 """The generation head's subfolder in a model's, and the start of its weights' names in training."""
 
@@ -24,7 +29,7 @@ def locate(model: str | Path, *, weights: bool = True) -> Path:
         if str(model).count("/") != 1 or folder.parent.exists():
             raise UserError(f"model: the folder {model} does not exist")
         try:
-            patterns = [*SMALL_FILES, "*.safetensors"] if weights else SMALL_FILES
+            patterns = [*SMALL_FILES, WEIGHTS] if weights else SMALL_FILES
             folder = Path(snapshot_download(str(model), allow_patterns=patterns))
         except Exception as error:  # the hub client raises its own, its HTTP library's and the OS's
             cause = str(error).strip().partition("\n")[0]
@@ -32,17 +37,47 @@ def locate(model: str | Path, *, weights: bool = True) -> Path:
     if not (folder / "config.json").is_file():
         hint = f"; did you mean {folder / 'final'}?" if (folder / "final").is_dir() else ""
         raise UserError(f"model: {model} has no config.json{hint}")
+    if weights and (problem := damaged_weights(folder)):
+        raise UserError(f"model: {problem}")
     return folder
 
 
-def fingerprint(folder: Path, pattern: str, *more: str) -> str:
-    """Tells a model's files from another's, wherever they lie. Large files are sampled, evenly."""
-    digest = hashlib.sha256()
-    for path in sorted(path for kind in (pattern, *more) for path in folder.rglob(kind)):
-        size = path.stat().st_size
-        digest.update(f"{path.relative_to(folder)} {size}".encode())
-        with path.open("rb") as file:
-            for offset in range(0, size, max(SAMPLE_BYTES, size // SAMPLES)):
-                file.seek(offset)
-                digest.update(file.read(SAMPLE_BYTES))
-    return digest.hexdigest()[:16]
+def _files(folder: Path, patterns: list[str], is_top: bool = True) -> Iterator[Path]:
+    for path in sorted(folder.glob("[!.]*")):
+        if not path.is_dir():
+            yield from [path] * any(map(path.match, patterns))
+        elif not is_top or path.name == HEAD or not any((path / name).exists() for name in _OF_ANOTHER):
+            yield from _files(path, patterns, False)
+
+
+def damaged_weights(folder: Path) -> str | None:
+    """What is wrong with the first file of weights that is missing or not whole. Only headers are read."""
+    from safetensors import SafetensorError, safe_open
+
+    shards = set(_files(folder, [WEIGHTS]))
+    for index in _files(folder, [f"{WEIGHTS}.index.json"]):
+        try:
+            listed = {index.parent / name for name in json.loads(index.read_bytes())["weight_map"].values()}
+        except (ValueError, LookupError, TypeError):
+            return f"{index} is damaged; copy or download it again"
+        shards |= set() if index.with_name("model.safetensors").exists() else listed  # as transformers does
+    for path in sorted(shards):
+        if not path.exists():
+            return f"{path} is missing; copy or download it again"
+        try:
+            with safe_open(path, "np"):
+                continue
+        except SafetensorError:
+            with path.open("rb") as file:
+                if file.read(32).startswith(b"version https://git-lfs"):
+                    return f"{path} is a Git LFS pointer, not the weights; run `git lfs pull` there"
+            return f"{path} is cut short or damaged; copy or download it again"
+    return None
+
+
+def model_digests(folder: Path, *, weights: bool = True) -> FolderDigests:
+    """Every byte of the weights, the processor, the templates and the settings, wherever they lie."""
+    paths = _files(folder, [*SMALL_FILES, WEIGHTS] if weights else SMALL_FILES)
+    digests = FolderDigests({path.relative_to(folder).as_posix(): files_digest([path]) for path in paths})
+    digests.folder = folder
+    return digests

@@ -1,18 +1,22 @@
 """The steps that put questions to a model: evaluations, traces, and the filter of the RL pool."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.evaluation.evaluate import Evaluation, Request, evaluate
+from mvstride.evaluation.evaluate import Evaluation, Request, sit
+from mvstride.evaluation.gating import Depth
+from mvstride.evaluation.journal import RECORD, Placer, results_in
 from mvstride.evaluation.pool import PoolFilter, filter_pool
 from mvstride.evaluation.ranks import Rank
 from mvstride.evaluation.traces import Traces, read_questions, write_traces
-from mvstride.pipeline.folder import POOL, TRACES
+from mvstride.pipeline.folder import POOL, TRACES, link_tests
 from mvstride.pipeline.leaks import check_leaks
 from mvstride.pipeline.plan import Plan, Point
-from mvstride.pipeline.stages import model_folder, model_key, whole_data
-from mvstride.pipeline.store import file_key, key, link
+from mvstride.pipeline.stages import model_folder, whole_data
+from mvstride.pipeline.store import folder_for, link
+from mvstride.provenance import Provenance, digest
 from mvstride.records import load_records
 from mvstride.records.fields import count_rows
 from mvstride.records.mixture import Selection, select
@@ -23,38 +27,65 @@ def _requests(plan: Plan) -> list[Request]:
     return [Request.parse(text) for text in plan.evaluate.benchmarks] if plan.evaluate else []
 
 
-def _file(location: Path) -> Path | None:
-    """The file of a benchmark's questions, where that is plain to see."""
-    return next((path for path in (location, location / "test.jsonl") if path.is_file()), None)
-
-
-def _content(location: Path) -> str:
-    """Evaluation itself refuses to add to results whose questions or images have changed."""
-    return file_key(file) if (file := _file(location)) else str(location.resolve())
-
-
 def _options(plan: Plan, point: Point, settings: Any, schema: Any) -> Any:
     values = settings.model_dump(include=set(schema.model_fields))
     if point == "base":  # a trained model remembers its budget
         values["max_image_tokens"] = values["max_image_tokens"] or plan.base_budget
-    return schema(**values)
+    return schema(**values | {"on_engine_change": plan.engine_choice(settings)})
+
+
+def _replies_folder(plan: Plan, kind: str, name: str, now: Provenance, settings: Any, linked: Path) -> Path:
+    def has_results(folder: Path) -> bool:
+        return bool(results_in(folder))
+
+    return folder_for(
+        now, plan.store, kind, f"{name}/{RECORD}", has_results, settings.on_engine_change, [linked]
+    )
 
 
 def evaluate_model(plan: Plan, point: Point) -> None:
-    """Adding a hub benchmark or a `views` setting adds to the same results."""
+    """Each test has a folder of its own in the store, so adding or changing one leaves the others done."""
     model, requests = model_folder(plan, point), _requests(plan)
     settings = _options(plan, point, plan.evaluate, Evaluation)
-    local = {request.label: _content(request.location) for request in requests if request.location}
-    identity = [
-        model_key(model),
-        settings.model_dump(exclude={"views", "controls"}, exclude_defaults=True),
-        local,
-    ]
-    out = plan.store / f"eval-{key(identity)}"
-    if Rank.of_this_process().index == 0:
-        link(plan.run / point / "eval", out)
+
+    def place(tests: dict[str, Provenance]) -> dict[str, Path]:
+        folders = {
+            name: _replies_folder(plan, "eval", name, now, settings, plan.run / point / "eval" / name)
+            for name, now in tests.items()
+        }
+        if Rank.of_this_process().index == 0:
+            link_tests(plan.run, point, folders)
+        return folders
+
     benchmarks = [f"{r.label}={r.location.resolve()}" if r.location else r.label for r in requests]
-    evaluate(model, benchmarks, out, settings.suited_to(model))
+    sit(model, benchmarks, place, settings.suited_to(model))
+
+
+def _data_file(plan: Plan, shown: Path, settings: Any, data: Path, *content: Any) -> Placer:
+    """Places replies, and the data file that the run shows as `shown`.
+
+    That file is named after what decides it besides the replies, which includes the way to the images.
+    """
+
+    def place(now: Provenance) -> tuple[Path, Path]:
+        name = f"{shown.name}.replies"
+        folder = _replies_folder(plan, shown.stem, name, now, settings, shown.resolve().with_name(name))
+        ways = [
+            os.path.relpath(path.resolve(), folder.resolve()) for path in (data, settings.image_root or data)
+        ]
+        decided_by = [
+            settings.model_dump(exclude={"on_engine_change", "image_root"}, exclude_defaults=True),
+            ways,
+            content,
+        ]
+        file = folder.with_name(f"{shown.stem}-{digest(decided_by)[:12]}.jsonl")
+        if Rank.of_this_process().index == 0:
+            link(shown, file)
+            if file.exists():
+                print(f"{shown.stem}: reusing {file}", flush=True)
+        return folder, file
+
+    return place
 
 
 def check_trace_questions(plan: Plan) -> None:
@@ -72,11 +103,9 @@ def write_own_traces(plan: Plan, drafter: Point) -> None:
     model, data = model_folder(plan, drafter), plan.traces.data.resolve()
     settings = _options(plan, drafter, plan.traces, Traces)
     questions = load_records(data, purpose="grpo", image_root=settings.image_root).fingerprint
-    identity = [model_key(model), settings.model_dump(exclude_defaults=True), questions]
-    out = plan.store / f"traces-{key(identity)}" / TRACES
-    if Rank.of_this_process().index == 0:
-        link(plan.run / "cold_start" / TRACES, out)
-    if not out.exists() and (tally := write_traces(model, data, out, settings)):
+    depth = Depth(settings.depth, model).identity(read_questions(data, settings.image_root))
+    place = _data_file(plan, plan.run / "cold_start" / TRACES, settings, data, questions, depth)
+    if tally := write_traces(model, data, place, settings):
         print(f"traces: {tally}", flush=True)
 
 
@@ -99,11 +128,8 @@ def filter_questions(plan: Plan, judge: Point) -> None:
     settings = _options(plan, judge, plan.filter, PoolFilter)
     settings.image_root = settings.image_root or source.image_root
     records = load_records(source.path, purpose="grpo", image_root=settings.image_root).fingerprint
-    identity = [model_key(model), settings.model_dump(exclude_defaults=True), records]
-    out = plan.store / f"pool-{key(identity)}" / POOL
-    if Rank.of_this_process().index == 0:
-        link(plan.run / "grpo" / POOL, out)
-    if tally := filter_pool(model, source.path, out, settings):
+    place = _data_file(plan, plan.run / "grpo" / POOL, settings, source.path, records)
+    if tally := filter_pool(model, source.path, place, settings):
         print(
             f"filter: kept {tally.kept:,} of {sum(tally):,} questions; {tally.always_right:,} were always "
             f"answered right, and {tally.never_right:,} never",

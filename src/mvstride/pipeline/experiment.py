@@ -1,12 +1,12 @@
 """The experiment folders that a researcher edits, and writing them out."""
 
+import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mvstride.errors import UserError
 from mvstride.files import staged
-from mvstride.pipeline.store import file_key
 
 # The wheel's `include` in pyproject.toml lists the same. data/ also holds datasets, which are never shipped.
 PATTERNS = (
@@ -15,6 +15,11 @@ PATTERNS = (
 )
 WRITTEN = ".mvstride-init.json"
 """What each file held when it was written, which tells a user's edit from an older release's file."""
+
+
+def file_key(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def shipped_root() -> Path:
@@ -34,6 +39,14 @@ def shipped_files() -> list[Path]:
 def own_or_shipped(name: Path) -> Path:
     """The working directory's copy of an experiment file, if it has one."""
     return name if name.exists() or name not in shipped_files() else shipped_root() / name
+
+
+def stage_script(stage: str) -> Path:
+    return own_or_shipped(Path(f"train/{stage}.py"))
+
+
+def is_edited(stage: str) -> bool:
+    return stage_script(stage).read_bytes() != (shipped_root() / f"train/{stage}.py").read_bytes()
 
 
 @dataclass

@@ -13,6 +13,7 @@ from mvstride.models.habits import BUDGETS
 from mvstride.pipeline.inputs import read_input
 from mvstride.pipeline.plan import STAGES, STORE, Benchmarks, Filter, Plan, Tracing, Training
 from mvstride.pipeline.variables import Variables
+from mvstride.provenance import EngineChoice
 from mvstride.records.mixture import Mixture, Source
 from mvstride.settings import Settings, merge, read_yaml, validate
 from mvstride.training.recipe import Listed, Recipe, Stage, load_recipe
@@ -33,6 +34,7 @@ class PipelineFile(Settings):
     filter: dict[str, Any] | None = None
     evaluate: dict[str, Any] | None = None
     on_leak: Literal["refuse", "drop"] = "refuse"
+    on_engine_change: EngineChoice = "refuse"
     processes: PositiveInt | None = None
     cluster: str = "scripts/cluster.sh"
 
@@ -174,6 +176,7 @@ def load_plan(
         filter=pool,
         evaluate=evaluate,
         on_leak=file.on_leak,
+        on_engine_change=file.on_engine_change,
         base_budget=base_budget,
         baseline=None if compared == name else run.parent / compared,
         processes=file.processes,

@@ -4,25 +4,23 @@ import os
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from mvstride.errors import UserError
 from mvstride.geoug.data.settings import DataSettings
-from mvstride.pipeline.store import file_key, key, waiting_for
+from mvstride.provenance import Provenance
+from mvstride.provenance.engine import engine_code
 from mvstride.questions.generate import generate
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.records import read_records
+from mvstride.records.cache import files_digest
 from mvstride.scenes import find_scenes
-from mvstride.scenes.rooms.build import BUILDER_VERSION, RoomSettings, build_rooms
-from mvstride.scenes.store import SCENE_FILE
+from mvstride.scenes.rooms.build import RoomSettings, build_rooms
 from mvstride.settings import Settings, merge, read_yaml, validate
 from mvstride.terminal import progress_bar
 from mvstride.training.recipe import Listed
-
-MADE = ".mvstride-made"
-"""Holds the key of a folder that is whole."""
 
 
 class Rooms(RoomSettings):
@@ -30,8 +28,8 @@ class Rooms(RoomSettings):
     count: PositiveInt
     seed: NonNegativeInt = 0
 
-    def identity(self, store: Path) -> Any:
-        return [BUILDER_VERSION, self.model_dump(exclude_defaults=True)]
+    def provenance(self, store: Path) -> Provenance:
+        return Provenance("rooms", self.model_dump(mode="json"), engine=engine_code(build_rooms.__module__))
 
     def write(self, folder: Path) -> None:
         settings = RoomSettings(**self.model_dump(include=set(RoomSettings.model_fields)))
@@ -48,15 +46,23 @@ class _FromScenes(Settings):
     changes: Settings
     """Laid over the file `settings`."""
     out: Path | None = None
+    _maker: ClassVar[str]
 
     def _scenes(self) -> list[Path]:
         return [path.expanduser().resolve() for path in self.scenes]
 
-    def identity(self, store: Path) -> Any:
-        """Records name their images by relative paths, so where the scenes lie is a part of it."""
+    def scene_folders(self, store: Path) -> dict[str, Path]:
+        """By the way that leads to each from the records, which name their images by relative paths."""
         start = (self.out or store / self.make).expanduser().resolve()
-        scenes = [(os.path.relpath(f, start), file_key(f / SCENE_FILE)) for f in find_scenes(self._scenes())]
-        return [scenes, self.changes.model_dump(exclude_defaults=True)]
+        return {os.path.relpath(folder, start): folder for folder in find_scenes(self._scenes())}
+
+    def provenance(self, store: Path) -> Provenance:
+        scenes = {
+            way: files_digest(sorted(filter(Path.is_file, folder.rglob("[!.]*"))))
+            for way, folder in self.scene_folders(store).items()
+        }
+        settings = self.changes.model_dump(mode="json")
+        return Provenance(self.make, settings, {"scenes": scenes}, engine=engine_code(self._maker))
 
     def write(self, folder: Path) -> None:
         try:
@@ -72,6 +78,7 @@ class _FromScenes(Settings):
 class Questions(_FromScenes):
     make: Literal["questions"]
     changes: GeneratorSettings = GeneratorSettings()
+    _maker = "mvstride.questions.generate"
 
     def _write(self, folder: Path) -> None:
         from mvstride.questions.report import print_summary
@@ -84,6 +91,7 @@ class Questions(_FromScenes):
 class GeoUGData(_FromScenes):
     make: Literal["geoug"]
     changes: DataSettings = DataSettings()
+    _maker = "mvstride.geoug.data.build"
 
     def _write(self, folder: Path) -> None:
         from mvstride.geoug.data.build import build
@@ -105,8 +113,9 @@ class TinyModel(Settings):
     seed: NonNegativeInt = 0
     config: dict[str, Any] = Field(default={})
 
-    def identity(self, store: Path) -> Any:
-        return [list(map(file_key, self.texts)), self.model_dump(exclude={"texts"}, exclude_defaults=True)]
+    def provenance(self, store: Path) -> Provenance:
+        settings, texts = self.model_dump(mode="json", exclude={"texts"}), files_digest(self.texts)
+        return Provenance(self.make, settings, {"texts": texts}, engine=engine_code("mvstride.models.tiny"))
 
     def write(self, folder: Path) -> None:
         from mvstride.models.tiny import write_tiny_model
@@ -137,23 +146,3 @@ def read_input(values: dict[str, Any], where: str) -> Input:
     if issubclass(_KINDS[values["make"]], _FromScenes) and values.get("settings"):
         values = merge({"changes": read_yaml(Path(str(values["settings"])))}, values)
     return validate(_KINDS[values["make"]], values, where)
-
-
-def make(name: str, wanted: Input, store: Path) -> Path:
-    """The folder that holds `wanted`, made now unless it is there."""
-    made = key(wanted.identity(store))
-    out: Path | None = getattr(wanted, "out", None)
-    folder = out.expanduser() if out else store / f"{wanted.make}-{made}"
-
-    def stamp() -> str:
-        """Other commands can write to a folder outside the store, so there the content counts too."""
-        return key([made, list(map(file_key, sorted(folder.glob("*.jsonl"))))]) if out else made
-
-    with waiting_for(store, f"{wanted.make}-{made}"):
-        if (folder / MADE).exists() and (folder / MADE).read_text() == stamp():
-            print(f"{name}: reusing {folder}", flush=True)
-        else:
-            print(f"{name}: making {folder}", flush=True)
-            wanted.write(folder)
-            (folder / MADE).write_text(stamp())
-    return folder

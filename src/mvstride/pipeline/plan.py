@@ -5,10 +5,12 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, PositiveInt
 
+from mvstride.evaluation.asking import Asking
 from mvstride.evaluation.evaluate import Evaluation
 from mvstride.evaluation.pool import PoolFilter
 from mvstride.evaluation.traces import Traces
 from mvstride.pipeline.inputs import Input
+from mvstride.provenance import EngineChoice
 from mvstride.settings import Settings
 from mvstride.training.recipe import Listed, Recipe, Stage
 
@@ -61,6 +63,7 @@ class Plan(Settings):
     processes: PositiveInt | None
     cluster: Path
     on_leak: Literal["refuse", "drop"] = "refuse"
+    on_engine_change: EngineChoice = "refuse"
 
     @property
     def store(self) -> Path:
@@ -69,6 +72,23 @@ class Plan(Settings):
     @property
     def points(self) -> list[Point]:
         return ["base", *(stage for stage in STAGES if stage in self.stages)]
+
+    def engine_choice(self, section: Recipe | Asking) -> EngineChoice:
+        """A section's own choice, or else the pipeline's."""
+        return self.on_engine_change if section.on_engine_change == "refuse" else section.on_engine_change
+
+    def outcome(self) -> dict[str, Any]:
+        """The settings that decide the results, with files by their names."""
+        incidental: dict[str, Any] = {name: {"on_engine_change"} for name in ("traces", "filter", "evaluate")}
+        incidental |= dict.fromkeys(("run", "baseline", "processes", "cluster", "on_engine_change"), True)
+        values = self.model_dump(mode="json", exclude=incidental)
+        for stage, training in self.stages.items():
+            files = training.recipe.model_dump(
+                mode="json", include={"data", "eval_data", "image_root", "rewards"}
+            )
+            del values["stages"][stage]["recipe"]
+            values["stages"][stage] |= training.recipe.outcome() | files
+        return values
 
     def latest(self, point: Point) -> Point:
         """`point`, or, if it is skipped, the last one before it that is not."""

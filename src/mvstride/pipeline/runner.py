@@ -10,6 +10,7 @@ from pathlib import Path
 from mvstride.errors import UserError
 from mvstride.evaluation.ranks import Rank
 from mvstride.pipeline import asking, results, stages
+from mvstride.pipeline.experiment import is_edited
 from mvstride.pipeline.folder import begin, refuse_if_replaced
 from mvstride.pipeline.plan import Plan
 from mvstride.pipeline.steps import Step, steps_of
@@ -38,8 +39,12 @@ def step_arguments(stored: Path, step: Step) -> list[str]:
     return ["-m", "mvstride.pipeline", str(stored.absolute()), step.name]
 
 
-def _launcher(plan: Plan) -> list[str] | None:
-    """None where this process can do the work. On a GPU it does not, so that each step finds memory free."""
+def _launcher(plan: Plan, step: Step) -> list[str] | None:
+    """None where this process can do the work.
+
+    On a GPU it does not, so that each step finds memory free. Nor does it run an edited script, since what
+    that changes in the engine would reach the later steps.
+    """
     import torch
 
     gpus = torch.cuda.device_count()
@@ -47,7 +52,7 @@ def _launcher(plan: Plan) -> list[str] | None:
     if processes > gpus > 0:
         raise UserError(f"processes is {processes}, but this machine has {gpus} GPUs")
     if processes == 1:
-        return [sys.executable] if gpus else None
+        return [sys.executable] if gpus or (step.action == "train" and is_edited(step.point)) else None
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = [f"--nproc-per-node={processes}", "--master-addr=127.0.0.1", f"--master-port={port}"]
@@ -80,7 +85,7 @@ def run_here(plan: Plan) -> None:
         began = time.monotonic()
         with waiting_for(plan.store, step.work):
             refuse_if_replaced(plan, stored)
-            if step.uses_model and (launcher := _launcher(plan)):
+            if step.uses_model and (launcher := _launcher(plan, step)):
                 _launch([*launcher, *step_arguments(stored, step)], step)
             else:
                 perform(plan, step)

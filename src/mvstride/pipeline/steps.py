@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from mvstride.pipeline.plan import STAGES, Plan, Point
-from mvstride.pipeline.store import key
+from mvstride.provenance.digests import canonical, digest
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ def steps_of(plan: Plan) -> dict[str, Step]:
     steps: dict[str, Step] = {}
 
     def add(name: str, action: Any, point: Point, after: list[str], description: str, *settings: Any) -> None:
-        decided_by = repr([[steps[other].work for other in after if other != "prepare"], settings])
-        work = f"{name}-{key(decided_by.replace(str(plan.run / 'inputs'), ''))}"
+        decided_by = canonical([[steps[other].work for other in after if other != "prepare"], settings])
+        work = f"{name}-{digest(decided_by.replace(canonical(plan.run / 'inputs')[1:-1], ''))[:12]}"
         steps[name] = Step(name, action, point, tuple(after), description, work)
 
     def making(point: Point) -> str:

@@ -1,13 +1,13 @@
-"""Results lie in a store, in folders named after what decides them. A run's folder holds links to them.
+"""Results lie in a store, each beside its provenance. A run's folder holds links to them.
 
 So runs share what is equal, and a change leads to a new folder instead of overwriting a result.
 """
 
-import hashlib
-import json
+import glob
 import os
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +15,44 @@ import yaml
 
 from mvstride.errors import UserError
 from mvstride.files import locked, staged, write_text
+from mvstride.provenance import EngineChoice, Provenance, digest
 
 
-def key(identity: Any) -> str:
-    return hashlib.sha256(json.dumps(identity, sort_keys=True, default=str).encode()).hexdigest()[:12]
+def folder_for(
+    now: Provenance,
+    store: Path,
+    kind: str,
+    record: str,
+    has_results: Callable[[Path], bool],
+    choice: EngineChoice,
+    first: Iterable[Path] = (),
+) -> Path:
+    """The folder that holds the work which `now` describes, or a new one for it.
 
+    `record` is the path of a provenance within a `kind-*` folder, and the folder returned is its parent.
+    Of equal candidates, those in `first` are taken, and then the newest.
+    """
+    preferred = [folder.resolve() for folder in first]
+    records = sorted(
+        store.glob(f"{kind}-*/{glob.escape(record)}"),
+        key=lambda path: (path.parent.resolve() not in preferred, -path.stat().st_mtime, path),
+    )
+    if found := now.find(records, has_results, choice):
+        return found
 
-def file_key(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    def is_free(path: Path) -> bool:
+        """Another rank may have taken it for this very work meanwhile."""
+        with suppress(UserError):
+            old = Provenance.load(path, now) if path.exists() else now
+            return not now.differences(old) and not now.changed_engine(old)
+        return False
+
+    names = (f"{kind}-{now.key[:12]}" + f"-{number}" * (number > 1) for number in count(1))
+    return next(filter(is_free, (store / name / record for name in names))).parent
 
 
 def file_for(store: Path, kind: str, values: Mapping[str, Any]) -> Path:
-    return store / "files" / f"{kind}-{key(values)}.yaml"
+    return store / "files" / f"{kind}-{digest(values)[:12]}.yaml"
 
 
 def keep_file(store: Path, kind: str, values: Mapping[str, Any]) -> Path:

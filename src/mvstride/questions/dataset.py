@@ -6,10 +6,12 @@ import multiprocessing
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, NamedTuple, TextIO, TypeVar
 
 import yaml
 
@@ -17,12 +19,15 @@ from mvstride.errors import UserError
 from mvstride.files import locked, naming, staged
 from mvstride.machine import cores
 from mvstride.processes import process_pool
+from mvstride.provenance import Provenance, file_digest, listed
+from mvstride.provenance.engine import engine_code
 from mvstride.scenes import find_scenes
-from mvstride.settings import Settings
+from mvstride.scenes.store import SCENE_FILE
+from mvstride.settings import Settings, read_yaml
 
 T = TypeVar("T")
 
-SETTINGS_FILE = "settings.yaml"
+SETTINGS_FILE, RECORD = "settings.yaml", "provenance.json"
 # With fewer scenes each, workers take longer to start than they save.
 SCENES_PER_WORKER = 16
 
@@ -42,45 +47,81 @@ def named_once(scenes: Iterable[Path]) -> list[Path]:
     return folders
 
 
-def settings_file(settings: Settings) -> tuple[str, str]:
-    return SETTINGS_FILE, yaml.safe_dump(
-        settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True
-    )
+def lines(rows: Iterable[dict[str, Any]], out: Path) -> list[str]:
+    """Rows for a file in `out`, each with its images' digests: its answer holds for these pictures only."""
+    digest_of = cache(lambda name: file_digest(out / name))
+    return [
+        line(row | {"meta": row["meta"] | {"image_digests": list(map(digest_of, row["images"]))}})
+        for row in rows
+    ]
+
+
+class DatasetOrigin(NamedTuple):
+    """How a dataset is made: a file of its settings for people to read and reuse, and its provenance."""
+
+    file: str
+    text: str
+    provenance: Provenance
+
+
+def scenes_origin(settings: Settings, folders: Sequence[Path], module: str) -> DatasetOrigin:
+    """Of the records that `module` writes about these scenes."""
+    values = settings.model_dump(mode="json")
+    scenes = {}
+    for folder in folders:
+        with suppress(OSError):  # the scene is then left out, with its cause
+            scenes[folder.name] = file_digest(folder / SCENE_FILE)
+    made = Provenance("dataset", values, {"scenes": scenes}, engine=engine_code(module))
+    return DatasetOrigin(SETTINGS_FILE, yaml.safe_dump(values, sort_keys=False, allow_unicode=True), made)
+
+
+def _differences(out: Path, origin: DatasetOrigin) -> list[str]:
+    """Those that can be told. An earlier release stored the settings alone."""
+    now = origin.provenance
+    with suppress(UserError, OSError):
+        if (out / RECORD).exists():
+            old = Provenance.load(out / RECORD, now)
+        else:
+            old = replace(now, settings=read_yaml(out / origin.file), engine=None)
+        engine = now.changed_engine(old)
+        return now.differences(old) or [
+            f"mvstride's code: {engine}" if engine else "its images or its files have changed"
+        ]
+    return []
 
 
 @contextmanager
 def writing(
-    out: Path, names: Sequence[str], origin: tuple[str, str], overwrite: bool
+    out: Path, names: Sequence[str], origin: DatasetOrigin, overwrite: bool
 ) -> Iterator[dict[str, TextIO]]:
-    """Yield a file for each `out/<name>.jsonl`. They appear once whole, and replace only their like.
-
-    `origin` is the name and the text of a file that says how they were made.
-    """
+    """Yield a file for each `out/<name>.jsonl`. They appear once whole, and replace only their like."""
 
     def refuse_unless(same: bool) -> None:
         if not same and not overwrite:
+            advice = "choose another --out, or pass --overwrite"
             raise UserError(
-                f"{out} already holds a different dataset: choose another --out, or pass --overwrite"
+                f"{out} already holds a different dataset: {advice}{listed(_differences(out, origin))}"
             )
-
-    record, resolved = out / origin[0], origin[1].encode()
-    targets = [out / f"{name}.jsonl" for name in names]
 
     def refuse() -> None:
         raise UserError(f"another process is writing a dataset to {out}")
 
-    with locked(out / ".lock", refuse), ExitStack() as stack:
-        if any(path.exists() for path in (record, *targets)):
-            refuse_unless(record.is_file() and record.read_bytes() == resolved)
-        stack.enter_context(staged(record)).write_bytes(resolved)
-        paths = [stack.enter_context(staged(target)) for target in targets]
-        with naming(out), ExitStack() as files:
-            yield {
-                name: files.enter_context(path.open("w", encoding="utf-8", newline="\n"))
-                for name, path in zip(names, paths, strict=True)
-            }
-        for target, path in () if overwrite else zip(targets, paths, strict=True):
-            refuse_unless(not target.exists() or filecmp.cmp(target, path, shallow=False))
+    settings, resolved = out / origin.file, origin.text.encode()
+    targets = [out / f"{name}.jsonl" for name in names]
+    with locked(out / ".lock", refuse):
+        if any(path.exists() for path in (settings, *targets)):
+            refuse_unless(settings.is_file() and settings.read_bytes() == resolved)
+        with ExitStack() as stack:
+            stack.enter_context(staged(settings)).write_bytes(resolved)
+            paths = [stack.enter_context(staged(target)) for target in targets]
+            with naming(out), ExitStack() as files:
+                yield {
+                    name: files.enter_context(path.open("w", encoding="utf-8", newline="\n"))
+                    for name, path in zip(names, paths, strict=True)
+                }
+            for target, path in () if overwrite else zip(targets, paths, strict=True):
+                refuse_unless(not target.exists() or filecmp.cmp(target, path, shallow=False))
+        origin.provenance.save(out / RECORD)
 
 
 def in_order(

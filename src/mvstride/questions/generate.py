@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from mvstride.errors import UserError
 from mvstride.questions.compose import Composer
-from mvstride.questions.dataset import in_order, line, named_once, settings_file, writing
+from mvstride.questions.dataset import in_order, lines, named_once, scenes_origin, writing
 from mvstride.questions.duplicates import DuplicateScenes, SceneKeys
 from mvstride.questions.proposals import Proposal, propose
 from mvstride.questions.quotas import Quotas, selected
@@ -42,7 +42,7 @@ def generate(
     """Write `out/{stage1,stage2,stage3,test}.jsonl`. The bytes do not depend on `workers`."""
     settings, out = settings or GeneratorSettings(), Path(out)
     folders = named_once(scenes)
-    with writing(out, SPLITS, settings_file(settings), overwrite) as files:
+    with writing(out, SPLITS, scenes_origin(settings, folders, __name__), overwrite) as files:
         summary = _write(folders, files, out, settings, workers, progress)
         if not summary.records:
             reasons = summary.skipped[:5] or ["the filters and counts leave nothing to ask"]
@@ -76,7 +76,7 @@ def _write(
                 summary.skipped.append(proposal)
             else:
                 rows = composer.compose(proposal, split)
-                files[split].writelines(map(line, rows))
+                files[split].writelines(lines(rows, out.resolve()))
                 summary.scenes[split] += 1
                 summary.records.update((split, row["meta"]["task"]) for row in rows)
             progress(done, len(folders))

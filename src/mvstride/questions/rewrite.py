@@ -12,8 +12,10 @@ from pathlib import Path
 
 from mvstride.endpoint import Endpoint, Turn
 from mvstride.errors import UserError
+from mvstride.provenance import Provenance, file_digest
+from mvstride.provenance.engine import engine_code
 from mvstride.questions.audit import read_dataset
-from mvstride.questions.dataset import line, writing
+from mvstride.questions.dataset import DatasetOrigin, line, writing
 from mvstride.questions.fidelity import fault, terms
 from mvstride.questions.sampling import Row, question_of
 from mvstride.questions.settings import SPLITS
@@ -84,10 +86,13 @@ def rewrite(
         raise UserError("--out must be another folder, so that the original is kept")
     rows = read_dataset(folder)
     way_back = Path(os.path.relpath(folder.resolve(), out.resolve())).as_posix()
-    origin = {"model": endpoint.model, "chains": chains, "questions": sorted(questions)}
-    origin_text = json.dumps(origin | {"attempts": attempts, "temperature": temperature}) + "\n"
+    settings = {"model": endpoint.model, "chains": chains, "questions": sorted(questions)}
+    settings |= {"attempts": attempts, "temperature": temperature}
+    originals = {path.name: file_digest(path) for path in sorted(folder.glob("*.jsonl"))}
+    made = Provenance("dataset", settings, {"original": originals}, engine=engine_code(__name__))
+    origin = DatasetOrigin(ORIGIN_FILE, json.dumps(settings) + "\n", made)
     counts: Counter[tuple[str, str]] = Counter()
-    with writing(out, [*SPLITS, REJECTED], (ORIGIN_FILE, origin_text), overwrite) as files:
+    with writing(out, [*SPLITS, REJECTED], origin, overwrite) as files:
         while batch := list(islice(rows, BATCH)):
             tasks = [task for split, row in batch for task in _tasks(row, chains, split in questions)]
             for _ in range(attempts):

@@ -1,14 +1,21 @@
 """The folder that keeps checked data and downloads. Everything in it can be made again."""
 
-import hashlib
+import json
 import os
 import time
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 
 from mvstride import files
 from mvstride.errors import UserError
+from mvstride.provenance import Provenance, digest, file_digest
+from mvstride.provenance.engine import engine_code, engine_sources
+
+REMEMBERED_BYTES = 1 << 22
+"""Less than this is quicker to read again than to look up."""
+SETTLED_SECONDS = 2
 
 
 def cache_folder(name: str) -> Path:
@@ -23,17 +30,55 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
+def remembered(name: str, key: object, compute: Callable[[], str], keep: bool = True) -> str:
+    """The digest that `compute` gives for `key`, worked out by one process and read by all later ones."""
+    path = cache_folder(name) / digest(key)
+
+    def read() -> str | None:
+        with suppress(OSError, ValueError):
+            return json.loads(path.read_bytes())["digest"]
+        return None
+
+    if known := read():
+        return known
+    with locked(path):
+        if not (known := read()):
+            known = compute()
+            if keep:
+                files.write_text(path, json.dumps({"digest": known}))
+        return known
+
+
+def files_digest(paths: Sequence[Path]) -> str:
+    """The digest of one file, or of several in order. Unchanged files are read once, by one rank."""
+
+    def compute() -> str:
+        digests = list(map(file_digest, paths))
+        return digests[0] if len(digests) == 1 else digest(digests)
+
+    statuses = [path.stat() for path in paths]
+    if len(paths) < 4 and sum(status.st_size for status in statuses) < REMEMBERED_BYTES:
+        return compute()
+    stamps = [(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in statuses]
+    # Some file systems count whole seconds, so a file that has just changed can change again unseen.
+    is_settled = all(abs(time.time() - status.st_ctime) > SETTLED_SECONDS for status in statuses)
+    return remembered("digests", [[path.resolve() for path in paths], stamps], compute, is_settled)
+
+
 @cache
-def code_version(package: Path) -> str:
-    """Changes with the code in this folder, so that no release trusts what another one cached."""
-    code = b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))
-    return hashlib.sha256(code).hexdigest()
+def code_version(*modules: str) -> str:
+    """Changes with these modules and all of mvstride that they import."""
+    everything = [sorted(engine_sources().items()), modules]
+    return remembered("code", everything, lambda: digest(engine_code(*modules)))
 
 
 def entry(suffix: str, *key: object) -> Path:
-    """Where the result that depends on exactly `key` is kept."""
-    name = hashlib.sha256(repr((code_version(Path(__file__).parent), key)).encode()).hexdigest()[:32]
-    return cache_folder("records") / f"{name}{suffix}"
+    """Where the result that depends on exactly `key` is kept. Its provenance lies beside it."""
+    made = Provenance(suffix, {"key": key}, engine={"records": code_version("mvstride.records.loading")})
+    path = cache_folder("records") / f"{made.key}{suffix}"
+    if not (record := path.with_name(f"{made.key}.provenance")).exists():
+        made.save(record)
+    return path
 
 
 def locked(path: Path) -> AbstractContextManager[None]:

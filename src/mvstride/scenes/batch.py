@@ -15,6 +15,7 @@ from mvstride.errors import UserError
 from mvstride.files import staged
 from mvstride.machine import cores
 from mvstride.processes import process_pool
+from mvstride.provenance.migration import scene_origin
 from mvstride.scenes.store import SCENE_FILE, save_scene
 from mvstride.scenes.writing import Capture, write_views
 from mvstride.terminal import Progress
@@ -28,8 +29,6 @@ class Job:
     origin: dict[str, Any]
     capture: Callable[[], Capture]
     maps: bool = True
-    unstated: dict[str, Any] = field(default_factory=dict)
-    """What a key means where an origin leaves it out."""
 
 
 @dataclass
@@ -67,10 +66,10 @@ def _is_finished(job: Job, folder: Path) -> bool:
     if not folder.exists():
         return False
     try:
-        stored = job.unstated | json.loads((folder / SCENE_FILE).read_bytes())["meta"]["origin"]
+        stored = scene_origin(json.loads((folder / SCENE_FILE).read_bytes())["meta"]["origin"])
         changed = [
             f"{key} {stored.get(key)}, not {value}"
-            for key, value in (job.unstated | job.origin).items()
+            for key, value in job.origin.items()
             if stored.get(key) != value
         ]
     except (OSError, ValueError, LookupError, TypeError, AttributeError):

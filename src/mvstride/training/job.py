@@ -6,7 +6,6 @@ from functools import cached_property
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,8 +16,12 @@ from mvstride.batching.order import Order, default_group_size
 from mvstride.errors import UserError
 from mvstride.models.families import Family, load_family
 from mvstride.models.habits import BUDGETS, Habits
-from mvstride.models.location import fingerprint, locate
+from mvstride.models.location import locate, model_digests
+from mvstride.provenance import Provenance, digest
+from mvstride.provenance.engine import engine_code
+from mvstride.provenance.user_code import code_digests, fresh_imports, local_sources, running_script
 from mvstride.records import RecordTable, load_records, refuse_leaks
+from mvstride.records.cache import code_version
 from mvstride.training.length_check import LengthCheck
 from mvstride.training.plugins import Plugin, load_plugin
 from mvstride.training.recipe import Recipe
@@ -36,6 +39,8 @@ class Job:
     order: Order
     steps: int
     plugin: Plugin
+    code: dict[Path, bytes]
+    """The source of the script, the rewards and the local modules that they import."""
 
     @cached_property
     def text_tokens(self) -> list[int]:
@@ -58,21 +63,31 @@ class Job:
             return step == self.steps or self.text_tokens[step] // every > self.text_tokens[step - 1] // every
         return step == self.steps or step % self.recipe.eval_steps == 0
 
-    def identity(self, model_folder: Path) -> dict[str, Any]:
-        """What must stay the same for a run to be continued."""
-        return self.recipe.outcome() | {
-            "model (weights)": fingerprint(model_folder, "*.safetensors"),
-            "data (content)": self.records.fingerprint,
-            "rewards (code)": [reward.digest for reward in self.rewards],
-        }
+    def identity(self, model_folder: Path) -> Provenance:
+        """All that decides what this job makes of the model in `model_folder`."""
+        rewards = [Path(path).resolve().name for path in self.recipe.rewards]
+        content = {"model": model_digests(model_folder), "data": self.records.fingerprint}
+        content |= {"eval_data": self.eval_records.fingerprint} if self.eval_records else {}
+        modules = "mvstride.training.trainer", type(self.plugin).__module__
+        return Provenance(
+            "stage",
+            self.recipe.outcome() | {"rewards": rewards},
+            content | self.plugin.content(self, model_folder),
+            code_digests(self.code),
+            engine_code(*modules, scripts=self.code.items()),
+            defaults=Recipe.model_construct().outcome(),
+        )
 
     def eval_order(self, records: RecordTable) -> Order:
         """Validation needs no shuffle, so it shares all that it can."""
         return Order(records.image_keys, self.recipe.global_batch_size, len(records), self.recipe.seed)
 
 
-def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
-    """Resolve the recipe and check every record. Raises a `UserError` that lists what is wrong."""
+def prepare(recipe: Recipe, *, assume_gpu: bool = False, script: Path | None = None) -> Job:
+    """Resolve the recipe and check every record. Raises a `UserError` that lists what is wrong.
+
+    `script` is the one that will run the job, if it is not the one that is running.
+    """
     if recipe.precision == "auto":  # most CPUs only emulate bf16, many times slower than fp32
         gpu = assume_gpu or torch.cuda.is_available()
         recipe = recipe.model_copy(update={"precision": "bf16" if gpu else "fp32"})
@@ -81,7 +96,9 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
         raise UserError(
             f"use_vllm needs {' and '.join(missing)}: install mvstride's 'vllm' extra, or set use_vllm: false"
         )
-    rewards = load_rewards(recipe.rewards)
+    files = list(filter(None, [script or running_script(), *map(Path, recipe.rewards)]))
+    with fresh_imports(files):
+        code, rewards = local_sources(files), load_rewards(recipe.rewards)
     folder = locate(recipe.model, weights=False)
     habits = Habits.load(folder).changed(**recipe.model_dump(include=set(BUDGETS)))
     budgets = habits.model_dump(include=set(BUDGETS))
@@ -93,9 +110,8 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
 
     reply_tokens = recipe.max_completion_length if recipe.stage == "grpo" else 0
     limits = (recipe.row_tokens, reply_tokens, recipe.use_vllm, recipe.generation is not None)
-    key = repr(
-        (transformers.__version__, fingerprint(folder, "*.json", "*.jinja", "*.txt"), budgets, *limits)
-    )
+    counting = code_version("mvstride.training.length_check", "mvstride.models.families")
+    key = digest([counting, transformers.__version__, model_digests(folder, weights=False), budgets, limits])
     check = LengthCheck(Encoder(family.processor, family), key, *limits)
 
     def load(data: str, held_out: bool) -> RecordTable:
@@ -118,7 +134,7 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False) -> Job:
     recipe = recipe.model_copy(update={"group_size": size})
     order = Order(records.image_keys, recipe.global_batch_size, size, recipe.seed)
     steps = _steps(recipe, records, order)
-    job = Job(recipe, family, records, eval_records, rewards, order, steps, load_plugin(recipe))
+    job = Job(recipe, family, records, eval_records, rewards, order, steps, load_plugin(recipe), code)
     job.plugin.check(job, folder)
     return job
 

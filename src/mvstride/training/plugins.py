@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 
@@ -32,6 +32,10 @@ class Plugin:
 
     def check(self, job: "Job", start: Path) -> None:
         """Refuse a job that cannot run. No weights are loaded yet."""
+
+    def content(self, job: "Job", start: Path) -> dict[str, Any]:
+        """Digests, by name, of what the plugin reads besides the records and the starting model."""
+        return {}
 
     def notes(self, job: "Job") -> list[str]:
         """Lines for `mvstride check`."""

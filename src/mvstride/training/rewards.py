@@ -1,9 +1,6 @@
 """Reward functions: files with TRL's `reward(completions, solution, **columns)`, loaded by path."""
 
-import hashlib
-import importlib.util
 import inspect
-import sys
 import traceback
 from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
@@ -12,18 +9,21 @@ from typing import Any
 import numpy as np
 
 from mvstride.errors import UserError
+from mvstride.provenance.user_code import load_module
 from mvstride.records.record import Record
 
 
 class Reward:
     def __init__(self, path: str) -> None:
         self.path, self.name = path, Path(path).stem
-        spec = importlib.util.spec_from_file_location(f"mvstride_reward_{self.name}", path)
-        if spec is None or spec.loader is None or not Path(path).is_file():
+        if Path(path).suffix != ".py" or not Path(path).is_file():
             raise UserError(f"rewards: {path} is not a Python file (paths count from {Path.cwd()})")
-        self.digest = hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+        try:
+            module = load_module(f"mvstride_reward_{self.name}", Path(path))
+        except (Exception, SystemExit) as error:
+            raise UserError(
+                f"rewards: {path} failed as it was loaded: {type(error).__name__}: {error}"
+            ) from error
         self.function: Any = getattr(module, "reward", None)
         parameters = inspect.signature(self.function).parameters if callable(self.function) else {}
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):

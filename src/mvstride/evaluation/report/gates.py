@@ -11,6 +11,7 @@ from mvstride.evaluation.intervals import Estimate
 from mvstride.evaluation.report.gate_figures import GateFigures
 from mvstride.evaluation.report.runs import Result, Run, Stage
 from mvstride.evaluation.tables import INDENT, Table, percent, points
+from mvstride.provenance import digest
 
 RATES = (0.25, 0.5, 0.75)
 """Where the table reads the thresholded curve."""
@@ -70,13 +71,10 @@ class Contest:
 
 def _makers(result: Result) -> dict[str, Any]:
     """What a result's replies came from: `never` has no depth, and `readout` no model."""
-    model = tuple(result.settings.get(key) for key in ("model", "max_image_tokens", "precision"))
-    found = {} if result.score["mode"] == "readout" else {"model": model}
-    return found | (
-        {"depth": (result.settings["depth"], result.settings["geometry"])}
-        if "depth" in result.settings
-        else {}
-    )
+    made = result.provenance.settings | result.provenance.content
+    found = {"model": digest([made.get(key) for key in ("model", "max_image_tokens", "precision")])}
+    found = {} if result.score["mode"] == "readout" else found
+    return found | ({"depth": digest([made["depth"], made["geometry"]])} if "depth" in made else {})
 
 
 def _joined(entrants: Sequence[Entrant]) -> list[Entrant]:

@@ -9,7 +9,9 @@ from typing import Any
 
 from mvstride.errors import UserError
 from mvstride.evaluation.intervals import Outcome
-from mvstride.evaluation.journal import read_json, read_whole_lines
+from mvstride.evaluation.journal import RECORD, read_json, read_whole_lines
+from mvstride.evaluation.validity import marked
+from mvstride.provenance import Provenance
 
 STAGES = ("base", "sft", "cold_start", "grpo")
 
@@ -22,7 +24,7 @@ class Result:
 
     @cached_property
     def score(self) -> dict[str, Any]:
-        return read_json(self.folder / "score.json")
+        return marked(read_json(self.folder / "score.json"))
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
@@ -33,8 +35,9 @@ class Result:
         ]
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
-        return read_json(self.folder / "settings.json")
+    def provenance(self) -> Provenance:
+        """Of the replies."""
+        return Provenance.load(self.folder / RECORD)
 
     @cached_property
     def decisions(self) -> dict[str, dict[str, Any]]:
@@ -69,7 +72,7 @@ class Run:
 
 
 def _stage(name: str, folder: Path) -> Stage:
-    evaluation = folder if (folder / "model.json").exists() else folder / "eval"
+    evaluation = folder if any(folder.glob(f"*/{RECORD}")) else folder / "eval"
     tests = sorted(path.parent for path in evaluation.glob("*/settings.json"))
     results = {test.name: Result(test) for test in tests if (test / "score.json").exists()}
     log = folder / "metrics.jsonl"

@@ -17,7 +17,7 @@ from mvstride.geoug.data.questions import question_row
 from mvstride.geoug.data.settings import DataSettings
 from mvstride.geoug.data.survey import Survey, numbers, survey
 from mvstride.geoug.data.targets import TASKS
-from mvstride.questions.dataset import in_order, line, named_once, settings_file, writing
+from mvstride.questions.dataset import in_order, lines, named_once, scenes_origin, writing
 from mvstride.questions.duplicates import DuplicateScenes
 from mvstride.questions.settings import SPLITS
 from mvstride.terminal import Progress
@@ -54,7 +54,7 @@ def build(
     duplicates = DuplicateScenes()
     results = in_order(survey, [(folder, out.resolve(), settings) for folder in folders], workers)
     with (
-        writing(out, FILES, settings_file(settings), overwrite) as files,
+        writing(out, FILES, scenes_origin(settings, folders, __name__), overwrite) as files,
         threadpool_limits(1),
         closing(results),
     ):
@@ -65,15 +65,15 @@ def build(
                 summary.skipped.append(f"{folder} {problem}")
             else:
                 while found.lines:
-                    name, lines = found.lines.popitem()
-                    files[name].writelines(lines)
-                    summary.records[name] += len(lines)
-                    summary.scenes[name] += bool(lines)
+                    name, rows = found.lines.popitem()
+                    files[name].writelines(rows)
+                    summary.records[name] += len(rows)
+                    summary.scenes[name] += bool(rows)
                 summary.without_maps += not found.has_maps
                 surveys[found.origin.split] += [found] * found.has_maps
             progress(done, len(folders))
         for split in SPLITS:
-            _write_questions(surveys[split], split, files[split], settings, summary)
+            _write_questions(surveys[split], split, files[split], out.resolve(), settings, summary)
         if not summary.records.total():
             reasons = summary.skipped[:5] or ["the filters and counts leave nothing to write"]
             raise UserError("no scene yields a record:\n  " + "\n  ".join(reasons))
@@ -81,7 +81,7 @@ def build(
 
 
 def _write_questions(
-    surveys: Sequence[Survey], split: str, file: TextIO, settings: DataSettings, summary: Summary
+    surveys: Sequence[Survey], split: str, file: TextIO, out: Path, settings: DataSettings, summary: Summary
 ) -> None:
     if not surveys:
         return
@@ -100,6 +100,6 @@ def _write_questions(
         number, view = int(choice.candidate["scene"]), int(choice.candidate["view"])
         found = surveys[number]
         row = question_row(f"q{counts[number]}", choice, found.pictures[view], found.origin, settings, words)
-        file.write(line(row))
+        file.writelines(lines([row], out))
         counts[number] += 1
     summary.records[split], summary.scenes[split] = len(chosen), len(counts)

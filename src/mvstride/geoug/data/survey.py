@@ -12,7 +12,7 @@ from mvstride.geoug.data import candidates, targets
 from mvstride.geoug.data.rows import Origin
 from mvstride.geoug.data.settings import DataSettings
 from mvstride.geoug.data.spots import Picture, find_spots
-from mvstride.questions.dataset import line
+from mvstride.questions.dataset import lines
 from mvstride.questions.duplicates import SceneKeys
 from mvstride.questions.layout import Layout
 from mvstride.questions.settings import GeneratorSettings
@@ -50,10 +50,10 @@ def _survey(scene: Scene, out: Path, settings: DataSettings) -> Survey:
     origin = Origin(
         scene.name, scene.source, split, Path(os.path.relpath(scene.folder.resolve(), out)).as_posix()
     )
-    lines = {}
+    written = {}
     if split == "test" or split in settings.generation_from:
         writer, suffix = targets.Targets(scene, layout, origin, settings), "-test" * (split == "test")
-        lines = {task + suffix: list(map(line, writer.rows(task))) for task in targets.TASKS}
+        written = {task + suffix: lines(writer.rows(task), out) for task in targets.TASKS}
 
     questions, rng = settings.questions, numbers(settings.seed, scene.name)
     pictures, found = {}, [np.zeros(0, candidates.CANDIDATE)]
@@ -67,4 +67,4 @@ def _survey(scene: Scene, out: Path, settings: DataSettings) -> Survey:
         np.concatenate(found), questions.wanted(split), split in questions.balanced, rng
     )
     has_maps = any(view.depth and view.mask for view in scene.views)
-    return Survey(origin, SceneKeys.of(layout), has_maps, lines, pictures, best)
+    return Survey(origin, SceneKeys.of(layout), has_maps, written, pictures, best)

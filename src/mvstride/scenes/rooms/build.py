@@ -5,10 +5,10 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from pydantic import Field, model_serializer, model_validator
+from pydantic import Field, model_validator
 
 from mvstride.scenes.batch import Job, Outcome, make_scenes
 from mvstride.scenes.camera import Camera, intrinsics
@@ -29,8 +29,6 @@ from mvstride.terminal import Progress
 # Raise this when a seed starts to give another room, so that a resumed folder never mixes the two.
 BUILDER_VERSION = 1
 FIELDS_OF_VIEW = (68, 84)
-# These settings are stored only where they differ, so that scenes and plans made without them still resume.
-UNSTATED = {"figure": False, "small_moves": 0, "headlamp": False}
 
 
 class RoomSettings(Settings):
@@ -57,10 +55,6 @@ class RoomSettings(Settings):
             raise ValueError(f"views must be at least {needed}: it counts small moves and the figure's view")
         return self
 
-    @model_serializer(mode="wrap")
-    def _dump(self, plainly: Any) -> Any:
-        return {key: value for key, value in plainly(self).items() if (key, value) not in UNSTATED.items()}
-
 
 def build_rooms(
     out: Path,
@@ -73,7 +67,7 @@ def build_rooms(
     """Write rooms 0 to `count` - 1 of `seed`. A room depends on nothing but its seed, index and settings."""
     settings = settings or RoomSettings()
     origin = {"builder": BUILDER_VERSION, **settings.model_dump()}
-    job = partial(Job, origin=origin, maps=settings.maps, unstated=UNSTATED)
+    job = partial(Job, origin=origin, maps=settings.maps)
     jobs = [
         job(f"room-{seed}-{index:05}", capture=partial(capture_room, seed, index, settings))
         for index in range(count)

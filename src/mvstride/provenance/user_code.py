@@ -1,0 +1,158 @@
+"""The user's scripts and rewards: running them as they are on the disk, and knowing what they import."""
+
+import importlib
+import importlib.util
+import runpy
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from mvstride.provenance.digests import bytes_digest, file_digest
+from mvstride.provenance.engine import PACKAGE
+from mvstride.provenance.imports import imported_files
+
+_INSTALLED = [
+    PACKAGE,
+    *(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "platstdlib", "scripts")),
+]
+_SEARCH_PATH = [Path(folder).resolve() for folder in sys.path if folder]
+
+_script: Path | None = None  # the one that `run_script` is running
+_host: set[str] | None = None  # the modules that were loaded before the user's code began
+_imported: set[str] = set()  # those that the user's code has imported since
+
+
+@cache
+def _is_local(path: Path) -> bool:
+    """Whether a resolved path is the user's own, and not part of Python, a library or mvstride."""
+    return {"site-packages", "dist-packages"}.isdisjoint(path.parts) and not any(
+        map(path.is_relative_to, _INSTALLED)
+    )
+
+
+def _local_file(module: object) -> Path | None:
+    file = getattr(module, "__dict__", {}).get("__file__")
+    if not isinstance(file, str) or not file.endswith(".py") or "-packages/" in file:
+        return None
+    return path if _is_local(path := Path(file).resolve()) else None
+
+
+def _local_modules(names: Iterable[str]) -> dict[str, Path]:
+    """Code that a library generates lies anywhere, but is loaded under the library's name."""
+    found = {name: file for name in names if (file := _local_file(sys.modules.get(name)))}
+
+    def is_of_a_library(name: str) -> bool:
+        package = sys.modules.get(name.partition(".")[0])
+        return bool(getattr(package, "__file__", None)) and not _local_file(package)
+
+    return {name: file for name, file in found.items() if not is_of_a_library(name)}
+
+
+def running_script() -> Path | None:
+    """The user's script that this process runs, if it runs one."""
+    return _script or _local_file(sys.modules.get("__main__"))
+
+
+def local_sources(files: Sequence[Path]) -> dict[Path, bytes]:
+    """The source of `files`, and of the local modules that their text imports."""
+    entries = [path.resolve() for path in files]
+    folders = dict.fromkeys([*(path.parent for path in entries), Path.cwd(), *_SEARCH_PATH])
+
+    def read(path: Path) -> bytes | None:
+        with suppress(OSError):
+            if path.is_file() and (path in entries or _is_local(path.resolve())):
+                return path.read_bytes()
+        return None
+
+    found = imported_files(entries, list(filter(_is_local, folders)), read)
+    return {path.resolve(): source for path, source in found.items()}
+
+
+def _name(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def code_digests(sources: dict[Path, bytes]) -> dict[str, str]:
+    return {_name(path): bytes_digest(sources[path]) for path in sorted(sources)}
+
+
+def loaded_code() -> dict[str, str]:
+    """The local modules that the user's code has loaded so far, even if its text does not show them."""
+    host = _host if _host is not None else set() if running_script() else set(sys.modules)
+    files = _local_modules(set(sys.modules) - host).values()
+    return {_name(path): file_digest(path) for path in sorted(files) if path.is_file()}
+
+
+def _drop_bytecode(files: Iterable[Path]) -> None:
+    """Python trusts cached bytecode if the source's size and whole second are the same."""
+    for path in files:
+        with suppress(OSError):
+            Path(importlib.util.cache_from_source(str(path))).unlink()
+
+
+@contextmanager
+def fresh_imports(files: Sequence[Path]) -> Iterator[None]:
+    """Within it, what `files` import is read anew, and is found beside them or in the working directory."""
+    global _host
+    sources = local_sources(files)
+    _drop_bytecode(sources)
+    folders = dict.fromkeys(str(folder) for path in files for folder in (path.resolve().parent, Path.cwd()))
+    sys.path += [folder for folder in folders if folder not in sys.path]
+    if not running_script():  # else they are the script's, which may have set them up
+        shown = [name for name, file in _local_modules(list(sys.modules)).items() if file in sources]
+        for name in {*_imported, *shown}:
+            sys.modules.pop(name, None)
+        _imported.clear()
+        _host = set(sys.modules)
+    importlib.invalidate_caches()
+    before = set(sys.modules)
+    try:
+        yield
+    finally:
+        new = _local_modules(set(sys.modules) - before)
+        _imported.update(new)
+        _drop_bytecode(new.values())
+
+
+def load_module(name: str, path: Path) -> ModuleType:
+    """Run a file from its source, never from cached bytecode."""
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path.absolute())
+    exec(compile(path.read_bytes(), module.__file__, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+@contextmanager
+def _as_the_script(script: Path, arguments: Sequence[object]) -> Iterator[None]:
+    global _script
+    before = _script, sys.argv, sys.path[:]
+    _script, sys.argv = script.resolve(), [str(script), *map(str, arguments)]
+    sys.path.insert(0, str(_script.parent))
+    try:
+        yield
+    finally:
+        _script, sys.argv, sys.path[:] = before
+
+
+@contextmanager
+def _without_a_script() -> Iterator[None]:
+    """Hide the program that runs a pipeline, which is no part of its stages."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
+def run_script(script: Path, *arguments: object) -> None:
+    """As `python script arguments`, in this process, which has already paid for importing torch."""
+    with _without_a_script(), fresh_imports([script]), _as_the_script(script, arguments):
+        try:
+            runpy.run_path(str(script), run_name="__main__")
+        except SystemExit as end:
+            if end.code:
+                raise
