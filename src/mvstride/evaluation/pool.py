@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from mvstride.endpoint import Endpoint
+from mvstride.endpoint import Completion, Endpoint
 from mvstride.errors import UserError
 from mvstride.evaluation.asking import Asking, Mode, fill, probed, prompt_content
 from mvstride.evaluation.benchmarks import find_benchmark
@@ -63,13 +63,18 @@ def filter_pool(
     journal = Journal(replies_folder, made, settings.on_engine_change)
     if file is not out and file.exists():
         return None
-    fill(journal, respondent, prompts, lambda replies: {"responses": [r.text for r in replies]}, **sampling)
+
+    def as_row(replies: list[Completion]) -> dict[str, Any]:
+        return {"responses": [r.text for r in replies], "finished": [r.finished for r in replies]}
+
+    fill(journal, respondent, prompts, as_row, **sampling)
     with journal.finishing([item.id for item in items]) as answers:
         if answers is None:
             return None
         reader, lines, passes = RowReader.for_file(data, settings.image_root), [], Counter[int]()
         for item, answer, (_, row) in zip(items, answers, read_rows(data), strict=True):
-            right = sum(bool(benchmark.grade(item, response)) for response in answer["responses"])
+            replies = zip(answer["responses"], answer.get("finished", [True] * settings.samples), strict=True)
+            right = sum(bool(benchmark.grade(item, *reply)) for reply in replies)
             passes[right] += 1
             if 0 < right < settings.samples:
                 row = reader.layout.renamed(row)

@@ -126,6 +126,12 @@ def _replies(
             yield record, "confirm" if is_right else "correct", reply
 
 
+def _draft(row: dict[str, Any], record: Record, is_gated: bool) -> str | None:
+    if is_gated and (draft := trace.draft_in(row["response"])):
+        return choose(draft, record.meta["options"])
+    return choose(row["response"], record.meta["options"], finished=row.get("finished", True))
+
+
 def write_traces(model: str | Path, data: Path, out: Path | Placer, settings: Traces) -> Tally | None:
     """Drafts are kept in the folder `<out>.replies`.
 
@@ -151,7 +157,7 @@ def write_traces(model: str | Path, data: Path, out: Path | Placer, settings: Tr
         journal,
         GatedModel(respondent, "never", depth, set(ids)) if is_gated else respondent,
         prompts,
-        lambda replies: {"response": replies[0].text},
+        lambda replies: {"response": replies[0].text, "finished": replies[0].finished},
         max_new_tokens=limit,
         temperature=0.0,
         samples=1,
@@ -160,10 +166,7 @@ def write_traces(model: str | Path, data: Path, out: Path | Placer, settings: Tr
     with journal.finishing(ids) as rows:
         if rows is None:
             return None
-        drafts = [
-            choose((is_gated and trace.draft_in(row["response"])) or row["response"], record.meta["options"])
-            for record, row in zip(records, rows, strict=True)
-        ]
+        drafts = [_draft(row, record, is_gated) for record, row in zip(records, rows, strict=True)]
         tally = Tally()
         replies = _replies(records, drafts, depth, settings, tally)
         lines = [_row(*reply, file.parent.resolve()) for reply in replies]

@@ -15,6 +15,7 @@ from mvstride.evaluation.report import comparisons as compare
 from mvstride.evaluation.report import gates
 from mvstride.evaluation.report.comparisons import Change, Model
 from mvstride.evaluation.report.curves import as_uri, curves
+from mvstride.evaluation.report.differences import in_training, unfinished_table
 from mvstride.evaluation.report.gate_plot import gate_plot
 from mvstride.evaluation.report.runs import find_runs
 from mvstride.evaluation.tables import INDENT, Table, markdown
@@ -52,7 +53,7 @@ def _score_rows(models: Sequence[Model]) -> Iterator[list[Any]]:
                 score = model.stage.results[row[0]].score
                 shares = ["", ""] if row[1] else [score["unparsed"], score["cut_off"]]
                 values = [figure["accuracy"], *figure["interval"], figure["count"], *shares]
-                yield [model.run.name, model.stage.name, *row, score["mode"], *values]
+                yield [model.run.name, model.stage.name, *row, score["mode"], *values, score["invalid"]]
 
 
 def _change_rows(changes: Sequence[Change]) -> Iterator[list[Any]]:
@@ -61,7 +62,10 @@ def _change_rows(changes: Sequence[Change]) -> Iterator[list[Any]]:
             sides = [
                 name for side in (change.after, change.before) for name in (side.run.name, side.stage.name)
             ]
-            yield [*sides, *change.row, estimate.value, estimate.low, estimate.high, estimate.count]
+            figures = [estimate.value, estimate.low, estimate.high, estimate.count]
+            runs = change.before.run, change.after.run
+            trained = in_training(*runs) if runs[0] is not runs[1] else ()
+            yield [*sides, *change.row, *figures, "; ".join([*trained, *change.asked_otherwise])]
 
 
 def _samples(models: Sequence[Model], several_runs: bool) -> dict[str, list[dict[str, Any]]]:
@@ -130,6 +134,7 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
         tables.insert(1, compare.stage_change_table(f"What each stage changed: {runs[0].name}", by_stage))
     if by_run:
         tables.insert(1, compare.run_change_table(by_run))
+    tables += filter(None, [unfinished_table(runs)])
     details = [
         compare.detail_table(test + title.removeprefix("Accuracy") * (len(groups) > 1), test, group)
         for title, group in groups.items()
@@ -152,11 +157,32 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
         )
         + "\n",
         "scores.csv": _csv(
-            ["run", "stage", "benchmark", "level", "mode", "accuracy", *figures, "unparsed", "cut_off"],
+            [
+                "run",
+                "stage",
+                "benchmark",
+                "level",
+                "mode",
+                "accuracy",
+                *figures,
+                "unparsed",
+                "cut_off",
+                "invalid",
+            ],
             _score_rows(models),
         ),
         "differences.csv": _csv(
-            ["run", "stage", "from_run", "from_stage", "benchmark", "level", "difference", *figures],
+            [
+                "run",
+                "stage",
+                "from_run",
+                "from_stage",
+                "benchmark",
+                "level",
+                "difference",
+                *figures,
+                "differs_in",
+            ],
             _change_rows([*by_stage, *by_run]),
         ),
         "report.html": _page(

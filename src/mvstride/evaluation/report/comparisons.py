@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from mvstride.evaluation.intervals import Estimate, difference
+from mvstride.evaluation.report.differences import carried_over, in_asking, in_training
 from mvstride.evaluation.report.runs import Result, Run, Stage
 from mvstride.evaluation.tables import INDENT, Table, figures, percent, points
 
@@ -31,9 +32,19 @@ class Change:
     after: Model
     row: Row
     estimate: Estimate | None
-    """None if the two were not asked the same questions."""
+    """None if the two were not asked the same questions, or a score is invalid."""
+
+    @property
+    def _results(self) -> tuple[Result, Result]:
+        return self.before.stage.results[self.row[0]], self.after.stage.results[self.row[0]]
+
+    @property
+    def asked_otherwise(self) -> list[str]:
+        return in_asking(*self._results)
 
     def __str__(self) -> str:
+        if any(result.score["invalid"] for result in self._results):
+            return "invalid"
         return points(self.estimate) if self.estimate else "other questions"
 
 
@@ -97,11 +108,8 @@ def accuracy_table(title: str, models: Sequence[Model]) -> Table:
     for test in tests_of(models):
         notes += _remarks(test, {m.label: m.stage.results[test] for m in models if test in m.stage.results})
     for run in {model.run.name: model.run for model in models}.values():
-        notes += [
-            f"{stage.name} has not finished {', '.join(stage.unfinished)}."
-            for stage in run.stages
-            if stage.unfinished
-        ]
+        notes += [f"{stage} has not finished {lacks}." for stage, lacks in run.missing.items()]
+        notes += carried_over(run)
     return Table(title, ["", *(model.label for model in models)], rows, notes)
 
 
@@ -113,6 +121,7 @@ def changes(before: Model, after: Model) -> Iterator[Change]:
         old, new = before.stage.results[test], after.stage.results[test]
         outcomes = [outcome for outcome in new.outcomes if not level or outcome.tags.get("level") == level]
         is_paired = old.score["questions"] == new.score["questions"]
+        is_paired &= not old.score["invalid"] and not new.score["invalid"]
         yield Change(before, after, row, difference(old.outcomes, outcomes) if is_paired else None)
 
 
@@ -144,12 +153,32 @@ def run_changes(runs: Sequence[Run]) -> list[Change]:
 _PAIRED = "Points, with paired 95% intervals; * marks one that excludes zero."
 
 
+def _asking_notes(found: Sequence[Change]) -> list[str]:
+    tests: dict[tuple[str, str, str], list[str]] = {}
+    for change in found:
+        if not change.row[1] and (lines := change.asked_otherwise):
+            tests.setdefault((change.before.label, change.after.label, "; ".join(lines)), []).append(
+                change.row[0]
+            )
+    return [
+        f"From {before} to {after}, the asking of {', '.join(names)} differs too: {lines}."
+        for (before, after, lines), names in tests.items()
+    ]
+
+
+def _run_notes(first: Run, other: Run) -> Iterator[str]:
+    for run in (first, other):
+        if run.missing:
+            yield f"{run.name} has not finished, and is compared as far as it has come."
+    yield from (f"From {first.name} to {other.name}, {line}." for line in in_training(first, other))
+
+
 def stage_change_table(title: str, found: Sequence[Change]) -> Table:
     cells = {(change.row, change.after.label): str(change) for change in found}
     columns = {change.after.label: f"{change.after.label} - {change.before.label}" for change in found}
     rows = dict.fromkeys(row for row, _ in cells)
     lines = [[_label(row), *(cells.get((row, column), "-") for column in columns)] for row in rows]
-    return Table(title, ["", *columns.values()], lines, [_PAIRED])
+    return Table(title, ["", *columns.values()], lines, [_PAIRED, *_asking_notes(found)])
 
 
 def run_change_table(found: Sequence[Change]) -> Table:
@@ -162,7 +191,9 @@ def run_change_table(found: Sequence[Change]) -> Table:
         rows.append([label, *sides, str(change)])
     note = f"{_PAIRED} They cover the choice of questions, not the luck of a training seed."
     title = "Differences from " + " and ".join(dict.fromkeys(change.before.label for change in found))
-    return Table(title, ["", "first run", "this run", "difference"], rows, [note])
+    pairs = {change.after.run.name: (change.before.run, change.after.run) for change in found}
+    notes = dict.fromkeys([note, *(line for pair in pairs.values() for line in _run_notes(*pair))])
+    return Table(title, ["", "first run", "this run", "difference"], rows, [*notes, *_asking_notes(found)])
 
 
 def detail_table(title: str, test: str, models: Sequence[Model]) -> Table:

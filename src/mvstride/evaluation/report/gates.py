@@ -95,13 +95,13 @@ def _joined(entrants: Sequence[Entrant]) -> list[Entrant]:
 
 
 def contests(runs: Sequence[Run]) -> list[Contest]:
-    """One for each set of questions on which something generated depth."""
+    """One for each set of questions on which something generated depth. Invalid scores take no part."""
     found: dict[str, tuple[str, dict[str, Entrant]]] = {}
     for run in runs:
         for stage in run.stages:
             label = stage.name if len(runs) == 1 or stage.name == run.name else f"{run.name}: {stage.name}"
             for test, result in (stage.results | stage.controls).items():
-                if "gated" in result.score and result.score["views"] == "all":
+                if "gated" in result.score and result.score["views"] == "all" and not result.score["invalid"]:
                     _, entrants = found.setdefault(result.score["gated"], (test.partition("+")[0], {}))
                     entrant = entrants.setdefault(label, Entrant(label, run, stage, {}))
                     entrant.modes[result.score["mode"]] = result

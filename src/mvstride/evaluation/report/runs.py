@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
 from mvstride.evaluation.intervals import Outcome
-from mvstride.evaluation.journal import RECORD, read_json, read_whole_lines
+from mvstride.evaluation.journal import RECORD, SCORE_RECORD, read_json, read_whole_lines
 from mvstride.evaluation.validity import marked
 from mvstride.provenance import Provenance
+from mvstride.settings import read_yaml
 
 STAGES = ("base", "sft", "cold_start", "grpo")
 
@@ -40,6 +41,12 @@ class Result:
         return Provenance.load(self.folder / RECORD)
 
     @cached_property
+    def grading(self) -> Provenance:
+        """The provenance of the score."""
+        path = self.folder / SCORE_RECORD
+        return Provenance.load(path) if path.exists() else Provenance("score", engine=None)
+
+    @cached_property
     def decisions(self) -> dict[str, dict[str, Any]]:
         """What a gated mode did with each question in each option order, by id."""
         return {row["id"]: row for row in read_whole_lines(self.folder / "decisions.jsonl")}
@@ -60,11 +67,19 @@ class Stage:
     controls: dict[str, Result]
     """The further gated modes, such as "records+never". Only the gate's table and plot show them."""
 
+    @property
+    def record(self) -> Path | None:
+        """The file with the provenance of its training."""
+        paths = (self.folder / "run.json", self.folder / "training" / "run.json")
+        return next(filter(Path.exists, paths), None) if (self.folder / "metrics.jsonl").exists() else None
+
 
 @dataclass(frozen=True)
 class Run:
     name: str
     stages: list[Stage]
+    missing: dict[str, str] = field(default_factory=dict)
+    """For each stage that has not finished, what it lacks."""
 
     @property
     def evaluated(self) -> list[Stage]:
@@ -80,6 +95,29 @@ def _stage(name: str, folder: Path) -> Stage:
     unfinished = [test.name for test in tests if test.name not in results]
     controls = {test: results.pop(test) for test in list(results) if "+" in test}
     return Stage(name, folder, results, unfinished, metrics, controls)
+
+
+def _missing(folder: Path, stages: Sequence[Stage]) -> dict[str, str]:
+    """A pipeline's plan tells what has not even begun."""
+    plan = read_yaml(folder / "plan.yaml") if (folder / "plan.yaml").exists() else {}
+    trained, evaluated = plan.get("stages", {}), (plan.get("evaluate") or {}).get("after", ())
+    begun = {stage.name: stage for stage in stages}
+    planned = [name for name in STAGES if name in trained or (plan and name == "base")]
+    missing = {}
+    for name in dict.fromkeys([*planned, *begun]):
+        stage = begun.get(name)
+        if (name in trained or (stage and stage.record)) and not (
+            stage and (stage.folder / "final").exists()
+        ):
+            logged = (
+                f" (logged up to step {stage.metrics[-1].get('step')})" if stage and stage.metrics else ""
+            )
+            missing[name] = f"training{logged}"
+        elif stage and stage.unfinished:
+            missing[name] = ", ".join(stage.unfinished)
+        elif name in evaluated and not (stage and stage.results):
+            missing[name] = "its evaluation"
+    return missing
 
 
 def _names(folders: Sequence[Path]) -> list[str]:
@@ -107,5 +145,5 @@ def find_runs(folders: Sequence[Path]) -> list[Run]:
             raise UserError(
                 f"{folder} holds no scores and no metrics.jsonl; name the --out of `eval`, or a run's folder"
             )
-        runs.append(Run(name, stages))
+        runs.append(Run(name, stages, _missing(folder, stages)))
     return runs

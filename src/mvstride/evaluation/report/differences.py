@@ -1,0 +1,70 @@
+"""What else differs between two things that a report compares, and what a run has yet to do."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from mvstride.evaluation.report.runs import Result, Run, Stage
+from mvstride.evaluation.tables import Table
+from mvstride.provenance import Provenance
+
+_ASKED = ("prompts", "depth", "geometry")
+
+
+def _engine(before: Provenance, after: Provenance, what: str) -> list[str]:
+    """Either side can be too old to say."""
+    changed = after.changed_engine(before) if before.engine is not None or after.engine is not None else ""
+    return [f"{what} by other code of mvstride ({changed})"] * bool(changed)
+
+
+def in_asking(before: Result, after: Result) -> list[str]:
+    """How two models were asked or scored otherwise. That they are two models is the point."""
+
+    def without_the_model(made: Provenance) -> Provenance:
+        settings = {key: value for key, value in made.settings.items() if key not in ("model", "endpoint")}
+        comparable = _ASKED if before.score["questions"] == after.score["questions"] else ()
+        content = {key: made.content[key] for key in comparable if key in made.content}
+        return replace(made, settings=settings, content=content, engine={})
+
+    found = without_the_model(after.provenance).differences(without_the_model(before.provenance))
+    engine = _engine(before.provenance, after.provenance, "answered")
+    return found + (engine or _engine(before.grading, after.grading, "scored"))
+
+
+def _trained(run: Run) -> dict[str, Stage]:
+    return {stage.name: stage for stage in run.stages if stage.record}
+
+
+def in_training(first: Run, other: Run) -> Iterator[str]:
+    """How `other`'s stages were trained otherwise than those of `first`."""
+    theirs, own = _trained(first), _trained(other)
+    if not theirs or not own:
+        return
+    if list(theirs) == [first.name] and list(own) == [other.name]:  # two single stages
+        theirs = {other.name: theirs[first.name]}
+    starts_alike = True
+    for name in dict.fromkeys([*theirs, *own]):
+        if (before := theirs.get(name)) and before.record and (after := own.get(name)) and after.record:
+            new = Provenance.load(after.record)
+            old = Provenance.load(before.record, new)
+            new = Provenance.load(after.record, old)
+            if not starts_alike:  # then the starting model differs for a reason already given
+                old = replace(old, content=old.content | {"model": new.content["model"]})
+            found = new.differences(old) + _engine(old, new, "trained")
+        else:
+            found = [f"only in {(other if name in own else first).name}"]
+        starts_alike = starts_alike and not found
+        yield from (f"{name}: {line}" for line in found)
+
+
+def carried_over(run: Run) -> Iterator[str]:
+    """Each stage that was trained with more than one version of the user's code."""
+    for name, stage in _trained(run).items():
+        for event in Provenance.load(stage.record).history if stage.record else ():
+            if event["event"] == "new code":
+                yield f"{name} went on after step {event['step']} with new code in {event['changed']}."
+
+
+def unfinished_table(runs: Sequence[Run]) -> Table | None:
+    rows = [[run.name, stage, lacks] for run in runs for stage, lacks in run.missing.items()]
+    note = "The other tables show these runs as far as they have come."
+    return Table("Not finished", ["run", "stage", "yet to finish"], rows, [note]) if rows else None
