@@ -58,12 +58,9 @@ def test_a_comparison_trains_on_equal_text_tokens_and_reports_each_difference(ex
         *_, before, last = lines = metrics(run / "sft")
         assert before["text_tokens"] < 1000 <= last["text_tokens"]
         assert any("generation_loss" in line for line in lines) == (task != "none")
-    with (runs["none"] / "comparison/differences.csv").open() as file:
-        assert {row["run"] for row in csv.DictReader(file)} == {
-            "compare-depth",
-            "compare-view",
-            "compare-ego",
-        }
+    report = (runs["none"] / "comparison/report.md").read_text()
+    for task in ("depth", "view", "ego"):
+        assert f"From compare-none to compare-{task}, sft\\: generation\\: None then" in report
 
 
 @pytest.mark.slow

@@ -61,10 +61,17 @@ def local_sources(files: Sequence[Path]) -> dict[Path, bytes]:
     """The source of `files`, and of the local modules that their text imports."""
     entries = [path.resolve() for path in files]
     folders = dict.fromkeys([*(path.parent for path in entries), Path.cwd(), *_SEARCH_PATH])
+    engines = [
+        folder / PACKAGE.name for folder in folders if (folder / PACKAGE.name / "__init__.py").exists()
+    ]
+
+    def is_own(path: Path) -> bool:
+        """A second copy of mvstride on the search path is neither the user's nor the one that runs."""
+        return _is_local(path.resolve()) and not any(map(path.is_relative_to, engines))
 
     def read(path: Path) -> bytes | None:
         with suppress(OSError):
-            if path.is_file() and (path in entries or _is_local(path.resolve())):
+            if path.is_file() and (path in entries or is_own(path)):
                 return path.read_bytes()
         return None
 

@@ -110,6 +110,11 @@ def accuracy_table(title: str, models: Sequence[Model]) -> Table:
     for run in {model.run.name: model.run for model in models}.values():
         notes += [f"{stage} has not finished {lacks}." for stage, lacks in run.missing.items()]
         notes += carried_over(run)
+    for model in models:
+        invalid = [test for test, result in model.stage.controls.items() if result.score["invalid"]]
+        notes += [
+            f"{model.label}: {test} is invalid, and is left out of the gate's table." for test in invalid
+        ]
     return Table(title, ["", *(model.label for model in models)], rows, notes)
 
 
