@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-slow lint bench
+.PHONY: setup demo test test-slow test-standin rehearse test-gpu lint bench
 
 setup: .venv/installed
 
@@ -14,7 +14,7 @@ demo: setup
 	$(BIN)/mvstride demo
 
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow and not standin and not gpu'
 
 test-slow: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
@@ -24,6 +24,16 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+test-standin: setup
+	$(BIN)/python -m tests.standin --exact -- -m pytest --gpu -m gpu
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m standin
+
+rehearse: setup
+	$(BIN)/python -m tests.rehearsal $(ARGS)
+
+test-gpu: setup
+	$(BIN)/python -m tests.hardware $(ARGS)
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -5,6 +5,21 @@ from pathlib import Path
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="use the GPU, and run the tests that need one")
+
+
+def pytest_configure(config):
+    """Most tests hold results to a CPU's exact arithmetic, so they and their subprocesses see no GPU."""
+    if not config.getoption("--gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not item.config.getoption("--gpu"):
+        pytest.skip("needs --gpu")
+
+
 @pytest.fixture(scope="session")
 def samples():
     """The folder of real third-party files. Tests that need it skip without it."""

@@ -18,6 +18,9 @@ from mvstride.records.media import load_image, probe
 from mvstride.records.record import Image, Message, Record, Video
 
 CPU = torch.device("cpu")
+DEVICE = (
+    torch.device("cuda") if torch.cuda.is_available() else CPU
+)  # conftest.py hides a GPU unless it is asked for
 WORDS = ["left", "right", "chair", "table", "behind", "turns", "the", "camera", "3", "is", "où"]
 HABITS = Habits(max_image_tokens=24, max_video_tokens=24, max_video_frames=6)
 
@@ -82,8 +85,8 @@ WRITERS = {
 }
 
 
-def load_policy(folder, habits=HABITS, dtype=torch.float32, model=None):
-    return Policy(model or load_weights(folder, dtype), load_family(folder, habits), CPU)
+def load_policy(folder, habits=HABITS, dtype=torch.float32, model=None, device=CPU):
+    return Policy(model or load_weights(folder, dtype), load_family(folder, habits), device).to(device)
 
 
 def write_images(folder, count=6, seed=0):

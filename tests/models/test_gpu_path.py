@@ -1,23 +1,21 @@
-"""What can be checked of the GPU path on a CPU, and the path itself where there is a GPU."""
-
-import sys
+"""The CUDA branches against the CPU's. They run on a GPU, or on the stand-in with exact values."""
 
 import numpy as np
 import pytest
 import torch
+from torch._dynamo.utils import counters
 from torch.nn.attention.flex_attention import create_block_mask
 
 from mvstride.batching.forest import build_forest
-from mvstride.batching.rows import BLOCK, Collator
-from mvstride.models import attention, decoding
-from mvstride.models import policy as policy_module
+from mvstride.batching.rows import BLOCK
+from mvstride.errors import UserError
+from mvstride.models import compiling
 from mvstride.models.attention import FlexAttention, sees
-from mvstride.models.families import load_family
-from mvstride.models.loader import load_weights
-from mvstride.models.policy import Policy
+from mvstride.models.cuda_graphs import DecodeGraphs
 from mvstride.models.sampler import Sampler
-from mvstride.models.tiny import write_tiny_model
-from tests.support import HABITS, WORDS, assert_same_tensors, gradients, load_policy, random_records
+from mvstride.training.trainer import train
+from tests.support import DEVICE, assert_same_tensors, gradients, load_policy, random_records
+from tests.training.support import grpo_settings, metrics, recipe, run, update
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -26,85 +24,116 @@ def test_the_block_mask_is_the_one_that_torch_derives_from_the_predicate(seed):
     keys = [np.repeat(random.integers(0, 2, 4), [300, 270, 40, random.integers(1, 200)]) for _ in range(9)]
     ends = torch.from_numpy(build_forest(keys).subtree_end)
     ends = torch.cat([ends, torch.arange(len(ends), len(ends) + -len(ends) % BLOCK) + 1])
-    ours = FlexAttention(ends).mask
+    ours = FlexAttention(ends).block_mask()
     expected = create_block_mask(lambda b, h, q, k: sees(q, k, ends), None, None, len(ends), len(ends), "cpu")
     assert ours.full_kv_num_blocks.sum() > 0
     for name in ("kv", "full_kv", "q", "full_q"):
         assert torch.equal(getattr(ours, f"{name}_num_blocks"), getattr(expected, f"{name}_num_blocks"))
+        assert torch.equal(getattr(ours, f"{name}_indices"), getattr(expected, f"{name}_indices"))
     assert torch.equal(ours.to_dense(), expected.to_dense())
 
 
-def forest_rows(policy, images, seeds):
-    return [
-        policy.collate([policy.encoder.conversation(r) for r in random_records(images, s, 6 + 12 * s)])
-        for s in seeds
-    ]
+def backward(policy, images):
+    """On rows of three lengths, and on an idle rank's."""
+    for seed, count in enumerate([6, 18, 30, 0]):
+        records = random_records(images, seed, count)
+        row = policy.collate([policy.encoder.conversation(record) for record in records]).to(policy.device)
+        (policy(row) * row.target_weights).mean().backward()
+    return {name: gradient.cpu() for name, gradient in gradients(policy.model).items()}
 
 
-def greedy(policy, images, limit=20):
-    prompts = [policy.encoder.prompt(record) for record in random_records(images, 0, 5)]
-    replies = dict(
-        Sampler(policy).sample(prompts, [(0,)] * 5, rollouts=2, max_new_tokens=limit, temperature=0)
-    )
-    return [replies[index][1].tokens.tolist() for index in range(5)]
+def draws(sampler, images, count=7, rollouts=4, temperature=1.0):
+    prompts = [sampler.policy.encoder.prompt(record) for record in random_records(images, 0, count)]
+    options = {"rollouts": rollouts, "max_new_tokens": 20, "temperature": temperature}
+    groups = dict(sampler.sample(prompts, [(index,) for index in range(count)], **options))
+    return [[rollout.tokens.tolist() for rollout in groups[index]] for index in range(count)]
 
 
-@pytest.mark.slow
-def test_layers_with_flex_attention_trace_whole_and_once_for_all_depths(tmp_path, images, monkeypatch):
-    model = write_tiny_model(tmp_path / "model", WORDS * 9, text_config={"num_hidden_layers": 8})
-    policy = load_policy(model).requires_grad_(False)
-    expected, expected_replies = (
-        [policy(row) for row in forest_rows(policy, images, range(3))],
-        greedy(policy, images),
-    )
+@pytest.fixture
+def pair(model_folder):
+    """Gives a model on the CPU and on the GPU, with its vision tower frozen and replies of many lengths."""
 
-    for module in (policy_module, decoding):
-        monkeypatch.setattr(module, "forest_attention", lambda ends, dtype: attention.FlexAttention(ends))
-    policy.collate = Collator(policy.family, multiple=BLOCK)
-    graphs = []
-    policy.compile_layers(fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph.forward)
-    rows = forest_rows(policy, images, range(3))
-    assert len({len(row.tokens) for row in rows}) == 3
-    for row, log_probs in zip(rows, expected, strict=True):
-        torch.testing.assert_close(policy(row), log_probs)
-    assert len(graphs) <= 3, "the first call, the first length, and any length"
-    assert greedy(policy, images) == expected_replies
-    greedy(policy, images, 60)
-    compiled = len(graphs)
-    greedy(policy, images, 100)
-    assert len(graphs) == compiled < 12, "another size of cache must not compile again"
+    def load(family="qwen3_vl"):
+        policies = load_policy(model_folder(family)), load_policy(model_folder(family), device=DEVICE)
+        for policy in policies:
+            policy.stop_tokens = list(range(0, 400, 11))
+            for name, parameter in policy.model.named_parameters():
+                parameter.requires_grad_(policy.family.part(name) != "vision")
+        return policies
+
+    torch._dynamo.reset()
+    counters.clear()
+    return load
 
 
-@pytest.mark.slow
-def test_checkpointed_layers_with_flex_attention_trace_whole_and_keep_the_gradient(
-    model_folder, images, monkeypatch
-):
-    plain, traced = load_policy(model_folder()), load_policy(model_folder())
-    plain(forest_rows(plain, images, [0])[0]).mean().backward()
-    # torch refuses FlexAttention's backward pass on a CPU, though its reference implementation can run it.
-    monkeypatch.setattr(sys.modules["torch.nn.attention.flex_attention"], "_validate_device", lambda *_: None)
-    monkeypatch.setattr(policy_module, "forest_attention", lambda ends, dtype: FlexAttention(ends))
-    traced.collate = Collator(traced.family, multiple=BLOCK)
-    traced.checkpoint_activations()
-    traced.compile_layers(fullgraph=True, backend="aot_eager")
-    traced(forest_rows(traced, images, [0])[0]).mean().backward()
-    assert_same_tensors(gradients(traced.model), gradients(plain.model))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("recompute", [False, True])
-def test_compiled_layers_and_cuda_graphs_equal_the_cpu(model_folder, images, recompute):
-    cpu, device = load_policy(model_folder()), torch.device("cuda")
-    gpu = Policy(load_weights(model_folder(), torch.float32), load_family(model_folder(), HABITS), device).to(
-        device
-    )
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("family", "recompute"),
+    [("qwen3_vl", False), ("qwen3_vl", True), ("qwen2_5_vl", False), ("smolvlm", False)],
+)
+def test_layers_compile_whole_and_once_and_give_the_cpus_gradient(pair, images, family, recompute):
+    cpu, gpu = pair(family)
     if recompute:
         gpu.checkpoint_activations()
     gpu.compile_layers(fullgraph=True)
-    for policy in (cpu, gpu):
-        for row in forest_rows(policy, images, range(3)):
-            policy(row.to(policy.device)).mean().backward()
-    assert_same_tensors(
-        {name: g.cpu() for name, g in gradients(gpu.model).items()}, gradients(cpu.model), 1e-3
-    )
-    assert greedy(gpu, images) == greedy(cpu, images)
+    assert_same_tensors(backward(gpu, images), backward(cpu, images), 1e-3)
+    assert counters["stats"]["unique_graphs"] == 1 + bool(gpu.family.vision_blocks(gpu.model))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("flex", [True, False], ids=["flex_attention", "sdpa"])
+def test_uncompiled_layers_give_the_cpus_gradient_and_draws(pair, images, flex):
+    cpu, gpu = pair()
+    gpu.flex = flex
+    assert_same_tensors(backward(gpu, images), backward(cpu, images), 1e-3)
+    assert draws(Sampler(gpu, cuda_graphs=False), images) == draws(Sampler(cpu), images)
+
+
+@pytest.mark.gpu
+def test_graphs_draw_as_the_cpu_does_and_no_shape_compiles_again(pair, images):
+    cpu, gpu = pair()
+    gpu.compile_layers(fullgraph=True)
+    for count, rollouts, cache_gib in [(7, 4, None), (7, 8, 4e-4), (1, 1, None), (12, 1, None)]:
+        ours = draws(Sampler(gpu, cache_gib=cache_gib), images, count, rollouts)
+        assert ours == draws(Sampler(cpu), images, count, rollouts)
+    assert counters["stats"]["unique_graphs"] == 4, "a vision block, a layer, FlexAttention and the draw"
+    assert draws(Sampler(gpu), images, temperature=0) == draws(Sampler(cpu), images, temperature=0)
+
+
+@pytest.mark.gpu
+def test_graphs_last_while_weights_change_in_place_and_go_when_one_moves(pair, images, monkeypatch):
+    (cpu, gpu), captures, capture = pair(), [], DecodeGraphs._capture
+    monkeypatch.setattr(DecodeGraphs, "_capture", lambda *given: captures.append(1) or capture(*given))
+    sampler = Sampler(gpu)
+    draws(sampler, images), draws(sampler, images)  # the first call leaves the allocator as it will stay
+    for moves in (False, True):
+        captures.clear()
+        for weight in (policy.decoder.layers[0].mlp.down_proj.weight for policy in (cpu, gpu)):
+            weight.data = weight.data * -1 if moves else weight.data.mul_(-1)
+        assert draws(sampler, images, 7) == draws(Sampler(cpu), images, 7)
+        assert bool(captures) == moves
+
+
+@pytest.mark.gpu
+def test_passing_the_recompile_limit_is_an_error(model_folder, data, tmp_path, monkeypatch):
+    torch._dynamo.reset()
+    monkeypatch.setattr(compiling, "RECOMPILE_LIMIT", 1)
+    monkeypatch.setattr(compiling, "mark_varying", lambda tensor, *_: tensor)
+    with pytest.raises(UserError, match="keep being compiled again; set torch_compile: false"):
+        run(model_folder(), data, tmp_path, row_tokens=1024, global_batch_size=12, self_check=False)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["sft", "grpo", "grpo with lora"])
+def test_a_stopped_run_resumes_as_an_unbroken_one(model_folder, data, tmp_path, kind):
+    """GPU kernels may add in another order from run to run, so the bits can differ."""
+    settings = {"max_steps": 3, "optim": "adamw_torch", "row_tokens": 512}
+    settings |= grpo_settings(tmp_path) if "grpo" in kind else {}
+    settings |= {"lora": {"r": 2}} if "lora" in kind else {}
+    unbroken = run(model_folder(), data, tmp_path / "unbroken", **settings)
+    (tmp_path / "resumed").mkdir()
+    (tmp_path / "resumed/STOP").touch()
+    assert not train(recipe(model_folder(), data, tmp_path / "resumed", **settings))
+    resumed = run(model_folder(), data, tmp_path / "resumed", **settings)
+    assert_same_tensors(update(resumed, model_folder()), update(unbroken, model_folder()), 1e-2)
+    assert all(line.get("sampler_gap", 0) < 1e-3 and line["grad_norm"] > 0 for line in metrics(resumed))

@@ -126,7 +126,11 @@ extern "C" {
 
 // ---- The device
 
-cudaError_t cudaGetDeviceCount(int* count) { return give(count, 1); }
+cudaError_t cudaGetDeviceCount(int* count) {
+  const char* visible = getenv("CUDA_VISIBLE_DEVICES");
+  return give(count, !visible || *visible);
+}
+
 int nvmlDeviceGetCount_v2(unsigned* count) { return give(count, 1); }
 cudaError_t cudaGetDevice(int* device) { return give(device, 0); }
 cudaError_t cudaDriverGetVersion(int* version) { return give(version, CUDA_VERSION); }
@@ -138,6 +142,7 @@ CUresult cuDeviceGet(CUdevice* device, int) { return driver_give(device, 0); }
 CUresult cuCtxGetDevice(CUdevice* device) { return driver_give(device, 0); }
 CUresult cuCtxGetCurrent(CUcontext* context) { return driver_give(context, 16L); }
 CUresult cuGetErrorString(CUresult, const char** text) { return driver_give(text, "an error of the stand-in GPU"); }
+CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_NOT_SUPPORTED; }  // NVRTC asks
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned* flags, int* active) {
   *flags = 0;

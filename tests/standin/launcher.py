@@ -71,6 +71,8 @@ def environment(card="h100", *, exact=False):
         "TRITON_CACHE_DIR": str(BUILD / "triton"),
         "TORCHINDUCTOR_CACHE_DIR": str(BUILD / f"inductor-{card}"),
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "PYTORCH_KERNEL_CACHE_PATH": str(folder),
         "OMP_NUM_THREADS": "1",
+        "PYTHONFAULTHANDLER": "1",
         "HF_HUB_OFFLINE": "1",
     }

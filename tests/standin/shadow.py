@@ -8,7 +8,7 @@ same addresses, as a real graph does.
 
 import os
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from tests.standin.counters import counters, cudnn_plans
 
 aten, CPU = torch.ops.aten, torch.device("cpu")
+COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
 EXACT = "STANDIN_EXACT" in os.environ
 SMALL_FLOATS, SMALL_INTEGERS = 2**18, 2**22  # the elements of a tensor whose values are computed
 SMALL_IN_GRAPHS = 2**11  # a graph is replayed thousands of times
@@ -107,6 +108,12 @@ def _without_masks(indices):
             yield index
 
 
+@cache
+def _is_composite(operator):
+    has = partial(torch._C._dispatch_has_kernel_for_dispatch_key, operator.name())
+    return operator.namespace == "aten" and has(COMPOSITE) and not has(torch.DispatchKey.CUDA)
+
+
 class Shadow(TorchDispatchMode):
     supports_higher_order_operators = True
 
@@ -116,12 +123,15 @@ class Shadow(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        if types or not isinstance(operator, torch._ops.OpOverload) or operator.is_view:
+        if types or not isinstance(operator, torch._ops.OpOverload):
             return operator(*args, **kwargs)
+        if _is_composite(operator):  # within a custom operator, these arrive whole
+            with self:
+                return operator._op_dk(COMPOSITE, *args, **kwargs)
         if operator.namespace == "mvstride":  # written in Python, so the operators within need values too
             with self:
                 return operator.redispatch(torch.DispatchKeySet(torch.DispatchKey.CPU), *args, **kwargs)
-        if operator.namespace != "aten" or not self._touches_gpu(args, kwargs):
+        if operator.namespace != "aten" or operator.is_view or not self._touches_gpu(args, kwargs):
             return operator(*args, **kwargs)
         return self._run(operator, args, kwargs)
 

@@ -12,6 +12,7 @@ from torch.nn.functional import interpolate, pixel_shuffle
 from mvstride.errors import UserError
 from mvstride.geoug.conditions import Conditions
 from mvstride.geoug.space import Space
+from mvstride.models.attention import without_cudnn
 from mvstride.settings import load_settings, write_yaml
 from mvstride.training.sections import Head
 
@@ -88,6 +89,7 @@ class GenerationHead(torch.nn.Module):
             aligned = torch.cat([aligned, source.to(aligned.dtype)], 1)
         return Guidance(context, mask, context[torch.arange(len(mask)), mask.sum(1) - 1], aligned)
 
+    @without_cudnn()
     def predict(self, noisy: torch.Tensor, time: torch.Tensor, guidance: Guidance) -> torch.Tensor:
         """The velocity or the clean latent, in fp32. At `time` 1 the input is pure noise."""
         return self.unet(

@@ -1,7 +1,7 @@
 """Attention over a prefix forest, registered with transformers in place of the stock kernels."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -28,9 +28,11 @@ def additive(mask: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return torch.zeros_like(mask, dtype=dtype).masked_fill_(~mask, -torch.inf)
 
 
-def without_cudnn() -> AbstractContextManager[None]:
+@contextmanager
+def without_cudnn() -> Iterator[None]:
     """For SDPA on shapes that keep changing. An H100 would choose cuDNN, which builds a plan for each."""
-    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+        yield
 
 
 class BlockwiseAttention:

@@ -21,10 +21,6 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     # Past the limit, a rank would go on uncompiled. Its gradients would then arrive in another order than
     # the other ranks', and ZeRO would add up those of different weights.
     config.recompile_limit, config.fail_on_recompile_limit_hit = RECOMPILE_LIMIT, True
-    # transformers' attention sets and resets a context variable, for which a checkpointed layer would
-    # otherwise be left uncompiled.
-    if hasattr(config, "skip_fwd_side_effects_in_bwd_under_checkpoint"):
-        config.skip_fwd_side_effects_in_bwd_under_checkpoint = True
     if "backend" not in options:  # this fusion depends on the row's length, and compiles again for another
         options["options"] = {"triton.mix_order_reduction": False}
     return torch.compile(function, **options)
@@ -32,6 +28,11 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
 def compile_layer(layer: torch.nn.Module, token_dim: int, *, frozen: bool = False, **options: Any) -> None:
     """Layers of one class share their graphs, so depth costs no time. A `frozen` one has no gradients."""
+    for module in layer.modules():
+        # The `kernels` package wraps attention to set a global variable, on whose value the layer would be
+        # compiled a second time. The wrapper serves only models whose kernels come from the hub.
+        if "_kernel_funcs" in vars(module):
+            module.forward = MethodType(type(module).forward.__wrapped__, module)  # type: ignore[attr-defined]
     forward = compiled(MethodType(type(layer).forward, layer), **options)
 
     def call(hidden: torch.Tensor, *args: Any, position_embeddings: Any, **kwargs: Any) -> Any:

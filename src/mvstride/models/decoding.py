@@ -221,10 +221,11 @@ class Decoder:
 
     def replies(self, rows: list[int]) -> list[list[tuple[np.ndarray, ...]]]:
         """For each of these rows, each rollout's tokens, their log-probabilities, and which were drawn."""
-        lengths = self.length[rows].tolist()
+        index = upload(rows, self.policy.device)
+        lengths = self.length[index].tolist()
         longest = max(map(max, lengths))
         tokens, log_probs, inserted = (
-            held[rows, :, :longest].cpu().numpy() for held in (self.tokens, self.log_probs, self.inserted)
+            held[index, :, :longest].cpu().numpy() for held in (self.tokens, self.log_probs, self.inserted)
         )
         columns = tokens, log_probs, inserted == DRAWN
         return [
@@ -235,7 +236,8 @@ class Decoder:
     def move(self, sources: list[int], targets: list[int], slots: int) -> None:
         """Move rows into free ones, so that those in use stay at the front."""
         state = (self.prompt_length, self.position, self.step, self.done, self.length, self.last)
+        old, new = upload([sources, targets], self.policy.device)
         for held in (*state, self.tokens, self.uniforms, self.log_probs, self.inserted, self.paused):
-            held[targets] = held[sources]
+            held[new] = held[old]
         for source, target in zip(sources, targets, strict=True):
             self.cache[:, :, target, :, :slots] = self.cache[:, :, source, :, :slots]

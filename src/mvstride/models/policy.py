@@ -18,7 +18,6 @@ from mvstride.models.attention import (
     FlexAttention,
     OpaqueAttention,
     use_forest_attention,
-    without_cudnn,
 )
 from mvstride.models.compiling import compile_layer
 from mvstride.models.families.base import Family
@@ -65,8 +64,7 @@ class Policy(torch.nn.Module):
 
     def read(self, row: Row, attend: Attend) -> torch.Tensor:
         """The final hidden state of each token of the row."""
-        with without_cudnn():
-            levels = self.family.features(self.model, row.pixels)
+        levels = self.family.features(self.model, row.pixels)
         features, *deepstack = (level.index_select(0, row.feature_sources) for level in levels)
         slots = row.feature_slots
         embeddings = self.decoder.embed_tokens(row.tokens[None]).index_copy(1, slots, features[None])
@@ -126,7 +124,7 @@ class Policy(torch.nn.Module):
         ):
             try:
                 for layer in layers:
-                    _recompute(layer, nullcontext)
+                    _recompute(layer)
                 for config in configs:
                     config._attn_implementation = "sdpa"
                 yield self.model
@@ -135,12 +133,9 @@ class Policy(torch.nn.Module):
                     config._attn_implementation = implementation
 
 
-def _recompute(layer: Any, kernels: Callable[[], Any] = without_cudnn) -> None:
-    """`kernels` gives the context in which the backward pass runs the layer again."""
+def _recompute(layer: Any) -> None:
     layer.gradient_checkpointing = True
-    layer._gradient_checkpointing_func = partial(
-        checkpoint, use_reentrant=False, context_fn=lambda: (kernels(), kernels())
-    )
+    layer._gradient_checkpointing_func = partial(checkpoint, use_reentrant=False)
     layer.training = True  # only this flag of the layer: dropout, inside it, stays off
 
 

@@ -10,6 +10,7 @@ from transformers import AttentionInterface
 from transformers.utils import is_flash_attn_2_available
 
 from mvstride.batching.rows import upload
+from mvstride.models.attention import without_cudnn
 
 _has_flash_attn = cache(is_flash_attn_2_available)
 
@@ -29,9 +30,10 @@ def _within_images(
     runs = [(len(list(same)), length) for length, same in groupby(lengths)]  # neighbours of one size
     pieces = [states.split([count * length for count, length in runs]) for states in (query, key, value)]
     outputs = []
-    for run, *states in zip(runs, *pieces, strict=True):
-        q, k, v = (piece.unflatten(0, run).transpose(1, 2) for piece in states)
-        outputs.append(scaled_dot_product_attention(q, k, v, scale=scale).transpose(1, 2).flatten(0, 1))
+    with without_cudnn():
+        for run, *states in zip(runs, *pieces, strict=True):
+            q, k, v = (piece.unflatten(0, run).transpose(1, 2) for piece in states)
+            outputs.append(scaled_dot_product_attention(q, k, v, scale=scale).transpose(1, 2).flatten(0, 1))
     return torch.cat(outputs)
 
 

@@ -26,10 +26,7 @@ def set_up(job: Job, folder: Path, ranks: Ranks, strategy: Strategy) -> tuple[En
     with zero.sharded_loading(config) if config else nullcontext():
         model, adapted = load_trainable(recipe, job.family, folder)
     policy = on_forests(model)
-    if strategy.recompute:
-        policy.checkpoint_activations()
-    if strategy.compiled:
-        policy.compile_layers()
+    _tune(policy, strategy)
 
     reference = None
     if recipe.stage == "grpo" and recipe.beta and adapted:
@@ -37,8 +34,7 @@ def set_up(job: Job, folder: Path, ranks: Ranks, strategy: Strategy) -> tuple[En
     elif recipe.stage == "grpo" and recipe.beta:
         start = on_forests(load_weights(folder, DTYPES[recipe.precision]))
         reference = separate_reference(start, policy, ranks)
-        if strategy.compiled:
-            start.compile_layers()
+        _tune(start, strategy)  # as the policy is, so that the two share their graphs
     job.plugin.attach(job, folder, model)
     if config:
         engine: Engine = zero.ZeroEngine(policy, ranks, recipe, config, per_step=strategy.whole_gradients)
@@ -46,3 +42,10 @@ def set_up(job: Job, folder: Path, ranks: Ranks, strategy: Strategy) -> tuple[En
         engine = PlainEngine(policy, ranks, recipe)
     engine.adapted = adapted
     return engine, reference
+
+
+def _tune(policy: Policy, strategy: Strategy) -> None:
+    if strategy.recompute:
+        policy.checkpoint_activations()
+    if strategy.compiled:
+        policy.compile_layers()

@@ -69,6 +69,14 @@ def mean_shape(job: Job, ranks: int, steps: range, reply_tokens: int) -> StepSha
     return replace(StepShape(*np.mean(shapes, 0)), longest=max(StepShape(*shape).longest for shape in shapes))
 
 
+def _typical_reply(job: Job) -> int:
+    return min(REPLY_TOKENS, job.recipe.max_completion_length)
+
+
+def typical_shape(job: Job, ranks: int) -> StepShape:
+    return mean_shape(job, ranks, range(1, min(SAMPLED_STEPS, job.steps) + 1), _typical_reply(job))
+
+
 def peak_memory(job: Job, sizes: Sizes, strategy: Strategy, shape: StepShape) -> dict[str, dict[str, float]]:
     """The bytes on one GPU, by part, at the peak of each phase of a step."""
     recipe, row = job.recipe, int(shape.longest)
@@ -95,8 +103,8 @@ def _host_lines(job: Job, needs: HostNeeds) -> Iterator[str]:
 
 def summary(job: Job, gpus: int) -> Iterator[str]:
     recipe, records = job.recipe, job.records
-    sizes, reply = count_parameters(recipe, job.family), min(REPLY_TOKENS, recipe.max_completion_length)
-    shape = mean_shape(job, gpus, range(1, min(SAMPLED_STEPS, job.steps) + 1), reply)
+    sizes, reply = count_parameters(recipe, job.family), _typical_reply(job)
+    shape = typical_shape(job, gpus)
     yield f"Model: {recipe.model} ({job.family.config.model_type})"
     yield f"  {sizes.total:,} parameters, {sizes.trainable:,} of them trained"
     lengths = f"{records.tokens.mean():,.0f} tokens (longest {records.tokens.max():,})"

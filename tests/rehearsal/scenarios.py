@@ -1,0 +1,43 @@
+"""What is rehearsed."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A shipped recipe on `data` of inputs.py, or `mvstride eval` where there is no recipe."""
+
+    recipe: str | None
+    data: str
+    ranks: int = 8
+    steps: int = 3
+    card: str = "h100"
+    overrides: dict = field(default_factory=dict)
+
+
+SCENARIOS = {
+    "stage1": Scenario("recipes/stage1.yaml", "stage1", steps=20),
+    "stage3": Scenario("recipes/stage3.yaml", "stage3", steps=20),
+    "stage2": Scenario("recipes/stage2.yaml", "stage2"),
+    "stage1_32": Scenario("recipes/stage1.yaml", "stage1", ranks=32),
+    "stage3_32": Scenario("recipes/stage3.yaml", "stage3", ranks=32),
+    "stage1_a100": Scenario("recipes/stage1.yaml", "stage1", card="a100", steps=2),
+    "stage3_a100": Scenario("recipes/stage3.yaml", "stage3", card="a100", steps=2),
+    "stage1_zero1_32": Scenario("recipes/stage1.yaml", "stage1", 32, 2, overrides={"deepspeed": "zero1"}),
+    "stage1_zero3": Scenario("recipes/stage1.yaml", "stage1", steps=2, overrides={"deepspeed": "zero3"}),
+    "stage3_zero3": Scenario("recipes/stage3.yaml", "stage3", steps=2, overrides={"deepspeed": "zero3"}),
+    "stage3_uncompiled": Scenario(
+        "recipes/stage3.yaml",
+        "stage3",
+        steps=1,
+        overrides={"torch_compile": False, "max_completion_length": 32},
+    ),
+    "stage3_grounding": Scenario("recipes/stage3-grounding.yaml", "stage3", steps=2),
+    "lora_stage1": Scenario("recipes/lora/stage1.yaml", "stage1", ranks=1, steps=2),
+    "lora_stage2": Scenario("recipes/lora/stage2.yaml", "stage2", ranks=1, steps=2),
+    "lora_stage3": Scenario("recipes/lora/stage3.yaml", "stage3", ranks=1, steps=2),
+    "geoug_cotrain": Scenario("recipes/geoug/cotrain.yaml", "geoug", steps=2),
+    "geoug_traces": Scenario("recipes/geoug/traces.yaml", "geoug", steps=2),
+    "geoug_rl": Scenario("recipes/geoug/rl.yaml", "geoug_questions"),
+    "evaluation": Scenario(None, "test", ranks=1),
+}
