@@ -47,6 +47,8 @@ def choose(reply: str, options: Options = None, *, finished: bool = True) -> str
 
 def _solution_letter(solution: str, options: Options) -> tuple[str | None, Options]:
     """The letter that a solution names, if it does, and the options with what it tells of them."""
+    if options and solution in by_letter(options):
+        return solution, options
     parts = split_reply(solution)
     texts = {plain(text) for text in parts[0] or [parts[1]]} if parts else set()
     if len(texts) != 1:
