@@ -73,12 +73,15 @@ def test_a_reasoning_model_behind_an_endpoint_has_room_to_finish(evaluate, tmp_p
     )
 
 
-def test_a_score_of_cut_off_replies_is_invalid_in_every_figure(evaluate):
+def test_a_score_of_cut_off_replies_is_invalid_in_every_figure(evaluate, mvstride, tmp_path):
     score, printed, _ = evaluate(reasoning_for(9000), "--max-new-tokens", 256)
     assert (score["accuracy"], score["cut_off"], score["invalid"]) == (0, 1, True)
     assert printed.count("invalid: 0.0") == 3, "the whole, and its two levels"
     assert "100% of the replies were cut off at the token limit; raise --max-new-tokens" in printed
     assert marked(score) == score
+    report = mvstride("report", tmp_path / "out")
+    assert "invalid: 0.0" in report and "invalid: 0.0" in (tmp_path / "out/report/report.html").read_text()
+    assert evaluate(reasoning_for(9000))[0]["accuracy"] == 1, "a higher limit mends it in the same folder"
 
 
 def test_a_server_with_a_short_context_sets_the_default_limit_itself(evaluate):
@@ -98,6 +101,8 @@ def test_one_refused_question_is_named_and_the_others_are_scored(evaluate, numbe
     score, printed, _ = evaluate(answer, "--endpoint-set", "concurrency=1")
     assert (score["accuracy"], score["failed"], score["invalid"]) == (11 / 12, 1 / 12, False)
     assert f"count as wrong: q{number} (" in printed and "too many images" in printed
+    score, _, requests = evaluate(name_the_colour, "--on-engine-change", "keep")
+    assert (score["accuracy"], score["failed"], len(requests)) == (1, 0, 1)
 
 
 def test_a_score_of_mostly_refused_questions_is_invalid(evaluate):

@@ -34,6 +34,10 @@ Depth = Annotated[
     str,
     typer.Option(help="Whose depth is measured: own, stored (meta.depth), a depth model, or a depth file."),
 ]
+EngineChange = Annotated[
+    Literal["refuse", "keep", "redo"],
+    typer.Option(help="What to do with stored replies that other code of mvstride made."),
+]
 
 
 def _model(name: str, url: str | None, changes: list[str] | None) -> "str | Endpoint":
@@ -83,6 +87,7 @@ def evaluate(
     max_image_tokens: MaxImageTokens = None,
     precision: Precision = None,
     image_root: ImageRoot = None,
+    on_engine_change: EngineChange = "refuse",
     endpoint: Url = None,
     endpoint_settings: UrlSettings = None,
 ) -> None:
@@ -107,6 +112,7 @@ def evaluate(
         max_image_tokens=max_image_tokens,
         precision=precision,
         image_root=image_root,
+        on_engine_change=on_engine_change,
     )
     scores = evaluation.sit(_model(model, endpoint, endpoint_settings), benchmarks, out, settings)
     print_tables(
@@ -210,6 +216,7 @@ def filter_pool(
     max_image_tokens: MaxImageTokens = None,
     precision: Precision = None,
     image_root: ImageRoot = None,
+    on_engine_change: EngineChange = "refuse",
     endpoint: Url = None,
     endpoint_settings: UrlSettings = None,
 ) -> None:
@@ -226,6 +233,7 @@ def filter_pool(
         max_image_tokens=max_image_tokens,
         precision=precision,
         image_root=image_root,
+        on_engine_change=on_engine_change,
     )
     if tally := pool.filter_pool(_model(model, endpoint, endpoint_settings), data, out, settings):
         print(
