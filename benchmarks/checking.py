@@ -20,19 +20,6 @@ from pathlib import Path
 from typing import Any
 
 RECORDS_PER_IMAGE = 24  # as in the paper's generated data
-HOSTILE_REPLIES = (
-    "A ",
-    "answer is ",
-    "B. right ",
-    "<think>",
-    "\\boxed{",
-    "`A",
-    "(",
-    "\n",
-    " or ",
-    "1,",
-    "left ",
-)
 
 
 def write_data(folder: Path, records: int, size: tuple[int, int]) -> Path:
@@ -118,24 +105,6 @@ def measure(data: str, workers: int | None, model: str | None) -> dict[str, floa
     }
 
 
-def parser_times() -> dict[str, float]:
-    """CPU time for an ordinary reply, and for the worst of some repetitive ones at two lengths."""
-    from mvstride.records.answers import is_correct
-
-    def seconds(reply: str, repeats: int = 1) -> float:
-        started = time.process_time()
-        for _ in range(repeats):
-            is_correct(reply, "B", ["left", "right", "front-left", "behind"])
-        return (time.process_time() - started) / repeats
-
-    ordinary = f"<think>{'The chair is left of the sofa. ' * 80}</think><answer>B. right</answer>"
-    times = {"ordinary_microseconds": round(seconds(ordinary, 2000) * 1e6)}
-    return times | {
-        f"worst_seconds_at_{length}": round(max(seconds(p * (length // len(p))) for p in HOSTILE_REPLIES), 3)
-        for length in (10_000, 100_000)
-    }
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -160,7 +129,7 @@ def main() -> None:
                 )
                 results[f"{state}_{records}"] = json.loads(output)
                 print(f"{records:,} records, {state}: {output.decode().strip()}", flush=True)
-    print(json.dumps(results | {"answer_parser": parser_times()}))
+    print(json.dumps(results))
 
 
 if __name__ == "__main__":

@@ -47,9 +47,8 @@ def measure(side: str, settings: dict[str, Any]) -> Result | None:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def peak_flops(dtype: torch.dtype) -> float:
+def peak_flops(dtype: torch.dtype, side: int) -> float:
     """What a large matrix product reaches on this machine."""
-    side = 8192 if GPU else 2048
     matrix = torch.randn(side, side, dtype=dtype, device="cuda" if GPU else "cpu")
     return 2 * side**3 / min(timeit.repeat(lambda: matrix @ matrix, timer=now, number=1, repeat=10))
 
@@ -59,7 +58,10 @@ class Benchmark:
         self.preset, self.folder, self.steps = preset, folder, steps
         self.model, self.data = folder / "model", Data(folder)
         write_model(self.model, preset, "cuda" if GPU else "cpu")
-        self.peak = peak_flops(torch.bfloat16 if preset.precision == "bf16" else torch.float32)
+        self.peak = peak_flops(
+            torch.bfloat16 if preset.precision == "bf16" else torch.float32,
+            min(8192, 8 * preset.text["hidden_size"]),
+        )
         torch.cuda.empty_cache()
 
     def compare(self, records: int, ours: Result, peer: dict[str, Any], batches: tuple[int, ...]) -> Result:
@@ -81,9 +83,7 @@ class Benchmark:
     def train(self, stage: str, shape: Shape, batch: int, batches: tuple[int, ...], **changes: Any) -> Result:
         """Supervised steps differ in what they share, so both sides time one pass of the same records."""
         steps = 3 * math.ceil(self.steps / 3) if shape is Data.paper_mix else self.steps  # keeps its 16%
-        # A GPU compiles for a fixed and then for any row length. GRPO's prompts are all alike.
-        warm_up = 2 if GPU else 1
-        warm_up = warm_up if stage == "grpo" else steps * math.ceil(warm_up / steps)
+        warm_up = 1 if stage == "grpo" else steps  # GRPO's prompts are all alike
         settings = {
             "stage": stage,
             "model": str(self.model),
@@ -126,8 +126,9 @@ class Benchmark:
 
     def evaluation(self, shape: Shape) -> Result:
         settings = self.inference("eval", shape, self.preset.questions, 16)
-        # Two sizes, since a GPU compiles once for the first and once more for any size.
-        warm_up = [str(self.data.write(shape, count)) for count in ((72, 104) if GPU else (4,))]
+        warm_up = [
+            str(self.data.write(shape, self.preset.questions - 1 if GPU else 4))
+        ]  # a GPU captures graphs
         ours = measure("product", settings | {"warm_up": warm_up})
         assert ours is not None
         return self.compare(self.preset.questions, ours, settings, (16, 48) if GPU else (4, 16))

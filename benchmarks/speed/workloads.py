@@ -78,6 +78,19 @@ PRESETS = {
         questions=48,
         sequences=(16, 64),
     ),
+    # Too small to time. It lets the stand-in GPU run every command with exact values.
+    "tiny": Preset(
+        _text(64, 1, 2, 1, 2304),
+        _vision(16, 32, 1, 1, [0]),
+        precision="bf16",
+        batch=2,
+        prompts=1,
+        reply=4,
+        row_tokens=4096,
+        micro_batches=(1,),
+        questions=4,
+        sequences=(8,),
+    ),
 }
 
 

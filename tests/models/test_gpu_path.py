@@ -8,14 +8,10 @@ from torch.nn.attention.flex_attention import create_block_mask
 
 from mvstride.batching.forest import build_forest
 from mvstride.batching.rows import BLOCK
-from mvstride.errors import UserError
-from mvstride.models import compiling
 from mvstride.models.attention import FlexAttention, sees
 from mvstride.models.cuda_graphs import DecodeGraphs
 from mvstride.models.sampler import Sampler
-from mvstride.training.trainer import train
 from tests.support import DEVICE, assert_same_tensors, gradients, load_policy, random_records
-from tests.training.support import grpo_settings, metrics, recipe, run, update
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -112,28 +108,3 @@ def test_graphs_last_while_weights_change_in_place_and_go_when_one_moves(pair, i
             weight.data = weight.data * -1 if moves else weight.data.mul_(-1)
         assert draws(sampler, images, 7) == draws(Sampler(cpu), images, 7)
         assert bool(captures) == moves
-
-
-@pytest.mark.gpu
-def test_passing_the_recompile_limit_is_an_error(model_folder, data, tmp_path, monkeypatch):
-    torch._dynamo.reset()
-    monkeypatch.setattr(compiling, "RECOMPILE_LIMIT", 1)
-    monkeypatch.setattr(compiling, "mark_varying", lambda tensor, *_: tensor)
-    with pytest.raises(UserError, match="keep being compiled again; set torch_compile: false"):
-        run(model_folder(), data, tmp_path, row_tokens=1024, global_batch_size=12, self_check=False)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("kind", ["sft", "grpo", "grpo with lora"])
-def test_a_stopped_run_resumes_as_an_unbroken_one(model_folder, data, tmp_path, kind):
-    """GPU kernels may add in another order from run to run, so the bits can differ."""
-    settings = {"max_steps": 3, "optim": "adamw_torch", "row_tokens": 512}
-    settings |= grpo_settings(tmp_path) if "grpo" in kind else {}
-    settings |= {"lora": {"r": 2}} if "lora" in kind else {}
-    unbroken = run(model_folder(), data, tmp_path / "unbroken", **settings)
-    (tmp_path / "resumed").mkdir()
-    (tmp_path / "resumed/STOP").touch()
-    assert not train(recipe(model_folder(), data, tmp_path / "resumed", **settings))
-    resumed = run(model_folder(), data, tmp_path / "resumed", **settings)
-    assert_same_tensors(update(resumed, model_folder()), update(unbroken, model_folder()), 1e-2)
-    assert all(line.get("sampler_gap", 0) < 1e-3 and line["grad_norm"] > 0 for line in metrics(resumed))

@@ -1,4 +1,4 @@
-"""The self-check passes right code, and catches faults that are planted in it. On a GPU, in its fast paths too."""
+"""The self-check passes right code, and catches planted faults. With a GPU, those of its fast paths too."""
 
 import dataclasses
 

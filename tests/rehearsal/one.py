@@ -1,4 +1,4 @@
-"""Runs one scenario through its real entry point, in a process on the stand-in GPU, and writes its figures."""
+"""Runs one scenario through its real entry point, on the stand-in GPU, and writes its figures."""
 
 import json
 import runpy

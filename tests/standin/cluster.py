@@ -32,6 +32,8 @@ def _counted(name, ranks):
     def collective(*args, **kwargs):
         tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
         assert all(tensor.is_cuda for tensor in tensors), f"NCCL takes no CPU tensor, but {name} got one"
+        if ranks == 1 and len(tensors) == 2:  # then the values are right too
+            tensors[0].view(-1).copy_(tensors[1].view(-1))
         sent[name] += RING_COST[name] * max(tensor.nbytes for tensor in tensors) * (ranks - 1) / ranks
         return _Finished() if kwargs.get("async_op") else None
 

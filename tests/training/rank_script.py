@@ -1,4 +1,4 @@
-"""Runs a list of recipes on two ranks, in one launch, since a launch takes many seconds."""
+"""Runs a list of recipes on several ranks, in one launch, since a launch takes many seconds."""
 
 import atexit
 import json
@@ -6,14 +6,20 @@ import os
 import sys
 from pathlib import Path
 
+import torch
+
 from mvstride.errors import UserError
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
 from mvstride.training.trainer import train
 
 if __name__ == "__main__":
+    if "STANDIN_EXACT" in os.environ and os.environ.get("CUDA_VISIBLE_DEVICES") != "":
+        from tests.standin import cluster
+
+        cluster.join(1)
     ranks = Ranks()
-    assert ranks.count == 2
+    assert ranks.launched and ranks.count == (torch.cuda.device_count() or 2)
     for values in json.loads(Path(sys.argv[1]).read_text()):
         folder = Path(values["output_dir"])
         if values.pop("stop", False):
@@ -24,5 +30,6 @@ if __name__ == "__main__":
         except UserError as error:
             (folder / f"error-{ranks.index}.txt").write_text(str(error))
     # Stands for gloo's threads, which now and then abort a process while Python shuts down.
-    atexit.register(os.abort)
+    if ranks.device.type == "cpu":
+        atexit.register(os.abort)
     ranks.exit(0)

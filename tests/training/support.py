@@ -99,10 +99,30 @@ def typical_error(trained, exact_run, start):
     return (moved / expected - 1)[expected != 0].abs().median()
 
 
-def launch_command(ranks):
+def on_call(monkeypatch, owner, name, number, effect):
+    """Let `effect(*arguments)` happen just before the given call of a method."""
+    original, calls = getattr(owner, name), []
+
+    def wrapper(*arguments, **options):
+        calls.append(None)
+        if len(calls) == number:
+            effect(*arguments)
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, wrapper)
+
+
+def throw(error):
+    def effect(*_):
+        raise error
+
+    return effect
+
+
+def launch_command(ranks, *, deepspeed=False):
     """`accelerate launch` as a user would type it; with two ranks, over gloo on loopback."""
     command = [sys.executable, "-m", "accelerate.commands.launch", "--num_machines", "1"]
-    if ranks == 1:
+    if ranks == 1 and not deepspeed:
         return [*command, "--num_processes", "1"]
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = ["--main_process_ip", "127.0.0.1", "--main_process_port", str(free.getsockname()[1])]

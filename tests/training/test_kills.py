@@ -86,15 +86,3 @@ def test_a_killed_run_ends_with_the_same_bits(model_folder, data, tmp_path, stag
         (step, line["loss"]) for step, line in enumerate(metrics(unbroken), 1)
     ]
     assert not list(killed.glob(".*.partial"))
-
-
-@pytest.mark.slow
-def test_one_ranks_error_ends_all_ranks(model_folder, data, tmp_path):
-    reward = "import os\ndef reward(completions, **_):\n"
-    reward += "    return [1 / int(os.environ['RANK'])] * len(completions)\n"
-    settings = recipe(model_folder(), data, tmp_path / "run", **grpo_settings(tmp_path, reward))
-    write_yaml(tmp_path / "recipe.yaml", settings.model_dump())
-    command = [*launch_command(2), ROOT / "train/grpo.py", tmp_path / "recipe.yaml"]
-    result = subprocess.run(command, env=os.environ | ON_CPU, capture_output=True, text=True, timeout=300)
-    assert result.returncode != 0
-    assert "ZeroDivisionError" in result.stderr

@@ -20,9 +20,11 @@ from tests.support import write_images
 from tests.training.support import (
     grpo_settings,
     metrics,
+    on_call,
     recipe,
     row,
     run,
+    throw,
     update,
     weights,
     write_data,
@@ -32,26 +34,6 @@ from tests.training.support import (
 
 class PowerCut(BaseException):
     pass
-
-
-def on_call(monkeypatch, owner, name, number, effect):
-    """Let `effect(*arguments)` happen just before the given call of a method."""
-    original, calls = getattr(owner, name), []
-
-    def wrapper(*arguments, **options):
-        calls.append(None)
-        if len(calls) == number:
-            effect(*arguments)
-        return original(*arguments, **options)
-
-    monkeypatch.setattr(owner, name, wrapper)
-
-
-def throw(error):
-    def effect(*_):
-        raise error
-
-    return effect
 
 
 def without_times(lines):

@@ -33,6 +33,14 @@ def make_optimizer(
     return torch.optim.AdamW(groups, betas=(recipe.adam_beta1, recipe.adam_beta2), fused=True)
 
 
+def allocate_state(optimizer: torch.optim.Optimizer) -> None:
+    """AdamW would do this in its first step, and so move the sampler's cache and shrink its budget."""
+    if isinstance(optimizer, torch.optim.AdamW) and not optimizer.state:
+        for weight in (weight for group in optimizer.param_groups for weight in group["params"]):
+            moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
+            optimizer.state[weight] = {"step": torch.zeros((), device=weight.device), **moments}
+
+
 def detach_from_files(optimizer: torch.optim.Optimizer) -> None:
     """After a memory-mapped load. State on the CPU still lies in the checkpoint, which will be deleted."""
     for state in optimizer.state.values():

@@ -12,6 +12,7 @@ from mvstride.batching.forest import build_forest, forest_size
 from mvstride.batching.planner import plan_rows
 from mvstride.batching.rows import BLOCK, padded
 from mvstride.batching.sequence import TokenSequence
+from mvstride.records.summary import source_lines
 from mvstride.training.estimate import (
     Sizes,
     count_parameters,
@@ -109,7 +110,7 @@ def summary(job: Job, gpus: int) -> Iterator[str]:
     yield f"  {sizes.total:,} parameters, {sizes.trainable:,} of them trained"
     lengths = f"{records.tokens.mean():,.0f} tokens (longest {records.tokens.max():,})"
     yield f"Data: {len(records):,} records of {lengths}"
-    yield from (f"  {count:,} from {source}" for source, count in records.counts.items())
+    yield from source_lines(records)
     if records.skipped:
         yield f"  {records.skipped:,} bad records skipped; they are listed in {records.skipped_list}"
     if job.eval_records:

@@ -17,7 +17,7 @@ from mvstride.training.folder import RunFolder
 from mvstride.training.grpo import Grpo
 from mvstride.training.job import Job, prepare
 from mvstride.training.log import Log
-from mvstride.training.optimizers import schedule
+from mvstride.training.optimizers import allocate_state, schedule
 from mvstride.training.plugins import Objective
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
@@ -59,6 +59,7 @@ def _train(job: Job, start: Path, folder: RunFolder, ranks: Ranks, requests: Sto
     checkpoints = Checkpoints(folder, engine, recipe.save_total_limit, background=needs.snapshot_fits())
     steps = range(checkpoints.resume() + 1, job.steps + 1)
     if steps:
+        allocate_state(engine.optimizer)
         check_engine(job, engine, sizes, strategy)
     with closing(Log(job, folder.path, steps, writes=ranks.is_main)) as log, Watchdog(checkpoints, requests):
         objective = job.plugin.objective(job, engine, steps, reference, log) or (

@@ -4,7 +4,7 @@ import logging
 import math
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -61,22 +61,21 @@ class _Collector:
         return torch.load(path, map_location, weights_only=False, mmap=True)
 
 
-def _reduce_without_host_syncs(optimizer: Any) -> None:
-    """DeepSpeed waits for the whole GPU before it reduces a bucket to its owner, if `overlap_comm` is set.
+@contextmanager
+def _waiting_on_the_gpu(optimizer: Any) -> Iterator[None]:
+    """With `overlap_comm`, ZeRO-1 and 2 stall the host before each bucket, and at the end of each pass.
 
-    It is by then on its reduction stream, and that already waits for the bucket.
+    All that they need there is that the current stream waits for the reductions, which leaves the host free.
     """
-    reduce = optimizer.allreduce_and_copy
-
-    def on_the_current_stream(*args: Any, **kwargs: Any) -> None:
-        optimizer.overlap_comm = False
-        try:
-            reduce(*args, **kwargs)
-        finally:
-            optimizer.overlap_comm = True
-
-    if optimizer.overlap_comm and optimizer.contiguous_gradients:
-        optimizer.allreduce_and_copy = on_the_current_stream
+    if not (optimizer.overlap_comm and optimizer.contiguous_gradients and optimizer.reduction_stream):
+        yield
+        return
+    accelerator = deepspeed.get_accelerator()
+    accelerator.synchronize = lambda: torch.cuda.current_stream().wait_stream(optimizer.reduction_stream)
+    try:
+        yield
+    finally:
+        del accelerator.synchronize
 
 
 class ZeroEngine(Engine):
@@ -88,11 +87,8 @@ class ZeroEngine(Engine):
         super().__init__(policy, ranks)
         self.stage, self.per_step = config["zero_optimization"]["stage"], per_step
         self.layout = f"ZeRO-{self.stage} on {ranks.count} ranks"
-        self.base_optimizer = make_optimizer(recipe, policy.family, self.trainable)
-        self.engine = deepspeed.initialize(model=policy, optimizer=self.base_optimizer, config=config)[0]
-        self.optimizer = self.engine.optimizer
-        if self.stage < 3:
-            _reduce_without_host_syncs(self.optimizer)
+        self.optimizer = make_optimizer(recipe, policy.family, self.trainable)
+        self.engine = deepspeed.initialize(model=policy, optimizer=self.optimizer, config=config)[0]
 
     def log_probs(self, row: Row, temperature: float = 1.0, also: Reader | None = None) -> Any:
         return self.engine(row, temperature, also)
@@ -102,7 +98,8 @@ class ZeroEngine(Engine):
         if self.stage == 2 and self.per_step:
             # DeepSpeed's `coalesce_grad_reduction` sets these, but reduces after the last row, not during it.
             self.engine.inside_no_sync_ctxt = self.engine.optimizer._coalesce_grad_reduction = not last
-        self.engine.backward(loss * self.ranks.count)  # DeepSpeed averages over ranks
+        with _waiting_on_the_gpu(self.engine.optimizer) if self.stage < 3 else nullcontext():
+            self.engine.backward(loss * self.ranks.count)  # DeepSpeed averages over ranks
 
     def _step(self) -> float:
         self.engine.step()  # it leaves the weights alone if the gradient is not finite
@@ -155,7 +152,7 @@ class ZeroEngine(Engine):
     def load(self, folder: Path) -> None:
         with self._collecting():
             self.engine.load_checkpoint(folder, TAG, load_module_strict=False)
-        detach_from_files(self.base_optimizer)
+        detach_from_files(self.optimizer)
         if self.stage < 3:  # ZeRO-3 has done so itself
             self.engine.optimizer.update_lp_params()
 
