@@ -102,7 +102,7 @@ class Encoder:
 
     def _reply_prefix(self) -> str:
         """What follows the question in a prompt, beyond the header that an earlier reply gets."""
-        _, header, _, opened = self._example("user", "assistant", "user").split(ESCAPE)
+        *_, header, _, opened = self._example("user", "assistant", "user").split(ESCAPE)
         header = _THINK_TAG.split(header)[0]
         return opened.removeprefix(header) if opened.startswith(header) else ""
 

@@ -13,7 +13,16 @@ from mvstride.records.limits import MAX_MEDIA
 from mvstride.records.opening import file_stamp
 from mvstride.records.record import Video
 from mvstride.records.references import MediaResolver, unwrap
-from mvstride.records.values import as_number, media_kind, place_in_series, refusal, series, structured
+from mvstride.records.values import (
+    as_number,
+    is_word,
+    media_kind,
+    media_within,
+    place_in_series,
+    refusal,
+    series,
+    structured,
+)
 
 _FILE_SETTINGS = ("video_start", "video_end", "nframes", "fps", "min_frames", "max_frames")
 VIDEO_SETTINGS = (*_FILE_SETTINGS, "sample_fps")
@@ -41,6 +50,10 @@ def with_sampling(video: Video, settings: Row) -> Video:
 def _items(value: Any) -> list[Any]:
     value = structured(value.strip() if isinstance(value, str) else value)
     return value if isinstance(value, list) else [] if value == "" else [value]
+
+
+def _pictures_within(value: Any) -> list[Any]:
+    return [item for item in media_within(value) if media_kind(item) != "audio"]
 
 
 def _is_label(item: Any, shown: list[Any], root: Path) -> bool:
@@ -107,10 +120,14 @@ def take_media(
             raise UserError(f"has both '{kind}s' and '{kind}', and they differ")
         media[kind] = _resolved(items, kind, resolver)
     columns = {name: _OWN_COLUMNS[name] for name in own}
-    order = list(row)
-    skipped = (*used, *_TARGET_COLUMNS)
-    found = {n: v for n, v in row.items() if n not in skipped and media_kind(v) in media}
-    if found:
+    order, skipped = list(row), (*used, *_TARGET_COLUMNS)
+    holding = {
+        name: items
+        for name, value in row.items()
+        if name not in skipped and not is_word(value) and (items := _pictures_within(value))
+    }
+    if holding:
+        found = {name: row[name] for name in holding if media_kind(row[name]) in media}
         for name in _columns_to_read(list(own), found, bool(inline)):
             kind = str(media_kind(found[name]))
             media[kind] += _resolved(_items(found.pop(name)), kind, resolver)
@@ -120,14 +137,15 @@ def take_media(
                 del row[name]
         shown = _sources([*inline, *media["image"], *media["video"]])
         if other := [
-            n for n, v in found.items() if not all(_is_label(i, shown, resolver.root) for i in _items(v))
+            name
+            for name, items in holding.items()
+            if name not in columns and not all(_is_label(item, shown, resolver.root) for item in items)
         ]:
-            kind = str(media_kind(found[other[0]]))
+            kind = str(media_kind(holding[other[0]]))
             both = [name for name in columns if columns[name] == kind] + other
-            both = both if own else sorted(both, key=order.index)
-            raise refusal(
-                other, "holds media that the model would not see", "" if inline else f"{kind}s", both
-            )
+            ours = f"{kind}s" if other[0] in found and not inline else ""
+            problem = "holds media that the model would not see"
+            raise refusal(other, problem, ours, both if own else sorted(both, key=order.index))
     if media["video"] and (settings := {name: row[name] for name in VIDEO_SETTINGS if name in row}):
         media["video"] = [with_sampling(video, settings) for video in media["video"]]
         used.update(settings)

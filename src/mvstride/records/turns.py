@@ -7,7 +7,7 @@ from mvstride.errors import UserError
 from mvstride.records.files import Row, parse_json
 from mvstride.records.layout import Layout
 from mvstride.records.record import DEPTH_INSTRUCTION, Role
-from mvstride.records.values import as_number, structured
+from mvstride.records.values import as_number, refusal, structured
 
 _CONVERSATIONS = ("messages", "conversations", "conversation", "prompt")
 _QUESTIONS = ("instruction", "query", "problem", "question", "prompt", "input")
@@ -127,6 +127,7 @@ def _flat_turns(row: Row) -> list[Turn]:
         turns += [Turn("user", pair[0]), Turn("assistant", pair[1])]
     is_alpaca = "instruction" in row
     is_asked = not is_alpaca and "query" not in row and not row.get("target_depth")  # else a picture may do
+    names = [name for name in _QUESTIONS if name in row and not (is_alpaca and name == "input")]
     if (question := take(row, _QUESTIONS)) is None and row.get("target_depth"):
         question = DEPTH_INSTRUCTION
     if question is None:
@@ -136,6 +137,10 @@ def _flat_turns(row: Row) -> list[Turn]:
         )
     if is_asked and isinstance(question, str) and not question.strip():
         raise UserError("its question is blank")
+    for name in names[1:]:
+        if str(row[name]).strip() not in str(question) and str(question).strip() not in str(row[name]):
+            framing = "instruction" if is_alpaca else name
+            raise refusal([name], f"is a second question, beside its {names[0]!r}", "system", [framing])
     if is_alpaca and (detail := row.pop("input", "")):
         question = f"{question}\n{detail}" if question else detail
     return [*turns, Turn("user", question)]

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from mvstride.records.record import Record, Video
-from mvstride.records.values import as_number, is_word, joined, media_kind, refusal, structured
+from mvstride.records.values import as_number, is_word, joined, media_kind, media_within, refusal
 
 Unread = list[tuple[str, Any]]
 
@@ -33,11 +33,6 @@ def _notable(unread: Unread) -> Unread:
     return [(name, value) for name, value in unread if _is_telling(name) or not is_word(value)]
 
 
-def _holds_media(value: Any) -> bool:
-    inner = value.values() if isinstance(value, dict) else value[:1] if isinstance(value, list) else ()
-    return bool(media_kind(value)) or any(map(_holds_media, inner))
-
-
 def _is_tool_schema(value: Any) -> bool:
     first = next(iter(joined([value])), None)
     return isinstance(first, dict) and ("function" in first or {"name", "parameters"} <= first.keys())
@@ -48,10 +43,10 @@ def refuse_unread_input(record: Record, unread: Unread) -> None:
     media = record.media
     has_video = any(isinstance(item, Video) for item in media)
     for name, value in _notable(unread):
-        kind, is_column = media_kind(value), record.columns.get(name) is value
-        if kind == "audio":
+        is_column = record.columns.get(name) is value  # else a key of a turn or a part
+        if media_kind(value) == "audio":
             raise refusal([name], "holds media that the model cannot hear")
-        if (kind and not is_column) or (not media and not kind and _holds_media(structured(value))):
+        if not is_column and any(media_within(value)):
             raise refusal([name], "holds media that the model would not see, which belong in 'images'")
         if not media and value not in ("", "[]", []) and (named := _MEDIA_NAME.fullmatch(name)):
             ours = "videos" if named[1].lower() == "video" else "images"

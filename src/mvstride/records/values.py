@@ -4,7 +4,7 @@ import ast
 import math
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal
@@ -86,6 +86,17 @@ def media_kind(value: Any) -> MediaKind | None:
     if isinstance(value, dict):
         return next(filter(None, (media_kind(value[key]) for key in MEDIA_KEYS if value.get(key))), None)
     return media_kind(value[0]) if isinstance(value, list) and value else None
+
+
+def media_within(value: Any) -> Iterator[Any]:
+    """The items, however deep in a value, that name or hold media."""
+    value = structured(value)
+    if not isinstance(value, list) and media_kind(value):
+        yield value
+    elif isinstance(value, list | dict):
+        for inner in value.values() if isinstance(value, dict) else value:
+            if not isinstance(inner, int | float):
+                yield from media_within(inner)
 
 
 @lru_cache(maxsize=4096)
