@@ -33,7 +33,7 @@ def _cached(path: Path, what: str, scan: Callable[[], dict[str, np.ndarray]]) ->
     stored = entry(".npz", str(path), file_stamp(str(path)), what)
 
     def read() -> dict[str, np.ndarray] | None:
-        with suppress(OSError, EOFError, BadZipFile), stored.open("rb") as file:
+        with suppress(OSError, EOFError, ValueError, BadZipFile), stored.open("rb") as file:
             return dict(np.load(file))
         return None
 
