@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 import torch
+from huggingface_hub import is_offline_mode
 from transformers import AutoModelForImageTextToText, AutoProcessor, TrainerCallback
 
 from benchmarks.speed.reward import reward
@@ -20,6 +21,7 @@ from mvstride.machine import cores
 from mvstride.models.loader import DTYPES
 
 GPU = torch.cuda.is_available()
+HUB_KERNELS = {"use_kernels": False} if is_offline_mode() else {}  # transformers fetches them by default
 
 
 def read_rows(path: str) -> list[dict[str, Any]]:
@@ -40,7 +42,7 @@ def read_rows(path: str) -> list[dict[str, Any]]:
 def load(settings: dict[str, Any]) -> tuple[Any, Any]:
     attention = "flash_attention_2" if GPU and find_spec("flash_attn") else "sdpa"
     model = AutoModelForImageTextToText.from_pretrained(
-        settings["model"], dtype=DTYPES[settings["precision"]], attn_implementation=attention
+        settings["model"], dtype=DTYPES[settings["precision"]], attn_implementation=attention, **HUB_KERNELS
     )
     for name, parameter in model.model.visual.named_parameters():
         parameter.requires_grad_("merger" in name)
@@ -90,7 +92,7 @@ def train(settings: dict[str, Any]) -> float:
             beta=settings["beta"],
             loss_type="grpo",
             use_bias_correction_kl=False,
-            model_init_kwargs={"dtype": model.dtype},  # for the reference model
+            model_init_kwargs={"dtype": model.dtype, **HUB_KERNELS},  # for the reference model
             generation_kwargs={"suppress_tokens": [model.config.image_token_id, model.config.video_token_id]},
             **shared,
         )

@@ -24,6 +24,8 @@ SMALL_IN_GRAPHS = 2**11  # a graph is replayed thousands of times
 
 SIZED_BY_VALUES = {aten.nonzero.default, aten.repeat_interleave.Tensor, aten.unique_consecutive.default}
 INDEXING = {aten.index.Tensor, aten.index_put_.default, aten.index_put.default, aten._index_put_impl_.default}
+# On a GPU these keep a bf16 input's mean and spread in fp32, which their CPU twins refuse.
+WITH_FP32_STATISTICS = {aten.native_layer_norm.default, aten.native_layer_norm_backward.default}
 WITHOUT_VALUES = ("empty", "new_empty", "set_", "_unsafe_view", "resize", "record_stream")
 
 _recording = []  # the twins of the graph that is being captured
@@ -67,6 +69,8 @@ def _is_small(tensor):
 
 
 def _compute(operator, args, kwargs, outputs):
+    if operator in WITH_FP32_STATISTICS:
+        args = tree_map_only(torch.Tensor, torch.Tensor.float, args)
     for output, result in zip(outputs, tensors(operator(*args, **kwargs)), strict=False):
         if output.data_ptr() != result.data_ptr() and output.shape == result.shape:
             output.copy_(result)

@@ -29,6 +29,7 @@ class MetricModel:
             dtype=torch.float32,
             use_safetensors=True,
             trust_remote_code=False,
+            use_kernels=False,
             output_loading_info=True,
         )
         if missing := sorted(report["missing_keys"]):

@@ -86,9 +86,10 @@ class FlexAttention:
     def block_mask(self) -> BlockMask:
         """Made within the compiled code, to which a ready one would fix the row's length."""
         subtree_end, length = self.subtree_end, self.subtree_end.shape[0]
+        lists: Any = self.lists
         return BlockMask(  # type: ignore[misc]
             (length, length),
-            *self.lists,
+            *lists,
             BLOCK_SIZE=(BLOCK, BLOCK),
             mask_mod=lambda batch, head, query, key: sees(query, key, subtree_end),
         )

@@ -37,7 +37,12 @@ def load_weights(folder: Path, dtype: torch.dtype) -> Any:
     if not any(folder.glob("*.safetensors")):
         raise UserError(f"model: {folder} has no .safetensors weights")
     model, report = AutoModelForImageTextToText.from_pretrained(
-        folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        folder,
+        dtype=dtype,
+        use_safetensors=True,
+        trust_remote_code=False,
+        use_kernels=False,  # on a GPU, it would fetch code from the hub and run it
+        output_loading_info=True,
     )
     if missing := sorted(report["missing_keys"]):
         raise UserError(f"model: {folder} lacks {len(missing)} weights, such as {missing[0]}")

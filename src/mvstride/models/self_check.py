@@ -105,15 +105,15 @@ class SelfCheck:
 
     def _sampler_evidence(self, rollouts: int, temperature: float, cuda_graphs: bool) -> str | None:
         """It samples twice. The second time, the cache lies elsewhere, so a graph that was kept is stale."""
-        sampler, sequences, drawn = Sampler(self.policy, cuda_graphs=cuda_graphs), [], []
-        options = {"rollouts": rollouts, "max_new_tokens": REPLY_TOKENS, "temperature": temperature}
+        sampler, sequences, drawn = Sampler(self.policy, cuda_graphs=cuda_graphs), list[TokenSequence](), []
+        sample = partial(
+            sampler.sample, rollouts=rollouts, max_new_tokens=REPLY_TOKENS, temperature=temperature
+        )
         with ExitStack() as held:
             for prompts in (self.prompts, self.prompts[::-1]):
                 seeds = [(len(sequences), index) for index in range(len(prompts))]
                 try:
-                    groups = list(
-                        sampler.sample(prompts, seeds, pixels=[self.pixels] * len(seeds), **options)
-                    )  # type: ignore[arg-type]
+                    groups = list(sample(prompts, seeds, pixels=[self.pixels] * len(seeds)))
                 except StuckError as error:
                     return str(error)
                 for index, group in groups:

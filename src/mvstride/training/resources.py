@@ -51,7 +51,9 @@ class HostNeeds:
         weights, state = size * sizes.total, optimizer_bytes(recipe, strategy)
         checkpoint = sizes.trainable * (state["moments"] + (state["masters"] or size))
         node = hardware.ranks_on_node / hardware.ranks  # its share of what is sharded
-        ram = weights + hardware.ranks_on_node * PROCESS_BYTES  # rank 0 exports through a model on the host
+        ram: float = (
+            weights + hardware.ranks_on_node * PROCESS_BYTES
+        )  # rank 0 exports through a model on the host
         ram += size * sizes.trainable * (strategy.stage > 0)
         ram += node * weights * (recipe.stage == "grpo" and recipe.beta > 0 and not recipe.lora)
         ram += node * weights * strategy.offloads("param")
