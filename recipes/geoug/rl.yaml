@@ -24,4 +24,3 @@ max_steps: 400
 max_completion_length: 512
 group_size: 1
 row_tokens: 6144
-save_steps: 50

@@ -20,7 +20,7 @@ aten, CPU = torch.ops.aten, torch.device("cpu")
 COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
 EXACT = "STANDIN_EXACT" in os.environ
 SMALL_FLOATS, SMALL_INTEGERS = 2**18, 2**22  # the elements of a tensor whose values are computed
-SMALL_IN_GRAPHS = 2**11  # a graph is replayed thousands of times
+SMALL_IN_GRAPHS = 2**11
 
 SIZED_BY_VALUES = {aten.nonzero.default, aten.repeat_interleave.Tensor, aten.unique_consecutive.default}
 INDEXING = {aten.index.Tensor, aten.index_put_.default, aten.index_put.default, aten._index_put_impl_.default}
@@ -90,16 +90,23 @@ def _zero(outputs):
         output.zero_()
 
 
+def _steers_a_graph(operator, output):
+    """A graph is replayed thousands of times, so it leaves out the model's states and keeps the counters."""
+    if operator in INDEXING:
+        return output.dtype != torch.bfloat16
+    return output.numel() <= SMALL_IN_GRAPHS and not (output.is_floating_point() and output.ndim > 2)
+
+
 def _twin(operator, args, kwargs, outputs):
     """A function that fills in the outputs, or None."""
     if EXACT:
         return partial(_compute, operator, *on_cpu((args, kwargs, outputs)))
-    if counters.capturing and operator not in INDEXING and any(o.numel() > SMALL_IN_GRAPHS for o in outputs):
+    if counters.capturing and not all(_steers_a_graph(operator, output) for output in outputs):
         return None
     if all(map(_is_small, tensors((args, kwargs)) + outputs)) and "scaled_dot" not in operator.__name__:
         return partial(_compute_roughly, operator, *on_cpu((args, kwargs, outputs)))
     small = [alias(output) for output in outputs if output.numel() <= SMALL_FLOATS]
-    return partial(_zero, small) if small else None
+    return partial(_zero, small) if small and not counters.capturing else None
 
 
 def _without_masks(indices):

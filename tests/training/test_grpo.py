@@ -197,7 +197,7 @@ def test_reward_weights_and_validation(model_folder, data, tmp_path):
     (tmp_path / "two.py").write_text("def reward(completions, **_):\n    return [2] * len(completions)\n")
     settings = grpo_settings(tmp_path)
     settings["rewards"].append(str(tmp_path / "two.py"))
-    held_out = write_data(tmp_path / "valid.jsonl", write_images(tmp_path / "other", seed=1), count=7)
+    held_out = write_data(tmp_path / "valid.jsonl", write_images(tmp_path / "other", seed=1), count=7, seed=1)
     line = metrics(
         run(model_folder(), data, tmp_path / "run", **settings, reward_weights=[1, 5], eval_data=held_out)
     )[-1]

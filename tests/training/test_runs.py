@@ -166,7 +166,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(model_folder, data, tmp_path, mon
 
 
 def test_a_fault_in_validation_loses_no_step(model_folder, data, tmp_path, monkeypatch):
-    held_out = write_data(tmp_path / "valid.jsonl", write_images(tmp_path / "other", seed=1), count=2)
+    held_out = write_data(tmp_path / "valid.jsonl", write_images(tmp_path / "other", seed=1), count=2, seed=1)
     on_call(monkeypatch, Supervised, "validate", 1, throw(PowerCut))
     with pytest.raises(PowerCut):
         run(

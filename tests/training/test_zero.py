@@ -54,7 +54,7 @@ MATCHES = [
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory, model_folder, data, images):
     folder, model = tmp_path_factory.mktemp("cases"), model_folder()
-    held_out = write_data(folder / "valid.jsonl", write_images(folder / "other", seed=1), count=3)
+    held_out = write_data(folder / "valid.jsonl", write_images(folder / "other", seed=1), count=3, seed=1)
     # One rank gets images and few targets; the other, no image and many targets.
     uneven = write_lines(
         folder / "uneven.jsonl", [row(0, "is", "3", images[:2]), row(1, "the", "left chair " * 15)]
