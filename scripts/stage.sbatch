@@ -2,7 +2,7 @@
 # Runs Python with the given arguments on every task of the job, each as one rank. Before the time limit, or
 # on pre-emption, the ranks save and the job returns to the queue, to resume from there.
 #
-#   sbatch --nodes=4 --ntasks-per-node=8 --gpus-per-node=8 --cpus-per-task=8 --time=24:00:00 \
+#   scripts/submit.sh --nodes=4 --ntasks-per-node=8 --gpus-per-node=8 --cpus-per-task=8 --time=24:00:00 \
 #     scripts/stage.sbatch train/sft.py recipes/stage1.yaml [--key value ...]
 #
 # Submit it from the folder that holds scripts/. The signal must leave time for one step and one checkpoint.
@@ -16,6 +16,9 @@ set -eo pipefail
 out_of_time=
 trap 'out_of_time=1' USR1
 
+# A step gets all of its job's memory and cores anyway, and these may be left from the submitter's own job.
+unset "${!SLURM_MEM_PER_@}" "${!SLURM_CPU_BIND@}"
+
 # shellcheck source=scripts/cluster.sh
 source "${CLUSTER:-scripts/cluster.sh}"
 if declare -F set_up >/dev/null; then set_up; fi
@@ -25,11 +28,14 @@ if declare -F set_up >/dev/null; then set_up; fi
 export MASTER_ADDR MASTER_PORT OMP_NUM_THREADS PYTHONUNBUFFERED=1
 tasks=${SLURM_NTASKS:-$((SLURM_JOB_NUM_NODES * ${SLURM_NTASKS_PER_NODE:-${SLURM_GPUS_ON_NODE:-1}}))}
 
+# With --gpus-per-task, Slurm would hide the node's other GPUs from each rank, and so from NCCL.
+unbound=(${SLURM_GPUS_PER_TASK:+--gpu-bind=none})
+
 # No launcher stands between srun and the ranks: torchrun would kill them 30 s after a signal, while they save.
 # shellcheck disable=SC2016
 as_rank='export RANK=$SLURM_PROCID LOCAL_RANK=$SLURM_LOCALID WORLD_SIZE=$SLURM_NTASKS; exec "$@"'
 srun --ntasks="$tasks" --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" --kill-on-bad-exit=1 --wait=0 \
-  bash -c "$as_rank" rank "${PYTHON:-python}" "$@" &
+  "${unbound[@]}" bash -c "$as_rank" rank "${PYTHON:-python}" "$@" &
 ranks=$!
 
 # A signal ends `wait` early, and srun passes it on to the ranks.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import re
 import subprocess
 import sys
@@ -176,3 +177,38 @@ def test_the_plain_chain_runs_the_stages_in_order_and_stops_at_a_failure():
     assert [outcome(line.split()[0]) for line in printed.splitlines()] == ["COMPLETED", "FAILED", "CANCELLED"]
     first = ["train/sft.py", "recipes/lora/stage1.yaml", "--system_prompt", "it's $(touch injected)"]
     assert Path("calls").read_text().splitlines()[:2] == [str(first)] * 2
+
+
+def typed_in_an_interactive_job(command):
+    """Only task 0 of `srun --pty` has the terminal, and so only it runs what is typed."""
+    terminal, own = pty.openpty()
+    shell = ["srun", "--nodes=2", "--ntasks=2", "--pty", "bash", "--norc"]
+    with subprocess.Popen(shell, stdin=own, stdout=own, stderr=own) as job:
+        until(lambda: os.read(terminal, 4096).endswith((b"# ", b"$ ")), 60)
+        os.write(terminal, f"{command}; exit\n".encode())
+        assert job.wait(120) == 0
+    os.close(terminal)
+    os.close(own)
+
+
+def test_a_command_typed_in_an_interactive_job_is_alone_unless_srun_starts_it():
+    Path("who.py").write_text(
+        "import sys\nfrom mvstride.evaluation.ranks import Rank\nrank = Rank.of_this_process()\n"
+        "open(f'{sys.argv[1]}-{rank.index}-of-{rank.count}.rank', 'w')"
+    )
+    typed_in_an_interactive_job("$PYTHON who.py alone && srun --overlap $PYTHON who.py srun")
+    names = {path.stem for path in Path().glob("*.rank")}
+    assert names == {"alone-0-of-1", "srun-0-of-2", "srun-1-of-2"}
+
+
+def test_jobs_submitted_from_an_interactive_job_get_their_own_resources():
+    Path("scripts/cluster.sh").write_text(CLUSTER + "TRAIN_JOBS=(--nodes=1 --time=60)")
+    for stage in ("sft", "cold_start", "grpo"):
+        Path(f"train/{stage}.py").write_text(
+            "import os; print(os.environ['WORLD_SIZE'], file=open('sizes', 'a'))"
+        )
+    typed_in_an_interactive_job(
+        "SLURM_MEM_PER_CPU=9999 SLURM_CPU_BIND=mask_cpu:0xF000 scripts/chain.sh >jobs"
+    )
+    assert [outcome(line.split()[0]) for line in Path("jobs").read_text().splitlines()] == ["COMPLETED"] * 3
+    assert Path("sizes").read_text().split() == ["1"] * 3

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -23,7 +24,7 @@ def test_each_job_gets_its_kind_of_options_with_a_stages_own_last():
     )
     lines = {name: job.script.replace("#SBATCH ", "").splitlines()[4:-5] for name, job in jobs().items()}
     assert lines["sft"] == ["--account='a b'", "--nodes=4"]
-    assert lines["grpo"] == ["--account='a b'", "--nodes=4", "--nodes=2"]
+    assert lines["grpo"] == ["--account='a b'", "--nodes=2"]
     assert lines["filter"] == lines["eval-base"] == ["--account='a b'", "--exclusive"]
     assert lines["report"] == ["--account='a b'"]
 
@@ -59,6 +60,7 @@ def test_text_from_settings_never_becomes_a_line_of_a_script():
         ("ALL_JOBS=(--nodes 4)", "--name=value, not as '4'"),
         ("ALL_JOBS=(--nodes=4", "not a valid bash file"),
         ("ALL_JOBS=(--nodes=4)\r\nCPU_JOBS=()\r\n", "Windows line ends"),
+        ("\n".join(f"{kind}_JOBS=(--time=9)" for kind in ("ALL", "TRAIN", "EVAL", "CPU")), "no effect"),
         ("TRAIN_JOB=(--nodes=4)", "TRAIN_JOB is not one of"),
     ],
 )
@@ -73,3 +75,54 @@ def test_submitting_without_slurm_says_so_and_writes_nothing(monkeypatch):
     with pytest.raises(UserError, match="needs sbatch"):
         submit(load_plan(PAPER))
     assert not Path("runs").exists()
+
+
+def limit_all_jobs():
+    cluster = Path("scripts/cluster.sh")
+    cluster.write_text(cluster.read_text().replace("ALL_JOBS=()", "ALL_JOBS=(--time=03:00:00)"))
+
+
+def test_an_option_for_all_jobs_replaces_the_shipped_one():
+    limit_all_jobs()
+    for job in jobs().values():
+        assert [line for line in job.script.splitlines() if "--time" in line] == ["#SBATCH --time=03:00:00"]
+    assert "#SBATCH --nodes=4" in jobs()["sft"].script
+
+
+@pytest.fixture
+def slurm(tmp_path, monkeypatch):
+    """Stands in for Slurm's commands, and returns their calls. sbatch refuses the third job."""
+    (programs := tmp_path / "bin").mkdir()
+    note = f'#!/bin/bash\nenv >{tmp_path}/env\necho "$(basename "$0") $*" >>{tmp_path}/calls\n'
+    count = f'n=$(wc -l <{tmp_path}/calls); ((n < 3)) && echo "$n;far"'
+    for name, rest in {"sbatch": count, "scancel": "", "srun": ""}.items():
+        (programs / name).write_text(note + rest)
+        (programs / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}")
+    return lambda name="calls": (tmp_path / name).read_text().splitlines()
+
+
+@pytest.mark.parametrize("by_chain", [False, True])
+def test_jobs_stay_on_the_cluster_that_took_the_first_and_are_cancelled_there(slurm, by_chain):
+    limit_all_jobs()
+    if by_chain:
+        assert subprocess.run(["scripts/chain.sh"]).returncode
+        assert [word for word in slurm()[0].split() if "--time" in word][-1] == "--time=03:00:00"
+    else:
+        with pytest.raises(UserError, match="Slurm refused"):
+            submit(load_plan(PAPER))
+    assert ["--clusters=far" in call for call in slurm()[:3]] == [False, True, True]
+    assert slurm()[3:] == ["scancel --clusters=far 1 2"]
+
+
+def test_a_job_inherits_nothing_of_the_job_that_submits_it(slurm):
+    inherited = dict.fromkeys(("SLURM_JOB_ID", "SLURM_MEM_PER_CPU", "SLURM_CPU_BIND", "SLURM_NTASKS"), "4")
+    subprocess.run(["scripts/submit.sh"], env=os.environ | inherited | {"SLURM_CONF": "mine"}, check=True)
+    assert [line for line in slurm("env") if line.startswith("SLURM_")] == ["SLURM_CONF=mine"]
+
+
+def test_ranks_see_all_gpus_of_their_node_when_the_job_asks_for_gpus_by_task(slurm):
+    job = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "8", "MASTER_ADDR": "127.0.0.1"}
+    for asked in ({}, {"SLURM_GPUS_PER_TASK": "1"}):
+        subprocess.run(["bash", "scripts/stage.sbatch", "x.py"], env=os.environ | job | asked, check=True)
+    assert ["--gpu-bind=none" in call for call in slurm()] == [False, True]

@@ -11,7 +11,22 @@ LONGEST_RUN = 32
 """Records with the same images stay together, up to this many."""
 
 # SLURM_NTASKS would not do: a batch script has it too, and there a plain command is the only process.
-_VARIABLES = (("WORLD_SIZE", "RANK", "LOCAL_RANK"), ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_LOCALID"))
+_SRUN = ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_LOCALID")
+_LAUNCHER = ("WORLD_SIZE", "RANK", "LOCAL_RANK")
+
+
+def _in_interactive_job() -> bool:
+    """The shell of `srun --pty` is task 0 of several, but only it runs what is typed there.
+
+    Tasks that srun starts from that shell inherit its variables, but not its terminal.
+    """
+    if "SLURM_PTY_PORT" not in os.environ:
+        return False
+    try:
+        os.close(os.open(os.ctermid(), os.O_RDONLY))
+    except OSError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -22,7 +37,7 @@ class Rank:
 
     @classmethod
     def of_this_process(cls) -> "Rank":
-        for names in _VARIABLES:
+        for names in (_LAUNCHER,) if _in_interactive_job() else (_LAUNCHER, _SRUN):
             if os.environ.get(names[0]) and os.environ.get(names[1]):
                 return cls(*(int(os.environ.get(name) or 0) for name in names))
         return cls()

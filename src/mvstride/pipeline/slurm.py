@@ -13,13 +13,19 @@ from mvstride.errors import UserError
 from mvstride.files import staged
 from mvstride.pipeline.experiment import own_or_shipped
 from mvstride.pipeline.folder import begin, plan_file
-from mvstride.pipeline.plan import Plan
+from mvstride.pipeline.plan import STAGES, Plan
 from mvstride.pipeline.runner import step_arguments
 from mvstride.pipeline.steps import Step, steps_of
 from mvstride.terminal import printable
 
 STAGE_SCRIPT = Path("scripts/stage.sbatch")
-_LISTS = ("ALL_JOBS", "TRAIN_JOBS", "EVAL_JOBS", "CPU_JOBS", "SFT_JOB", "COLD_START_JOB", "GRPO_JOB")
+SUBMIT_SCRIPT = Path("scripts/submit.sh")
+_KINDS = ("TRAIN", "EVAL", "CPU")
+_LISTS = (
+    *(f"{kind}_DEFAULTS" for kind in _KINDS),
+    *(f"{kind}_JOBS" for kind in ("ALL", *_KINDS)),
+    *(f"{stage.upper()}_JOB" for stage in STAGES),
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ def _read_cluster(path: Path) -> dict[str, list[str]]:
     text = path.read_bytes()
     if b"\r" in text or text.startswith(codecs.BOM_UTF8):
         raise UserError(f"bash cannot read {path}: save it without Windows line ends or a byte-order mark")
-    for name in re.findall(r"^\s*(\w+_JOBS?)\+?=", text.decode(errors="replace"), re.MULTILINE):
+    for name in re.findall(r"^\s*(\w+_(?:JOBS?|DEFAULTS))\+?=", text.decode(errors="replace"), re.MULTILINE):
         if name not in _LISTS:
             raise UserError(f"{path}: {name} is not one of {', '.join(_LISTS)}")
     prints = "".join(f'; printf "%s\\0" "${{{name}[@]}}" "\x1e"' for name in _LISTS)
@@ -55,7 +61,26 @@ def _read_cluster(path: Path) -> dict[str, list[str]]:
     for name, options in lists.items():
         if wrong := [option for option in options if not option.startswith("--")]:
             raise UserError(f"{path}: write each option of {name} as --name=value, not as {wrong[0]!r}")
+    if idle := set.intersection(*(set(map(_name, lists[f"{kind}_JOBS"])) for kind in ("ALL", *_KINDS))):
+        raise UserError(
+            f"{path}: {min(idle)} in ALL_JOBS would have no effect, since TRAIN_JOBS, EVAL_JOBS and CPU_JOBS "
+            "all replace it; remove it from those"
+        )
     return lists
+
+
+def _name(option: str) -> str:
+    return option.partition("=")[0]
+
+
+def _options(lists: dict[str, list[str]], step: Step) -> list[str]:
+    """From the most general list to the most specific, each replacing the options that it names."""
+    kind = "TRAIN" if step.action == "train" else "EVAL" if step.uses_model else "CPU"
+    options: list[str] = []
+    for name in (f"{kind}_DEFAULTS", "ALL_JOBS", f"{kind}_JOBS", f"{step.name.upper()}_JOB"):
+        own = lists.get(name, [])
+        options = [option for option in options if _name(option) not in map(_name, own)] + own
+    return options
 
 
 def _directive(option: str) -> str:
@@ -71,10 +96,8 @@ def jobs_of(plan: Plan) -> list[Job]:
     lists, jobs = _read_cluster(cluster), []
     shared = [line for line in stage_script.read_text("utf-8-sig").splitlines() if line.startswith("#SBATCH")]
     for step in steps_of(plan).values():
-        kind = "TRAIN_JOBS" if step.action == "train" else "EVAL_JOBS" if step.uses_model else "CPU_JOBS"
         log = str((plan.run / "slurm").absolute()).replace("%", "%%") + f"/{step.name}-%j.log"
-        options = [*lists["ALL_JOBS"], *lists[kind], *lists.get(f"{step.name.upper()}_JOB", ())]
-        options += [f"--job-name={step.work}", f"--output={log}"]
+        options = [*_options(lists, step), f"--job-name={step.work}", f"--output={log}"]
         command = ["bash", str(stage_script), *step_arguments(plan_file(plan), step)]
         lines = [
             "#!/bin/bash",
@@ -88,10 +111,10 @@ def jobs_of(plan: Plan) -> list[Job]:
     return jobs
 
 
-def _command(job: Job, ids: dict[str, str]) -> list[str]:
+def _arguments(job: Job, ids: dict[str, str]) -> list[str]:
     """Without --kill-on-invalid-dep, what follows a failed job would stay in the queue for ever."""
     options = ["--parsable", f"--dependency={job.dependency(ids)}", "--kill-on-invalid-dep=yes"]
-    return ["sbatch", *options, str(job.path.absolute())]
+    return [*options, str(job.path.absolute())]
 
 
 def describe_jobs(plan: Plan) -> str:
@@ -99,7 +122,7 @@ def describe_jobs(plan: Plan) -> str:
     names = {job.step.name: job.step.name.upper().replace("-", "_") for job in jobs}
     parts = [
         f"# {names[job.step.name]}: {printable(job.step.description)}\n"
-        f"# {printable(shlex.join(_command(job, names)))}\n{job.script}"
+        f"# {printable(shlex.join(['sbatch', *_arguments(job, names)]))}\n{job.script}"
         for job in jobs
     ]
     return printable("\n".join(parts), keep="\n")
@@ -111,19 +134,23 @@ def submit(plan: Plan) -> dict[str, str]:
     if not shutil.which("sbatch"):
         raise UserError("--slurm needs sbatch, which is not on the PATH; --dry-run shows the jobs without it")
     begin(plan)
+    sbatch, cluster = ["bash", str(own_or_shipped(SUBMIT_SCRIPT))], list[str]()
     try:
         for job in jobs:
             with staged(job.path) as partial:
                 partial.write_text(job.script, encoding="utf-8")
-            result = subprocess.run(_command(job, ids), capture_output=True, text=True)
+            result = subprocess.run(
+                [*sbatch, *cluster, *_arguments(job, ids)], capture_output=True, text=True
+            )
             if result.returncode:
                 raise UserError(
                     f"Slurm refused {job.step.name}, so no job is left queued; check {plan.cluster}:\n"
                     + result.stderr.strip()
                 )
-            ids[job.step.name] = result.stdout.split()[-1].partition(";")[0]
+            ids[job.step.name], _, chosen = result.stdout.split()[-1].partition(";")
+            cluster = [f"--clusters={chosen}"] if chosen else cluster  # an id holds only on its own cluster
     except BaseException:
         if ids:
-            subprocess.run(["scancel", *ids.values()])
+            subprocess.run(["scancel", *cluster, *ids.values()])
         raise
     return ids
