@@ -21,7 +21,7 @@ import numpy as np
 from mvstride.scenes import find_scenes
 
 MVSTRIDE = [sys.executable, "-m", "mvstride"]
-ROOMS = "scenes rooms --size 96x96 --views 8 --field-of-view 75 --draft --figure --small-moves 4"
+ROOMS = "scenes rooms --size 96x96 --views 8 --field-of-view 75 --draft --figure --small-moves 4 --seed 3"
 
 
 def read(*paths: Path) -> list[dict[str, Any]]:
@@ -43,34 +43,54 @@ def run(scenes: list[Path], out: Path, options: list[str]) -> None:
     print("".join(f"{n:11,}" for n in counts) + "".join(f"{x:11.1f}" for x in figures), flush=True)
 
 
-def features(row: dict[str, Any], kinds: dict[str, int] | None) -> list[float]:
-    """The points; with `kinds`, also the boxes and what the things are."""
-    comparison = row["meta"]["comparison"]
-    a, b, *_ = things = comparison["things"] + [comparison["anchor"]] * bool(comparison["anchor"])
+def features(row: dict[str, Any], order: int, kinds: list[str]) -> list[float]:
+    """The points, and whatever the text says of boxes and kinds. An `order` of -1 swaps A and B."""
+    comparison, objects = row["meta"]["comparison"], row["meta"]["objects"]
+    a, b, *_ = things = comparison["things"][::order] + [comparison["anchor"]] * bool(comparison["anchor"])
     reach = [math.dist(thing["point"], things[-1]["point"]) + 1 for thing in (a, b)]
-    found = [a["point"][1] - b["point"][1], reach[0] / reach[1], *(x for t in things for x in t["point"])]
-    if kinds is None:
-        return found
-    names = [kinds.setdefault(id.rpartition("-")[0], len(kinds)) for id in row["meta"]["objects"]]
-    return [*names[:2], *found, *(x for thing in things for x in thing["box"])]
+    found = [(a["point"][1] - b["point"][1]) / 100, math.log(reach[0] / reach[1])]
+    for thing, id in zip(things, objects[:2][::order] + objects[2:], strict=True):
+        box = thing["box"]
+        boxed = [*(x / 300 - 1.6 for x in box), *(math.log(box[i + 2] - box[i] + 1) - 5 for i in (0, 1))]
+        found += [x / 300 - 1.6 for x in thing["point"]]
+        found += boxed if row["meta"]["reference"] == "box" else [0] * len(boxed)
+        found += [says_kinds(row) and kind == kind_of(id) for kind in kinds]
+    return found
+
+
+def says_kinds(row: dict[str, Any]) -> bool:
+    first = row["meta"]["comparison"]["things"][0]
+    return first["name"] in first["option"]
+
+
+def kind_of(id: str) -> str:
+    return id.rpartition("-")[0]
+
+
+def examples(rows: list[dict[str, Any]], kinds: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each question in both orders of its options, and whether the first thing is the closer."""
+    orders = [(row, order) for row in rows for order in (1, -1)]
+    labels = [np.less(*row["meta"]["metres"][::order]) for row, order in orders]
+    return np.array([features(row, order, kinds) for row, order in orders], np.float32), np.array(labels)
 
 
 def guess(folder: Path) -> None:
-    """Boosted trees, fitted to the training files, say which thing of a test question is the closer."""
+    """Guessers that are fitted to the training files say which thing of a test question is the closer."""
     from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.neural_network import MLPClassifier
 
-    sets = read(*folder.glob("stage?.jsonl")), read(folder / "test.jsonl")
+    guessers = {
+        "boosted trees": HistGradientBoostingClassifier(random_state=0),
+        "a network": MLPClassifier((128, 64), early_stopping=True, n_iter_no_change=5, random_state=0),
+    }
+    sets = read(*sorted(folder.glob("stage?.jsonl"))), read(folder / "test.jsonl")
+    kinds = sorted({kind_of(id) for row in filter(says_kinds, sets[0]) for id in row["meta"]["objects"]})
     for task in ("depth", "distance"):
         train, test = ([row for row in rows if row["meta"]["task"] == task] for rows in sets)
-        labels = [
-            [row["meta"]["metres"][0] < row["meta"]["metres"][1] for row in rows] for rows in (train, test)
-        ]
-        for name, kinds in (("points", None), ("points, boxes and kinds", {})):
-            trees = HistGradientBoostingClassifier(
-                categorical_features=None if kinds is None else [0, 1], random_state=0
-            ).fit(np.array([features(row, kinds) for row in train]), labels[0])
-            right = trees.score(np.array([features(row, kinds) for row in test]), labels[1])
-            print(f"{task}, from {name}: {right:.1%} of {len(test):,}")
+        known, asked = examples(train, kinds), examples(test, kinds)
+        for name, guesser in guessers.items():
+            right = guesser.fit(*known).score(*asked)
+            print(f"{task}, {name}: {right:.1%} of {len(test):,}", flush=True)
 
 
 def main() -> None:

@@ -30,6 +30,15 @@ def built(peopled, tmp_path_factory):
     return out
 
 
+@pytest.fixture(scope="session")
+def mixed(peopled, tmp_path_factory):
+    """Questions with every kind of reference."""
+    out = tmp_path_factory.mktemp("mixed")
+    questions = {"references": {"point": 0.3, "box": 0.5, "name": 0.2}, "say_kinds": True, "matched": False}
+    build([peopled], out, DataSettings(splits=EVEN, questions=questions), workers=1)
+    return out
+
+
 @pytest.fixture
 def few(scenes):
     return [scene.folder for scene in scenes.values()][:4]

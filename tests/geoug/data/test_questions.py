@@ -1,5 +1,6 @@
 import json
 import math
+import re
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -16,6 +17,7 @@ from mvstride.geoug.measuring import intrinsics_of, run_call, write_call
 from mvstride.models.habits import GATED_PROMPT
 from mvstride.questions.settings import SPLITS
 from mvstride.records import read_records
+from mvstride.scenes.rooms import RoomSettings, build_rooms
 from tests.geoug.data.support import asked, rows
 
 
@@ -70,12 +72,12 @@ def test_the_audit_exposes_a_set_that_is_not_balanced(peopled, tmp_path, run):
     assert f"{100 * audit['rule']:.1f}" in run("audit", tmp_path / "test.jsonl").stdout
 
 
-def test_answers_hold_in_the_scenes_own_geometry(built, scenes):
+def test_answers_hold_in_the_scenes_own_geometry(mixed, scenes):
     """From single pixels, poses and 3D boxes, with none of the builder's or the tools' code."""
-    for row in rows(built, *SPLITS):
+    for row in rows(mixed, *SPLITS):
         scene = scenes[row["meta"]["scene"]]
         view = scene.views[row["meta"]["views"][0]]
-        assert (built / row["images"][0]).resolve() == scene.folder / view.image
+        assert (mixed / row["images"][0]).resolve() == scene.folder / view.image
         depth, mask = (np.asarray(Image.open(scene.folder / name)) for name in (view.depth, view.mask))
         surface, centres = [], []
         for thing in things_of(row):
@@ -94,10 +96,10 @@ def test_answers_hold_in_the_scenes_own_geometry(built, scenes):
             assert letter(row, values) == row["solution"], row["id"]
 
 
-def test_the_tools_give_every_answer_on_true_depth_in_either_option_order(built):
-    for item in in_every_order(load_items(find_benchmark("records"), built)):
+def test_the_tools_give_every_answer_on_true_depth_in_either_option_order(mixed):
+    for item in in_every_order(load_items(find_benchmark("records"), mixed)):
         record, comparison = item.record, comparison_of(item.record)
-        path = type(built)(record.media[0].source).parent / record.meta["depth"]
+        path = type(mixed)(record.media[0].source).parent / record.meta["depth"]
         depth = np.asarray(Image.open(path), dtype=np.float32) / 1000
         by_point, by_box = (
             run_call(write_call(comparison, boxes), depth, intrinsics_of(record, depth)).values
@@ -125,8 +127,8 @@ def test_a_model_that_follows_the_2d_rule_is_shown_up(built):
     assert len(summary["breakdowns"]["gap"]) == 4
 
 
-def test_directions_and_references_come_in_their_shares_whatever_the_cue(built):
-    written = rows(built, *SPLITS)
+def test_directions_and_references_come_in_their_shares_whatever_the_cue(mixed):
+    written = rows(mixed, *SPLITS)
     forms = Counter((asks_for_closer(row), row["meta"]["reference"], cue_is_right(row)) for row in written)
     assert all(count == forms[closer, kind, not right] for (closer, kind, right), count in forms.items())
     assert np.mean(list(map(asks_for_closer, written))) == pytest.approx(0.5, abs=0.03)
@@ -142,8 +144,8 @@ def test_directions_and_references_come_in_their_shares_whatever_the_cue(built):
     ) == len(written)
 
 
-def test_a_name_alone_fits_one_thing_in_its_view(built, scenes):
-    named = [row for row in rows(built, *SPLITS) if row["meta"]["reference"] == "name"]
+def test_a_name_alone_fits_one_thing_in_its_view(mixed, scenes):
+    named = [row for row in rows(mixed, *SPLITS) if row["meta"]["reference"] == "name"]
     assert named
     for row in named:
         assert "[" not in asked(row)
@@ -180,3 +182,39 @@ def test_a_cell_that_cannot_be_filled_is_named_and_stays_balanced(few, tmp_path,
     assert all(count == counts[place, not right] for (place, right), count in counts.items())
     assert f"depth 0.40-1.00 has {2 * counts[('depth', 4), True]}," in result.stderr
     assert "of 400 wanted" in result.stderr
+
+
+def test_by_default_the_text_gives_neither_kinds_nor_boxes(built, mixed):
+    for row in rows(built, *SPLITS):
+        assert row["meta"]["options"] == [f"the object at {thing['point']}" for thing in things_of(row)[:2]]
+        assert not any(re.search(rf"\b{thing['name']}\b", asked(row)) for thing in things_of(row))
+    assert all(things_of(row)[0]["name"] in row["meta"]["options"][0] for row in rows(mixed, "test"))
+
+
+def blind_accuracy(folder, task):
+    """Of boosted trees that read the coordinates in the text, and learn from the training files."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    def examples(*names):
+        for row in (row for row in rows(folder, *names) if row["meta"]["task"] == task):
+            *anchor, a, b = np.array(list(map(json.loads, re.findall(r"\[[\d, ]+\]", asked(row)))))
+            a_is_closer = (row["solution"] == "A") == asks_for_closer(row)
+            for first, second, label in ((a, b, a_is_closer), (b, a, not a_is_closer)):
+                reach = [math.dist(first, c) / math.dist(second, c) for c in anchor]
+                yield [*first, *second, *(first - second), *np.ravel(anchor), *reach], label
+
+    stages = [split for split in SPLITS if split != "test"]
+    known, test = (list(zip(*examples(*names), strict=True)) for names in (stages, ["test"]))
+    assert len(test[1]) > 2000
+    return HistGradientBoostingClassifier(random_state=0).fit(*known).score(*test)
+
+
+@pytest.mark.slow
+def test_a_guesser_with_no_image_scores_55_percent_at_most(tmp_path):
+    build_rooms(tmp_path / "rooms", 240, 9, RoomSettings(width=80, height=64, views=6, draft=True), workers=1)
+    for name, questions in (("default", {}), ("unmatched", {"matched": False})):
+        settings = DataSettings(splits={"test": 0.45}, questions=questions)
+        build([tmp_path / "rooms"], tmp_path / name, settings, workers=1)
+    for task in ("depth", "distance"):
+        assert blind_accuracy(tmp_path / "default", task) <= 0.55
+        assert blind_accuracy(tmp_path / "unmatched", task) > 0.58

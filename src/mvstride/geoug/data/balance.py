@@ -1,8 +1,8 @@
-"""Choosing a split's questions so that the 2D rule tells nothing of their answers.
+"""Choosing a split's questions so that neither the 2D rule nor their text tells their answers.
 
 Questions are taken in twins: one that the 2D rule gets right and one that it gets wrong, from the same cell
-and, if possible, with points that lie alike. Twins then share their letter, their direction and their kind of
-reference, so each of those is balanced within the cue too.
+and with the same odds for a guesser with no image. Twins then share their letter, their direction and their
+kind of reference, so each of those is balanced within the cue too.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from typing import cast, get_args
 import numpy as np
 
 from mvstride.geoug.comparison import GAP_BINS
-from mvstride.geoug.data.candidates import LOOKS, NO_ANCHOR, cells, ranks
+from mvstride.geoug.data.candidates import NO_ANCHOR, cells, ranks
 from mvstride.geoug.data.settings import QuestionSettings, References, Task
 from mvstride.geoug.wordings import Reference
 
@@ -67,13 +67,12 @@ def _twins_by_cell(candidates: np.ndarray, settings: QuestionSettings) -> Iterat
 
 
 def _twins(agreeing: np.ndarray, conflicting: np.ndarray) -> np.ndarray:
-    """Those that look alike come first. The others serve only to fill a cell."""
-    keys = (ranks(side["look"]) * LOOKS + side["look"] for side in (agreeing, conflicting))
+    """Pairs with equal odds. Scenes take turns, and pairs that leave the guesser unsure move ahead."""
+    keys = (ranks(side["odds"]) * 2**16 + side["odds"] for side in (agreeing, conflicting))
     _, first, second = np.intersect1d(next(keys), next(keys), assume_unique=True, return_indices=True)
-    alike = np.stack([agreeing[first], conflicting[second]], axis=1)
-    spare = min(len(agreeing), len(conflicting)) - len(alike)
-    others = np.stack([np.delete(agreeing, first)[:spare], np.delete(conflicting, second)[:spare]], axis=1)
-    return np.concatenate([alike[np.argsort(alike["turn"].max(axis=1), kind="stable")], others])
+    twins = np.stack([agreeing[first], conflicting[second]], axis=1)
+    places = twins["turn"].max(axis=1) + np.abs(twins["odds"][:, 0]) / 2
+    return twins[np.argsort(places, kind="stable")]
 
 
 def _singles_by_task(candidates: np.ndarray, settings: QuestionSettings) -> Iterator[tuple[str, np.ndarray]]:

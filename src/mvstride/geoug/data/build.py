@@ -13,8 +13,10 @@ from threadpoolctl import threadpool_limits
 
 from mvstride.errors import UserError
 from mvstride.geoug.data.balance import Shortfall, choose
+from mvstride.geoug.data.candidates import CANDIDATE
+from mvstride.geoug.data.guesser import guess_odds
 from mvstride.geoug.data.questions import question_row
-from mvstride.geoug.data.settings import DataSettings
+from mvstride.geoug.data.settings import DataSettings, QuestionSettings
 from mvstride.geoug.data.survey import Survey, numbers, survey
 from mvstride.geoug.data.targets import TASKS
 from mvstride.questions.dataset import in_order, lines, named_once, scenes_origin, writing
@@ -72,6 +74,9 @@ def build(
                 summary.without_maps += not found.has_maps
                 surveys[found.origin.split] += [found] * found.has_maps
             progress(done, len(folders))
+        if settings.questions.matched:
+            balanced = [split for split in SPLITS if split in settings.questions.balanced]
+            _guess([found for split in balanced for found in surveys[split]], settings.questions)
         for split in SPLITS:
             _write_questions(surveys[split], split, files[split], out.resolve(), settings, summary)
         if not summary.records.total():
@@ -80,16 +85,29 @@ def build(
     return summary
 
 
+def _numbered(surveys: Sequence[Survey]) -> np.ndarray:
+    """All their candidates, each with its survey's place in this list."""
+    for number, found in enumerate(surveys):
+        found.candidates["scene"] = number
+    return np.concatenate([np.zeros(0, CANDIDATE), *(found.candidates for found in surveys)])
+
+
+def _guess(surveys: Sequence[Survey], settings: QuestionSettings) -> None:
+    """Fill in the candidates' odds. The guesser learns from all these splits, as a model would."""
+    odds, start = guess_odds(surveys, _numbered(surveys), settings), 0
+    for found in surveys:
+        found.candidates["odds"] = odds[start : start + len(found.candidates)]
+        start += len(found.candidates)
+
+
 def _write_questions(
     surveys: Sequence[Survey], split: str, file: TextIO, out: Path, settings: DataSettings, summary: Summary
 ) -> None:
     if not surveys:
         return
-    for number, found in enumerate(surveys):
-        found.candidates["scene"] = number
     questions, words = settings.questions, Random(f"{settings.seed}/{split}/words")
     chosen, summary.shortfalls[split] = choose(
-        np.concatenate([found.candidates for found in surveys]),
+        _numbered(surveys),
         questions.wanted(split) * len(surveys),
         split in questions.balanced,
         questions,

@@ -20,7 +20,7 @@ CANDIDATE = np.dtype(
         ("metres", "f4", 2),  # Of the near and of the far one.
         ("bin", "i1"),
         ("conflicts", "?"),
-        ("look", "i2"),  # Equal for questions whose coordinates look alike.
+        ("odds", "i2"),  # That the 2D rule is wrong, for a guesser with no image.
         ("ways", "i1"),  # How many of point, box and name can refer to its things.
         ("turn", "f4"),  # Lower is taken first.
     ]
@@ -28,10 +28,6 @@ CANDIDATE = np.dtype(
 
 # The 2D rule must prefer one thing by this much, in thousandths of the image's height.
 CUE_MARGIN = 10
-# The edges of the classes that make a question's look; see `_look`.
-DEPTH_LOOKS = (60, 150, 300), (360, 500, 640), (-200, -60, 60, 200)
-DISTANCE_LOOKS = (1.2, 1.5, 2.2), (330, 600), (330, 600), (330, 600)
-LOOKS = 128  # No fewer than there are classes.
 # A view with more things has them sampled, since its triples grow with the cube.
 MOST_SPOTS = 24
 
@@ -78,28 +74,7 @@ def in_view(
     found["near"], found["far"] = pairs.T
     found["anchor"] = NO_ANCHOR if task == "depth" else anchors[:, 0]
     found["metres"], found["bin"], found["conflicts"], found["ways"] = metres[0], bins, lead < 0, ways
-    if settings.matched:
-        favoured_first = np.where(lead[:, None] > 0, pairs, pairs[:, ::-1])
-        found["look"] = _look(points[np.hstack([favoured_first, anchors])] - (500 * picture.aspect, 0))
     return found[clear]
-
-
-def _look(points: np.ndarray) -> np.ndarray:
-    """A class for each question, from what its points give away besides the cue itself.
-
-    `points` is (questions, things, 2), with x from the image's middle and the 2D rule's closer thing first.
-    """
-    x, y = points.T
-    edges: tuple[tuple[float, ...], ...]
-    if len(x) == 2:
-        # How strong the cue is, how low the pair lies, and which is further out, as near things tend to be.
-        traits, edges = (y[0] - y[1], y.mean(axis=0), abs(x[0]) - abs(x[1])), DEPTH_LOOKS
-    else:
-        # How strong the cue is, and how low each of the three lies.
-        reach = np.maximum(np.hypot(x[:2] - x[2], y[:2] - y[2]), 1)
-        traits, edges = (reach[1] / reach[0], *y), DISTANCE_LOOKS
-    classes = [np.digitize(trait, own) for trait, own in zip(traits, edges, strict=True)]
-    return np.ravel_multi_index(classes, [len(own) + 1 for own in edges])
 
 
 def relative_gap(metres: np.ndarray) -> np.ndarray:
@@ -125,6 +100,6 @@ def shortlist(found: np.ndarray, wanted: int, balanced: bool, rng: np.random.Gen
     found = found[rng.permutation(len(found))]
     groups = found["anchor"] != NO_ANCHOR
     if balanced:
-        groups = (cells(found) * LOOKS + found["look"]) * 2 + found["conflicts"]
+        groups = cells(found) * 2 + found["conflicts"]
     found["turn"] = ranks(groups) + rng.random(len(found))
-    return found[found["turn"] < (wanted / 2 + 2 if balanced else 2 * wanted)]
+    return found[found["turn"] < (wanted if balanced else 2 * wanted)]

@@ -25,7 +25,9 @@ def question_row(
     comparison = Comparison(
         {"A": first, "B": second}, rest[0] if rest else None, choice.closer, picture.aspect
     )
-    phrases = [wordings.refer(thing, choice.reference, short=settings.short) for thing in things]
+    is_named = settings.questions.say_kinds or choice.reference == "name"
+    said = things if is_named else [replace(thing, name="object") for thing in things]
+    phrases = [wordings.refer(thing, choice.reference, short=settings.short) for thing in said]
 
     kind = bool(rest), choice.closer
     if settings.short:

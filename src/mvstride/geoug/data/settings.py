@@ -32,9 +32,9 @@ class EgoSettings(Settings):
 class References(Settings):
     """Weights, from the way that suits every question to the way that suits the fewest."""
 
-    point: Size = 0.3
-    box: Size = 0.5
-    name: Size = 0.2
+    point: Size = 1
+    box: Size = 0
+    name: Size = 0
 
     @model_validator(mode="after")
     def _allow_one(self) -> Self:
@@ -58,6 +58,8 @@ class QuestionSettings(Settings):
     matched: bool = True
     farther: bool = True
     references: References = References()
+    say_kinds: bool = False
+    """Say "the lamp at" a point or a box, not "the object at". A kind hints at its depth."""
     reply_boxes: bool = True
     min_gap: MinGaps = MinGaps()
 

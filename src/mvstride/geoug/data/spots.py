@@ -27,6 +27,7 @@ class Spot:
     object: str
     name: str | None
     """The words that pick it out with no coordinates, if any do."""
+    depth: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +88,9 @@ def find_spots(scene: Scene, layout: Layout, index: int) -> tuple[Picture, np.nd
             continue
         alone, boxed = read_depth(depth, point), read_depth(depth, point, box)
         if alone and boxed and abs(depth[alone.pixel[::-1]] / alone.median - 1) <= MAX_STEP:
-            spots.append(Spot(Thing(whole.category, point, box), whole.id, sight.names.get(number)))
+            spots.append(
+                Spot(Thing(whole.category, point, box), whole.id, sight.names.get(number), alone.median)
+            )
             places.append([alone.place(K), boxed.place(K), layout.cameras[index].xyz(whole)])
     if len(spots) < 2:
         return None
