@@ -62,6 +62,7 @@ IDLE = {"skip_bad_records", "allow_urls", "on_engine_change", "resume_with_new_c
 GRPO_ONLY = {"rewards", "reward_weights", "use_vllm", "gate"}
 SFT_ONLY = {"generation", "max_text_tokens", "eval_text_tokens"}
 VALUES = {
+    "group_size": 2,
     **{"data": "other/rows.jsonl", "eval_data": "other/rows.jsonl", "image_root": "other"},
     **{"rewards": ["other/reward.py"], "reward_weights": [2], "freeze": ["vision"], "lora": {"r": 2}},
     **{"generation": {}, "gate": {"forced": 1}, "deepspeed": "zero3", "report_to": ["wandb"]},
@@ -202,7 +203,6 @@ def test_a_changed_recipe_key_redoes_its_stage_unless_it_is_for_speed_or_logging
     for key in sorted(Recipe.model_fields.keys() - {"stage", "model", "output_dir"}):
         stage = "grpo" if key in GRPO_ONLY else "sft" if key in SFT_ONLY else draw.choice(list(plan.stages))
         current = getattr(plan.stages[stage].recipe, key)
-        current = 1 if key == "group_size" else current
         overrides = overriding(f"stages.{stage}", Recipe, key, current, draw)
         found[key] = outcome(stage, overrides)
     assert {key for key in found if found[key] == "reused"} == SPEED_AND_LOGGING | IDLE

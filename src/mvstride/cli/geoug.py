@@ -31,6 +31,7 @@ def traces(
     max_image_tokens: MaxImageTokens = None,
     precision: Precision = None,
     image_root: ImageRoot = None,
+    on_engine_change: evaluation.EngineChange = "refuse",
 ) -> None:
     """Write draft, decide and measure traces from a model's own drafts, for the cold start."""
     from mvstride.evaluation.traces import Traces, write_traces
@@ -44,6 +45,7 @@ def traces(
         max_image_tokens=max_image_tokens,
         precision=precision,
         image_root=image_root,
+        on_engine_change=on_engine_change,
     )
     tally = write_traces(model, data, out, settings)
     print(f"{out}: {tally}" if tally else f"This rank is done. The last one to finish writes {out}.")

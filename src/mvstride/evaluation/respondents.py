@@ -55,10 +55,15 @@ class LocalModel:
         self.habits = trained.changed(max_image_tokens=max_image_tokens)
         self.may_think = has_thinking_template(self._folder)
         self.is_as_trained = self.habits == trained and precision is None
-        self.identity = {
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """Reads all the weights, unless they are known."""
+        budget = self.habits.max_image_tokens
+        return {
             "model": model_digests(self._folder),
-            "max_image_tokens": self.habits.max_image_tokens,
-            "precision": precision,
+            "max_image_tokens": budget,
+            "precision": self._precision,
         }
 
     @cached_property

@@ -15,7 +15,7 @@ import PIL.Image
 from mvstride.errors import UserError
 from mvstride.models import location
 from mvstride.provenance import digest
-from mvstride.records.cache import cache_folder, code_version, writing
+from mvstride.records.cache import cache_folder, code_version, files_digest, writing
 from mvstride.records.depth import load_depth
 from mvstride.records.media import probe
 from mvstride.records.opening import digest_of, file_stamp
@@ -128,7 +128,14 @@ class StoredDepth(DepthProvider):
         return f"{self._digests[version]} {scale} {image.size}"
 
     def content(self, records: Iterable[Record]) -> str:
-        return digest([self.key(record, image) for record in records if (image := first_image(record))])
+        sources = [self._source(record, image) for record in records if (image := first_image(record))]
+        paths = list(dict.fromkeys(path for path, _ in sources))
+        try:
+            maps = files_digest(list(map(Path, paths)))
+        except FileNotFoundError as error:
+            raise UserError(f"the depth map {error.filename} does not exist") from None
+        numbers = {path: number for number, path in enumerate(paths)}
+        return digest([maps, [(numbers[path], scale) for path, scale in sources]])
 
     def _make(self, wanted: dict[str, tuple[Record, Image]]) -> Iterator[tuple[str, np.ndarray]]:
         for key, (record, image) in wanted.items():

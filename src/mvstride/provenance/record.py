@@ -155,7 +155,8 @@ class Provenance:
             return ""
         if old.engine is None or self.engine is None:
             return "an earlier release recorded neither its own code, nor scripts, nor a model's processor"
-        return _some(_changed_files(old.engine, self.engine))
+        # A file on one side only is there because a file that imports it has changed, which is told.
+        return _some([name for name, known in old.engine.items() if self.engine.get(name, known) != known])
 
     def _is_current(self, old: "Provenance", choice: EngineChoice) -> bool:
         kept = [event.get("engine") for event in old.history] if choice != "redo" else []

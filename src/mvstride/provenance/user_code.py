@@ -110,7 +110,9 @@ def fresh_imports(files: Sequence[Path]) -> Iterator[None]:
     folders = dict.fromkeys(str(folder) for path in files for folder in (path.resolve().parent, Path.cwd()))
     sys.path += [folder for folder in folders if folder not in sys.path]
     if not running_script():  # else they are the script's, which may have set them up
-        shown = [name for name, file in _local_modules(list(sys.modules)).items() if file in sources]
+        endings = {path.as_posix().removesuffix(".py").removesuffix("/__init__") for path in sources}
+        loaded = _local_modules(list(sys.modules))
+        shown = [name for name in loaded if any(e.endswith("/" + name.replace(".", "/")) for e in endings)]
         for name in {*_imported, *shown}:
             sys.modules.pop(name, None)
         _imported.clear()

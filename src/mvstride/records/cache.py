@@ -15,6 +15,8 @@ from mvstride.provenance.engine import engine_code, engine_sources
 
 REMEMBERED_BYTES = 1 << 22
 """Less than this is quicker to read again than to look up."""
+AWAITED_BYTES = 1 << 30
+"""From this size, waiting until a new file can be remembered is quicker than reading it on every rank."""
 SETTLED_SECONDS = 2
 
 
@@ -30,23 +32,22 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
-def remembered(name: str, key: object, compute: Callable[[], str], keep: bool = True) -> str:
+def remembered(name: str, key: object, compute: Callable[[], str]) -> str:
     """The digest that `compute` gives for `key`, worked out by one process and read by all later ones."""
-    path = cache_folder(name) / digest(key)
+    known = None
+    with suppress(UserError, OSError):  # without a cache that can be written, it only takes longer
+        path = cache_folder(name) / digest(key)
 
-    def read() -> str | None:
-        with suppress(OSError, ValueError):
-            return json.loads(path.read_bytes())["digest"]
-        return None
+        def read() -> str | None:
+            with suppress(OSError, ValueError):
+                return json.loads(path.read_bytes())["digest"]
+            return None
 
-    if known := read():
-        return known
-    with locked(path):
         if not (known := read()):
-            known = compute()
-            if keep:
-                files.write_text(path, json.dumps({"digest": known}))
-        return known
+            with locked(path):
+                if not (known := read()):
+                    files.write_text(path, json.dumps({"digest": (known := compute())}))
+    return known or compute()
 
 
 def files_digest(paths: Sequence[Path]) -> str:
@@ -57,12 +58,14 @@ def files_digest(paths: Sequence[Path]) -> str:
         return digests[0] if len(digests) == 1 else digest(digests)
 
     statuses = [path.stat() for path in paths]
-    if len(paths) < 4 and sum(status.st_size for status in statuses) < REMEMBERED_BYTES:
-        return compute()
-    stamps = [(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in statuses]
+    size = sum(status.st_size for status in statuses)
     # Some file systems count whole seconds, so a file that has just changed can change again unseen.
-    is_settled = all(abs(time.time() - status.st_ctime) > SETTLED_SECONDS for status in statuses)
-    return remembered("digests", [[path.resolve() for path in paths], stamps], compute, is_settled)
+    is_fresh = any(abs(time.time() - status.st_ctime) < SETTLED_SECONDS for status in statuses)
+    if (len(paths) < 4 and size < REMEMBERED_BYTES) or (is_fresh and size < AWAITED_BYTES):
+        return compute()
+    time.sleep(SETTLED_SECONDS * is_fresh)
+    stamps = [(status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in statuses]
+    return remembered("digests", [[path.resolve() for path in paths], stamps], compute)
 
 
 @cache

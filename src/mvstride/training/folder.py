@@ -117,7 +117,10 @@ class RunFolder:
             saved, step = self.provenance(now), self.saved_steps()[-1]
             assert saved
             event = {"event": "new code", "changed": ", ".join(changed), "step": step, "before": saved.code}
-            self._save(replace(saved, code=now.code, loaded={}, history=[*saved.history, event]))
+            engine = saved.engine and (now.engine or {}) | saved.engine  # the new code may import more of it
+            self._save(
+                replace(saved, code=now.code, engine=engine, loaded={}, history=[*saved.history, event])
+            )
             print(
                 f"resuming after step {step} with new code in {event['changed']}; {RECORD} records it",
                 flush=True,

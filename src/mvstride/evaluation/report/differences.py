@@ -21,7 +21,10 @@ def in_asking(before: Result, after: Result) -> list[str]:
 
     def without_the_model(made: Provenance) -> Provenance:
         settings = {key: value for key, value in made.settings.items() if key not in ("model", "endpoint")}
-        comparable = _ASKED if before.score["questions"] == after.score["questions"] else ()
+        # With other questions or in another mode, these could not be the same.
+        comparable = (
+            _ASKED if all(before.score[key] == after.score[key] for key in ("questions", "mode")) else ()
+        )
         content = {key: made.content[key] for key in comparable if key in made.content}
         return replace(made, settings=settings, content=content, engine={})
 
