@@ -22,6 +22,18 @@ from tests.training.support import metrics, row, write_lines
 
 pytestmark = pytest.mark.usefixtures("experiment")
 UNSCORED = ("--evaluate", "null")
+READING = """
+import json
+from pathlib import Path
+
+start = int(Path("count.txt").read_text())
+
+def reward(completion_ids, **columns):
+    Path("count.txt").write_text(str(start + 1))
+    with open("scoring/weights.json") as file:
+        weight = json.load(file)
+    return [sum(ids) % 5 * weight for ids in completion_ids]
+"""
 BREAKING = """
 from pathlib import Path
 
@@ -89,6 +101,17 @@ def test_an_edit_of_the_same_size_within_a_second_is_what_runs(name, monkeypatch
     edit(name, *(("% 5", "% 4") if "varied" in name else ("return 0", "return 1")))
     os.utime(name, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert score() == [3]
+
+
+def test_a_file_that_a_reward_reads_counts_and_one_that_it_writes_does_not():
+    write("scoring/weights.json", "2"), write("count.txt", "0")
+    write("rewards/varied.py", READING)
+    run(*UNSCORED)
+    assert list(record(stage("grpo"))["loaded"]) == ["scoring/weights.json"]
+    write("count.txt", "99")
+    assert "training in" not in run(*UNSCORED)
+    write("scoring/weights.json", "3")
+    assert "grpo: scoring/weights.json (code) differs" in run(*UNSCORED)
 
 
 def test_a_stage_does_not_resume_with_another_processor_or_validation_set():

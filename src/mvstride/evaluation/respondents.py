@@ -27,8 +27,10 @@ class Respondent(Protocol):
     habits: Habits
     may_think: bool
     """Whether it may reason at length, whatever it is asked."""
-    identity: dict[str, Any]
-    """Equal for two respondents only if their replies may be mixed."""
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Equal for two respondents only if their replies may be mixed."""
 
     def respond(
         self, records: Sequence[Record], *, max_new_tokens: int, temperature: float, samples: int, seed: int

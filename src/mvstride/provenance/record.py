@@ -1,6 +1,7 @@
 """The description that every stored result carries, and what may be done with a result that differs."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -74,7 +75,7 @@ class Provenance:
     engine: dict[str, str] | None = field(default_factory=dict)
     """The files of mvstride that took part; None where the result is too old to say."""
     loaded: dict[str, str] = field(default_factory=dict)
-    """Local modules that were seen to be loaded. They are known only by running, so by their paths."""
+    """Further local modules and files that the user's code loaded as it ran. They are checked by path."""
     history: list[dict[str, Any]] = field(default_factory=list)
     """Each change of code that the user chose to carry this result over."""
     notes: dict[str, Any] = field(default_factory=dict)
@@ -197,7 +198,8 @@ class Provenance:
         if choice == "refuse":
             raise self._ask(old, path.parent)
         if choice == "redo":
-            print(f"{path.parent}: the earlier results are now in {set_aside([*results, *companions, path])}")
+            aside = set_aside([*results, *companions, path])
+            print(f"{path.parent}: the earlier results are now in {aside}", file=sys.stderr)
             self.save(path)
             return self
         event = {

@@ -2,10 +2,11 @@
 
 import importlib
 import importlib.util
+import re
 import runpy
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from types import ModuleType
 from mvstride.provenance.digests import bytes_digest, file_digest
 from mvstride.provenance.engine import PACKAGE
 from mvstride.provenance.imports import imported_files
+from mvstride.provenance.opened_files import OpenedFiles
 
 _INSTALLED = [
     PACKAGE,
@@ -32,6 +34,9 @@ def _is_local(path: Path) -> bool:
     return {"site-packages", "dist-packages"}.isdisjoint(path.parts) and not any(
         map(path.is_relative_to, _INSTALLED)
     )
+
+
+_opened = OpenedFiles(lambda path: _is_local(path.resolve()))
 
 
 def _local_file(module: object) -> Path | None:
@@ -87,11 +92,17 @@ def code_digests(sources: dict[Path, bytes]) -> dict[str, str]:
     return {_name(path): bytes_digest(sources[path]) for path in sorted(sources)}
 
 
-def loaded_code() -> dict[str, str]:
-    """The local modules that the user's code has loaded so far, even if its text does not show them."""
+def loaded_files(known: dict[str, str], shown: Container[str]) -> dict[str, str]:
+    """The `known` digests, with those of the local modules and files that the user's code has since loaded.
+
+    Those that its text has `shown` are left out.
+    """
     host = _host if _host is not None else set() if running_script() else set(sys.modules)
-    files = _local_modules(set(sys.modules) - host).values()
-    return {_name(path): file_digest(path) for path in sorted(files) if path.is_file()}
+    files = {*_local_modules(set(sys.modules) - host).values(), *filter(_is_local, _opened.read)}
+    names = [_name(path) for path in sorted(files) if path.is_file()]
+    found = {name: file_digest(Path(name)) for name in names if name not in known and name not in shown}
+    written = set(map(_name, _opened.written.copy()))
+    return {name: digest for name, digest in known.items() if name not in written} | found
 
 
 def _drop_bytecode(files: Iterable[Path]) -> None:
@@ -117,6 +128,9 @@ def fresh_imports(files: Sequence[Path]) -> Iterator[None]:
             sys.modules.pop(name, None)
         _imported.clear()
         _host = set(sys.modules)
+        _opened.forget()
+    if any(re.search(rb"open|read|load", source) for source in sources.values()):
+        _opened.watch(list(map(Path, folders)))
     importlib.invalidate_caches()
     before = set(sys.modules)
     try:

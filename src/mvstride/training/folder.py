@@ -11,7 +11,7 @@ from mvstride.files import discard, locked, staged, staging_path
 from mvstride.models.location import damaged_weights
 from mvstride.provenance import EngineChoice, Provenance
 from mvstride.provenance.record import DamagedRecordError, set_aside
-from mvstride.provenance.user_code import loaded_code
+from mvstride.provenance.user_code import loaded_files
 from mvstride.settings import write_yaml
 from mvstride.training.recipe import Recipe
 
@@ -135,16 +135,14 @@ class RunFolder:
         for leftover in self.path.glob(".*.partial"):
             discard(leftover)
         write_yaml(self.path / "recipe.yaml", recipe)
-        self._record_loaded_code()
-        self._held.callback(self._record_loaded_code)
+        self._record_loaded_files()
+        self._held.callback(self._record_loaded_files)
 
-    def _record_loaded_code(self) -> None:
-        """A script or a reward can import what its text does not show, and at any time."""
+    def _record_loaded_files(self) -> None:
+        """A script or a reward can load what its text does not show, and at any time."""
         record = Provenance.load(self.record)
-        if new := {
-            path: known for path, known in loaded_code().items() if path not in record.code | record.loaded
-        }:
-            self._save(replace(record, loaded=record.loaded | new))
+        if (loaded := loaded_files(record.loaded, record.code)) != record.loaded:
+            self._save(replace(record, loaded=loaded))
 
     def close(self) -> None:
         self._held.close()
