@@ -13,7 +13,7 @@ from mvstride.errors import UserError
 from mvstride.files import discard, locked, naming, staged, write_text
 from mvstride.provenance import EngineChoice, Provenance
 from mvstride.provenance.engine import engine_code
-from mvstride.provenance.record import SUPERSEDED
+from mvstride.provenance.record import SUPERSEDED, read_versioned
 
 FORMAT = 1
 RECORD = "settings.json"
@@ -36,16 +36,7 @@ def write_lines(path: Path, rows: list[dict[str, Any]]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """A file that `write_json` stored with a `format` number."""
-    try:
-        value = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise UserError(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(value, dict) or not isinstance(value.get("format"), int):
-        raise UserError(f"{path} was not written by mvstride")
-    if value["format"] > FORMAT:
-        raise UserError(f"{path} was written by a later mvstride; upgrade to read it")
-    return value
+    return read_versioned(path, FORMAT)
 
 
 def read_whole_lines(path: Path) -> list[dict[str, Any]]:

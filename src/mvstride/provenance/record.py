@@ -29,6 +29,19 @@ class DamagedRecordError(UserError):
     pass
 
 
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """A JSON object that mvstride stored with a `format` number."""
+    try:
+        values = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise DamagedRecordError(f"{path} is damaged, or was not written by mvstride: {error}") from None
+    if not isinstance(values, dict) or not isinstance(values.get("format"), int):
+        raise UserError(f"{path} was not written by mvstride")
+    if values["format"] > newest:
+        raise UserError(f"{path} was written by a later mvstride; upgrade to read it")
+    return values
+
+
 def listed(lines: Iterable[str]) -> str:
     return "".join(f"\n  {line}" for line in lines)
 
@@ -98,14 +111,7 @@ class Provenance:
     @staticmethod
     def load(path: Path, now: "Provenance | None" = None) -> "Provenance":
         """What an older format does not record is taken from `now`, and its engine is unknown."""
-        try:
-            values = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise DamagedRecordError(f"{path} is damaged, or was not written by mvstride: {error}") from None
-        if not isinstance(values, dict) or not isinstance(values.get("format"), int):
-            raise UserError(f"{path} was not written by mvstride")
-        if values["format"] > FORMAT:
-            raise UserError(f"{path} has format {values['format']}, from a later release of mvstride")
+        values = read_versioned(path, FORMAT)
         try:
             if values["format"] == 1:
                 return from_format_1(values, now or Provenance(""))
