@@ -82,6 +82,7 @@ def test_depth_and_views_are_learned_through_the_backbone_alone(model_folder, ha
 @pytest.mark.parametrize("family", ["qwen3_vl", "smolvlm"])
 def test_rows_and_sharing_do_not_change_the_update(model_folder, mixed, tmp_path, family):
     model, settings = model_folder(family), {"generation": HEAD | {"learning_rate": 0.3}, "freeze": [], **SGD}
+    settings["self_check"] = True
     longest = int(prepare(recipe(model, mixed, tmp_path, **settings)).records.tokens.max())
     one, many = (run(model, mixed, tmp_path / str(n), row_tokens=n, **settings) for n in (2000, longest))
     assert_same_tensors(update(many, model), update(one, model), 1e-3)

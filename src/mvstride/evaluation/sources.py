@@ -1,6 +1,5 @@
 """Finding a benchmark's rows and images: on the hub, or in a local copy, zipped or not."""
 
-import hashlib
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from mvstride.errors import UserError
 from mvstride.evaluation.journal import lock
 from mvstride.evaluation.vlmevalkit import read_tsv
 from mvstride.files import staged
+from mvstride.provenance import file_digest
 from mvstride.records.cache import cache_folder
 from mvstride.records.files import read_rows
 from mvstride.records.record import Image
@@ -69,8 +69,7 @@ def download(layout: Layout, *, images: bool) -> Path:
 
 def unpacked(archive: Path) -> Path:
     """The archive's contents, unpacked once into the cache, since its own folder may be read-only."""
-    status = archive.stat()
-    stamp = hashlib.sha256(repr((archive.resolve(), status.st_size, status.st_mtime_ns)).encode()).hexdigest()
+    stamp = file_digest(archive)
     folder = cache_folder("benchmarks") / f"{archive.stem}-{stamp[:16]}"
     with lock(folder):
         if not (folder / "contents").exists():

@@ -9,7 +9,7 @@ import PIL.Image
 import torch
 from scipy.special import expit
 
-from mvstride.batching.rows import Row
+from mvstride.batching.rows import Row, upload
 from mvstride.errors import UserError
 from mvstride.geoug.codec import encode_depth, fill_holes
 from mvstride.geoug.conditions import Conditions, as_tensor
@@ -91,7 +91,7 @@ class CoTrained(Supervised):
             return super().losses(item)
         row = item.row.to(self.engine.ranks.device)
         log_probs, errors = self.engine.log_probs(row, also=lambda hidden: self._errors(hidden, canvases))
-        known = self.head.space.known(canvases.holes.to(errors.device)).flatten(1)
+        known = self.head.space.known(upload(canvases.holes, errors.device)).flatten(1)
         losses = (errors.flatten(1) * known).sum(1) / known.sum(1).clamp(min=1)
         if canvases.share:
             self.sums += torch.stack([torch.ones_like(losses), losses.detach(), known.mean(1)]).sum(1)
@@ -102,7 +102,7 @@ class CoTrained(Supervised):
         randoms = [np.random.default_rng([self.job.recipe.seed, *draw]) for draw in canvases.draws]
         # Adding log(s) before the sigmoid shifts a time t to s t / (1 + (s - 1) t).
         noise, time, sees = (
-            torch.from_numpy(np.array(values, np.float32)).to(hidden.device)
+            upload(np.array(values, np.float32), hidden.device)
             for values in (
                 [random.standard_normal(shape, np.float32) for random in randoms],
                 [expit(random.normal() + np.log(settings.shift)) for random in randoms],
@@ -113,7 +113,7 @@ class CoTrained(Supervised):
             hidden = hidden.detach()
         guidance = self.head.guidance(hidden, canvases.given, sees[:, None, None, None])
         return self.head.errors(
-            self.head.space.encode(canvases.pictures.to(hidden.device)), noise, time, guidance
+            self.head.space.encode(upload(canvases.pictures, hidden.device)), noise, time, guidance
         )
 
     def _figures(self, prefix: str) -> dict[str, float]:

@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch.nn.functional import interpolate, pixel_shuffle
 
+from mvstride.batching.rows import upload
 from mvstride.errors import UserError
 from mvstride.geoug.conditions import Conditions
 from mvstride.geoug.space import Space
@@ -70,12 +71,12 @@ class GenerationHead(torch.nn.Module):
 
     def guidance(self, hidden: torch.Tensor, given: Conditions, sees: torch.Tensor | float = 1.0) -> Guidance:
         """`hidden` is the row's states. `sees`, (n, 1, 1, 1), is 0 where the source picture is dropped."""
-        places, hidden = given.context.to(hidden.device), self.norm(hidden)
+        places, hidden = upload(given.context, hidden.device), self.norm(hidden)
         mask = places >= 0
         context = (
             self.to_context(hidden).index_select(0, places.clamp(min=0).flatten()).unflatten(0, mask.shape)
         )
-        cells = self.to_cells(hidden.index_select(0, given.cells.to(hidden.device)))
+        cells = self.to_cells(hidden.index_select(0, upload(given.cells, hidden.device)))
         by_request = cells.split([rows * columns for rows, columns in given.grids])
         resized: dict[int, torch.Tensor] = {}
         for grid in dict.fromkeys(given.grids):
@@ -85,9 +86,11 @@ class GenerationHead(torch.nn.Module):
             resized |= dict(zip(members, maps, strict=True))
         aligned = torch.stack([resized[index] for index in range(len(resized))])
         if given.sources is not None:
-            source = self.space.encode(given.sources.to(hidden.device)) * sees
+            source = self.space.encode(upload(given.sources, hidden.device)) * sees
             aligned = torch.cat([aligned, source.to(aligned.dtype)], 1)
-        return Guidance(context, mask, context[torch.arange(len(mask)), mask.sum(1) - 1], aligned)
+        return Guidance(
+            context, mask, context[torch.arange(len(mask), device=mask.device), mask.sum(1) - 1], aligned
+        )
 
     @without_cudnn()
     def predict(self, noisy: torch.Tensor, time: torch.Tensor, guidance: Guidance) -> torch.Tensor:

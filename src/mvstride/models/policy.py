@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.utils.checkpoint import checkpoint
+from transformers import PreTrainedModel
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from mvstride.batching.encoder import Encoder
@@ -116,7 +117,7 @@ class Policy(torch.nn.Module):
     def stock(self) -> Iterator[Any]:
         """The model as transformers runs it, with SDPA and on the same weights. It recomputes its layers."""
         layers = self._layers()
-        configs = {id(m.config): m.config for m in self.model.modules() if hasattr(m, "config")}.values()
+        configs = [module.config for module in self.model.modules() if isinstance(module, PreTrainedModel)]
         implementations = [config._attn_implementation for config in configs]
         with (
             _without_attributes(list(self.model.modules()), "forward", "_deepstack_process"),

@@ -174,7 +174,12 @@ class Checkpoints:
             if self._shared.check(["hopeless"]) or time.monotonic() > deadline:
                 break
             time.sleep(0.1)
-        return f"{self.folder.checkpoint(newest)} is saved; the same command resumes" if newest else ""
+        if not newest:
+            return ""
+        return (
+            f"{self.folder.checkpoint(newest)} is saved, and the same command resumes from it; "
+            "if you mend a reward or a script first, set resume_with_new_code to true"
+        )
 
     def close(self) -> None:
         self._writer.shutdown()
