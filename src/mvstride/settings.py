@@ -59,7 +59,7 @@ class _Loader(yaml.SafeLoader):
 
 
 # No setting is a date, so `output_dir: 2027-01-04` names a folder.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def _refusal(problem: str, node: yaml.Node) -> yaml.YAMLError:

@@ -218,3 +218,13 @@ def test_a_guesser_with_no_image_scores_55_percent_at_most(tmp_path):
     for task in ("depth", "distance"):
         assert blind_accuracy(tmp_path / "default", task) <= 0.55
         assert blind_accuracy(tmp_path / "unmatched", task) > 0.58
+
+
+def test_ctrl_c_while_the_guesser_learns_stops_the_command(few, tmp_path, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("sklearn.neural_network.MLPRegressor._backprop", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        build(few, tmp_path, workers=1)
+    assert not list(tmp_path.glob("*.jsonl"))

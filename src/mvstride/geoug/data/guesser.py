@@ -8,11 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from mvstride.geoug.data.candidates import NO_ANCHOR
 from mvstride.geoug.data.settings import QuestionSettings
+from mvstride.geoug.data.spots import Spot
 from mvstride.geoug.data.survey import Survey
 
 ODDS_STEP = 0.2
@@ -28,12 +30,21 @@ Features = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From examples' indices to their numbers, (examples, any), and their things' kinds, (examples, things)."""
 
 
+def _fit(network: Any, inputs: np.ndarray, targets: np.ndarray, passes: int) -> None:
+    """With a falling learning rate. Warnings are not shown: this never runs to convergence."""
+    for rate, share in ((3e-3, 2), (1e-3, 4), (2e-4, 4)):
+        network.set_params(learning_rate_init=rate, max_iter=passes // share, warm_start=True)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            network.fit(inputs, targets)
+        if any("interrupted" in str(warning.message) for warning in caught):  # scikit-learn swallows Ctrl-C
+            raise KeyboardInterrupt
+
+
 def _cross_predict(features: Features, targets: np.ndarray, scenes: np.ndarray, passes: int) -> np.ndarray:
     """Guess the examples of each half of the scenes with a network that learned from the other half.
 
     Boolean targets give log odds. Where the other half has nothing to learn from, the guess is 0.
     """
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier, MLPRegressor
 
     guesses, is_choice = np.zeros(len(targets), np.float32), targets.dtype == bool
@@ -49,10 +60,7 @@ def _cross_predict(features: Features, targets: np.ndarray, scenes: np.ndarray, 
         network = (MLPClassifier if is_choice else MLPRegressor)(
             hidden_layer_sizes=(width, width // 2), alpha=0.01, batch_size=batch, random_state=bit
         )
-        for rate, share in ((3e-3, 2), (1e-3, 4), (2e-4, 4)):
-            network.set_params(learning_rate_init=rate, max_iter=passes // share, warm_start=True)
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                network.fit(inputs, targets[known])
+        _fit(network, inputs, targets[known], passes)
         for start in range(0, len(asked), _BLOCK):
             part = asked[start : start + _BLOCK]
             if is_choice:
@@ -78,7 +86,8 @@ class _Spots:
     """All spots of all views, in rows: their points, and if asked, their kinds and their boxes."""
 
     def __init__(self, surveys: Sequence[Survey], *, kinds: bool, boxes: bool) -> None:
-        spots, scenes = [], []
+        spots: list[Spot] = []
+        scenes: list[int] = []
         self.starts: dict[tuple[int, int], int] = {}
         for number, survey in enumerate(surveys):
             for view, picture in survey.pictures.items():
