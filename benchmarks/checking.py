@@ -63,9 +63,9 @@ def write_data(folder: Path, records: int, size: tuple[int, int]) -> Path:
 def token_check(model: str) -> Any:
     from mvstride.batching.encoder import Encoder
     from mvstride.models.families import load_family
-    from mvstride.models.habits import Habits
+    from mvstride.models.inference_config import InferenceConfig
 
-    family = load_family(Path(model), Habits())
+    family = load_family(Path(model), InferenceConfig())
     encoder = Encoder(family.processor, family)
 
     class Check:

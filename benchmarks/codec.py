@@ -9,14 +9,14 @@ import numpy as np
 import torch
 
 from mvstride.geoug.codec import decode_depth, encode_depth, fill_holes
-from mvstride.geoug.space import Space
+from mvstride.geoug.head.latent_codec import LatentCodec
 from mvstride.scenes.rooms.build import RoomSettings, capture_room
 from mvstride.training.sections import Architecture
 
 SIZE = (192, 144)
 
 
-def abs_rel(space: Space, given: np.ndarray, truth: np.ndarray, scales: str) -> float:
+def abs_rel(space: LatentCodec, given: np.ndarray, truth: np.ndarray, scales: str) -> float:
     """Unaligned, in percent, on the pixels where `truth` has a depth."""
     code = space.decode(space.encode(encode_depth(torch.from_numpy(given), scales)))
     known = truth > 0
@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--rooms", type=int, default=4)
     parser.add_argument("--vae", default=Architecture().vae)
     arguments = parser.parse_args()
-    space = Space(Architecture(vae=arguments.vae, size=SIZE, channels=[16])).load(torch.device("cpu"))
+    space = LatentCodec(Architecture(vae=arguments.vae, size=SIZE, channels=[16])).load(torch.device("cpu"))
     settings = RoomSettings(width=SIZE[0], height=SIZE[1], views=1, draft=True)
     depth = np.stack([capture_room(0, index, settings).frames[0].depth for index in range(arguments.rooms)])
     missing = np.random.default_rng(0).random((len(depth), SIZE[1] // 4, SIZE[0] // 4)) < 0.075

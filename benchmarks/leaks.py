@@ -16,8 +16,8 @@ import numpy as np
 from PIL import Image
 
 from mvstride.records import RecordTable, load_records
-from mvstride.records.overlap import NONE, find_overlap
-from mvstride.records.picture_matching import near_hashes
+from mvstride.records.leaks.overlap import NONE, find_overlap
+from mvstride.records.leaks.picture_matching import near_hashes
 from mvstride.records.workers import Workers
 from mvstride.scenes.rooms import RoomSettings, build_rooms
 

@@ -13,15 +13,15 @@ from pathlib import Path
 
 import numpy as np
 
+from mvstride.batching.batch_sampler import BatchSampler
 from mvstride.batching.encoder import Encoder
-from mvstride.batching.order import Order
 from mvstride.batching.planner import plan_rows
 from mvstride.models.families import load_family
-from mvstride.models.habits import Habits
+from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.location import locate
 from mvstride.models.tiny import write_tiny_model
 from mvstride.records import Image, Record, load_records
-from mvstride.training.summary import step_shape
+from mvstride.training.planning.summary import step_shape
 
 
 def at_full_size(record: Record) -> Record:
@@ -42,12 +42,12 @@ def main() -> None:
     parser.add_argument("--row-tokens", type=int, default=6144)
     arguments = parser.parse_args()
     records = load_records(arguments.data, purpose="sft")
-    order = Order(records.image_keys, batch_size=256, group_size=8, seed=0)
+    order = BatchSampler(records.image_keys, batch_size=256, group_size=8, seed=0)
     steps = [records.take(order.records(step)) for step in range(1, arguments.steps + 1)]
     with tempfile.TemporaryDirectory() as folder:
         texts = [turn.text for step in steps for record in step for turn in record.messages]
         model = arguments.model or write_tiny_model(Path(folder) / "model", texts, vocabulary=4096)
-        family = load_family(locate(model, weights=False), Habits())
+        family = load_family(locate(model, weights=False), InferenceConfig())
     encoder = Encoder(family.processor, family)
     sequences = [[encoder.conversation(at_full_size(record)) for record in step] for step in steps]
     report = {}

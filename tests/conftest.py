@@ -1,8 +1,10 @@
 import functools
+import json
 import os
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 
 def pytest_addoption(parser):
@@ -71,3 +73,30 @@ def real_processor_model(samples, tmp_path_factory):
     Qwen3VLForConditionalGeneration(config).save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder
+
+
+@pytest.fixture
+def mvstride():
+    """Runs a command in this process and returns what it printed. A `UserError` is raised as it is."""
+
+    from mvstride.cli import app
+
+    def run(*arguments):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    return run
+
+
+@pytest.fixture
+def score(mvstride, tmp_path):
+    """Scores responses: a mapping from ids, or a list that answers ids 0, 1, 2, ..."""
+
+    def run(benchmark, data, responses):
+        pairs = responses.items() if isinstance(responses, dict) else enumerate(responses)
+        path = tmp_path / "predictions.jsonl"
+        path.write_text("".join(json.dumps({"id": id, "response": text}) + "\n" for id, text in pairs))
+        return json.loads(mvstride("score", benchmark, "--data", data, "--predictions", path, "--json"))
+
+    return run

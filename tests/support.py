@@ -11,10 +11,10 @@ import transformers as hf
 from mvstride.batching.video import choose_frames, read_frames
 from mvstride.models import tiny
 from mvstride.models.families import load_family
-from mvstride.models.habits import Habits
+from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.loader import load_weights
 from mvstride.models.policy import Policy
-from mvstride.records.media import load_image, probe
+from mvstride.records.media.loading import load_image, probe
 from mvstride.records.record import Image, Message, Record, Video
 
 CPU = torch.device("cpu")
@@ -22,7 +22,7 @@ DEVICE = (
     torch.device("cuda") if torch.cuda.is_available() else CPU
 )  # conftest.py hides a GPU unless it is asked for
 WORDS = ["left", "right", "chair", "table", "behind", "turns", "the", "camera", "3", "is", "où"]
-HABITS = Habits(max_image_tokens=24, max_video_tokens=24, max_video_frames=6)
+INFERENCE_CONFIG = InferenceConfig(max_image_tokens=24, max_video_tokens=24, max_video_frames=6)
 
 
 def _save(folder, model_class, config, processor, stop):
@@ -85,8 +85,10 @@ WRITERS = {
 }
 
 
-def load_policy(folder, habits=HABITS, dtype=torch.float32, model=None, device=CPU):
-    return Policy(model or load_weights(folder, dtype), load_family(folder, habits), device).to(device)
+def load_policy(folder, inference_config=INFERENCE_CONFIG, dtype=torch.float32, model=None, device=CPU):
+    return Policy(model or load_weights(folder, dtype), load_family(folder, inference_config), device).to(
+        device
+    )
 
 
 def write_images(folder, count=6, seed=0):
@@ -154,7 +156,7 @@ def stock_inputs(family, messages, *, open_reply=False):
                 images.append(load_image(part))
             else:
                 assert isinstance(part, Video)
-                chosen = choose_frames(part, family.habits.max_video_frames)
+                chosen = choose_frames(part, family.inference_config.max_video_frames)
                 frames = read_frames(part, chosen)
                 if family.config.model_type == "idefics3":
                     content += [{"type": "image"}] * len(frames)

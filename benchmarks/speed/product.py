@@ -11,16 +11,16 @@ import numpy as np
 
 from benchmarks.speed.timing import finish, now
 from benchmarks.speed.workloads import ROLLOUTS
-from mvstride.models.responder import Responder
+from mvstride.inference.generator import Generator
 from mvstride.records import read_records
-from mvstride.records.media import probe
+from mvstride.records.media.loading import probe
 from mvstride.settings import write_yaml
-from mvstride.training.estimate import count_parameters, update_flops
 from mvstride.training.job import prepare
+from mvstride.training.planning.estimate import count_parameters, update_flops
+from mvstride.training.planning.resources import choose_strategy, find_hardware
+from mvstride.training.planning.summary import mean_shape, peak_memory
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
-from mvstride.training.resources import choose_strategy, find_hardware
-from mvstride.training.summary import mean_shape, peak_memory
 
 ROOT = Path(__file__).parents[2]
 
@@ -33,8 +33,8 @@ def train(settings: dict[str, Any]) -> dict[str, float]:
     # Neither side writes the trained model.
     with (
         patch("mvstride.training.trainer.export"),
-        patch("mvstride.training.checkpoints.Checkpoints.save"),
-        patch("mvstride.training.resources.HostNeeds.refuse_small_disk"),
+        patch("mvstride.training.run.checkpoints.Checkpoints.save"),
+        patch("mvstride.training.planning.resources.HostNeeds.refuse_small_disk"),
     ):
         try:
             runpy.run_path(sys.argv[0], run_name="__main__")
@@ -61,7 +61,7 @@ def train(settings: dict[str, Any]) -> dict[str, float]:
 
 
 def evaluate(settings: dict[str, Any]) -> dict[str, float]:
-    responder = Responder(settings["model"], precision=settings["precision"])
+    responder = Generator(settings["model"], precision=settings["precision"])
 
     def answer(data: str) -> float:
         began = now()
@@ -77,7 +77,7 @@ def evaluate(settings: dict[str, Any]) -> dict[str, float]:
 
 def decode(settings: dict[str, Any]) -> dict[str, float]:
     """One decode step: the time for replies of full length, less the time for their first tokens."""
-    responder = Responder(settings["model"], precision=settings["precision"])
+    responder = Generator(settings["model"], precision=settings["precision"])
     if responder.policy.device.type == "cuda":
         responder.policy.compile_layers()
     prompts = [

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import torch
 
-from mvstride.batching.rows import Collator
+from mvstride.batching.collator import Collator
 from mvstride.batching.sequence import Pixels, Visual
 from mvstride.models.families.smolvlm import SmolVLM
 

@@ -19,8 +19,8 @@ from PIL import Image
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.study.results import PROBES
-from mvstride.evaluation.intervals import Outcome, accuracy
-from mvstride.evaluation.journal import read_whole_lines, write_json
+from mvstride.evaluation.intervals import QuestionScore, accuracy
+from mvstride.inference.journal import read_whole_lines, write_json
 from mvstride.pipeline.plan import Plan
 from mvstride.scenes import load_scene
 
@@ -93,7 +93,7 @@ def _pixels(row: Row, shown: Row) -> np.ndarray:
 
 def _score(rows: Sequence[Row], answers: Sequence[str | None]) -> dict[str, Any]:
     outcomes = [
-        Outcome(row["id"], bool(answer == side(row["solution"])), cluster=row["meta"]["scene"])
+        QuestionScore(row["id"], bool(answer == side(row["solution"])), cluster=row["meta"]["scene"])
         for row, answer in zip(rows, answers, strict=True)
     ]
     return asdict(accuracy(outcomes))

@@ -7,19 +7,19 @@ from pathlib import Path
 import torch
 
 from benchmarks.study.results import PROGRESS
-from mvstride.evaluation.evaluate import Evaluation, evaluate
-from mvstride.evaluation.journal import read_whole_lines, write_json
+from mvstride.evaluation.runner import Evaluation, evaluate
+from mvstride.inference.journal import read_whole_lines, write_json
 from mvstride.pipeline.folder import TRAINING
 from mvstride.pipeline.plan import Plan
-from mvstride.training.export import export
-from mvstride.training.folder import RunFolder
-from mvstride.training.job import Job, prepare
+from mvstride.training.job import TrainingJob, prepare
 from mvstride.training.recipe import load_recipe
+from mvstride.training.run.export import export
+from mvstride.training.run.folder import RunFolder
 
 SAMPLED_STEPS = 50
 
 
-def _sharing(job: Job) -> dict[str, float]:
+def _sharing(job: TrainingJob) -> dict[str, float]:
     """An image passes through the decoder once for each distinct series of images that it ends."""
     records, company, prefixes = 0, 0, 0
     for step in range(1, min(job.steps, SAMPLED_STEPS) + 1):

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.study.plans import BATCH_SIZES, GROUP_SIZES, Trial, group_variant
-from mvstride.evaluation.intervals import Outcome
-from mvstride.evaluation.report.runs import Stage, find_runs
-from mvstride.evaluation.validity import marked
+from mvstride.evaluation.intervals import QuestionScore
+from mvstride.evaluation.report.runs import StageResults, find_runs
+from mvstride.evaluation.scoring.validity import marked
 from mvstride.pipeline.folder import PLAN, plan_file
 from mvstride.pipeline.store import points_to
 
@@ -22,7 +22,7 @@ PROGRESS, PROBES = "progress.json", "probes.json"
 
 @dataclass
 class Results:
-    stages: dict[tuple[str, str], list[Stage]] = field(default_factory=lambda: defaultdict(list))
+    stages: dict[tuple[str, str], list[StageResults]] = field(default_factory=lambda: defaultdict(list))
     """By variant and stage, one for each seed."""
     progress: dict[str, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
     probes: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -39,7 +39,7 @@ class Results:
     def scores(self, variant: str, stage: str) -> list[dict[str, Any]]:
         return [seed.results["records"].score for seed in self.stages[variant, stage]]
 
-    def outcomes(self, variant: str, stage: str, views: str = "all", **tags: str) -> list[Outcome]:
+    def outcomes(self, variant: str, stage: str, views: str = "all", **tags: str) -> list[QuestionScore]:
         """Of all seeds. A room stays one cluster, so asking it again under another seed adds no certainty."""
         return [
             replace(outcome, id=f"{number}/{outcome.id}")

@@ -8,7 +8,7 @@ from typing import Any
 from scipy.special import stdtrit
 
 from benchmarks.study.results import Results, cost_to_reach
-from mvstride.evaluation.intervals import Estimate, Outcome, accuracy, difference
+from mvstride.evaluation.intervals import Estimate, QuestionScore, accuracy, difference
 
 Rows = list[list[str]]
 """The header, then the rows."""
@@ -42,7 +42,7 @@ def _signed(estimate: Estimate) -> str:
     return f"{100 * estimate.value:+.1f} ({100 * estimate.low:+.1f} to {100 * estimate.high:+.1f})"
 
 
-def _accuracy(outcomes: Sequence[Outcome]) -> str:
+def _accuracy(outcomes: Sequence[QuestionScore]) -> str:
     return _interval(accuracy(outcomes))
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from mvstride.errors import UserError
-from mvstride.models.habits import Habits
+from mvstride.models.inference_config import InferenceConfig
 from mvstride.records.record import Image, Marker, Message
 from tests.support import WRITERS, chat, load_policy, stock_inputs
 
@@ -54,7 +54,7 @@ def test_a_4k_image_respects_the_budget(model_folder, tmp_path, family):
     PIL.Image.new("RGB", (3840, 2160), "teal").save(tmp_path / "4k.jpg")
     counts = []
     for budget in (12, 48):
-        policy = load_policy(model_folder(family), Habits(max_image_tokens=budget))
+        policy = load_policy(model_folder(family), InferenceConfig(max_image_tokens=budget))
         row = policy.collate([policy.encoder.prompt(chat(0, (Image(str(tmp_path / "4k.jpg")), "is")))])
         counts.append(len(policy.family.features(policy.model, row.pixels)[0]))
         assert counts[-1] == len(row.feature_slots) <= budget

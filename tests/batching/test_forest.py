@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mvstride.batching.batch_sampler import BatchSampler
 from mvstride.batching.forest import build_forest, forest_size
-from mvstride.batching.order import Order
 from mvstride.batching.planner import plan_rows
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
@@ -64,7 +64,7 @@ def test_a_tree_is_halved_to_fit_a_row_or_to_give_idle_ranks_work(ranks, row_tok
 
 def make_order(first, batch_size, group_size, seed=0, every=None):
     first = np.array(first, np.uint64)
-    return Order(
+    return BatchSampler(
         (first, first if every is None else np.array(every, np.uint64)), batch_size, group_size, seed
     )
 

@@ -11,11 +11,11 @@ from mvstride.batching.encoder import Encoder
 from mvstride.batching.video import choose_frames
 from mvstride.errors import UserError
 from mvstride.models.families import load_family
-from mvstride.models.habits import Habits
+from mvstride.models.inference_config import InferenceConfig
 from mvstride.records import load_records
 from mvstride.records.record import Image
 from mvstride.training.length_check import LengthCheck
-from tests.support import HABITS, WRITERS, chat, load_policy, write_video
+from tests.support import INFERENCE_CONFIG, WRITERS, chat, load_policy, write_video
 
 
 def picture(path, size):
@@ -28,8 +28,8 @@ def record_of(folder, row):
     return load_records(folder / "row.jsonl", purpose="sft")[0]
 
 
-def encoder_of(folder, habits):
-    family = load_family(folder, habits)
+def encoder_of(folder, inference_config):
+    family = load_family(folder, inference_config)
     return Encoder(family.processor, family)
 
 
@@ -39,13 +39,13 @@ def test_many_images_share_one_budget_and_the_tower_gives_that_many_features(mod
     six, many = (policy.encoder.conversation(chat(0, (*[view] * count, "is"), "left")) for count in (6, 32))
     (full,), (shrunk,) = ({len(visual.slots) for visual in s.visuals} for s in (six, many))
     assert full == policy.family.layout(chat(0, (view,)).media[0]).features
-    assert 0 < 32 * shrunk <= 6 * HABITS.max_image_tokens
+    assert 0 < 32 * shrunk <= 6 * INFERENCE_CONFIG.max_image_tokens
     row = policy.collate([six, many])
     assert len(policy.family.features(policy.model, row.pixels)[0]) == full + shrunk
 
 
 def test_small_images_keep_their_size_and_leave_the_rest_to_large_ones(model_folder, tmp_path):
-    encoder = encoder_of(model_folder(), Habits(max_image_tokens=100, max_total_image_tokens=132))
+    encoder = encoder_of(model_folder(), InferenceConfig(max_image_tokens=100, max_total_image_tokens=132))
     small, large = picture(tmp_path / "s.png", (64, 64)), picture(tmp_path / "l.png", (320, 320))
     record = chat(0, (large, small, "is"), "left", (large, "the"), "right")
     assert [len(visual.slots) for visual in encoder.conversation(record).visuals] == [64, 4, 64]
@@ -98,7 +98,7 @@ def test_two_parts_of_one_video_are_different_inputs_with_their_own_times(model_
 
 def test_sample_fps_gives_the_times_of_a_list_of_frames(model_folder, tmp_path):
     picture(tmp_path / "a.png", (64, 64))
-    encoder = encoder_of(model_folder(), HABITS)
+    encoder = encoder_of(model_folder(), INFERENCE_CONFIG)
     for row in rows_with(["a.png"] * 4, {"sample_fps": 0.2}):
         assert "<2.5 seconds><12.5 seconds>" in encoder.decode(
             encoder.prompt(record_of(tmp_path, row)).tokens
@@ -131,7 +131,7 @@ def test_swift_objects_are_written_in_the_familys_coordinates(model_folder, tmp_
         "images": ["a.png", "b.png"],
         "objects": objects,
     }
-    encoder = encoder_of(model_folder(family), HABITS.changed(max_image_tokens=32))
+    encoder = encoder_of(model_folder(family), INFERENCE_CONFIG.changed(max_image_tokens=32))
     record = record_of(tmp_path, row)
     sequence = encoder.conversation(record)
     assert encoder.decode(sequence.tokens[sequence.targets]) == boxes

@@ -10,14 +10,14 @@ import pytest
 from mvstride.batching.encoder import Encoder
 from mvstride.errors import UserError
 from mvstride.models.families import load_family
-from tests.support import HABITS, WRITERS, chat
+from tests.support import INFERENCE_CONFIG, WRITERS, chat
 
 THINKING = (Path(__file__).parent / "thinking.jinja").read_text(encoding="utf-8")
 CHAIN = "<think>the camera turns</think><answer>B. left</answer>"
 
 
 def encoder_of(folder, template=None, added=()):
-    family = load_family(folder, HABITS)
+    family = load_family(folder, INFERENCE_CONFIG)
     family.processor.chat_template = template or family.processor.chat_template
     family.processor.tokenizer.add_tokens(list(added), special_tokens=True)
     return Encoder(family.processor, family)
@@ -66,7 +66,7 @@ def test_reasoning_that_the_template_drops_is_refused_only_if_it_is_to_be_learne
 
 def test_a_span_without_loss_is_found_in_a_rewritten_reply(thinking):
     start = CHAIN.index(" camera")
-    record = with_reply(chat(0, "is", CHAIN), 1, unlearned=((start, start + len(" camera")),))
+    record = with_reply(chat(0, "is", CHAIN), 1, masked_spans=((start, start + len(" camera")),))
     assert learned(thinking, record) == "the turns\n</think>\n\n<answer>B. left</answer><|im_end|>"
 
 
@@ -93,7 +93,7 @@ def test_a_tokenizer_without_its_vocabulary_is_refused(model_folder, tmp_path):
     folder = shutil.copytree(model_folder(), tmp_path / "model")
     (folder / "tokenizer.json").unlink()
     with pytest.raises(UserError, match="has no vocabulary"):
-        load_family(folder, HABITS)
+        load_family(folder, INFERENCE_CONFIG)
 
 
 @pytest.mark.parametrize(
@@ -109,4 +109,4 @@ def test_a_model_that_cannot_be_trained_is_refused_before_its_weights(model_fold
     change(config)
     (folder / "config.json").write_text(json.dumps(config))
     with pytest.raises(UserError, match=cause):
-        load_family(folder, HABITS)
+        load_family(folder, INFERENCE_CONFIG)

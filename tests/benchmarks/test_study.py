@@ -10,8 +10,8 @@ from benchmarks.study import tables
 from benchmarks.study.__main__ import with_tables
 from benchmarks.study.plans import PRESETS, trials
 from benchmarks.study.results import Results, cost_to_reach
-from mvstride.evaluation.intervals import Outcome
-from mvstride.evaluation.report.runs import Result
+from mvstride.evaluation.intervals import QuestionScore
+from mvstride.evaluation.report.runs import StoredScore
 
 ROOT = Path(__file__).parents[2]
 
@@ -68,14 +68,14 @@ def add(results, folder, variant, stage, cut_off=0, **right_of_ten):
         path = folder / f"{variant}-{stage}-{len(results.stages[variant, stage])}" / name
         path.mkdir(parents=True)
         outcomes = [
-            Outcome(f"{level}/{room}", room < right - level, 1.0, f"room {room}", {"level": str(level)})
+            QuestionScore(f"{level}/{room}", room < right - level, 1.0, f"room {room}", {"level": str(level)})
             for level in (1, 2, 3)
             for room in range(10)
         ]
         (path / "outcomes.jsonl").write_text("".join(json.dumps(asdict(o)) + "\n" for o in outcomes))
         score = {"format": 1, "accuracy": (right - 2) / 10, "cut_off": cut_off}
         (path / "score.json").write_text(json.dumps(score | {"measures": {}, "breakdowns": {}, "notes": []}))
-        found[name] = Result(path)
+        found[name] = StoredScore(path)
     results.stages[variant, stage].append(SimpleNamespace(results=found))
 
 

@@ -8,7 +8,7 @@ import PIL.Image
 
 from mvstride.geoug.comparison import Comparison, Thing, comparison_of
 from mvstride.geoug.measuring import intrinsics_of, run_call, write_call
-from mvstride.models.habits import Habits
+from mvstride.models.inference_config import InferenceConfig
 from tests.evaluation.support import write
 
 LEFT, RIGHT = Thing("cup", (250, 500)), Thing("jug", (750, 500))
@@ -48,7 +48,7 @@ def untrained_folder(folder, mode):
     """Enough of a model's folder for all but loading it."""
     write(folder / "config.json", {"model_type": "qwen3_vl"})
     write(folder / "model.safetensors", str(folder).encode())
-    Habits(mode=mode).save(folder)
+    InferenceConfig(mode=mode).save(folder)
     return folder
 
 

@@ -10,9 +10,9 @@ import pytest
 
 from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import benchmarks, find_benchmark
-from mvstride.evaluation.scoring import load_items
+from mvstride.evaluation.scoring.scores import load_items
 from mvstride.evaluation.variants import in_every_order
-from mvstride.records.media import load_image
+from mvstride.records.media.loading import load_image
 from tests.evaluation.support import encoded, picture, write
 
 approx = pytest.approx
@@ -95,7 +95,7 @@ def test_scoring_needs_no_images_and_no_torch(viewspatial, tmp_path):
     predictions = write(tmp_path / "p.jsonl", [{"response": "B"}, {"response": "A"}])
     program = (
         "import sys; sys.modules['torch'] = None;"
-        "import mvstride.evaluation.report, mvstride.evaluation.evaluate;"
+        "import mvstride.evaluation.report, mvstride.evaluation.runner;"
         "from mvstride.cli import main; main()"
     )
     arguments = ["score", "viewspatial", "--data", viewspatial, "--predictions", predictions, "--json"]

@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.evaluation.journal import Journal
-from mvstride.evaluation.ranks import Rank
-from mvstride.evaluation.respondents import LocalModel
-from mvstride.models.habits import Habits
+from mvstride.inference.backends import LocalBackend
+from mvstride.inference.journal import Journal
+from mvstride.inference.ranks import Rank
+from mvstride.models.inference_config import InferenceConfig
 from tests.chat_server import chat_server
 from tests.evaluation.support import asked, colour_questions, name_the_colour, picture, read, shown, write
 
@@ -170,7 +170,7 @@ def test_public_benchmarks_get_an_instruction_only_in_direct_mode(mvstride, serv
         "Which?\nA. x\nB. y\nAnswer with the letter of the correct option.",
     )
     assert (reasoning["messages"][0]["content"], asked(reasoning)) == (
-        Habits().reasoning_prompt,
+        InferenceConfig().reasoning_prompt,
         "Which?\nA. x\nB. y",
     )
 
@@ -178,23 +178,23 @@ def test_public_benchmarks_get_an_instruction_only_in_direct_mode(mvstride, serv
 @pytest.fixture
 def trained(model_folder, tmp_path):
     folder = shutil.copytree(model_folder(), tmp_path / "final")
-    Habits(max_image_tokens=16, direct_prompt="Be brief.", reasoning_prompt="Think.", mode="reasoning").save(
-        folder
-    )
+    InferenceConfig(
+        max_image_tokens=16, direct_prompt="Be brief.", reasoning_prompt="Think.", mode="reasoning"
+    ).save(folder)
     return folder
 
 
 def test_a_model_is_asked_as_it_was_trained_and_loaded_once(mvstride, trained, data, tmp_path, monkeypatch):
-    calls, respond = [], LocalModel.respond
+    calls, respond = [], LocalBackend.respond
 
     def spy(self, records, **sampling):
         calls.append((self.responder, records))
         return respond(self, records, **sampling)
 
-    monkeypatch.setattr(LocalModel, "respond", spy)
+    monkeypatch.setattr(LocalBackend, "respond", spy)
     mvstride("eval", trained, data, "--out", tmp_path / "out", "--views", "all,other", "--max-new-tokens", 3)
     (responder, records), (second, _) = calls
-    assert (second, responder.habits.max_image_tokens) == (responder, 16)
+    assert (second, responder.inference_config.max_image_tokens) == (responder, 16)
     assert {(record.meta["level"], record.messages[0].text) for record in records} == {
         (1, "Be brief."),
         (3, "Think."),

@@ -3,11 +3,13 @@ import random
 import pytest
 from scipy.stats import binomtest
 
-from mvstride.evaluation.intervals import Outcome, accuracy, difference
+from mvstride.evaluation.intervals import QuestionScore, accuracy, difference
 
 
 def outcomes(rights, per_cluster=1):
-    return [Outcome(str(n), bool(right), cluster=str(n // per_cluster)) for n, right in enumerate(rights)]
+    return [
+        QuestionScore(str(n), bool(right), cluster=str(n // per_cluster)) for n, right in enumerate(rights)
+    ]
 
 
 @pytest.mark.parametrize(("right", "count"), [(0, 1), (0, 10), (3, 10), (10, 10), (372, 1000)])

@@ -1,7 +1,7 @@
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.evaluation.scoring import score_file
+from mvstride.evaluation.scoring.scores import score_file
 from tests.evaluation.support import write
 
 ANSWERS = ["sofa", "bed", "lamp", "desk"]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from mvstride.evaluation.cues import audit_benchmark
+from mvstride.geoug.evaluation.cues import audit_benchmark
 from mvstride.records.answers import choose, grade
 
 pytestmark = pytest.mark.skipif("MVSTRIDE_SAMPLES" not in os.environ, reason="MVSTRIDE_SAMPLES is not set")

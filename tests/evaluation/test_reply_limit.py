@@ -7,31 +7,31 @@ from pathlib import Path
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.evaluation.asking import Asking
-from mvstride.evaluation.reply_limit import default_limit
-from mvstride.evaluation.validity import marked
-from mvstride.models.habits import Habits
+from mvstride.evaluation.asking import GenerationOptions
+from mvstride.evaluation.scoring.validity import marked
+from mvstride.inference.reply_limit import default_limit
+from mvstride.models.inference_config import InferenceConfig
 from tests.chat_server import chat_server
 from tests.evaluation.support import asked, colour_questions, name_the_colour, read
 
-GRPO = Habits(mode="reasoning", max_completion_length=3072, longest_reply=40)
+GRPO = InferenceConfig(mode="reasoning", max_completion_length=3072, longest_reply=40)
 
 
 @pytest.mark.parametrize(
-    ("habits", "mode", "may_think", "limit"),
+    ("inference_config", "mode", "may_think", "limit"),
     [
         (GRPO, "reasoning", False, 3072),
         (GRPO, "reasoning", True, 3072),
         (GRPO, "direct", False, 256),
-        (Habits(mode="adaptive", max_completion_length=900), "always", False, 900),
-        (Habits(mode="reasoning", longest_reply=5000), "reasoning", False, 10_000),
-        (Habits(mode="reasoning"), "reasoning", False, 4096),
-        (Habits(), "direct", False, 1024),
-        (Habits(), "direct", True, 16384),
+        (InferenceConfig(mode="adaptive", max_completion_length=900), "always", False, 900),
+        (InferenceConfig(mode="reasoning", longest_reply=5000), "reasoning", False, 10_000),
+        (InferenceConfig(mode="reasoning"), "reasoning", False, 4096),
+        (InferenceConfig(), "direct", False, 1024),
+        (InferenceConfig(), "direct", True, 16384),
     ],
 )
-def test_the_default_limit_follows_the_training_or_is_ample(habits, mode, may_think, limit):
-    assert default_limit(habits, mode, may_think=may_think) == limit
+def test_the_default_limit_follows_the_training_or_is_ample(inference_config, mode, may_think, limit):
+    assert default_limit(inference_config, mode, may_think=may_think) == limit
 
 
 @pytest.fixture
@@ -120,7 +120,7 @@ def test_ask_reports_a_refusal(mvstride):
 
 def test_a_thinking_models_reply_includes_what_its_template_opened(mvstride, model_folder, tmp_path):
     model = shutil.copytree(model_folder(), tmp_path / "thinking")
-    assert Asking().token_limit(Asking().respondent(model)) == 1024
+    assert GenerationOptions().token_limit(GenerationOptions().respondent(model)) == 1024
     shutil.copy(Path(__file__).parents[1] / "batching/thinking.jinja", model / "chat_template.jinja")
-    assert Asking().token_limit(Asking().respondent(model)) == 16384
+    assert GenerationOptions().token_limit(GenerationOptions().respondent(model)) == 16384
     assert mvstride("ask", model, "--question", "Why?", "--max-new-tokens", 2).startswith("<think>\n")

@@ -9,8 +9,8 @@ from markdown_it import MarkdownIt
 
 from mvstride.endpoint import Endpoint
 from mvstride.errors import UserError
-from mvstride.evaluation.evaluate import Evaluation, evaluate
 from mvstride.evaluation.report.curves import points
+from mvstride.evaluation.runner import Evaluation, evaluate
 from tests.chat_server import chat_server
 from tests.evaluation.support import asked, colour_questions, name_the_colour, read, write
 

@@ -4,10 +4,10 @@ import pytest
 
 from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import find_benchmark
-from mvstride.evaluation.scoring import load_items, score_file
-from mvstride.questions.generate import generate
+from mvstride.evaluation.scoring.scores import load_items, score_file
+from mvstride.questions.generation.generate import generate
 from mvstride.questions.settings import GeneratorSettings
-from mvstride.records.media import load_image
+from mvstride.records.media.loading import load_image
 from mvstride.scenes.rooms import RoomSettings, build_rooms
 from tests.evaluation.support import colour_questions, picture, read, write
 

@@ -7,15 +7,15 @@ import pytest
 import torch
 
 from mvstride.errors import UserError
-from mvstride.geoug.cotraining import target_picture
-from mvstride.geoug.head import GenerationHead
-from mvstride.geoug.painter import Painter
-from mvstride.geoug.space import Space
+from mvstride.geoug.head.cotraining import target_picture
+from mvstride.geoug.head.image_generator import ImageGenerator
+from mvstride.geoug.head.latent_codec import LatentCodec
+from mvstride.geoug.head.model import GenerationHead
 from mvstride.models.loader import load_weights
 from mvstride.records import Image, Message, Record, Target
 from mvstride.training.job import prepare
+from mvstride.training.planning.summary import summary
 from mvstride.training.sections import Generation
-from mvstride.training.summary import summary
 from tests.geoug.training_support import HEAD, depth_rows, write_halves
 from tests.support import assert_same_tensors
 from tests.training.support import metrics, recipe, row, run, update, weights, write_lines
@@ -51,7 +51,7 @@ def vae(tmp_path_factory):
 @pytest.mark.parametrize("prediction", ["sample", "velocity"])
 def test_a_perfect_denoiser_has_no_loss_and_samples_its_picture(prediction):
     settings, times = Generation(**HEAD | {"prediction": prediction, "sampling_steps": 4}), []
-    head, (clean, noise) = GenerationHead(settings, Space(settings), 8), torch.randn(2, 2, 3, 8, 8)
+    head, (clean, noise) = GenerationHead(settings, LatentCodec(settings), 8), torch.randn(2, 2, 3, 8, 8)
 
     def perfect(noisy, time, guidance):
         times.append(time[0].item())
@@ -71,7 +71,7 @@ def test_depth_and_views_are_learned_through_the_backbone_alone(model_folder, ha
     data = write_lines(tmp_path / "data.jsonl", depth_rows(halves) + views)
     head = HEAD | {"prediction": "sample", "source_image": False, "shift": 3, "size": 4, "channels": [32]}
     folder = run(model_folder(), data, tmp_path / "run", generation=head, max_steps=150, max_image_tokens=4)
-    painter, pictures = Painter(folder / "final"), [Image(str(halves / f"{x}.png")) for x in "AB"]
+    painter, pictures = ImageGenerator(folder / "final"), [Image(str(halves / f"{x}.png")) for x in "AB"]
     for depth, letter in zip(painter.depths(pictures), "AB", strict=True):
         assert np.median(abs(depth / np.load(halves / f"{letter}.npy") - 1)) < 0.3
     asked = [Record(words, (Message("user", (pictures[0], words)),)) for words in ("left", "right")]
@@ -119,7 +119,7 @@ def test_holes_are_filled_and_carry_no_loss(model_folder, halves, tmp_path):
 
 
 def test_the_vae_is_scaled_and_a_latent_with_any_hole_is_masked(vae):
-    space = Space(Generation(**HEAD | {"vae": str(vae), "patch": 2})).load(torch.device("cpu"))
+    space = LatentCodec(Generation(**HEAD | {"vae": str(vae), "patch": 2})).load(torch.device("cpu"))
     pictures, holes = torch.rand(1, 3, 8, 8), torch.zeros(1, 1, 8, 8)
     modes = space.vae.encode(pictures).latent_dist.mode()
     latents = space.encode(pictures)
@@ -142,7 +142,7 @@ def test_a_lora_run_keeps_its_head_and_vae_through_later_stages(
         run(plain, mixed, tmp_path / "still", generation=head | {"learning_rate": 0}, **settings) / "final"
     )
     torch.testing.assert_close(weights(still / "generation"), weights(first / "generation"), rtol=0, atol=0)
-    assert Painter(still).depths([Image(str(halves / "A.png"))])[0].shape == (64, 64)
+    assert ImageGenerator(still).depths([Image(str(halves / "A.png"))])[0].shape == (64, 64)
     with pytest.raises(UserError, match=r"generation\.depth_codec: this stage continues .* which has multi"):
         prepare(recipe(still, mixed, tmp_path / "other", generation=head | {"depth_codec": "single"}))
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mvstride.geoug.credit import Judged, credits
-from mvstride.geoug.loop import Attempt
+from mvstride.geoug.gate.controller import Attempt
+from mvstride.geoug.gate.credit import Judged, credits
 
 
 def rollout(draft, final, *, generated=False, forced=False, p=0.7, letter="A", marker=True):

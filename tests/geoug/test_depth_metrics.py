@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mvstride.geoug.depth_metrics import ALIGNMENTS, depth_errors, fit_affine, fit_scale
+from mvstride.geoug.evaluation.depth_metrics import ALIGNMENTS, depth_errors, fit_affine, fit_scale
 
 TRUTH = np.random.default_rng(0).uniform(1, 8, (70, 90)).astype(np.float32)
 

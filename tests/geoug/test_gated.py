@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from mvstride.errors import UserError
-from mvstride.evaluation.traces import Traces, write_traces
-from mvstride.geoug.loop import Gatekeeper, gate_tokens, reason
+from mvstride.geoug.gate.controller import DepthToolController, gate_tokens, reason
+from mvstride.geoug.gate.trace_data import Traces, write_traces
 from mvstride.geoug.providers import StoredDepth
-from mvstride.models.responder import Responder
-from mvstride.models.sampler import Sampler
+from mvstride.inference.generator import Generator
+from mvstride.inference.sampler import Sampler
 from mvstride.records import load_records
 from mvstride.training.job import prepare
 from tests.geoug.training_support import HEAD, depth_rows, question, train_gated_model
@@ -52,7 +52,7 @@ def records(questions):
 
 @pytest.fixture(scope="module")
 def responder(model):
-    return Responder(model)
+    return Generator(model)
 
 
 class Counting(StoredDepth):
@@ -91,7 +91,7 @@ def test_adaptive_rollouts_generate_as_often_as_their_probability_says(responder
 
 def test_steered_replies_have_the_log_probabilities_of_a_plain_forward_pass(responder, records):
     policy = responder.policy
-    keeper = Gatekeeper(policy.encoder, records * 3, StoredDepth(), ["always", "adaptive", "never"])
+    keeper = DepthToolController(policy.encoder, records * 3, StoredDepth(), ["always", "adaptive", "never"])
     prompts = [policy.encoder.prompt(record) for record in records * 3]
     sampler = Sampler(policy, cache_gib=1e-3)  # two rows, so prompts wait and rows move
     sampling = {"rollouts": 3, "max_new_tokens": 140, "temperature": 1.0, "steering": keeper}
@@ -109,7 +109,7 @@ def test_steered_replies_have_the_log_probabilities_of_a_plain_forward_pass(resp
 
 def test_a_malformed_call_gets_an_error_to_read_and_a_limit_cuts_a_result_short(responder, records):
     encoder = responder.policy.encoder
-    keeper = Gatekeeper(encoder, records, StoredDepth(), ["adaptive"])
+    keeper = DepthToolController(encoder, records, StoredDepth(), ["adaptive"])
     [answer] = keeper([(0, 0, np.array(encoder.encode("Draft: A. Measure? yes {depth Result?")))])
     assert encoder.decode(answer) == ' {"error":"not JSON"}'
     whole = attempts(responder, records[:1], "always")[0].text
@@ -129,14 +129,14 @@ def test_traces_learn_the_gate_only_where_the_draft_decides_it(model, questions,
     out, encoder = tmp_path / "elsewhere/traces.jsonl", responder.policy.encoder
     tally = write_traces(model, Path(questions), out, Traces(boxes=False, drafts=drafts))
     assert (tally.skips, tally.confirmations, tally.corrections) == (1, 1, 1)
-    unlearned = {}
+    masked_spans = {}
     for record in load_records(out, purpose="sft"):
         sequence = encoder.conversation(record)
         reply = np.arange(sequence.targets[0], len(sequence))
-        unlearned[record.id] = encoder.decode(sequence.tokens[np.setdiff1d(reply, sequence.targets)])
+        masked_spans[record.id] = encoder.decode(sequence.tokens[np.setdiff1d(reply, sequence.targets)])
         assert record.messages[-1].text.endswith(f"<answer>{record.solution}</answer>")
     draft = " A" * drafts
-    assert unlearned == {
+    assert masked_spans == {
         "A/skip": draft,
         "A/confirm": draft + ' yes {"A":1.00,"B":4.00,"order":"A<B"}',
         "B/correct": draft + ' {"A":4.00,"B":1.00,"order":"B<A"}',
@@ -174,7 +174,7 @@ def test_rl_measures_more_where_it_is_cheap_and_less_where_it_is_dear(
 ):
     folder = run(model, questions, tmp_path, **rl_settings(cost, max_steps=25, learning_rate=2e-4, freeze=[]))
     assert max(line["sampler_gap"] for line in metrics(folder)) < 1e-3
-    found = attempts(Responder(folder / "final"), records, "adaptive")
+    found = attempts(Generator(folder / "final"), records, "adaptive")
     assert [attempt.probability for attempt in found] == pytest.approx(generates, abs=0.25)
 
 

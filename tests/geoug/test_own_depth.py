@@ -9,24 +9,24 @@ import torch
 from typer.testing import CliRunner
 
 from mvstride.cli import app
-from mvstride.geoug.head import GenerationHead
+from mvstride.geoug.head.latent_codec import LatentCodec
+from mvstride.geoug.head.model import GenerationHead
 from mvstride.geoug.providers import load_provider
-from mvstride.geoug.space import Space
-from mvstride.models import responder
+from mvstride.inference import generator as responder
 from mvstride.models.location import HEAD
 from mvstride.records.record import Image, Message, Record
 from mvstride.training.sections import Head
-from tests.support import HABITS
+from tests.support import INFERENCE_CONFIG
 
 
 @pytest.fixture(scope="module")
 def model(model_folder, tmp_path_factory):
     folder = shutil.copytree(model_folder(), tmp_path_factory.mktemp("own") / "model")
-    HABITS.save(folder)
+    INFERENCE_CONFIG.save(folder)
     settings = Head(vae=None, size=(8, 8), channels=[16], layers_per_block=1, sampling_steps=1)
-    width = responder.Responder(folder).policy.model.config.get_text_config().hidden_size
+    width = responder.Generator(folder).policy.model.config.get_text_config().hidden_size
     torch.manual_seed(0)
-    head = GenerationHead(settings, Space(settings, None).load(torch.device("cpu")), width)
+    head = GenerationHead(settings, LatentCodec(settings, None).load(torch.device("cpu")), width)
     torch.nn.init.normal_(head.unet.conv_out.weight, std=0.02)
     head.save(head.state_dict(), folder / HEAD)
     return folder
@@ -39,7 +39,7 @@ def test_the_live_policy_gives_the_commands_depth_without_a_second_copy(model, i
     run("depth", model, *images[:3], "--out", tmp_path)
     run("view", model, images[0], "--instruction", "Turn left.", "--out", tmp_path / "view.png")
     assert PIL.Image.open(tmp_path / "view.png").size == PIL.Image.open(images[0]).size
-    policy = responder.Responder(model).policy
+    policy = responder.Generator(model).policy
     monkeypatch.setenv("MVSTRIDE_CACHE", str(tmp_path / "empty"))
     monkeypatch.delattr(responder, "load_for_inference")
     provider = load_provider("own", model)

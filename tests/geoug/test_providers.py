@@ -6,7 +6,7 @@ import pytest
 from mvstride.errors import UserError
 from mvstride.geoug import providers
 from mvstride.geoug.providers import PredictedDepth, load_provider
-from mvstride.records.media import probe
+from mvstride.records.media.loading import probe
 from mvstride.records.record import Image, Marker, Message, Record
 from tests.evaluation.comparisons import png, wall
 from tests.evaluation.support import picture, write

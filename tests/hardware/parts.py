@@ -15,7 +15,7 @@ import torch
 
 from benchmarks.speed.__main__ import WORKLOADS
 from benchmarks.speed.workloads import PRESETS, Data, with_spread_lengths
-from mvstride.training.stopping import STOP, STOPPED
+from mvstride.training.run.stopping import STOP, STOPPED
 from tests.training.support import ROOT, launch_command, metrics
 
 STEPS = 3
@@ -138,7 +138,7 @@ PARTS = {
     "stage3": partial(stage, number=3, script="grpo", shape=Data.chains),
     "equality": lambda machine: tests(machine, "tests/models/test_gpu_path.py"),
     "resume": lambda machine: tests(machine, "tests/training/test_gpu_runs.py"),
-    "planted_faults": lambda machine: tests(machine, "tests/models/test_self_check.py"),
+    "planted_faults": lambda machine: tests(machine, "tests/inference/test_self_check.py"),
     "stage2": partial(stage, number=2, script="cold_start", shape=Data.chains),
     "evaluation": evaluation,
     **{f"bench_{workload}": partial(bench, workload=workload) for workload in WORKLOADS},

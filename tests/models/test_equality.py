@@ -4,13 +4,13 @@ import pytest
 import torch
 from peft import LoraConfig, get_peft_model
 
-from mvstride.models import head
+from mvstride.models import output_head as head
 from mvstride.models.families import load_family
-from mvstride.models.habits import Habits
+from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.loader import load_weights
 from mvstride.records.record import Image, Video
 from tests.support import (
-    HABITS,
+    INFERENCE_CONFIG,
     WRITERS,
     assert_same_tensors,
     chat,
@@ -37,12 +37,14 @@ def forest_log_probs(policy, records):
     return policy(row), row
 
 
-def assert_equal_to_stock(folder, records, *, lora=False, habits=HABITS, prepare=lambda policy: None):
-    stock, family = load(folder, lora), load_family(folder, habits)
+def assert_equal_to_stock(
+    folder, records, *, lora=False, inference_config=INFERENCE_CONFIG, prepare=lambda policy: None
+):
+    stock, family = load(folder, lora), load_family(folder, inference_config)
     expected = torch.cat([stock_log_probs(stock, family, record) for record in records])
     (-expected.mean()).backward()
 
-    policy = load_policy(folder, habits, model=load(folder, lora))
+    policy = load_policy(folder, inference_config, model=load(folder, lora))
     prepare(policy)
     log_probs, row = forest_log_probs(policy, records)
     (-log_probs.mean()).backward()
@@ -96,7 +98,9 @@ def test_activation_checkpointing_recomputes_and_changes_nothing(model_folder, i
 
 def test_the_real_qwen_processor_gives_the_same_tokens_and_gradient(samples, images, real_processor_model):
     records = random_records(images, 5, count=4)
-    assert_equal_to_stock(real_processor_model, records, habits=Habits(max_image_tokens=128))
+    assert_equal_to_stock(
+        real_processor_model, records, inference_config=InferenceConfig(max_image_tokens=128)
+    )
 
 
 def test_reordering_records_keeps_each_ones_log_probs(model_folder, images):

@@ -6,11 +6,11 @@ import torch
 from torch._dynamo.utils import counters
 from torch.nn.attention.flex_attention import create_block_mask
 
+from mvstride.batching.collator import BLOCK
 from mvstride.batching.forest import build_forest
-from mvstride.batching.rows import BLOCK
+from mvstride.inference.cuda_graphs import DecodeGraphs
+from mvstride.inference.sampler import Sampler
 from mvstride.models.attention import FlexAttention, sees
-from mvstride.models.cuda_graphs import DecodeGraphs
-from mvstride.models.sampler import Sampler
 from tests.support import DEVICE, assert_same_tensors, gradients, load_policy, random_records
 
 

@@ -110,7 +110,7 @@ def test_a_changed_stage_is_trained_anew_with_those_after_it_and_the_old_result_
 
 
 def test_a_stopped_stage_resumes_and_the_run_shows_nothing_stale_meanwhile(monkeypatch):
-    from mvstride.training.log import Log
+    from mvstride.training.run.log import Log
 
     changes = {"stages.cold_start.max_steps": 4, "stages.grpo.max_steps": 1}
     with monkeypatch.context() as patch:
@@ -145,7 +145,7 @@ def test_a_benchmark_that_shows_training_scenes_is_refused():
 
 def test_grpo_trains_on_what_the_judge_sometimes_gets_right(monkeypatch):
     from mvstride.endpoint import Completion
-    from mvstride.evaluation.respondents import LocalModel
+    from mvstride.inference.backends import LocalBackend
 
     judges = []
 
@@ -154,7 +154,7 @@ def test_grpo_trains_on_what_the_judge_sometimes_gets_right(monkeypatch):
         for index in range(len(records)):  # right once in two wherever the solution is A or B
             yield index, [Completion(letter, True) for letter in "AB"]
 
-    monkeypatch.setattr(LocalModel, "respond", respond)
+    monkeypatch.setattr(LocalBackend, "respond", respond)
     printed = run({"filter.samples": 2, "evaluate": "null"})
     rows = map(json.loads, (RUN / "inputs/generated/stage3.jsonl").read_text().splitlines())
     solutions = [row["solution"] for row in rows]

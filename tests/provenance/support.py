@@ -8,7 +8,7 @@ import yaml
 
 from mvstride.pipeline.experiment import write_experiment
 from mvstride.provenance.engine import PACKAGE, engine_sources
-from mvstride.records.cache import code_version
+from mvstride.records.cache_folder import code_version
 from tests.pipeline.support import mvstride
 from tests.support import write_images
 from tests.training.support import row, write_lines

@@ -12,12 +12,13 @@ import pytest
 from safetensors.numpy import save_file
 
 from mvstride.errors import UserError
-from mvstride.evaluation.journal import Journal
+from mvstride.inference.journal import Journal
 from mvstride.models.location import locate, model_digests
 from mvstride.provenance import digest, digests
-from mvstride.questions.generate import generate
+from mvstride.questions.generation.generate import generate
 from mvstride.questions.settings import GeneratorSettings
-from mvstride.records import cache, load_records
+from mvstride.records import cache_folder as cache
+from mvstride.records import load_records
 from mvstride.scenes.rooms.build import RoomSettings, build_rooms
 from mvstride.training.job import prepare
 from mvstride.training.length_check import LengthCheck

@@ -17,7 +17,7 @@ import yaml
 from pydantic import BaseModel
 
 from mvstride.errors import UserError
-from mvstride.evaluation.respondents import LocalModel
+from mvstride.inference.backends import LocalBackend
 from mvstride.pipeline import inputs, stages
 from mvstride.pipeline.file import PipelineFile, load_plan
 from mvstride.pipeline.making import make
@@ -82,7 +82,7 @@ def outcome(experiment, monkeypatch):
         raise RedoneError
 
     monkeypatch.setattr(stages, "run_script", redo)
-    monkeypatch.setattr(LocalModel, "respond", redo)
+    monkeypatch.setattr(LocalBackend, "respond", redo)
     links = shutil.copytree(RUN, Path("runs/links"), symlinks=True)
 
     def outcome(step, overrides=None):
@@ -235,7 +235,7 @@ def test_a_changed_setting_of_the_filter_asks_anew(outcome, other_files, monkeyp
 
     draw, base = random.Random(SEED), {"filter": {"samples": 2}}
     with monkeypatch.context() as patch:
-        patch.setattr(LocalModel, "respond", respond)
+        patch.setattr(LocalBackend, "respond", respond)
         outcome("filter", base)
     settings = load_plan(Path("pipeline.yaml"), base).filter
     assert outcome("filter", base) == "reused"

@@ -124,7 +124,7 @@ def test_a_stage_does_not_resume_with_another_processor_or_validation_set():
 
 
 def test_stored_depth_maps_are_part_of_a_gated_stage(tmp_path):
-    from mvstride.geoug import trace
+    from mvstride.geoug.gate import trace
     from mvstride.models.tiny import write_tiny_model
 
     model = write_tiny_model(tmp_path / "gated", [trace.YES, trace.NO] * 50, vocabulary=400)
@@ -267,14 +267,14 @@ def test_a_report_names_an_unfinished_run_and_another_image_budget():
 
 def test_an_edited_benchmark_image_is_asked_anew_and_moved_data_is_not(monkeypatch):
     from mvstride.endpoint import Completion
-    from mvstride.evaluation.respondents import LocalModel
+    from mvstride.inference.backends import LocalBackend
 
     def respond(self, records, samples, **_):
         return (
             (index, [Completion(letter, True) for letter in "AB"[:samples]]) for index in range(len(records))
         )
 
-    monkeypatch.setattr(LocalModel, "respond", respond)
+    monkeypatch.setattr(LocalBackend, "respond", respond)
     before = (RUN / "base/eval/records").resolve()
     PIL.Image.open("bench/0.png").rotate(90).save("bench/0.png")
     assert "training in" not in run() and (RUN / "base/eval/records").resolve() != before

@@ -1,6 +1,6 @@
 import pytest
 
-from mvstride.questions.generate import generate
+from mvstride.questions.generation.generate import generate
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.scenes.rooms import RoomSettings, build_rooms
 from tests.questions.worlds import read

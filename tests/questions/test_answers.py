@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from mvstride.questions.generate import generate
+from mvstride.questions.generation.generate import generate
 from mvstride.questions.settings import GeneratorSettings
-from mvstride.questions.types import TYPES
+from mvstride.questions.types.registry import TYPES
 from tests.questions import oracle
 from tests.questions.oracle_groups import ToldWorld
 from tests.questions.worlds import about_z, copy_scenes, move, read

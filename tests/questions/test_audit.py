@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 
 from mvstride.cli import app
 from mvstride.errors import UserError
-from mvstride.questions import guessers
-from mvstride.questions.audit import audit
-from mvstride.questions.generate import generate
+from mvstride.questions.audit import blind_baselines as guessers
+from mvstride.questions.audit.checks import audit
+from mvstride.questions.generation.generate import generate
 from mvstride.questions.settings import GeneratorSettings
 from tests.questions.worlds import read
 

@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from mvstride.questions import level1, level2
-from mvstride.questions.catalog import Draw, Spot, Unsuitable
-from mvstride.questions.directions import Line, direction
-from mvstride.questions.layout import Layout
 from mvstride.questions.references import plural
+from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.settings import GeneratorSettings
+from mvstride.questions.types import level1, level2
+from mvstride.questions.types.base import Draw, ObjectRef, Unsuitable
+from mvstride.questions.types.directions import Line, direction
 from mvstride.scenes import load_scene
 from tests.questions.worlds import about_z, camera, thing, write_scene
 
@@ -18,7 +18,7 @@ from tests.questions.worlds import about_z, camera, thing, write_scene
 def layout(tmp_path):
     def make(objects, views, filters=None, **more):
         folder = write_scene(tmp_path / str(len(list(tmp_path.iterdir()))), objects, views, **more)
-        return Layout(load_scene(folder), GeneratorSettings(filters=filters or {}))
+        return SceneLayout(load_scene(folder), GeneratorSettings(filters=filters or {}))
 
     return make
 
@@ -113,7 +113,7 @@ def test_a_direction_keeps_clear_of_sector_borders_and_of_single_views(layout):
         scene = layout(
             [SOFA, thing("lamp", "lamp", x, y, **changes)], [first, camera(0, 1, 60, s=0, lamp=70)]
         )
-        a, b = Spot(0), Spot(1, 1)
+        a, b = ObjectRef(0), ObjectRef(1, 1)
         problem = direction(Draw(scene, (0, 1), random.Random(0)), (a, b), Line(a), Line(a, b), "ego")
         return problem.classes[problem.answer]
 

@@ -6,10 +6,10 @@ from typer.testing import CliRunner
 
 from mvstride.cli import app
 from mvstride.errors import UserError
-from mvstride.questions.generate import generate
+from mvstride.questions.generation.generate import generate
 from mvstride.questions.grading import RULES
 from mvstride.questions.settings import SPLITS, GeneratorSettings, Splits
-from mvstride.questions.types import TYPES
+from mvstride.questions.types.registry import TYPES
 from mvstride.settings import load_settings, validate
 from tests.questions.worlds import copy_scenes, read
 

@@ -1,7 +1,7 @@
 import pytest
 
 from mvstride.questions.grading import grade
-from mvstride.questions.types import TYPES
+from mvstride.questions.types.registry import TYPES
 
 BOXES = "There are 2 chairs, at [0, 0, 100, 100] and [500, 500, 600, 700]."
 SIZES = "The bed is 0.50 m tall and the lamp is 1.50 m tall, a ratio of 0.33."

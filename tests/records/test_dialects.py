@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from mvstride.errors import UserError
 from mvstride.records import Image, Marker, Message, Video, load_records, read_records, with_system_prompt
-from mvstride.records.dialects import RowReader
-from mvstride.records.references import MediaResolver
+from mvstride.records.formats.dialects import RowReader
+from mvstride.records.formats.references import MediaResolver
 
 QUESTION, REPLY = "Où est la chaise?", "B. left"
 TAGGED = f"<image><image>{QUESTION}"

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mvstride.errors import UserError
-from mvstride.records import files, read_rows
+from mvstride.records import read_rows
+from mvstride.records.formats import files
 
 ROWS = [{"q": "où\u2028 ] , {"}, {"q": "two\nlines", "n": [1, 2.5]}]
 FIRST, SECOND = (json.dumps(row, ensure_ascii=False) for row in ROWS)

@@ -10,7 +10,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mvstride.evaluation.scoring import score_file
+from mvstride.evaluation.scoring.scores import score_file
 from mvstride.records.answers import choose, direct_reply, grade, solution_problem
 
 HERE = Path(__file__).parent

@@ -8,8 +8,9 @@ import pytest
 from PIL import ImageDraw
 
 from mvstride.errors import UserError
-from mvstride.records import load_records, picture_matching, refuse_leaks
-from mvstride.records.picture_matching import MAX_HASH_DISTANCE, near_hashes
+from mvstride.records import load_records, refuse_leaks
+from mvstride.records.leaks import picture_matching
+from mvstride.records.leaks.picture_matching import MAX_HASH_DISTANCE, near_hashes
 from mvstride.scenes.rooms import RoomSettings, build_rooms
 
 

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.records import load_records, media, read_records, refuse_leaks, with_system_prompt, workers
-from mvstride.records.media import probe
+from mvstride.records import load_records, read_records, refuse_leaks, with_system_prompt, workers
+from mvstride.records.media import loading as media
+from mvstride.records.media.loading import probe
 
 load = partial(load_records, purpose="sft")
 

@@ -10,7 +10,7 @@ import pytest
 
 from mvstride.errors import UserError
 from mvstride.records import Image, Marker, Message, Record, Video
-from mvstride.records.media import load_image, probe
+from mvstride.records.media.loading import load_image, probe
 
 
 def encoded(picture, kind="PNG", **options):

@@ -9,8 +9,8 @@ import pytest
 
 from mvstride.errors import UserError
 from mvstride.records import load_records, refuse_leaks
-from mvstride.records.depth import load_depth
-from mvstride.records.media import load_target
+from mvstride.records.media.depth import load_depth
+from mvstride.records.media.loading import load_target
 from mvstride.records.record import DEPTH_INSTRUCTION
 
 METRES = np.array([[1.5, 0, 2.25, 40]] * 3, np.float32)
@@ -111,7 +111,7 @@ def test_parts_without_loss_survive_the_cache(load):
         for text, loss in (("é1", None), ("22", False), ("3", True))
     ]
     [record] = load({"messages": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": parts}]})
-    assert (record.messages[1].text, record.messages[1].unlearned) == ("é1223", ((2, 4),))
+    assert (record.messages[1].text, record.messages[1].masked_spans) == ("é1223", ((2, 4),))
 
 
 def test_plain_records_keep_the_fingerprint_that_earlier_runs_stored(load):

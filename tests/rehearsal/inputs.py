@@ -166,11 +166,11 @@ def with_head(start, settings):
     """The model with a generation head, as co-training leaves it."""
 
     def write(folder):
-        from mvstride.geoug.head import GenerationHead
-        from mvstride.geoug.space import Space
+        from mvstride.geoug.head.latent_codec import LatentCodec
+        from mvstride.geoug.head.model import GenerationHead
 
         shutil.copytree(start, folder)
-        head = GenerationHead(settings, Space(settings).load("cpu"), PRESETS["8b"].text["hidden_size"])
+        head = GenerationHead(settings, LatentCodec(settings).load("cpu"), PRESETS["8b"].text["hidden_size"])
         (folder / "generation").mkdir()
         head.save(head.state_dict(), folder / "generation")
 

@@ -1,5 +1,7 @@
 """Runs one scenario through its real entry point, on the stand-in GPU, and writes its figures."""
 
+# ruff: noqa: E402
+
 import json
 import runpy
 import sys
@@ -12,18 +14,26 @@ from mvstride.machine import set_up_process
 
 set_up_process()  # as the entry point would, before torch loads
 
-import torch  # noqa: E402
-from torch._dynamo.utils import counters as compiler  # noqa: E402
+import torch
+from torch._dynamo.utils import counters as compiler
 
-from mvstride import cli  # noqa: E402
-from mvstride.training import checkpoints, engine, estimate, resources, rollouts, summary, trainer  # noqa: E402
-from mvstride.training.recipe import load_recipe  # noqa: E402
-from mvstride.training.strategy import Hardware  # noqa: E402
-from mvstride.training.watchdog import Watchdog  # noqa: E402
-from tests.rehearsal import patches  # noqa: E402
-from tests.rehearsal.scenarios import SCENARIOS  # noqa: E402
-from tests.standin import cluster  # noqa: E402
-from tests.standin.counters import counters, cudnn_plans  # noqa: E402
+from mvstride import cli
+from mvstride.training import trainer
+from mvstride.training.engines import base as engine
+from mvstride.training.engines.strategy import Hardware
+from mvstride.training.objectives import rollouts
+from mvstride.training.planning import (
+    estimate,
+    resources,
+    summary,
+)
+from mvstride.training.recipe import load_recipe
+from mvstride.training.run import checkpoints
+from mvstride.training.run.watchdog import Watchdog
+from tests.rehearsal import patches
+from tests.rehearsal.scenarios import SCENARIOS
+from tests.standin import cluster
+from tests.standin.counters import counters, cudnn_plans
 
 GIB = 2**30
 

@@ -5,8 +5,9 @@ from torch.utils._pytree import tree_leaves
 from transformers import AutoConfig, AutoModelForImageTextToText
 from transformers.integrations import is_deepspeed_zero3_enabled
 
-from mvstride.models import decoding, self_check
-from mvstride.training import resources, trainer
+from mvstride.inference import decoding, self_check
+from mvstride.training import trainer
+from mvstride.training.planning import resources
 
 MEAN_REPLY = 700  # tokens; a reply ends at random, so now and then one reaches the limit of 3,072
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from mvstride.errors import UserError
-from mvstride.questions.generate import generate
+from mvstride.questions.generation.generate import generate
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.scenes import find_scenes, load_scene
 from mvstride.scenes.rooms import RoomSettings, build_rooms

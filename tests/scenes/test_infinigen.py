@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.questions.audit import read_dataset
-from mvstride.questions.generate import generate
+from mvstride.questions.audit.checks import read_dataset
+from mvstride.questions.generation.generate import generate
 from mvstride.scenes import load_scene
 from mvstride.scenes.infinigen import import_infinigen
 from mvstride.scenes.infinigen.names import category

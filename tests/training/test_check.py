@@ -9,17 +9,17 @@ from typer.testing import CliRunner
 from mvstride.cli import app
 from mvstride.models import tiny
 from mvstride.models.families import load_family
-from mvstride.models.habits import Habits
+from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.location import locate
-from mvstride.training.estimate import count_parameters, update_memory
+from mvstride.training.engines.strategy import Hardware, Strategy
 from mvstride.training.job import prepare
+from mvstride.training.objectives.sft import Supervised
+from mvstride.training.planning.estimate import count_parameters, update_memory
+from mvstride.training.planning.resources import choose_strategy, find_hardware
+from mvstride.training.planning.summary import mean_shape
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import load_recipe
-from mvstride.training.resources import choose_strategy, find_hardware
 from mvstride.training.setup import set_up
-from mvstride.training.sft import Supervised
-from mvstride.training.strategy import Hardware, Strategy
-from mvstride.training.summary import mean_shape
 from tests.support import WORDS
 from tests.training.support import ROOT, recipe, row, write_lines
 
@@ -83,7 +83,7 @@ def test_the_shipped_recipes_are_estimated_to_fit_80_gb(
     )
     shutil.copyfile(samples / "qwen3-vl/8B-Instruct/config.json", model / "config.json")
     loaded = load_recipe(ROOT / folder / f"stage{number}.yaml", {"precision": "bf16"})
-    sizes = count_parameters(loaded, load_family(model, Habits()))
+    sizes = count_parameters(loaded, load_family(model, InferenceConfig()))
     assert 8.7e9 < sizes.total < 8.9e9
     strategy = choose_strategy(loaded, sizes, Hardware.h100s(gpus))
     assert (

@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from mvstride.models.families import load_family
-from mvstride.models.habits import Habits
+from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.loader import load_weights
 from mvstride.models.location import locate
 from mvstride.records import load_records
@@ -37,7 +37,7 @@ def assert_learns_the_real_sample(samples, model, output_dir, **overrides):
             records = load_records(data, purpose="sft", image_root=root)
             return -torch.cat([stock_log_probs(model, family, record) for record in records]).mean().item()
 
-    family = load_family(output_dir / "final", Habits.load(output_dir / "final"))
+    family = load_family(output_dir / "final", InferenceConfig.load(output_dir / "final"))
     family.processor = AutoProcessor.from_pretrained(output_dir / "final")
     before = loss(load_weights(locate(model), torch.float32))
     assert metrics(output_dir)[0]["loss"] == pytest.approx(before, rel=1e-4)

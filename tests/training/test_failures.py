@@ -11,10 +11,11 @@ import torch
 
 from mvstride.errors import UserError
 from mvstride.settings import write_yaml
-from mvstride.training import checkpoints, resources, watchdog
-from mvstride.training.engine import Engine, PlainEngine
-from mvstride.training.folder import RunFolder
-from mvstride.training.stopping import STOPPED
+from mvstride.training.engines.base import Engine, PlainEngine
+from mvstride.training.planning import resources
+from mvstride.training.run import checkpoints, watchdog
+from mvstride.training.run.folder import RunFolder
+from mvstride.training.run.stopping import STOPPED
 from tests.training.support import (
     ON_CPU,
     ROOT,

@@ -5,10 +5,10 @@ import torch
 from mvstride.errors import UserError
 from mvstride.models.families import load_family
 from mvstride.models.loader import load_weights
-from mvstride.records.media import load_image
-from mvstride.training.engine import Engine
-from mvstride.training.rollouts import Rollouts
-from tests.support import HABITS, assert_same_tensors, write_images
+from mvstride.records.media.loading import load_image
+from mvstride.training.engines.base import Engine
+from mvstride.training.objectives.rollouts import Rollouts
+from tests.support import INFERENCE_CONFIG, assert_same_tensors, write_images
 from tests.training.support import grpo_settings, metrics, row, run, update, write_data, write_lines
 
 SGD = {"optim": "sgd", "learning_rate": 0.05, "max_grad_norm": 0, "lr_scheduler_type": "constant"}
@@ -74,7 +74,7 @@ def train_with_trl(folder, steps, output_dir, settings):
         lambda completion_ids, **_: [rewards[tuple(ids)] for ids in completion_ids],
         config,
         Dataset.from_list(rows),
-        processing_class=load_family(folder, HABITS).processor,
+        processing_class=load_family(folder, INFERENCE_CONFIG).processor,
     )
     trainer.train()
     logged = [line for line in trainer.state.log_history if "grad_norm" in line]
@@ -173,9 +173,11 @@ def test_without_kl_equal_rewards_cost_no_update_work(model_folder, data, tmp_pa
 
 @pytest.mark.parametrize("token", ["<|image_pad|>", "<|video_pad|>", "<|vision_start|>"])
 def test_a_sampled_placeholder_does_not_end_the_run(model_folder, data, tmp_path, monkeypatch, token):
-    from mvstride.models import decoding
+    from mvstride.inference import decoding
 
-    placeholder = load_family(model_folder(), HABITS).processor.tokenizer.convert_tokens_to_ids(token)
+    placeholder = load_family(model_folder(), INFERENCE_CONFIG).processor.tokenizer.convert_tokens_to_ids(
+        token
+    )
     choose, bias = decoding.choose, torch.tensor([placeholder])
     monkeypatch.setattr(
         decoding, "choose", lambda logits, *rest: choose(logits.index_fill(-1, bias, 6.0), *rest)

@@ -14,7 +14,7 @@ import pytest
 import torch
 
 from mvstride.settings import write_yaml
-from mvstride.training.folder import RunFolder
+from mvstride.training.run.folder import RunFolder
 from tests.training.support import ON_CPU, ROOT, grpo_settings, launch_command, metrics, recipe, weights
 
 KILLS = int(os.environ.get("MVSTRIDE_KILLS", "2"))

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.models.habits import REASONING_PROMPT
+from mvstride.models.inference_config import REASONING_PROMPT
 from mvstride.settings import parse_overrides
+from mvstride.training.engines.zero_config import zero_config
 from mvstride.training.recipe import Recipe, load_recipe
-from mvstride.training.zero_config import zero_config
 from tests.training.support import ROOT, recipe
 
 STAGE1 = ROOT / "recipes/stage1.yaml"

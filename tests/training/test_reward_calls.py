@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.evaluation.asking import Asking
+from mvstride.evaluation.asking import GenerationOptions
 from mvstride.training.rewards import Reward
 from tests.support import write_images
 from tests.training.support import ROOT, grpo_settings, metrics, run, write_data
@@ -67,4 +67,4 @@ def test_grpo_shows_rewards_the_whole_reply_and_its_model_remembers_the_limit(mo
     texts, finished = json.loads(Path(f"{settings['rewards'][0]}.json").read_text())
     assert texts and all(text.startswith("<think>\n") for text in texts)
     assert finished.count(False) / len(texts) == metrics(out)[0]["truncated_share"] > 0
-    assert Asking().token_limit(Asking().respondent(out / "final")) == 3
+    assert GenerationOptions().token_limit(GenerationOptions().respondent(out / "final")) == 3

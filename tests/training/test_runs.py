@@ -12,9 +12,9 @@ import pytest
 import torch
 
 from mvstride.errors import UserError
-from mvstride.training.engine import Engine, PlainEngine
-from mvstride.training.folder import RunFolder
-from mvstride.training.sft import Supervised
+from mvstride.training.engines.base import Engine, PlainEngine
+from mvstride.training.objectives.sft import Supervised
+from mvstride.training.run.folder import RunFolder
 from mvstride.training.trainer import train
 from tests.support import write_images
 from tests.training.support import (
@@ -123,7 +123,9 @@ def test_another_trainers_folder_is_left_alone(model_folder, data, tmp_path):
 
 
 def test_two_launches_cannot_share_a_folder(model_folder, data, tmp_path, monkeypatch):
-    claim = "import sys; from mvstride.training.folder import RunFolder; RunFolder(sys.argv[1]).claim({}, {})"
+    claim = (
+        "import sys; from mvstride.training.run.folder import RunFolder; RunFolder(sys.argv[1]).claim({}, {})"
+    )
     errors = []
 
     def second_launch(_):
@@ -183,9 +185,9 @@ def test_a_fault_in_validation_loses_no_step(model_folder, data, tmp_path, monke
 
 
 def test_a_failed_export_leaves_no_final_and_loses_no_step(model_folder, data, tmp_path, monkeypatch):
-    from mvstride.models.habits import Habits
+    from mvstride.models.inference_config import InferenceConfig
 
-    on_call(monkeypatch, Habits, "save", 1, throw(OSError(28, "No space left on device")))
+    on_call(monkeypatch, InferenceConfig, "save", 1, throw(OSError(28, "No space left on device")))
     with pytest.raises(UserError, match="No space left"):
         run(model_folder(), data, tmp_path)
     assert not list(tmp_path.glob("*final*"))

@@ -5,16 +5,16 @@ import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from mvstride.errors import UserError
+from mvstride.inference.generator import Generator
 from mvstride.models.families import load_family
-from mvstride.models.habits import REASONING_PROMPT, Habits
+from mvstride.models.inference_config import REASONING_PROMPT, InferenceConfig
 from mvstride.models.loader import load_for_inference, load_weights
-from mvstride.models.responder import Responder
 from mvstride.records import load_records
 from mvstride.settings import write_yaml
-from mvstride.training.engine import Engine, PlainEngine
-from mvstride.training.optimizers import schedule
+from mvstride.training.engines.base import Engine, PlainEngine
+from mvstride.training.engines.optimizers import schedule
 from tests.support import (
-    HABITS,
+    INFERENCE_CONFIG,
     assert_same_tensors,
     load_policy,
     stock_inputs,
@@ -43,7 +43,7 @@ def test_any_split_into_rows_gives_the_stock_models_mean_loss_and_update(
     model_folder, data, tmp_path, row_tokens
 ):
     folder = run(model_folder(), data, tmp_path, **SGD, row_tokens=row_tokens, freeze=[])
-    stock, family = load_weights(model_folder(), torch.float32), load_family(model_folder(), HABITS)
+    stock, family = load_weights(model_folder(), torch.float32), load_family(model_folder(), INFERENCE_CONFIG)
     loss = -torch.cat([stock_log_probs(stock, family, r) for r in load_records(data, purpose="sft")]).mean()
     loss.backward()
     expected = {name: -parameter.grad for name, parameter in stock.named_parameters()}
@@ -107,8 +107,8 @@ def test_final_loads_alone_in_plain_transformers_with_the_base_names(
     )
     shutil.rmtree(start)
     assert weights(final).keys() == weights(model_folder(family)).keys()
-    plain, ours = AutoModelForImageTextToText.from_pretrained(final), Responder(final).policy
-    stock = load_family(final, HABITS)
+    plain, ours = AutoModelForImageTextToText.from_pretrained(final), Generator(final).policy
+    stock = load_family(final, INFERENCE_CONFIG)
     stock.processor = AutoProcessor.from_pretrained(final)  # as saved: it must carry the image budget itself
     record = next(record for record in load_records(data, purpose="sft") if len(record.media) == 2)
     log_probs = ours(ours.collate([ours.encoder.conversation(record)]))
@@ -156,18 +156,20 @@ def test_another_lora_rank_cannot_continue_an_adapter(model_folder, data, tmp_pa
 
 def test_a_model_remembers_its_image_budget_and_prompts(model_folder, data, tmp_path):
     first = run(model_folder(), data, tmp_path / "first", system_prompt="Be brief.", max_image_tokens=9)
-    longest = Habits.load(first / "final").longest_reply
-    assert Habits.load(first / "final") == Habits(
+    longest = InferenceConfig.load(first / "final").longest_reply
+    assert InferenceConfig.load(first / "final") == InferenceConfig(
         max_image_tokens=9, direct_prompt="Be brief.", longest_reply=longest
     )
     settings = {"stage": "cold_start", "system_prompt": "Ponder.", "max_image_tokens": None}
-    responder = Responder(run(first / "final", data, tmp_path / "second", **settings) / "final")
+    responder = Generator(run(first / "final", data, tmp_path / "second", **settings) / "final")
     remembered = {"direct_prompt": "Be brief.", "reasoning_prompt": "Ponder.", "mode": "reasoning"}
-    assert responder.habits == Habits(max_image_tokens=9, longest_reply=longest, **remembered)
-    assert responder.habits.reasoning_prompt != REASONING_PROMPT
+    assert responder.inference_config == InferenceConfig(
+        max_image_tokens=9, longest_reply=longest, **remembered
+    )
+    assert responder.inference_config.reasoning_prompt != REASONING_PROMPT
     record = next(record for record in load_records(data, purpose="sft") if record.media)
     expected = stock_inputs(
-        load_family(model_folder(), Habits(max_image_tokens=9)), record.prompt, open_reply=True
+        load_family(model_folder(), InferenceConfig(max_image_tokens=9)), record.prompt, open_reply=True
     )
     assert responder.policy.encoder.prompt(record).tokens.tolist() == expected["input_ids"][0].tolist()
 
@@ -178,17 +180,24 @@ def test_a_mixture_of_chains_and_direct_answers_leaves_both_prompts(
 ):
     sources = [{"name": "chains", "path": data, "count": 2, "system_prompt": "Use <think>."}, {"path": data}]
     write_yaml(tmp_path / "mixture.yaml", {"sources": sources})
-    habits = Habits.load(
+    inference_config = InferenceConfig.load(
         run(model_folder(), tmp_path / "mixture.yaml", tmp_path / "run", stage=stage) / "final"
     )
-    assert (habits.direct_prompt, habits.reasoning_prompt, habits.mode) == ("", "Use <think>.", mode)
+    assert (inference_config.direct_prompt, inference_config.reasoning_prompt, inference_config.mode) == (
+        "",
+        "Use <think>.",
+        mode,
+    )
 
 
 def test_validation_gives_the_mean_loss_on_held_out_records(model_folder, data, tmp_path):
     held_out = write_data(tmp_path / "valid.jsonl", write_images(tmp_path / "other", seed=1), count=9, seed=1)
     folder = run(model_folder(), data, tmp_path / "run", eval_data=held_out, eval_steps=2, max_steps=3)
     assert ["eval_loss" in line for line in metrics(folder)] == [False, True, True]
-    stock, family = load_weights(folder / "final", torch.float32), load_family(model_folder(), HABITS)
+    stock, family = (
+        load_weights(folder / "final", torch.float32),
+        load_family(model_folder(), INFERENCE_CONFIG),
+    )
     loss = -torch.cat(
         [stock_log_probs(stock, family, r) for r in load_records(held_out, purpose="sft")]
     ).mean()

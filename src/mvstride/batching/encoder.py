@@ -160,7 +160,7 @@ class Encoder:
     def _reply(self, rendered: str, message: Message) -> list[tuple[str, float]]:
         """A rendered reply, cut where its loss starts and stops. No token straddles a cut."""
         spans, done = [], 0
-        for start, end in pairwise([0, *chain.from_iterable(message.unlearned), None]):
+        for start, end in pairwise([0, *chain.from_iterable(message.masked_spans), None]):
             text = self._escaped(message.text[start:end])
             if (span := _find(text, rendered, done)) is None:
                 raise UserError(

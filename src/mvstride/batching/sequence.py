@@ -13,7 +13,7 @@ Pixels = dict[str, torch.Tensor]
 
 
 @dataclass(frozen=True)
-class Layout:
+class MediaLayout:
     """How an image or a video stands in the text.
 
     `text` has one placeholder token for each run of features: an image, a tile or a pair of frames.
@@ -44,7 +44,7 @@ class MediaFormat(Protocol):
     def box_text(self, box: Box, image: Image) -> str:
         """A box or point in the coordinates that the model was trained on."""
 
-    def layout(self, media: Image | Video) -> Layout:
+    def layout(self, media: Image | Video) -> MediaLayout:
         """The layout of probed media, from its size alone."""
 
     def pixels(self, media: Image | Video) -> Pixels:

@@ -8,9 +8,9 @@ from qwen_vl_utils.vision_process import FPS, FRAME_FACTOR, calculate_video_fram
 from transformers.video_utils import VideoMetadata
 
 from mvstride.errors import UserError
-from mvstride.records.media import load_image
+from mvstride.records.media.loading import load_image
+from mvstride.records.media.video import decode_frames
 from mvstride.records.record import Video
-from mvstride.records.video import decode_frames
 
 
 def choose_frames(video: Video, most: int) -> VideoMetadata:

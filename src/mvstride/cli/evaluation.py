@@ -92,7 +92,7 @@ def evaluate(
     endpoint_settings: UrlSettings = None,
 ) -> None:
     """Answer and score benchmarks. Under accelerate, torchrun or srun, the ranks share the questions."""
-    from mvstride.evaluation import evaluate as evaluation
+    from mvstride.evaluation import runner as evaluation
     from mvstride.evaluation.tables import print_tables, score_table
 
     if data:
@@ -114,12 +114,13 @@ def evaluate(
         image_root=image_root,
         on_engine_change=on_engine_change,
     )
-    scores = evaluation.sit(_model(model, endpoint, endpoint_settings), benchmarks, out, settings)
+    scores = evaluation.run_eval(_model(model, endpoint, endpoint_settings), benchmarks, out, settings)
     print_tables(
         score_table(name, summary) for name, summary in scores.items() if summary and "+" not in name
     )
     if all(scores.values()) and any("+" in name for name in scores):
-        from mvstride.evaluation.report import gates, runs
+        from mvstride.evaluation.report import runs
+        from mvstride.geoug.evaluation import gate_report as gates
 
         print_tables(map(gates.gate_table, gates.contests(runs.find_runs([out]))))
     if not all(scores.values()):
@@ -136,7 +137,7 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score predictions by the benchmark's official rule. It needs no images and no model."""
-    from mvstride.evaluation.scoring import score_file
+    from mvstride.evaluation.scoring.scores import score_file
     from mvstride.evaluation.tables import print_tables, score_table
 
     summary = score_file(benchmark, data, predictions).summary
@@ -184,11 +185,11 @@ def ask(
 ) -> None:
     """Answer one question about some images."""
     from mvstride.evaluation import asking
-    from mvstride.evaluation.one_question import ask_and_tell
+    from mvstride.evaluation.ask import ask_and_tell
     from mvstride.terminal import printable
 
     settings = settings_of(
-        asking.Asking,
+        asking.GenerationOptions,
         mode=mode,
         max_new_tokens=max_new_tokens,
         max_image_tokens=max_image_tokens,
@@ -221,7 +222,7 @@ def filter_pool(
     endpoint_settings: UrlSettings = None,
 ) -> None:
     """Keep the questions that a model gets right sometimes, but not always, as a pool for GRPO."""
-    from mvstride.evaluation import pool
+    from mvstride.pipeline import pool_filter as pool
 
     settings = settings_of(
         pool.PoolFilter,

@@ -34,7 +34,7 @@ def traces(
     on_engine_change: evaluation.EngineChange = "refuse",
 ) -> None:
     """Write draft, decide and measure traces from a model's own drafts, for the cold start."""
-    from mvstride.evaluation.traces import Traces, write_traces
+    from mvstride.geoug.gate.trace_data import Traces, write_traces
 
     settings = settings_of(
         Traces,

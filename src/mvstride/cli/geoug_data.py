@@ -45,8 +45,8 @@ def audit(
     """Score the 2D rule, which sees only where things lie in the image. 50% is balanced."""
     import json
 
-    from mvstride.evaluation import cues
     from mvstride.evaluation.tables import print_tables
+    from mvstride.geoug.evaluation import cues
 
     result = cues.audit_benchmark(benchmark)
     if as_json:

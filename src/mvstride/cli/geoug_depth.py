@@ -71,9 +71,9 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score generated depth and views, beside controls such as another scene's image."""
-    from mvstride.evaluation.generation import score_generation
-    from mvstride.evaluation.generation.tables import generation_tables
     from mvstride.evaluation.tables import print_tables
+    from mvstride.geoug.evaluation.generation import score_generation
+    from mvstride.geoug.evaluation.generation_tables import generation_tables
 
     summary = score_generation(model, data, out, limit, image_root)
     if as_json:

@@ -35,8 +35,8 @@ def generate(
     overwrite: Overwrite = False,
 ) -> None:
     """Write questions of all three levels about the scenes, split by scene."""
-    from mvstride.questions import generate as generation
-    from mvstride.questions.report import print_summary
+    from mvstride.questions.generation import generate as generation
+    from mvstride.questions.generation.report import print_summary
     from mvstride.questions.settings import GeneratorSettings
 
     chosen = dataset_settings(GeneratorSettings, settings, changes, seed)
@@ -60,9 +60,9 @@ def audit(
     """Count a dataset's records, and score guessers that see no image or only one."""
     import json
 
-    from mvstride.questions import audit as auditing
-    from mvstride.questions import judge as judging
-    from mvstride.questions.report import print_audit
+    from mvstride.questions.audit import checks as auditing
+    from mvstride.questions.generation.report import print_audit
+    from mvstride.questions.review import judge as judging
 
     if bool(judge) != bool(endpoint):
         raise UserError("--judge MODEL and --endpoint URL go together")

@@ -28,7 +28,7 @@ def view(
     seed: Annotated[int, typer.Option(help="Another seed shows other records.")] = 0,
 ) -> None:
     """Write a page of sampled records, on which you can mark each pair right or wrong."""
-    from mvstride.questions.view import write_page
+    from mvstride.questions.review.view import write_page
 
     out = out or folder / "view.html"
     shown, problems = write_page(folder, out, count, seed, only or ())
@@ -58,7 +58,7 @@ def rewrite(
     """Have a language model reword chains and questions. A rewrite that changes a fact is rejected."""
     from rich.console import Console
 
-    from mvstride.questions import rewrite as rewriting
+    from mvstride.questions.review import rewrite as rewriting
 
     replies = itertools.count(1)
     with Console(stderr=True).status("Rewriting") as status:

@@ -11,7 +11,7 @@ from mvstride.errors import UserError
 from mvstride.terminal import progress_bar
 
 if TYPE_CHECKING:
-    from mvstride.scenes.batch import Outcome
+    from mvstride.scenes.batch import BatchResult
 
 app = typer.Typer(help="Build rooms, or import Infinigen and ScanNet++ scenes.", no_args_is_help=True)
 
@@ -19,7 +19,7 @@ Out = Annotated[Path, typer.Option(help="Gets a folder for each scene. Finished 
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes.", show_default="one for each core")]
 
 
-def _make(make: Callable[..., "Outcome"], out: Path, **arguments: Any) -> None:
+def _make(make: Callable[..., "BatchResult"], out: Path, **arguments: Any) -> None:
     """Run `make` under a progress bar, and say what became of each scene."""
     with progress_bar("scenes") as progress:
         outcome = make(out=out, progress=progress, **arguments)

@@ -8,14 +8,14 @@ import typer
 from mvstride.cli.options import WITH_OVERRIDES
 
 if TYPE_CHECKING:
-    from mvstride.training.job import Job
+    from mvstride.training.job import TrainingJob
 
 app = typer.Typer()
 
 RecipeFile = Annotated[Path, typer.Argument(help="A recipe file, followed by any --key value overrides.")]
 
 
-def _checked(recipe: Path, overrides: list[str]) -> "Job":
+def _checked(recipe: Path, overrides: list[str]) -> "TrainingJob":
     from mvstride.settings import parse_overrides
     from mvstride.training.recipe import load_recipe
 
@@ -35,7 +35,7 @@ def check(
     """Validate a recipe and all its data, and print the plan. Loads no weights."""
     job = _checked(recipe, context.args)
 
-    from mvstride.training.summary import summary
+    from mvstride.training.planning.summary import summary
 
     print("\n".join(summary(job, gpus)))
 
@@ -50,6 +50,6 @@ def inspect(
     """Show what the model is fed: a record's text, images, tokens and loss mask. Loads no weights."""
     job = _checked(recipe, context.args)
 
-    from mvstride.training.inspection import inspection
+    from mvstride.training.planning.inspection import inspection
 
     print("\n".join(inspection(job, id, each_token=tokens)))

@@ -18,16 +18,16 @@ from rich.progress import MofNCompleteColumn, Progress
 from mvstride import provenance
 from mvstride.endpoint import Endpoint, Refusal
 from mvstride.errors import UserError
-from mvstride.evaluation.gating import GATED_MODES, GATES, GatedMode
-from mvstride.evaluation.journal import Journal
-from mvstride.evaluation.ranks import Rank
-from mvstride.evaluation.reply_limit import default_limit
-from mvstride.evaluation.respondents import LocalModel, RemoteModel, Respondent
 from mvstride.geoug.comparison import comparison_of
-from mvstride.models.habits import GATED_PROMPT
-from mvstride.records.codec import encode
-from mvstride.records.dialects import with_system_prompt
-from mvstride.records.media import probe
+from mvstride.geoug.evaluation.gated_backends import GATED_MODES, GATES, GatedMode
+from mvstride.inference.backends import Backend, EndpointBackend, LocalBackend
+from mvstride.inference.journal import Journal
+from mvstride.inference.ranks import Rank
+from mvstride.inference.reply_limit import default_limit
+from mvstride.models.inference_config import GATED_PROMPT
+from mvstride.records.cache.codec import encode
+from mvstride.records.formats.dialects import with_system_prompt
+from mvstride.records.media.loading import probe
 from mvstride.records.record import Image, Message, Record
 from mvstride.settings import Settings
 from mvstride.terminal import printable
@@ -38,7 +38,7 @@ MOST_REFUSALS = 32
 """An endpoint that refuses so many questions before it answers one is taken to refuse them all."""
 
 
-class Asking(Settings):
+class GenerationOptions(Settings):
     """Whatever is left as None follows how the model was trained."""
 
     mode: Literal[Mode, GatedMode] | None = None
@@ -47,32 +47,34 @@ class Asking(Settings):
     precision: Literal["bf16", "fp32"] | None = None
     on_engine_change: provenance.EngineChoice = "refuse"
 
-    def respondent(self, model: str | Path | Endpoint) -> Respondent:
+    def respondent(self, model: str | Path | Endpoint) -> Backend:
         if isinstance(model, Endpoint):
-            return RemoteModel(model, self.max_image_tokens, or_fewer=not self.max_new_tokens)
-        return LocalModel(str(model), self.max_image_tokens, self.precision)
+            return EndpointBackend(model, self.max_image_tokens, or_fewer=not self.max_new_tokens)
+        return LocalBackend(str(model), self.max_image_tokens, self.precision)
 
-    def token_limit(self, respondent: Respondent) -> int:
-        mode = self.mode or respondent.habits.mode
-        return self.max_new_tokens or default_limit(respondent.habits, mode, may_think=respondent.may_think)
+    def token_limit(self, respondent: Backend) -> int:
+        mode = self.mode or respondent.inference_config.mode
+        return self.max_new_tokens or default_limit(
+            respondent.inference_config, mode, may_think=respondent.may_think
+        )
 
-    def mode_for(self, record: Record, respondent: Respondent) -> str:
+    def mode_for(self, record: Record, respondent: Backend) -> str:
         """Levels I and II are only ever trained with direct answers, and only comparisons with a gate."""
         if self.mode:
             return self.mode
-        if (trained := respondent.habits.mode) in GATES:
+        if (trained := respondent.inference_config.mode) in GATES:
             return trained if comparison_of(record) else "direct"
         return "direct" if record.meta.get("level") in (1, 2) else trained
 
-    def prompt(self, record: Record, respondent: Respondent, instruction: str = "") -> Record:
+    def prompt(self, record: Record, respondent: Backend, instruction: str = "") -> Record:
         """The record's prompt under its mode's system prompt. `instruction` follows a direct question."""
         *earlier, last = record.prompt
         if (mode := self.mode_for(record, respondent)) in GATED_MODES:
             system = GATED_PROMPT if mode in GATES else ""
         elif mode == "reasoning":
-            system = respondent.habits.reasoning_prompt
+            system = respondent.inference_config.reasoning_prompt
         else:
-            system = respondent.habits.direct_prompt
+            system = respondent.inference_config.direct_prompt
             last = Message(last.role, (*last.parts, f"\n{instruction}")) if instruction else last
         return with_system_prompt(replace(record, messages=(*earlier, last)), system)
 
@@ -114,7 +116,7 @@ def prompt_content(prompts: Sequence[Record]) -> dict[str, str]:
 
 def fill(
     journal: Journal,
-    respondent: Respondent,
+    respondent: Backend,
     records: Sequence[Record],
     as_row: Callable[[Any], dict[str, Any]],
     **sampling: Any,

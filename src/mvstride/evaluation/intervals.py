@@ -14,7 +14,7 @@ Z = 1.959963984540054
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class QuestionScore:
     """A question, or all the option orders of one. Every official score is a weighted mean of these."""
 
     id: str
@@ -36,7 +36,7 @@ class Estimate:
         return self.low > 0 or self.high < 0
 
 
-def accuracy(outcomes: Sequence[Outcome]) -> Estimate:
+def accuracy(outcomes: Sequence[QuestionScore]) -> Estimate:
     """Wilson's interval at the effective sample size (Korn and Graubard); plain Wilson without clusters."""
     outcomes = [outcome for outcome in outcomes if outcome.weight]
     values = [float(outcome.right) for outcome in outcomes]
@@ -53,7 +53,7 @@ def accuracy(outcomes: Sequence[Outcome]) -> Estimate:
     )
 
 
-def difference(before: Sequence[Outcome], after: Sequence[Outcome]) -> Estimate:
+def difference(before: Sequence[QuestionScore], after: Sequence[QuestionScore]) -> Estimate:
     """`after` minus `before`, on the same questions.
 
     One imagined disagreement each way (Bonett and Price) keeps the interval open when the two always agree.
@@ -63,13 +63,13 @@ def difference(before: Sequence[Outcome], after: Sequence[Outcome]) -> Estimate:
     return mean_change(outcomes, [float(outcome.right - was_right[outcome.id]) for outcome in outcomes])
 
 
-def mean_change(outcomes: Sequence[Outcome], changes: Sequence[float]) -> Estimate:
+def mean_change(outcomes: Sequence[QuestionScore], changes: Sequence[float]) -> Estimate:
     """The mean of each question's change in accuracy, which may be a fraction."""
     return mean_of(outcomes, changes, (-1.0, 1.0), imagined=2 / (_effective_size(outcomes) + 2) ** 2)
 
 
 def mean_of(
-    outcomes: Sequence[Outcome],
+    outcomes: Sequence[QuestionScore],
     values: Sequence[float],
     limits: tuple[float, float] = (-math.inf, math.inf),
     imagined: float = 0.0,
@@ -88,16 +88,18 @@ def _t(count: int) -> float:
     return float(stdtrit(count - 1, 0.975))
 
 
-def _mean(outcomes: Sequence[Outcome], values: Sequence[float]) -> float:
+def _mean(outcomes: Sequence[QuestionScore], values: Sequence[float]) -> float:
     total = math.fsum(outcome.weight for outcome in outcomes)
     return math.fsum(outcome.weight * value for outcome, value in zip(outcomes, values, strict=True)) / total
 
 
-def _effective_size(outcomes: Sequence[Outcome]) -> float:
+def _effective_size(outcomes: Sequence[QuestionScore]) -> float:
     return sum(outcome.weight for outcome in outcomes) ** 2 / sum(outcome.weight**2 for outcome in outcomes)
 
 
-def _variance(outcomes: Sequence[Outcome], values: Sequence[float], *, clustered: bool) -> tuple[float, int]:
+def _variance(
+    outcomes: Sequence[QuestionScore], values: Sequence[float], *, clustered: bool
+) -> tuple[float, int]:
     """The variance of the weighted mean, and the number of independent pieces behind it."""
     mean, total = _mean(outcomes, values), sum(outcome.weight for outcome in outcomes)
     residuals: dict[str | int, float] = defaultdict(float)

@@ -9,7 +9,7 @@ from typing import Any
 
 from mvstride.errors import UserError
 from mvstride.records.answers import options_in
-from mvstride.records.options import find_options, letters_named, listing, lists_options
+from mvstride.records.formats.options import find_options, letters_named, listing, lists_options
 from mvstride.records.record import Image, Message, Record
 
 _NOT_OPTIONS = ("question", "prompt", "answer", "gt_answer", "images", "image", "image_path")

@@ -6,22 +6,24 @@ A rule turns verdicts into named lists of outcomes. The one named "accuracy" is 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from mvstride.evaluation.intervals import Outcome
+from mvstride.evaluation.intervals import QuestionScore
 from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.points import CUE, CUE_NAMES
 from mvstride.geoug.comparison import comparison_of
 from mvstride.records.answers import choose
 
-Measures = dict[str, list[Outcome]]
+Measures = dict[str, list[QuestionScore]]
 
 
-def all_right(verdicts: Iterable[Verdict], key: Callable[[Item], str]) -> list[Outcome]:
+def all_right(verdicts: Iterable[Verdict], key: Callable[[Item], str]) -> list[QuestionScore]:
     """One outcome for the items that share a key: right only if every one of them is."""
     groups = defaultdict(list)
     for verdict in verdicts:
         groups[key(verdict.item)].append(verdict)
     return [
-        Outcome(name, all(verdict.right for verdict in group), 1.0, group[0].item.cluster, group[0].item.tags)
+        QuestionScore(
+            name, all(verdict.right for verdict in group), 1.0, group[0].item.cluster, group[0].item.tags
+        )
         for name, group in groups.items()
     ]
 
@@ -49,10 +51,10 @@ def _by_cue(measures: Measures) -> Measures:
     }
 
 
-def _following_the_cue(verdicts: Sequence[Verdict]) -> list[Outcome]:
+def _following_the_cue(verdicts: Sequence[Verdict]) -> list[QuestionScore]:
     """Whether each readable answer, in the published option order, is the 2D rule's."""
     return [
-        Outcome(item.id, choose(verdict.response, item.options) == letter, 1.0, item.cluster, item.tags)
+        QuestionScore(item.id, choose(verdict.response, item.options) == letter, 1.0, item.cluster, item.tags)
         for verdict in verdicts
         if not (item := verdict.item).original
         and verdict.right is not None

@@ -8,7 +8,7 @@ from typing import Any
 
 from mvstride.endpoint import data_uri
 from mvstride.evaluation.items import Item, Verdict, stable_hash
-from mvstride.records.media import load_image
+from mvstride.records.media.loading import load_image
 from mvstride.records.record import Image
 
 COUNT, MOST_IMAGES, SIDE = 6, 6, 320

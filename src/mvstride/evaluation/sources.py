@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mvstride.errors import UserError
-from mvstride.evaluation.journal import lock
 from mvstride.evaluation.vlmevalkit import read_tsv
 from mvstride.files import staged
+from mvstride.inference.journal import lock
 from mvstride.provenance import file_digest
-from mvstride.records.cache import cache_folder
-from mvstride.records.files import read_rows
+from mvstride.records.cache_folder import cache_folder
+from mvstride.records.formats.files import read_rows
+from mvstride.records.formats.references import MediaResolver, unwrap
 from mvstride.records.record import Image
-from mvstride.records.references import MediaResolver, unwrap
 
 Marks = Literal["text", "drawn"]
 
 
 @dataclass(frozen=True)
-class Layout:
+class BenchmarkFiles:
     """Where the maker keeps things. Of `files`, patterns within a copy, the first to match gives the rows."""
 
     hub_id: str | None
@@ -46,7 +46,7 @@ class Ids:
         return name if self._seen[name] == 1 else f"{name}~{self._seen[name]}"
 
 
-def download(layout: Layout, *, images: bool) -> Path:
+def download(layout: BenchmarkFiles, *, images: bool) -> Path:
     from huggingface_hub import snapshot_download
 
     if not layout.hub_id:
@@ -82,12 +82,12 @@ def unpacked(archive: Path) -> Path:
     return folder / "contents"
 
 
-class Source:
+class BenchmarkSource:
     """What a reader reads. Without `images`, no picture is looked for."""
 
     def __init__(
         self,
-        layout: Layout,
+        layout: BenchmarkFiles,
         location: Path | None,
         *,
         images: bool = True,

@@ -67,7 +67,7 @@ def with_views(items: Sequence[Item], views: Views, pool: Sequence[Item]) -> lis
     """The items with one of their images, none, or those of another scene in `pool`. The text stays."""
     if views == "all":
         return list(items)
-    strangers = Strangers(pool) if views == "other" else None
+    strangers = ImageSwapControl(pool) if views == "other" else None
     changed = []
     for item in items:
         own = tuple(item.record.media)
@@ -98,7 +98,7 @@ def showing(record: Record, media: Sequence[Image | Video | None]) -> Record:
     return replace(record, messages=tuple(messages), meta=meta)
 
 
-class Strangers:
+class ImageSwapControl:
     """Gives each set of images another scene's set, always the same one, so that prefixes stay shared."""
 
     def __init__(self, pool: Sequence[Item]) -> None:

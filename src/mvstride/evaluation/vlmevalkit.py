@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.records.files import read_rows
-from mvstride.records.values import joined, media_kind
+from mvstride.records.formats.files import read_rows
+from mvstride.records.formats.values import joined, media_kind
 
 LONGEST_INDEX = 64
 """An `image` cell up to this long is not a picture but the index of the row that holds it."""

@@ -13,7 +13,7 @@ from mvstride.geoug.measuring import back_project, fallback_intrinsics
 from mvstride.geoug.pictures import depth_picture, encoded
 from mvstride.geoug.providers import BATCH, first_image, load_provider, resized
 from mvstride.models.location import has_head, locate
-from mvstride.records.media import load_image, probe
+from mvstride.records.media.loading import load_image, probe
 from mvstride.records.record import Image, Message, Record
 from mvstride.scenes.camera import intrinsics
 
@@ -95,7 +95,7 @@ def write_view(model: str, image: Path, instruction: str, out: Path, seed: int =
             f"{model} has no generation head, so it cannot draw; co-train one with recipes/geoug/"
         )
 
-    from mvstride.geoug.painter import Painter
+    from mvstride.geoug.head.image_generator import ImageGenerator
 
-    (pixels,) = Painter(model, seed=seed).paint([record], "image")
+    (pixels,) = ImageGenerator(model, seed=seed).paint([record], "image")
     keep({out: encoded(PIL.Image.fromarray(pixels), kind)})

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mvstride.errors import UserError
-from mvstride.records.media import image_size
+from mvstride.records.media.loading import image_size
 from mvstride.records.record import Image, Record
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Result:
+class ToolResult:
     """`text` is what the model reads. `values` are the same figures, and are empty after an error."""
 
     text: str
@@ -198,7 +198,7 @@ def _pairs(call: dict[str, Any]) -> dict[str, list[str]]:
     return {"-".join(pair) if "pairs" in call else pair[0]: pair for pair in pairs}
 
 
-def _run(call: dict[str, Any], depth: np.ndarray, K: np.ndarray) -> Result:
+def _run(call: dict[str, Any], depth: np.ndarray, K: np.ndarray) -> ToolResult:
     pairs = _pairs(call) if call["tool"] == "distance" else None
     readings = {}
     for name, point in call["points"].items():
@@ -214,12 +214,12 @@ def _run(call: dict[str, Any], depth: np.ndarray, K: np.ndarray) -> Result:
     fields = [f'"{name}":{value:.2f}' for name, value in values.items()]
     if len(values) > 1:
         fields.append(f'"{ORDER}":"{ranking(values)}"')
-    return Result("{" + ",".join(fields) + "}", values, readings)
+    return ToolResult("{" + ",".join(fields) + "}", values, readings)
 
 
-def run_call(text: str, depth: np.ndarray, K: np.ndarray | None) -> Result:
+def run_call(text: str, depth: np.ndarray, K: np.ndarray | None) -> ToolResult:
     """Run a model's call. `K` is in pixels of `depth`. Whatever is wrong with the call is in the result."""
     try:
         return _run(_parse(text), depth, fallback_intrinsics(*depth.shape[::-1]) if K is None else K)
     except _Refusal as refusal:
-        return Result(_line({"error": str(refusal)}))
+        return ToolResult(_line({"error": str(refusal)}))

@@ -11,7 +11,7 @@ from transformers.utils.logging import disable_progress_bar
 
 from mvstride.errors import UserError
 from mvstride.geoug.providers import at_most
-from mvstride.records.media import load_image
+from mvstride.records.media.loading import load_image
 from mvstride.records.record import Image
 
 GPU_BATCH = 4

@@ -15,10 +15,10 @@ import PIL.Image
 from mvstride.errors import UserError
 from mvstride.models import location
 from mvstride.provenance import digest
-from mvstride.records.cache import cache_folder, code_version, files_digest, writing
-from mvstride.records.depth import load_depth
-from mvstride.records.media import probe
-from mvstride.records.opening import digest_of, file_stamp
+from mvstride.records.cache_folder import cache_folder, code_version, files_digest, writing
+from mvstride.records.media.depth import load_depth
+from mvstride.records.media.io import digest_of, file_stamp
+from mvstride.records.media.loading import probe
 from mvstride.records.record import Image, Record
 
 if TYPE_CHECKING:
@@ -169,11 +169,11 @@ class PredictedDepth(DepthProvider):
 
     @property
     def model(self) -> Any:
-        """A `Painter` or a `MetricModel`, loaded now if need be."""
+        """A `ImageGenerator` or a `MetricModel`, loaded now if need be."""
         if self._model is None and location.has_head(self.folder):
-            from mvstride.geoug.painter import Painter
+            from mvstride.geoug.head.image_generator import ImageGenerator
 
-            self._model = Painter(self.folder, policy=self._policy)
+            self._model = ImageGenerator(self.folder, policy=self._policy)
         elif self._model is None:
             from mvstride.geoug.pretrained import MetricModel
 

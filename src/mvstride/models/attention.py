@@ -11,7 +11,7 @@ from torch.nn.attention.flex_attention import BlockMask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from mvstride.batching.rows import BLOCK
+from mvstride.batching.collator import BLOCK
 from mvstride.models.compiling import compiled, mark_varying
 
 # (query, key, value, scale) -> output, each tensor (1, heads, tokens, width). Layers call it in their order.

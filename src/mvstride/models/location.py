@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mvstride.errors import UserError
 from mvstride.provenance import FolderDigests
-from mvstride.records.cache import files_digest
+from mvstride.records.cache_folder import files_digest
 
 SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.yaml", "*.model"]
 WEIGHTS = "*.safetensors"

@@ -11,8 +11,8 @@ from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 from transformers.modeling_layers import GradientCheckpointingLayer
 
+from mvstride.batching.collator import BLOCK, Collator, PackedBatch
 from mvstride.batching.encoder import Encoder
-from mvstride.batching.rows import BLOCK, Collator, Row
 from mvstride.models.attention import (
     Attend,
     BlockwiseAttention,
@@ -22,7 +22,7 @@ from mvstride.models.attention import (
 )
 from mvstride.models.compiling import compile_layer
 from mvstride.models.families.base import Family
-from mvstride.models.head import add_target_mode
+from mvstride.models.output_head import add_target_mode
 
 Reader = Callable[[torch.Tensor], torch.Tensor]
 
@@ -52,18 +52,18 @@ class Policy(torch.nn.Module):
     def decoder(self) -> Any:
         return self.family.decoder(self.model)
 
-    def forward(self, row: Row, temperature: float = 1.0, also: Reader | None = None) -> Any:
+    def forward(self, row: PackedBatch, temperature: float = 1.0, also: Reader | None = None) -> Any:
         """With `also`, a pair: the log-probabilities, and what it makes of the row's hidden states."""
         hidden = self.read(row, self.forest_attention(row))
         log_probs = self.model.lm_head(hidden.index_select(0, row.target_at), row.target_tokens, temperature)
         return (log_probs, also(hidden)) if also else log_probs
 
-    def forest_attention(self, row: Row) -> Attend:
+    def forest_attention(self, row: PackedBatch) -> Attend:
         return (
             FlexAttention(row.subtree_end) if self.flex else BlockwiseAttention(row.subtree_end, self.dtype)
         )
 
-    def read(self, row: Row, attend: Attend) -> torch.Tensor:
+    def read(self, row: PackedBatch, attend: Attend) -> torch.Tensor:
         """The final hidden state of each token of the row."""
         levels = self.family.features(self.model, row.pixels)
         features, *deepstack = (level.index_select(0, row.feature_sources) for level in levels)

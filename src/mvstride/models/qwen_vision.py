@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from transformers import vision_utils
 
-from mvstride.batching.rows import upload
+from mvstride.batching.collator import upload
 from mvstride.models.vision_attention import use_packed_vision_attention
 
 

@@ -18,7 +18,7 @@ from transformers import (
 )
 
 from mvstride.files import staged
-from mvstride.models.habits import REASONING_PROMPT
+from mvstride.models.inference_config import REASONING_PROMPT
 from mvstride.models.loader import save_weights
 from mvstride.settings import merge
 

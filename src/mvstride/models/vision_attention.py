@@ -9,7 +9,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 from transformers.utils import is_flash_attn_2_available
 
-from mvstride.batching.rows import upload
+from mvstride.batching.collator import upload
 from mvstride.models.attention import without_cudnn
 
 _has_flash_attn = cache(is_flash_attn_2_available)

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.evaluation.evaluate import Evaluation, Request, sit
-from mvstride.evaluation.gating import Depth
-from mvstride.evaluation.journal import RECORD, Placer, results_in
-from mvstride.evaluation.pool import PoolFilter, filter_pool
-from mvstride.evaluation.ranks import Rank
-from mvstride.evaluation.traces import Traces, read_questions, write_traces
+from mvstride.evaluation.runner import Evaluation, Request, run_eval
+from mvstride.geoug.evaluation.gated_backends import Depth
+from mvstride.geoug.gate.trace_data import Traces, read_questions, write_traces
+from mvstride.inference.journal import RECORD, Placer, results_in
+from mvstride.inference.ranks import Rank
 from mvstride.pipeline.folder import POOL, TRACES, link_tests
 from mvstride.pipeline.leaks import check_leaks
 from mvstride.pipeline.plan import Plan, Point
+from mvstride.pipeline.pool_filter import PoolFilter, filter_pool
 from mvstride.pipeline.stages import model_folder, whole_data
 from mvstride.pipeline.store import folder_for, link
 from mvstride.provenance import Provenance, digest
@@ -58,7 +58,7 @@ def evaluate_model(plan: Plan, point: Point) -> None:
         return folders
 
     benchmarks = [f"{r.label}={r.location.resolve()}" if r.location else r.label for r in requests]
-    sit(model, benchmarks, place, settings.suited_to(model))
+    run_eval(model, benchmarks, place, settings.suited_to(model))
 
 
 def _data_file(plan: Plan, shown: Path, settings: Any, data: Path, *content: Any) -> Placer:

@@ -50,15 +50,15 @@ def is_edited(stage: str) -> bool:
 
 
 @dataclass
-class Outcome:
+class InitResult:
     written: list[Path] = field(default_factory=list)
     edited: list[Path] = field(default_factory=list)
     """Files that differ from the shipped ones through the user's doing, and were left alone."""
 
 
-def write_experiment(folder: Path) -> Outcome:
+def write_experiment(folder: Path) -> InitResult:
     """Write the experiment folders under `folder`, and bring unedited files up to date."""
-    root, outcome, record = shipped_root(), Outcome(), folder / WRITTEN
+    root, outcome, record = shipped_root(), InitResult(), folder / WRITTEN
     try:
         known = dict(json.loads(record.read_bytes())["files"]) if record.exists() else {}
     except (ValueError, LookupError, TypeError):

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
 
 from mvstride.errors import UserError
-from mvstride.evaluation.evaluate import Request
-from mvstride.models.habits import BUDGETS
+from mvstride.evaluation.runner import Request
+from mvstride.models.inference_config import BUDGETS
 from mvstride.pipeline.inputs import read_input
 from mvstride.pipeline.plan import STAGES, STORE, Benchmarks, Filter, Plan, Tracing, Training
 from mvstride.pipeline.variables import Variables

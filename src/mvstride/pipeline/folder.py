@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 
 from mvstride.errors import UserError
-from mvstride.evaluation.journal import RECORD
 from mvstride.files import staged
+from mvstride.inference.journal import RECORD
 from mvstride.pipeline.plan import POINTS, Plan, Point
 from mvstride.pipeline.store import file_for, keep_file, link, points_to
 from mvstride.provenance import listed

@@ -12,10 +12,10 @@ from mvstride.errors import UserError
 from mvstride.geoug.data.settings import DataSettings
 from mvstride.provenance import Provenance
 from mvstride.provenance.engine import engine_code
-from mvstride.questions.generate import generate
+from mvstride.questions.generation.generate import generate
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.records import read_records
-from mvstride.records.cache import files_digest
+from mvstride.records.cache_folder import files_digest
 from mvstride.scenes import find_scenes
 from mvstride.scenes.rooms.build import RoomSettings, build_rooms
 from mvstride.settings import Settings, merge, read_yaml, validate
@@ -78,10 +78,10 @@ class _FromScenes(Settings):
 class Questions(_FromScenes):
     make: Literal["questions"]
     changes: GeneratorSettings = GeneratorSettings()
-    _maker = "mvstride.questions.generate"
+    _maker = "mvstride.questions.generation.generate"
 
     def _write(self, folder: Path) -> None:
-        from mvstride.questions.report import print_summary
+        from mvstride.questions.generation.report import print_summary
 
         with progress_bar("questions") as progress:
             summary = generate(self._scenes(), folder, self.changes, progress=progress)

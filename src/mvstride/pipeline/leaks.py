@@ -6,15 +6,15 @@ from typing import Any
 from pydantic_core import to_json
 
 from mvstride.errors import UserError
-from mvstride.evaluation.evaluate import Request
 from mvstride.evaluation.items import Item
-from mvstride.evaluation.ranks import Rank
-from mvstride.evaluation.scoring import load_items
+from mvstride.evaluation.runner import Request
+from mvstride.evaluation.scoring.scores import load_items
+from mvstride.inference.ranks import Rank
 from mvstride.pipeline.plan import Plan
 from mvstride.records import Image, RecordTable, Video, load_records, refuse_leaks
-from mvstride.records.cache import cache_folder, writing
+from mvstride.records.cache_folder import cache_folder, writing
 from mvstride.records.fields import scene_of
-from mvstride.records.opening import digest_of
+from mvstride.records.media.io import digest_of
 from mvstride.scene_ids import SCANNET_SCAN
 
 _REMEDY = "Remove them, or set `on_leak: drop` in the pipeline to leave them out"

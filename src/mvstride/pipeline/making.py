@@ -8,7 +8,7 @@ from mvstride.pipeline.inputs import Input, Rooms, TinyModel
 from mvstride.pipeline.store import folder_for, waiting_for
 from mvstride.provenance import EngineChoice, Provenance
 from mvstride.provenance.migration import input_key
-from mvstride.records.cache import files_digest
+from mvstride.records.cache_folder import files_digest
 from mvstride.scenes.store import SCENE_FILE
 
 MADE = ".mvstride-made"

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, PositiveInt
 
-from mvstride.evaluation.asking import Asking
-from mvstride.evaluation.evaluate import Evaluation
-from mvstride.evaluation.pool import PoolFilter
-from mvstride.evaluation.traces import Traces
+from mvstride.evaluation.asking import GenerationOptions
+from mvstride.evaluation.runner import Evaluation
+from mvstride.geoug.gate.trace_data import Traces
 from mvstride.pipeline.inputs import Input
+from mvstride.pipeline.pool_filter import PoolFilter
 from mvstride.provenance import EngineChoice
 from mvstride.settings import Settings
 from mvstride.training.recipe import Listed, Recipe, Stage
@@ -73,7 +73,7 @@ class Plan(Settings):
     def points(self) -> list[Point]:
         return ["base", *(stage for stage in STAGES if stage in self.stages)]
 
-    def engine_choice(self, section: Recipe | Asking) -> EngineChoice:
+    def engine_choice(self, section: Recipe | GenerationOptions) -> EngineChoice:
         """A section's own choice, or else the pipeline's."""
         return self.on_engine_change if section.on_engine_change == "refuse" else section.on_engine_change
 

@@ -1,8 +1,9 @@
 """What a run prints: accuracy after each stage, and the report at its end."""
 
-from mvstride.evaluation.report import gates, write_report
+from mvstride.evaluation.report import write_report
 from mvstride.evaluation.report.runs import find_runs
 from mvstride.evaluation.tables import INDENT, Table, percent, print_tables
+from mvstride.geoug.evaluation import gate_report as gates
 from mvstride.pipeline.plan import Plan, Point
 from mvstride.terminal import printable
 

@@ -8,17 +8,17 @@ import time
 from pathlib import Path
 
 from mvstride.errors import UserError
-from mvstride.evaluation.ranks import Rank
+from mvstride.inference.ranks import Rank
 from mvstride.pipeline import asking, results, stages
 from mvstride.pipeline.experiment import is_edited
 from mvstride.pipeline.folder import begin, refuse_if_replaced
 from mvstride.pipeline.plan import Plan
-from mvstride.pipeline.steps import Step, steps_of
+from mvstride.pipeline.steps import PipelineStep, steps_of
 from mvstride.pipeline.store import waiting_for
 from mvstride.terminal import printable
 
 
-def perform(plan: Plan, step: Step) -> None:
+def perform(plan: Plan, step: PipelineStep) -> None:
     """This process's part of a step."""
     if step.action == "prepare":
         stages.prepare(plan)
@@ -34,12 +34,12 @@ def perform(plan: Plan, step: Step) -> None:
         results.report(plan)
 
 
-def step_arguments(stored: Path, step: Step) -> list[str]:
+def step_arguments(stored: Path, step: PipelineStep) -> list[str]:
     """What Python is given, on each rank, to perform a step."""
     return ["-m", "mvstride.pipeline", str(stored.absolute()), step.name]
 
 
-def _launcher(plan: Plan, step: Step) -> list[str] | None:
+def _launcher(plan: Plan, step: PipelineStep) -> list[str] | None:
     """None where this process can do the work.
 
     On a GPU it does not, so that each step finds memory free. Nor does it run an edited script, since what
@@ -59,7 +59,7 @@ def _launcher(plan: Plan, step: Step) -> list[str] | None:
     return [sys.executable, "-m", "torch.distributed.run", *options]
 
 
-def _launch(command: list[str], step: Step) -> None:
+def _launch(command: list[str], step: PipelineStep) -> None:
     with subprocess.Popen(command) as child:
         previous = signal.signal(signal.SIGTERM, lambda *_: child.terminate())
         try:

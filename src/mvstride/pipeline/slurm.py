@@ -15,7 +15,7 @@ from mvstride.pipeline.experiment import own_or_shipped
 from mvstride.pipeline.folder import begin, plan_file
 from mvstride.pipeline.plan import STAGES, Plan
 from mvstride.pipeline.runner import step_arguments
-from mvstride.pipeline.steps import Step, steps_of
+from mvstride.pipeline.steps import PipelineStep, steps_of
 from mvstride.terminal import printable
 
 STAGE_SCRIPT = Path("scripts/stage.sbatch")
@@ -29,8 +29,8 @@ _LISTS = (
 
 
 @dataclass(frozen=True)
-class Job:
-    step: Step
+class SlurmJob:
+    step: PipelineStep
     path: Path
     script: str
 
@@ -73,7 +73,7 @@ def _name(option: str) -> str:
     return option.partition("=")[0]
 
 
-def _options(lists: dict[str, list[str]], step: Step) -> list[str]:
+def _options(lists: dict[str, list[str]], step: PipelineStep) -> list[str]:
     """From the most general list to the most specific, each replacing the options that it names."""
     kind = "TRAIN" if step.action == "train" else "EVAL" if step.uses_model else "CPU"
     options: list[str] = []
@@ -91,7 +91,7 @@ def _directive(option: str) -> str:
     return f"#SBATCH {shlex.quote(name)}{equals}{shlex.quote(value) if equals else ''}"
 
 
-def jobs_of(plan: Plan) -> list[Job]:
+def jobs_of(plan: Plan) -> list[SlurmJob]:
     cluster, stage_script = own_or_shipped(plan.cluster), own_or_shipped(STAGE_SCRIPT)
     lists, jobs = _read_cluster(cluster), []
     shared = [line for line in stage_script.read_text("utf-8-sig").splitlines() if line.startswith("#SBATCH")]
@@ -107,11 +107,11 @@ def jobs_of(plan: Plan) -> list[Job]:
             f"export PYTHON={shlex.quote(sys.executable)} CLUSTER={shlex.quote(str(cluster))}",
             f"exec {shlex.join(command)}",
         ]
-        jobs.append(Job(step, plan.run / "slurm" / f"{step.name}.sbatch", "\n".join(lines) + "\n"))
+        jobs.append(SlurmJob(step, plan.run / "slurm" / f"{step.name}.sbatch", "\n".join(lines) + "\n"))
     return jobs
 
 
-def _arguments(job: Job, ids: dict[str, str]) -> list[str]:
+def _arguments(job: SlurmJob, ids: dict[str, str]) -> list[str]:
     """Without --kill-on-invalid-dep, what follows a failed job would stay in the queue for ever."""
     options = ["--parsable", f"--dependency={job.dependency(ids)}", "--kill-on-invalid-dep=yes"]
     return [*options, str(job.path.absolute())]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.evaluation.ranks import Rank
+from mvstride.inference.ranks import Rank
 from mvstride.models.location import locate, model_digests
 from mvstride.pipeline.experiment import stage_script
 from mvstride.pipeline.folder import INTERRUPTED, POOL, TRACES, TRAINING, link_training, start_over
@@ -17,8 +17,8 @@ from mvstride.pipeline.store import folder_for, keep_file, link
 from mvstride.provenance import Provenance, listed
 from mvstride.provenance.user_code import run_script
 from mvstride.terminal import printable
-from mvstride.training.folder import RECORD, RunFolder
 from mvstride.training.recipe import Recipe, Stage
+from mvstride.training.run.folder import RECORD, RunFolder
 
 
 def model_folder(plan: Plan, point: Point) -> Path:

@@ -8,7 +8,7 @@ from mvstride.provenance.digests import canonical, digest
 
 
 @dataclass(frozen=True)
-class Step:
+class PipelineStep:
     name: str
     action: Literal["prepare", "train", "evaluate", "traces", "filter", "report"]
     point: Point
@@ -23,14 +23,14 @@ class Step:
         return self.action not in ("prepare", "report")
 
 
-def steps_of(plan: Plan) -> dict[str, Step]:
+def steps_of(plan: Plan) -> dict[str, PipelineStep]:
     """By name, in an order in which they can run one by one. No stage waits for an evaluation."""
-    steps: dict[str, Step] = {}
+    steps: dict[str, PipelineStep] = {}
 
     def add(name: str, action: Any, point: Point, after: list[str], description: str, *settings: Any) -> None:
         decided_by = canonical([[steps[other].work for other in after if other != "prepare"], settings])
         work = f"{name}-{digest(decided_by.replace(canonical(plan.run / 'inputs')[1:-1], ''))[:12]}"
-        steps[name] = Step(name, action, point, tuple(after), description, work)
+        steps[name] = PipelineStep(name, action, point, tuple(after), description, work)
 
     def making(point: Point) -> str:
         return "prepare" if point == "base" else point

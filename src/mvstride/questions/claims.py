@@ -7,9 +7,9 @@ from functools import lru_cache
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from mvstride.questions.chains.statements import IMAGE_NOUN, statements
+from mvstride.questions.chains.truth import Topic, Truth
 from mvstride.questions.quantities import NUMBER, miss, plain
-from mvstride.questions.statements import IMAGE_NOUN, statements
-from mvstride.questions.truth import Topic, Truth
 
 # A prompt's rollouts come one after another.
 _truth = lru_cache(maxsize=64)(Truth)

@@ -88,7 +88,7 @@ class GeneratorSettings(Settings):
 
     @model_validator(mode="after")
     def _check_type_names(self) -> Self:
-        from mvstride.questions.types import TYPES
+        from mvstride.questions.types.registry import TYPES
 
         known = [*TYPES, "level1", "level2", "level3"]
         for key in ("types", "per_scene", "total"):

@@ -6,22 +6,22 @@ from typing import TYPE_CHECKING, Any
 from mvstride.records.record import Image, Marker, Message, Record, Target, Video
 
 if TYPE_CHECKING:
-    from mvstride.records.checking import RecordCheck
-    from mvstride.records.dialects import read_records, with_system_prompt
-    from mvstride.records.files import read_rows
-    from mvstride.records.leaks import refuse_leaks
+    from mvstride.records.cache.checking import RecordCheck
+    from mvstride.records.cache.table import RecordTable
+    from mvstride.records.formats.dialects import read_records, with_system_prompt
+    from mvstride.records.formats.files import read_rows
+    from mvstride.records.leaks.check import refuse_leaks
     from mvstride.records.loading import load_records
-    from mvstride.records.table import RecordTable
 
 # Imported on first use, so that a reward or `score` does not wait for Arrow and NumPy.
 _HOMES = {
-    "RecordCheck": "checking",
-    "RecordTable": "table",
+    "RecordCheck": "cache.checking",
+    "RecordTable": "cache.table",
     "load_records": "loading",
-    "read_records": "dialects",
-    "read_rows": "files",
-    "refuse_leaks": "leaks",
-    "with_system_prompt": "dialects",
+    "read_records": "formats.dialects",
+    "read_rows": "formats.files",
+    "refuse_leaks": "leaks.check",
+    "with_system_prompt": "formats.dialects",
 }
 
 __all__ = [

@@ -12,11 +12,11 @@ from zipfile import BadZipFile
 import numpy as np
 
 from mvstride.errors import UserError
-from mvstride.records.cache import entry, locked, writing
-from mvstride.records.dialects import meta_of
-from mvstride.records.files import RawRow, Row, parse_row, raw_rows
-from mvstride.records.opening import file_stamp
-from mvstride.records.values import media_kind, structured
+from mvstride.records.cache_folder import entry, locked, writing
+from mvstride.records.formats.dialects import meta_of
+from mvstride.records.formats.files import RawRow, Row, parse_row, raw_rows
+from mvstride.records.formats.values import media_kind, structured
+from mvstride.records.media.io import file_stamp
 from mvstride.records.workers import Workers
 
 ABSENT, UNREADABLE = -1, -2

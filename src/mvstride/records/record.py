@@ -65,17 +65,17 @@ class Box:
 class Message:
     """One turn. Text parts are only ever text. `weight` scales an assistant turn's loss; 0 leaves it out.
 
-    `unlearned` lists spans of an assistant turn's text, as (start, end), that carry no loss.
+    `masked_spans` lists spans of an assistant turn's text, as (start, end), that carry no loss.
     """
 
     role: Role
     parts: tuple[Part, ...]
     weight: float = 1.0
-    unlearned: tuple[tuple[int, int], ...] = ()
+    masked_spans: tuple[tuple[int, int], ...] = ()
     boxes: tuple[Box, ...] = ()
 
     def with_parts(self, parts: tuple[Part, ...]) -> "Message":
-        return Message(self.role, parts, self.weight, self.unlearned, self.boxes)
+        return Message(self.role, parts, self.weight, self.masked_spans, self.boxes)
 
     @property
     def text(self) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mvstride.records.arrays import numbers
-from mvstride.records.table import RecordTable
+from mvstride.records.cache.table import RecordTable
 from mvstride.terminal import printable
 
 _SHOWN_COLUMNS = 30

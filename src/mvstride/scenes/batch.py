@@ -22,7 +22,7 @@ from mvstride.terminal import Progress
 
 
 @dataclass(frozen=True)
-class Job:
+class SceneTask:
     """One scene to make. `origin` is what decides its content, and tells a finished scene from another."""
 
     name: str
@@ -32,19 +32,19 @@ class Job:
 
 
 @dataclass
-class Outcome:
+class BatchResult:
     made: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
 
 
 def make_scenes(
-    jobs: Sequence[Job], out: Path, workers: int | None = None, progress: Progress | None = None
-) -> Outcome:
+    jobs: Sequence[SceneTask], out: Path, workers: int | None = None, progress: Progress | None = None
+) -> BatchResult:
     """Write `out/<name>` for each job that is not there yet. `progress` hears (done, all) after each."""
     if repeated := [name for name, count in Counter(job.name for job in jobs).items() if count > 1]:
         raise UserError(f"two scenes would both be named {repeated[0]}: import them into different folders")
-    outcome, pending = Outcome(), []
+    outcome, pending = BatchResult(), []
     for job in jobs:
         if _is_finished(job, out / job.name):
             outcome.kept.append(job.name)
@@ -61,7 +61,7 @@ def make_scenes(
     return outcome
 
 
-def _is_finished(job: Job, folder: Path) -> bool:
+def _is_finished(job: SceneTask, folder: Path) -> bool:
     """Whether `folder` holds this very scene. Anything else under that name is an error, never replaced."""
     if not folder.exists():
         return False
@@ -79,7 +79,7 @@ def _is_finished(job: Job, folder: Path) -> bool:
     return True
 
 
-def _run(jobs: list[Job], out: Path, workers: int | None) -> Iterator[str]:
+def _run(jobs: list[SceneTask], out: Path, workers: int | None) -> Iterator[str]:
     workers = min(workers or cores(), len(jobs))
     if workers <= 1:
         with threadpool_limits(1):
@@ -103,7 +103,7 @@ def _use_one_thread() -> None:
     threadpool_limits(1)
 
 
-def _make(out: Path, job: Job) -> str:
+def _make(out: Path, job: SceneTask) -> str:
     """Why the scene could not be made, or nothing."""
     try:
         capture = job.capture()

@@ -11,32 +11,32 @@ import numpy as np
 import torch
 import transformers
 
+from mvstride.batching.batch_sampler import BatchSampler, default_group_size
 from mvstride.batching.encoder import Encoder
-from mvstride.batching.order import Order, default_group_size
 from mvstride.errors import UserError
 from mvstride.models.families import Family, load_family
-from mvstride.models.habits import BUDGETS, Habits
+from mvstride.models.inference_config import BUDGETS, InferenceConfig
 from mvstride.models.location import locate, model_digests
 from mvstride.provenance import Provenance, digest
 from mvstride.provenance.engine import engine_code
 from mvstride.provenance.user_code import code_digests, fresh_imports, local_sources, running_script
 from mvstride.records import RecordTable, load_records, refuse_leaks
-from mvstride.records.cache import code_version
+from mvstride.records.cache_folder import code_version
+from mvstride.training.engines.zero_config import zero_config
 from mvstride.training.length_check import LengthCheck
 from mvstride.training.plugins import Plugin, load_plugin
 from mvstride.training.recipe import Recipe
 from mvstride.training.rewards import Reward, load_rewards
-from mvstride.training.zero_config import zero_config
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     recipe: Recipe
     family: Family
     records: RecordTable
     eval_records: RecordTable | None
     rewards: list[Reward]
-    order: Order
+    order: BatchSampler
     steps: int
     plugin: Plugin
     code: dict[Path, bytes]
@@ -78,12 +78,12 @@ class Job:
             defaults=Recipe.model_construct().outcome(),
         )
 
-    def eval_order(self, records: RecordTable) -> Order:
+    def eval_order(self, records: RecordTable) -> BatchSampler:
         """Validation needs no shuffle, so it shares all that it can."""
-        return Order(records.image_keys, self.recipe.global_batch_size, len(records), self.recipe.seed)
+        return BatchSampler(records.image_keys, self.recipe.global_batch_size, len(records), self.recipe.seed)
 
 
-def prepare(recipe: Recipe, *, assume_gpu: bool = False, script: Path | None = None) -> Job:
+def prepare(recipe: Recipe, *, assume_gpu: bool = False, script: Path | None = None) -> TrainingJob:
     """Resolve the recipe and check every record. Raises a `UserError` that lists what is wrong.
 
     `script` is the one that will run the job, if it is not the one that is running.
@@ -100,10 +100,10 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False, script: Path | None = N
     with fresh_imports(files):
         code, rewards = local_sources(files), load_rewards(recipe.rewards)
     folder = locate(recipe.model, weights=False)
-    habits = Habits.load(folder).changed(**recipe.model_dump(include=set(BUDGETS)))
-    budgets = habits.model_dump(include=set(BUDGETS))
+    inference_config = InferenceConfig.load(folder).changed(**recipe.model_dump(include=set(BUDGETS)))
+    budgets = inference_config.model_dump(include=set(BUDGETS))
     recipe = recipe.model_copy(update=budgets)
-    family = load_family(folder, habits)
+    family = load_family(folder, inference_config)
     if recipe.use_vllm and family.config.model_type.endswith("_moe"):
         # vLLM expects the experts' weights in another layout than transformers may give them.
         raise UserError("use_vllm: mixture-of-experts models are not supported; set use_vllm: false")
@@ -132,14 +132,14 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False, script: Path | None = N
         refuse_leaks(records, eval_records)
     size = default_group_size(recipe.global_batch_size) if recipe.group_size == "auto" else recipe.group_size
     recipe = recipe.model_copy(update={"group_size": size})
-    order = Order(records.image_keys, recipe.global_batch_size, size, recipe.seed)
+    order = BatchSampler(records.image_keys, recipe.global_batch_size, size, recipe.seed)
     steps = _steps(recipe, records, order)
-    job = Job(recipe, family, records, eval_records, rewards, order, steps, load_plugin(recipe), code)
+    job = TrainingJob(recipe, family, records, eval_records, rewards, order, steps, load_plugin(recipe), code)
     job.plugin.check(job, folder)
     return job
 
 
-def _steps(recipe: Recipe, records: RecordTable, order: Order) -> int:
+def _steps(recipe: Recipe, records: RecordTable, order: BatchSampler) -> int:
     if not recipe.max_text_tokens:
         return recipe.max_steps or math.ceil(recipe.num_train_epochs * order.steps_per_epoch)
     if not records.text_tokens.any():

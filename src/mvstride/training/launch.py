@@ -7,7 +7,7 @@ from mvstride.errors import UserError, plain_errors
 from mvstride.machine import set_up_process
 from mvstride.settings import parse_overrides
 from mvstride.training.recipe import Stage, load_recipe
-from mvstride.training.stopping import STOPPED
+from mvstride.training.run.stopping import STOPPED
 
 
 def main(stage: Stage) -> None:

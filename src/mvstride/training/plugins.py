@@ -11,13 +11,16 @@ from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
 
 if TYPE_CHECKING:
-    from mvstride.training.engine import Engine
-    from mvstride.training.job import Job
-    from mvstride.training.log import Log
-    from mvstride.training.reference import Reference
+    from mvstride.training.engines.base import Engine
+    from mvstride.training.job import TrainingJob
+    from mvstride.training.objectives.reference import Reference
+    from mvstride.training.run.log import Log
 
 # A recipe's section, and the plugin that is loaded when it is set.
-PLUGINS = {"generation": "mvstride.geoug.cotraining:CoTraining", "gate": "mvstride.geoug.gated:GatedRl"}
+PLUGINS = {
+    "generation": "mvstride.geoug.head.cotraining:CoTraining",
+    "gate": "mvstride.geoug.gate.rl:GatedRl",
+}
 
 
 class Objective(Protocol):
@@ -30,30 +33,30 @@ class Objective(Protocol):
 class Plugin:
     """The hooks, in the order in which a run calls them."""
 
-    def check(self, job: "Job", start: Path) -> None:
+    def check(self, job: "TrainingJob", start: Path) -> None:
         """Refuse a job that cannot run. No weights are loaded yet."""
 
-    def content(self, job: "Job", start: Path) -> dict[str, Any]:
+    def content(self, job: "TrainingJob", start: Path) -> dict[str, Any]:
         """Digests, by name, of what the plugin reads besides the records and the starting model."""
         return {}
 
-    def notes(self, job: "Job") -> list[str]:
+    def notes(self, job: "TrainingJob") -> list[str]:
         """Lines for `mvstride check`."""
         return []
 
-    def before_loading(self, job: "Job", start: Path, ranks: Ranks) -> None:
+    def before_loading(self, job: "TrainingJob", start: Path, ranks: Ranks) -> None:
         """Work that needs the device's memory to itself."""
 
-    def attach(self, job: "Job", start: Path, model: torch.nn.Module) -> None:
+    def attach(self, job: "TrainingJob", start: Path, model: torch.nn.Module) -> None:
         """Add modules to the model. The engine trains, shards and checkpoints them with the rest."""
 
     def objective(
-        self, job: "Job", engine: "Engine", steps: range, reference: "Reference | None", log: "Log"
+        self, job: "TrainingJob", engine: "Engine", steps: range, reference: "Reference | None", log: "Log"
     ) -> Objective | None:
         """The objective, or None for the stage's usual one."""
         return None
 
-    def save(self, job: "Job", weights: dict[str, torch.Tensor], folder: Path) -> None:
+    def save(self, job: "TrainingJob", weights: dict[str, torch.Tensor], folder: Path) -> None:
         """Write the attached modules into the final model's `folder`, and take them out of `weights`."""
 
 

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from accelerate import PartialState
 
-from mvstride.batching.rows import upload
+from mvstride.batching.collator import upload
 from mvstride.errors import UserError
 
 T = TypeVar("T")

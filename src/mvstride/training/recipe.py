@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from mvstride.errors import UserError
-from mvstride.models.habits import GATED_PROMPT, REASONING_PROMPT, Habit
+from mvstride.models.inference_config import GATED_PROMPT, REASONING_PROMPT, AnswerMode
 from mvstride.settings import Settings, merge, read_yaml, validate
 from mvstride.training.sections import Gate, Generation, Share
 
@@ -52,7 +52,7 @@ class Recipe(Settings):
     eval_data: str | None = None
     image_root: str | None = None
     system_prompt: str = ""
-    mode: Habit | None = None
+    mode: AnswerMode | None = None
     skip_bad_records: bool = False
     allow_urls: bool = False
     max_image_tokens: PositiveInt | None = None

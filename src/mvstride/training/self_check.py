@@ -3,14 +3,14 @@
 import torch
 
 from mvstride.errors import UserError
-from mvstride.models.self_check import MismatchError, SelfCheck
-from mvstride.training.engine import Engine
-from mvstride.training.estimate import Sizes
-from mvstride.training.job import Job
-from mvstride.training.strategy import Strategy
+from mvstride.inference.self_check import MismatchError, SelfCheck
+from mvstride.training.engines.base import Engine
+from mvstride.training.engines.strategy import Strategy
+from mvstride.training.job import TrainingJob
+from mvstride.training.planning.estimate import Sizes
 
 
-def check_engine(job: Job, engine: Engine, sizes: Sizes, strategy: Strategy) -> None:
+def check_engine(job: TrainingJob, engine: Engine, sizes: Sizes, strategy: Strategy) -> None:
     """Every rank checks its own GPU, which also compiles the layers on all of them at once."""
     recipe, ranks, gpu_bytes = job.recipe, engine.ranks, strategy.hardware.gpu_bytes
     if not (gpu_bytes is not None if recipe.self_check == "auto" else recipe.self_check):

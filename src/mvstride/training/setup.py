@@ -6,15 +6,17 @@ from typing import Any
 
 from mvstride.models.loader import DTYPES, load_weights
 from mvstride.models.policy import Policy
-from mvstride.training.engine import Engine, PlainEngine
-from mvstride.training.job import Job
+from mvstride.training.engines.base import Engine, PlainEngine
+from mvstride.training.engines.strategy import Strategy
+from mvstride.training.job import TrainingJob
+from mvstride.training.objectives.reference import Reference, adapter_reference, separate_reference
 from mvstride.training.ranks import Ranks
-from mvstride.training.reference import Reference, adapter_reference, separate_reference
-from mvstride.training.strategy import Strategy
 from mvstride.training.tuning import load_trainable
 
 
-def set_up(job: Job, folder: Path, ranks: Ranks, strategy: Strategy) -> tuple[Engine, Reference | None]:
+def set_up(
+    job: TrainingJob, folder: Path, ranks: Ranks, strategy: Strategy
+) -> tuple[Engine, Reference | None]:
     recipe, config = job.recipe, strategy.zero_config
 
     def on_forests(model: Any) -> Policy:
@@ -22,7 +24,7 @@ def set_up(job: Job, folder: Path, ranks: Ranks, strategy: Strategy) -> tuple[En
 
     job.plugin.before_loading(job, folder, ranks)
     if config:
-        from mvstride.training import zero  # DeepSpeed takes seconds to import
+        from mvstride.training.engines import zero
     with zero.sharded_loading(config) if config else nullcontext():
         model, adapted = load_trainable(recipe, job.family, folder)
     policy = on_forests(model)

@@ -9,24 +9,24 @@ import torch
 
 from mvstride.errors import UserError
 from mvstride.models.location import locate
-from mvstride.training.checkpoints import Checkpoints
-from mvstride.training.engine import Engine, NotFiniteError
-from mvstride.training.estimate import count_parameters
-from mvstride.training.export import export
-from mvstride.training.folder import RunFolder
-from mvstride.training.grpo import Grpo
-from mvstride.training.job import Job, prepare
-from mvstride.training.log import Log
-from mvstride.training.optimizers import allocate_state, schedule
+from mvstride.training.engines.base import Engine, NotFiniteError
+from mvstride.training.engines.optimizers import allocate_state, schedule
+from mvstride.training.job import TrainingJob, prepare
+from mvstride.training.objectives.grpo import Grpo
+from mvstride.training.objectives.sft import Supervised
+from mvstride.training.planning.estimate import count_parameters
+from mvstride.training.planning.resources import HostNeeds, choose_strategy, find_hardware
 from mvstride.training.plugins import Objective
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
-from mvstride.training.resources import HostNeeds, choose_strategy, find_hardware
+from mvstride.training.run.checkpoints import Checkpoints
+from mvstride.training.run.export import export
+from mvstride.training.run.folder import RunFolder
+from mvstride.training.run.log import Log
+from mvstride.training.run.stopping import StopRequests
+from mvstride.training.run.watchdog import Watchdog
 from mvstride.training.self_check import check_engine
 from mvstride.training.setup import set_up
-from mvstride.training.sft import Supervised
-from mvstride.training.stopping import StopRequests
-from mvstride.training.watchdog import Watchdog
 
 
 def train(recipe: Recipe, ranks: Ranks | None = None) -> bool:
@@ -47,7 +47,9 @@ def train(recipe: Recipe, ranks: Ranks | None = None) -> bool:
         return True
 
 
-def _train(job: Job, start: Path, folder: RunFolder, ranks: Ranks, requests: StopRequests) -> Engine | None:
+def _train(
+    job: TrainingJob, start: Path, folder: RunFolder, ranks: Ranks, requests: StopRequests
+) -> Engine | None:
     """The engine after the last step, or None if the run was asked to stop."""
     recipe, sizes = job.recipe, count_parameters(job.recipe, job.family)
     for caution in job.cautions():
@@ -91,7 +93,9 @@ def _train(job: Job, start: Path, folder: RunFolder, ranks: Ranks, requests: Sto
     return None if stop else engine
 
 
-def _take_step(job: Job, engine: Engine, objective: Objective, step: int, rate: float) -> dict[str, float]:
+def _take_step(
+    job: TrainingJob, engine: Engine, objective: Objective, step: int, rate: float
+) -> dict[str, float]:
     began, indices = time.monotonic(), job.order.records(step)
     engine.set_rate(rate)
     try:

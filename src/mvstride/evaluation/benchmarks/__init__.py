@@ -9,7 +9,7 @@ from functools import cache
 from mvstride.errors import UserError
 from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.rules import Measures, plain
-from mvstride.evaluation.sources import Layout, Source
+from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 from mvstride.records import answers
 from mvstride.settings import suggestion
 
@@ -19,8 +19,8 @@ class Benchmark:
     """A reader and a scoring rule."""
 
     name: str
-    layout: Layout
-    read: Callable[[Source], Iterable[Item]]
+    layout: BenchmarkFiles
+    read: Callable[[BenchmarkSource], Iterable[Item]]
     rule: Callable[[Sequence[Verdict]], Measures] = plain
     caveat: Callable[[Sequence[Item]], str | None] = lambda items: None
     """What a reader must know of a score on these items, such as why it is not the official one."""

@@ -9,20 +9,20 @@ from typing import Any
 from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.tsv import table_item
-from mvstride.evaluation.intervals import Outcome
+from mvstride.evaluation.intervals import QuestionScore
 from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.points import comparing, scaled
 from mvstride.evaluation.rules import Measures, plain
-from mvstride.evaluation.sources import Layout, Source
+from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 from mvstride.geoug.comparison import Comparison, Thing
-from mvstride.records.media import image_size
+from mvstride.records.media.loading import image_size
 from mvstride.records.record import Image
 
 HALF = {"ADE20K": "2D", "COCO": "2D", "Omni3D": "3D"}
 _BOXED = re.compile(r"(?:, | or |to )the ((?:(?!the ).)+?) \(highlighted by an? \w+ box\)")
 
 
-def read(source: Source) -> Iterator[Item]:
+def read(source: BenchmarkSource) -> Iterator[Item]:
     items, boxes = [], []
     for row in source.rows():
         if row["source"] not in HALF:
@@ -60,7 +60,7 @@ def _located(item: Item, boxes: list[list[float]]) -> Item:
     return comparing(item, Comparison({"A": a, "B": b}, anchor, aspect=width / height, by_boxes=True))
 
 
-def _weighted(outcomes: list[Outcome]) -> list[Outcome]:
+def _weighted(outcomes: list[QuestionScore]) -> list[QuestionScore]:
     questions = Counter(outcome.tags["source"] for outcome in outcomes)
     sources = Counter(HALF[source] for source in questions)
     weight = {source: 1 / (count * sources[HALF[source]]) for source, count in questions.items()}
@@ -86,7 +86,7 @@ def caveat(items: Sequence[Item]) -> str | None:
 
 BENCHMARK = Benchmark(
     "cvbench",
-    Layout("nyu-visionx/CV-Bench", ("test_[23]d.parquet", "test_[23]d.jsonl")),
+    BenchmarkFiles("nyu-visionx/CV-Bench", ("test_[23]d.parquet", "test_[23]d.jsonl")),
     read,
     rule,
     caveat=caveat,

@@ -9,14 +9,14 @@ from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.tsv import table_item
 from mvstride.evaluation.items import Item, multiple_choice, stable_hash
 from mvstride.evaluation.points import Pointer, comparing, scaled
-from mvstride.evaluation.sources import Layout, Source
+from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 from mvstride.geoug.comparison import Comparison, Thing
-from mvstride.records.media import image_size
+from mvstride.records.media.loading import image_size
 
 KEYS = ("point1", "point2")
 
 
-def read(source: Source) -> Iterator[Item]:
+def read(source: BenchmarkSource) -> Iterator[Item]:
     if source.files[0].suffix.lower() != ".json":
         yield from (table_item(source, row, {"scene type": row.get("category")}) for row in source.rows())
         return
@@ -47,4 +47,6 @@ def read(source: Source) -> Iterator[Item]:
             yield comparing(item, Comparison({"A": a, "B": b}, aspect=frame[0] / frame[1]))
 
 
-BENCHMARK = Benchmark("da2k", Layout("depth-anything/DA-2K", ("annotations.json",), ("DA-2K.zip",)), read)
+BENCHMARK = Benchmark(
+    "da2k", BenchmarkFiles("depth-anything/DA-2K", ("annotations.json",), ("DA-2K.zip",)), read
+)

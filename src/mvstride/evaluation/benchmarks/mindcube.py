@@ -7,12 +7,12 @@ from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.tsv import table_item
 from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.rules import Measures, plain
-from mvstride.evaluation.sources import Layout, Source
+from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 
 SETTINGS = ("around", "rotation", "translation", "among")
 
 
-def read(source: Source) -> Iterator[Item]:
+def read(source: BenchmarkSource) -> Iterator[Item]:
     for row in source.rows():
         # VLMEvalKit's copies number their rows, and give the setting as the category.
         name = str(row["id"] if "gt_answer" in row else row.get("id") or row["category"]).lower()
@@ -32,7 +32,7 @@ def rule(verdicts: Sequence[Verdict]) -> Measures:
 
 BENCHMARK = Benchmark(
     "mindcube",
-    Layout(
+    BenchmarkFiles(
         "MLL-Lab/MindCube",
         ("data/raw/MindCube_tinybench.jsonl", "raw/MindCube_tinybench.jsonl"),
         ("data.zip",),

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.tsv import table_item
 from mvstride.evaluation.items import Item
-from mvstride.evaluation.sources import Layout, Source
+from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 
 
-def read(source: Source) -> Iterator[Item]:
+def read(source: BenchmarkSource) -> Iterator[Item]:
     for row in source.rows():
         kind = row.get("question_type") or row["category"]
         yield table_item(source, row, {"type": kind.replace("\N{EN DASH}", "-")})
 
 
-BENCHMARK = Benchmark("mmsi", Layout("RunsenXu/MMSI-Bench", ("MMSI_Bench.parquet", "MMSI_bench.tsv")), read)
+BENCHMARK = Benchmark(
+    "mmsi", BenchmarkFiles("RunsenXu/MMSI-Bench", ("MMSI_Bench.parquet", "MMSI_bench.tsv")), read
+)

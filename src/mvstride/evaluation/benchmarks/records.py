@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import Benchmark
-from mvstride.evaluation.intervals import Outcome
+from mvstride.evaluation.intervals import QuestionScore
 from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.points import with_cue
 from mvstride.evaluation.rules import Measures, plain
-from mvstride.evaluation.sources import Layout, Source
+from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 from mvstride.geoug.comparison import comparison_of, gap_bin
 from mvstride.records.answers import (
     choose,
@@ -18,7 +18,7 @@ from mvstride.records.answers import (
     known_options,
     solution_problem,
 )
-from mvstride.records.dialects import RowReader
+from mvstride.records.formats.dialects import RowReader
 from mvstride.records.record import Image, Marker, Record
 
 _BOX = re.compile(r"at \[(\d+), (\d+), (\d+), (\d+)\]")
@@ -62,7 +62,7 @@ def _with_drawn_box(record: Record) -> Record:
     return replace(record, messages=(*earlier, replace(turn, parts=(drawn, *parts))))
 
 
-def read(source: Source) -> Iterator[Item]:
+def read(source: BenchmarkSource) -> Iterator[Item]:
     reader = RowReader.for_file(source.files[0], source.image_root)
     for number, row in enumerate(source.rows(vlmevalkit=False)):
         record = reader.record(row, number)
@@ -80,9 +80,9 @@ def rule(verdicts: Sequence[Verdict]) -> Measures:
         if "think>" in verdict.response and claims.has_geometry(verdict.item.record.meta)
     ]
 
-    def outcomes(of: Callable[[list[bool]], list[bool]]) -> list[Outcome]:
+    def outcomes(of: Callable[[list[bool]], list[bool]]) -> list[QuestionScore]:
         return [
-            Outcome(item.id, right, 1.0, item.cluster or item.id)
+            QuestionScore(item.id, right, 1.0, item.cluster or item.id)
             for item, held in chains
             for right in of(held)
         ]
@@ -103,4 +103,6 @@ def caveat(items: Sequence[Item]) -> str | None:
     )
 
 
-BENCHMARK = Benchmark("records", Layout(None, ("test.jsonl",)), read, rule, caveat=caveat, instruction="")
+BENCHMARK = Benchmark(
+    "records", BenchmarkFiles(None, ("test.jsonl",)), read, rule, caveat=caveat, instruction=""
+)

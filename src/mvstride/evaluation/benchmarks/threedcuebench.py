@@ -7,13 +7,13 @@ from dataclasses import replace
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.items import Item, multiple_choice
 from mvstride.evaluation.points import CUE, CUE_NAMES, Pointer, comparing, scaled
-from mvstride.evaluation.sources import Layout, Source
+from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 from mvstride.geoug.comparison import Comparison, Thing
 
 _POINT = re.compile(r"\s*(?:at\s*)?<point>.*?</point>")
 
 
-def read(source: Source) -> Iterator[Item]:
+def read(source: BenchmarkSource) -> Iterator[Item]:
     for row in source.rows():
         width, height = row["grid_width"], row["grid_height"]
         pointer = Pointer(source.marks, width, height)
@@ -44,7 +44,7 @@ def read(source: Source) -> Iterator[Item]:
 
 BENCHMARK = Benchmark(
     "3dcuebench",
-    Layout(
+    BenchmarkFiles(
         "rayruiyang/3DCueBench",
         ("data/test-*.parquet", "test-*.parquet"),
         revision="36ba0ed4fedc29e95acae9557b28f9aa201ca31c",

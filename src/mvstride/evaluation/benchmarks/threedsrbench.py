@@ -7,10 +7,10 @@ from dataclasses import replace
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.items import Item, Verdict, listed_options, multiple_choice
 from mvstride.evaluation.rules import Measures, all_right
-from mvstride.evaluation.sources import Layout, Source
+from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 
 
-def read(source: Source) -> Iterator[Item]:
+def read(source: BenchmarkSource) -> Iterator[Item]:
     originals: dict[str, str] = {}
     rows = []
     for row in source.rows():
@@ -50,7 +50,7 @@ def caveat(items: Sequence[Item]) -> str | None:
 
 BENCHMARK = Benchmark(
     "3dsrbench",
-    Layout("ccvl/3DSRBench", ("3dsrbench_v1_vlmevalkit_circular.tsv", "3dsrbench_v1-*.parquet")),
+    BenchmarkFiles("ccvl/3DSRBench", ("3dsrbench_v1_vlmevalkit_circular.tsv", "3dsrbench_v1-*.parquet")),
     read,
     rule,
     caveat=caveat,

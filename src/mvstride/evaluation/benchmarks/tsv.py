@@ -5,13 +5,15 @@ from typing import Any
 
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.items import Item, listed_options, multiple_choice
-from mvstride.evaluation.sources import Layout, Source
-from mvstride.records.media_columns import take_media
-from mvstride.records.references import MediaResolver
-from mvstride.records.values import joined
+from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
+from mvstride.records.formats.media_columns import take_media
+from mvstride.records.formats.references import MediaResolver
+from mvstride.records.formats.values import joined
 
 
-def table_item(source: Source, row: dict[str, Any], tags: Mapping[str, Any], cluster: str = "") -> Item:
+def table_item(
+    source: BenchmarkSource, row: dict[str, Any], tags: Mapping[str, Any], cluster: str = ""
+) -> Item:
     """A row of a maker's table, or of VLMEvalKit's copy of it, where `g_index` joins the option orders."""
     question = f"Hint: {row['hint']}\n{row['question']}" if row.get("hint") else row["question"]
     return multiple_choice(
@@ -26,7 +28,7 @@ def table_item(source: Source, row: dict[str, Any], tags: Mapping[str, Any], clu
     )
 
 
-def read(source: Source) -> Iterator[Item]:
+def read(source: BenchmarkSource) -> Iterator[Item]:
     resolver = MediaResolver(source.files[0].parent)
     for row in source.rows():
         if source.with_images:
@@ -35,4 +37,4 @@ def read(source: Source) -> Iterator[Item]:
         yield table_item(source, row, {name: row.get(name) for name in ("category", "l2-category", "split")})
 
 
-BENCHMARK = Benchmark("tsv", Layout(None, ()), read)
+BENCHMARK = Benchmark("tsv", BenchmarkFiles(None, ()), read)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.tsv import table_item
 from mvstride.evaluation.items import Item
-from mvstride.evaluation.sources import Layout, Source
+from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 
 _SCENE_OR_PHOTOGRAPH = re.compile(r"scene\d{4}|val2017/\d+")
 
 
-def read(source: Source) -> Iterator[Item]:
+def read(source: BenchmarkSource) -> Iterator[Item]:
     for row in source.rows():
         kind = row.get("question_type") or row["category"]
         scene = _SCENE_OR_PHOTOGRAPH.search(str(row.get("image_path", "")))
@@ -20,5 +20,5 @@ def read(source: Source) -> Iterator[Item]:
 
 
 BENCHMARK = Benchmark(
-    "viewspatial", Layout("lidingm/ViewSpatial-Bench", ("ViewSpatial-Bench.json",), ("*.zip",)), read
+    "viewspatial", BenchmarkFiles("lidingm/ViewSpatial-Bench", ("ViewSpatial-Bench.json",), ("*.zip",)), read
 )

@@ -12,14 +12,14 @@ import jinja2
 
 from mvstride.errors import UserError
 from mvstride.evaluation.report import comparisons as compare
-from mvstride.evaluation.report import gates
 from mvstride.evaluation.report.comparisons import Change, Model
 from mvstride.evaluation.report.curves import as_uri, curves
 from mvstride.evaluation.report.differences import in_training, unfinished_table
-from mvstride.evaluation.report.gate_plot import gate_plot
 from mvstride.evaluation.report.runs import find_runs
 from mvstride.evaluation.tables import INDENT, Table, markdown
 from mvstride.files import staged
+from mvstride.geoug.evaluation import gate_report as gates
+from mvstride.geoug.evaluation.gate_plot import gate_plot
 from mvstride.terminal import printable
 
 MARKER = ".mvstride-report"
@@ -97,7 +97,7 @@ def _page(**contents: Any) -> str:
     return environment.get_template("page.html").render(indent=INDENT, **contents)
 
 
-def _gate_files(contests: Sequence[gates.Contest]) -> dict[str, str]:
+def _gate_files(contests: Sequence[gates.GateComparison]) -> dict[str, str]:
     if not contests:
         return {}
     who = ["run", "stage", "benchmark", "depth", "measure"]

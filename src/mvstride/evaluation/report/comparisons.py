@@ -7,7 +7,7 @@ from typing import Any
 
 from mvstride.evaluation.intervals import Estimate, difference
 from mvstride.evaluation.report.differences import carried_over, in_asking, in_training
-from mvstride.evaluation.report.runs import Result, Run, Stage
+from mvstride.evaluation.report.runs import Run, StageResults, StoredScore
 from mvstride.evaluation.tables import INDENT, Table, figures, percent, points
 
 Row = tuple[str, str]
@@ -23,7 +23,7 @@ class Model:
 
     label: str
     run: Run
-    stage: Stage
+    stage: StageResults
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Change:
     """None if the two were not asked the same questions, or a score is invalid."""
 
     @property
-    def _results(self) -> tuple[Result, Result]:
+    def _results(self) -> tuple[StoredScore, StoredScore]:
         return self.before.stage.results[self.row[0]], self.after.stage.results[self.row[0]]
 
     @property
@@ -86,7 +86,7 @@ def _cell(figure: Mapping[str, Any] | None) -> str:
     return percent(figure) if figure else "-"
 
 
-def _remarks(test: str, results: Mapping[str, Result]) -> Iterator[str]:
+def _remarks(test: str, results: Mapping[str, StoredScore]) -> Iterator[str]:
     """What a reader must know before comparing one row's figures."""
     scores = {label: result.score for label, result in results.items()}
     if len({score["questions"] for score in scores.values()}) > 1:
@@ -138,7 +138,7 @@ def stage_changes(run: Run) -> list[Change]:
 def run_changes(runs: Sequence[Run]) -> list[Change]:
     """Each run's last evaluated stage against the first run's last, and against its stage of that name."""
 
-    def model(run: Run, stage: Stage) -> Model:
+    def model(run: Run, stage: StageResults) -> Model:
         return Model(run.name if stage.name == run.name else f"{run.name}: {stage.name}", run, stage)
 
     first, *others = runs

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from mvstride.evaluation.report.runs import Result, Run, Stage
+from mvstride.evaluation.report.runs import Run, StageResults, StoredScore
 from mvstride.evaluation.tables import Table
 from mvstride.provenance import Provenance
 
@@ -16,7 +16,7 @@ def _engine(before: Provenance, after: Provenance, what: str) -> list[str]:
     return [f"{what} by other code of mvstride ({changed})"] * bool(changed)
 
 
-def in_asking(before: Result, after: Result) -> list[str]:
+def in_asking(before: StoredScore, after: StoredScore) -> list[str]:
     """How two models were asked or scored otherwise. That they are two models is the point."""
 
     def without_the_model(made: Provenance) -> Provenance:
@@ -33,7 +33,7 @@ def in_asking(before: Result, after: Result) -> list[str]:
     return found + (engine or _engine(before.grading, after.grading, "scored"))
 
 
-def _trained(run: Run) -> dict[str, Stage]:
+def _trained(run: Run) -> dict[str, StageResults]:
     return {stage.name: stage for stage in run.stages if stage.record}
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.evaluation.intervals import Outcome
-from mvstride.evaluation.journal import RECORD, SCORE_RECORD, read_json, read_whole_lines
-from mvstride.evaluation.validity import marked
+from mvstride.evaluation.intervals import QuestionScore
+from mvstride.evaluation.scoring.validity import marked
+from mvstride.inference.journal import RECORD, SCORE_RECORD, read_json, read_whole_lines
 from mvstride.provenance import Provenance
 from mvstride.settings import read_yaml
 
@@ -18,7 +18,7 @@ STAGES = ("base", "sft", "cold_start", "grpo")
 
 
 @dataclass(frozen=True)
-class Result:
+class StoredScore:
     """One model's finished result on one test."""
 
     folder: Path
@@ -28,10 +28,10 @@ class Result:
         return marked(read_json(self.folder / "score.json"))
 
     @cached_property
-    def outcomes(self) -> list[Outcome]:
-        names = [field.name for field in fields(Outcome)]
+    def outcomes(self) -> list[QuestionScore]:
+        names = [field.name for field in fields(QuestionScore)]
         return [
-            Outcome(*(row[name] for name in names))
+            QuestionScore(*(row[name] for name in names))
             for row in read_whole_lines(self.folder / "outcomes.jsonl")
         ]
 
@@ -58,13 +58,13 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageResults:
     name: str
     folder: Path
-    results: dict[str, Result]
+    results: dict[str, StoredScore]
     unfinished: list[str]
     metrics: list[dict[str, Any]]
-    controls: dict[str, Result]
+    controls: dict[str, StoredScore]
     """The further gated modes, such as "records+never". Only the gate's table and plot show them."""
 
     @property
@@ -77,27 +77,27 @@ class Stage:
 @dataclass(frozen=True)
 class Run:
     name: str
-    stages: list[Stage]
+    stages: list[StageResults]
     missing: dict[str, str] = field(default_factory=dict)
     """For each stage that has not finished, what it lacks."""
 
     @property
-    def evaluated(self) -> list[Stage]:
+    def evaluated(self) -> list[StageResults]:
         return [stage for stage in self.stages if stage.results]
 
 
-def _stage(name: str, folder: Path) -> Stage:
+def _stage(name: str, folder: Path) -> StageResults:
     evaluation = folder if any(folder.glob(f"*/{RECORD}")) else folder / "eval"
     tests = sorted(path.parent for path in evaluation.glob("*/settings.json"))
-    results = {test.name: Result(test) for test in tests if (test / "score.json").exists()}
+    results = {test.name: StoredScore(test) for test in tests if (test / "score.json").exists()}
     log = folder / "metrics.jsonl"
     metrics = read_whole_lines(log) if log.exists() else []
     unfinished = [test.name for test in tests if test.name not in results]
     controls = {test: results.pop(test) for test in list(results) if "+" in test}
-    return Stage(name, folder, results, unfinished, metrics, controls)
+    return StageResults(name, folder, results, unfinished, metrics, controls)
 
 
-def _missing(folder: Path, stages: Sequence[Stage]) -> dict[str, str]:
+def _missing(folder: Path, stages: Sequence[StageResults]) -> dict[str, str]:
     """A pipeline's plan tells what has not even begun."""
     plan = read_yaml(folder / "plan.yaml") if (folder / "plan.yaml").exists() else {}
     trained, evaluated = plan.get("stages", {}), (plan.get("evaluate") or {}).get("after", ())

@@ -19,8 +19,8 @@ from mvstride.geoug.data.questions import question_row
 from mvstride.geoug.data.settings import DataSettings, QuestionSettings
 from mvstride.geoug.data.survey import Survey, numbers, survey
 from mvstride.geoug.data.targets import TASKS
-from mvstride.questions.dataset import in_order, lines, named_once, scenes_origin, writing
-from mvstride.questions.duplicates import DuplicateScenes
+from mvstride.questions.generation.dataset import in_order, lines, named_once, scenes_origin, writing
+from mvstride.questions.generation.duplicates import DuplicateScenes
 from mvstride.questions.settings import SPLITS
 from mvstride.terminal import Progress
 

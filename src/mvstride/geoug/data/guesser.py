@@ -14,7 +14,7 @@ import numpy as np
 
 from mvstride.geoug.data.candidates import NO_ANCHOR
 from mvstride.geoug.data.settings import QuestionSettings
-from mvstride.geoug.data.spots import Spot
+from mvstride.geoug.data.spots import ImagePoint
 from mvstride.geoug.data.survey import Survey
 
 ODDS_STEP = 0.2
@@ -86,7 +86,7 @@ class _Spots:
     """All spots of all views, in rows: their points, and if asked, their kinds and their boxes."""
 
     def __init__(self, surveys: Sequence[Survey], *, kinds: bool, boxes: bool) -> None:
-        spots: list[Spot] = []
+        spots: list[ImagePoint] = []
         scenes: list[int] = []
         self.starts: dict[tuple[int, int], int] = {}
         for number, survey in enumerate(surveys):

@@ -9,9 +9,9 @@ from mvstride.geoug.data.balance import Choice
 from mvstride.geoug.data.candidates import NO_ANCHOR, relative_gap
 from mvstride.geoug.data.rows import Origin, Row
 from mvstride.geoug.data.settings import DataSettings
-from mvstride.geoug.data.spots import Picture, Spot
-from mvstride.geoug.trace import draft_reply
-from mvstride.models.habits import GATED_PROMPT
+from mvstride.geoug.data.spots import ImagePoint, Picture
+from mvstride.geoug.gate.trace import draft_reply
+from mvstride.models.inference_config import GATED_PROMPT
 
 
 def question_row(
@@ -55,5 +55,5 @@ def question_row(
     return row
 
 
-def _thing(spot: Spot, reference: wordings.Reference) -> Thing:
+def _thing(spot: ImagePoint, reference: wordings.Reference) -> Thing:
     return replace(spot.thing, name=spot.name) if reference == "name" and spot.name else spot.thing

@@ -11,7 +11,7 @@ from scipy import ndimage
 from mvstride.errors import UserError
 from mvstride.geoug.comparison import Thing
 from mvstride.geoug.measuring import read_depth
-from mvstride.questions.layout import Layout
+from mvstride.questions.scene_layout import SceneLayout
 from mvstride.scenes import Scene
 from mvstride.scenes.scene import Matrix3
 
@@ -22,7 +22,7 @@ MAX_STEP = 0.01
 
 
 @dataclass(frozen=True, slots=True)
-class Spot:
+class ImagePoint:
     thing: Thing
     object: str
     name: str | None
@@ -38,7 +38,7 @@ class Picture:
     depth: str
     K: Matrix3
     aspect: float
-    spots: list[Spot]
+    spots: list[ImagePoint]
 
 
 def _pixels(path: Path) -> np.ndarray:
@@ -66,7 +66,7 @@ def _innermost(mask: np.ndarray, label: int, extent: tuple[slice, slice]) -> tup
     return round(x * 1000 / width), round(y * 1000 / height)
 
 
-def find_spots(scene: Scene, layout: Layout, index: int) -> tuple[Picture, np.ndarray] | None:
+def find_spots(scene: Scene, layout: SceneLayout, index: int) -> tuple[Picture, np.ndarray] | None:
     """A view's spots, and three readings of where each lies in the camera's axes, (3, spots, 3).
 
     Those are the tools' with the point alone, the tools' with the box too, and the centre of the 3D box.
@@ -89,7 +89,7 @@ def find_spots(scene: Scene, layout: Layout, index: int) -> tuple[Picture, np.nd
         alone, boxed = read_depth(depth, point), read_depth(depth, point, box)
         if alone and boxed and abs(depth[alone.pixel[::-1]] / alone.median - 1) <= MAX_STEP:
             spots.append(
-                Spot(Thing(whole.category, point, box), whole.id, sight.names.get(number), alone.median)
+                ImagePoint(Thing(whole.category, point, box), whole.id, sight.names.get(number), alone.median)
             )
             places.append([alone.place(K), boxed.place(K), layout.cameras[index].xyz(whole)])
     if len(spots) < 2:

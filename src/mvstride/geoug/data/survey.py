@@ -12,9 +12,9 @@ from mvstride.geoug.data import candidates, targets
 from mvstride.geoug.data.rows import Origin
 from mvstride.geoug.data.settings import DataSettings
 from mvstride.geoug.data.spots import Picture, find_spots
-from mvstride.questions.dataset import lines
-from mvstride.questions.duplicates import SceneKeys
-from mvstride.questions.layout import Layout
+from mvstride.questions.generation.dataset import lines
+from mvstride.questions.generation.duplicates import SceneKeys
+from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.scenes import Scene, load_scene
 
@@ -45,7 +45,7 @@ def survey(folder: Path, out: Path, settings: DataSettings) -> Survey | str:
 
 
 def _survey(scene: Scene, out: Path, settings: DataSettings) -> Survey:
-    layout = Layout(scene, GeneratorSettings(filters=settings.filters, view_pairs=1, view_sets=1))
+    layout = SceneLayout(scene, GeneratorSettings(filters=settings.filters, view_pairs=1, view_sets=1))
     split = settings.splits.of(scene.name)
     origin = Origin(
         scene.name, scene.source, split, Path(os.path.relpath(scene.folder.resolve(), out)).as_posix()

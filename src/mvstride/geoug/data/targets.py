@@ -12,7 +12,7 @@ from mvstride.errors import UserError
 from mvstride.geoug import wordings
 from mvstride.geoug.data.rows import Origin, Row
 from mvstride.geoug.data.settings import DataSettings
-from mvstride.questions.layout import Layout
+from mvstride.questions.scene_layout import SceneLayout
 from mvstride.scenes import Scene, View
 from mvstride.scenes.camera import Camera
 from mvstride.scenes.scene import FIRST_PERSON, Name
@@ -48,7 +48,7 @@ def _shows_head(view: View, own: View) -> bool:
 class Targets:
     """One scene's generation records. Each task draws on its own, so its settings change no other file."""
 
-    def __init__(self, scene: Scene, layout: Layout, origin: Origin, settings: DataSettings) -> None:
+    def __init__(self, scene: Scene, layout: SceneLayout, origin: Origin, settings: DataSettings) -> None:
         assert scene.covisibility is not None
         self.scene, self.layout, self.origin, self.settings = scene, layout, origin, settings
         self.overlap = scene.covisibility

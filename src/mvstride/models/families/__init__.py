@@ -8,14 +8,14 @@ from transformers import AutoConfig, AutoProcessor
 
 from mvstride.errors import UserError
 from mvstride.models.families.base import Family
-from mvstride.models.habits import Habits
+from mvstride.models.inference_config import InferenceConfig
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
 
-def load_family(folder: Path, habits: Habits) -> Family:
-    """The adapter for the architecture in `folder`, with its processor set to the budgets of `habits`."""
+def load_family(folder: Path, inference_config: InferenceConfig) -> Family:
+    """The adapter for the architecture in `folder`, with its processor set to the budgets of `inference_config`."""
     try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if config.model_type not in Family.by_model_type:
@@ -42,4 +42,4 @@ def load_family(folder: Path, habits: Habits) -> Family:
             f"model: the tokenizer in {folder} has {tokens:,} tokens, but the model has embeddings for "
             f"{rows:,}; after adding tokens, call resize_token_embeddings and save the model again"
         )
-    return Family.by_model_type[config.model_type](config, processor, habits)
+    return Family.by_model_type[config.model_type](config, processor, inference_config)

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Literal
 
 import torch
 
-from mvstride.batching.sequence import Layout, Pixels
+from mvstride.batching.sequence import MediaLayout, Pixels
 from mvstride.errors import UserError
-from mvstride.models.habits import Habits
+from mvstride.models.inference_config import InferenceConfig
 from mvstride.records.record import Box, Image, Video
 
 Part = Literal["vision", "projector", "language"]
@@ -32,10 +32,10 @@ class Family(ABC):
     def __init_subclass__(cls) -> None:
         Family.by_model_type.update(dict.fromkeys(cls.model_types, cls))
 
-    def __init__(self, config: Any, processor: Any, habits: Habits) -> None:
-        self.config, self.processor, self.habits = config, processor, habits
-        self.max_frames = habits.max_video_frames
-        self._layouts: dict[tuple[Any, ...], Layout] = {}
+    def __init__(self, config: Any, processor: Any, inference_config: InferenceConfig) -> None:
+        self.config, self.processor, self.inference_config = config, processor, inference_config
+        self.max_frames = inference_config.max_video_frames
+        self._layouts: dict[tuple[Any, ...], MediaLayout] = {}
 
     def part(self, name: str) -> Part:
         """The part that a parameter or a module belongs to."""
@@ -43,8 +43,8 @@ class Family(ABC):
 
     def share_budget(self, images: Sequence[Image]) -> Sequence[Image]:
         """Small images keep their size, and the others get equal shares of what they leave."""
-        each = self.habits.max_image_tokens
-        left = self.habits.max_total_image_tokens or FULL_SIZE_IMAGES * each
+        each = self.inference_config.max_image_tokens
+        left = self.inference_config.max_total_image_tokens or FULL_SIZE_IMAGES * each
         if len(images) * each <= left:
             return images
         needs = [self.layout(image).features for image in images]
@@ -60,7 +60,7 @@ class Family(ABC):
     def box_text(self, box: Box, image: Image) -> str:
         return box.text
 
-    def layout(self, media: Image | Video) -> Layout:
+    def layout(self, media: Image | Video) -> MediaLayout:
         shape: tuple[Any, ...]
         if isinstance(media, Image):
             shape = (media.size, media.max_tokens)
@@ -76,7 +76,7 @@ class Family(ABC):
                     f"the model cannot take {media.size[0]}x{media.size[1]} pixels: {error}"
                 ) from None
             key = "max_image_tokens" if isinstance(media, Image) else "max_video_tokens"
-            budget = getattr(self.habits, key)
+            budget = getattr(self.inference_config, key)
             if isinstance(media, Image) and media.max_tokens:
                 key, budget = "max_total_image_tokens, which the record's images share", media.max_tokens
             if layout.features > budget:
@@ -94,10 +94,10 @@ class Family(ABC):
     def slot(self, media: Image | Video) -> tuple[str, str]: ...
 
     @abstractmethod
-    def image_layout(self, image: Image) -> Layout: ...
+    def image_layout(self, image: Image) -> MediaLayout: ...
 
     @abstractmethod
-    def video_layout(self, video: Video) -> Layout: ...
+    def video_layout(self, video: Video) -> MediaLayout: ...
 
     @abstractmethod
     def pixels(self, media: Image | Video) -> Pixels: ...

@@ -7,12 +7,12 @@ import torch
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 from transformers.models.qwen3_vl.video_processing_qwen3_vl import smart_resize as smart_resize_video
 
-from mvstride.batching.sequence import Layout, Pixels
+from mvstride.batching.sequence import MediaLayout, Pixels
 from mvstride.batching.video import choose_frames, read_frames
 from mvstride.models import qwen_vision
 from mvstride.models.families.base import Family, Part
-from mvstride.models.habits import Habits
-from mvstride.records.media import load_image
+from mvstride.models.inference_config import InferenceConfig
+from mvstride.records.media.loading import load_image
 from mvstride.records.record import Box, Image, Video
 
 IMAGE, VIDEO = "<|image_pad|>", "<|video_pad|>"
@@ -29,17 +29,17 @@ class Qwen25VL(Family):
     placeholders = (IMAGE, VIDEO)
     media_tokens = r"<\|vision_\w+\|>"
 
-    def __init__(self, config: Any, processor: Any, habits: Habits) -> None:
-        super().__init__(config, processor, habits)
+    def __init__(self, config: Any, processor: Any, inference_config: InferenceConfig) -> None:
+        super().__init__(config, processor, inference_config)
         images = processor.image_processor
         self.cell = images.patch_size * images.merge_size  # pixels along one token's side
         self.slice_frames = images.temporal_patch_size
-        size = self.image_bounds(habits.max_image_tokens)
+        size = self.image_bounds(inference_config.max_image_tokens)
         images.size.shortest_edge, images.size.longest_edge = size["shortest_edge"], size["longest_edge"]
 
     def image_bounds(self, tokens: int) -> dict[str, int]:
         """The image processor's `size`: the least and the most pixels."""
-        most = (tokens or self.habits.max_image_tokens) * self.cell**2
+        most = (tokens or self.inference_config.max_image_tokens) * self.cell**2
         # Enlarging a small image rounds up, so the floor stays well below the budget.
         least = min(self.processor.image_processor.size.shortest_edge, most // 2)
         return {"shortest_edge": least, "longest_edge": most}
@@ -54,8 +54,8 @@ class Qwen25VL(Family):
         """The height and width at which the model sees `image`."""
         return smart_resize(*image.size[::-1], self.cell, *self.image_bounds(image.max_tokens).values())
 
-    def image_layout(self, image: Image) -> Layout:
-        return Layout(IMAGE, (self.grid(self.resized(image)),))
+    def image_layout(self, image: Image) -> MediaLayout:
+        return MediaLayout(IMAGE, (self.grid(self.resized(image)),))
 
     def box_text(self, box: Box, image: Image) -> str:
         """In pixels of the resized image."""
@@ -64,10 +64,13 @@ class Qwen25VL(Family):
 
     def video_pixel_range(self, frames: int) -> tuple[int, int]:
         """The video processor's bounds, which here apply to each frame."""
-        tokens = min(self.habits.max_image_tokens, self.habits.max_video_tokens * self.slice_frames // frames)
+        tokens = min(
+            self.inference_config.max_image_tokens,
+            self.inference_config.max_video_tokens * self.slice_frames // frames,
+        )
         return self.cell**2, max(1, tokens) * self.cell**2
 
-    def video_layout(self, video: Video) -> Layout:
+    def video_layout(self, video: Video) -> MediaLayout:
         metadata = choose_frames(video, self.max_frames)
         frames = len(metadata.frames_indices)
         resized = smart_resize(*video.size[::-1], self.cell, *self.video_pixel_range(frames))
@@ -76,7 +79,7 @@ class Qwen25VL(Family):
         seconds_per_slice = torch.tensor(self.slice_frames / metadata.sampled_fps)
         interval = self.config.vision_config.tokens_per_second * seconds_per_slice
         run[0] = (torch.from_numpy(run[0]) * interval).long().numpy()
-        return Layout(VIDEO, (run,))
+        return MediaLayout(VIDEO, (run,))
 
     def pixels(self, media: Image | Video) -> Pixels:
         if isinstance(media, Image):
@@ -141,7 +144,7 @@ class Qwen3VL(Qwen25VL):
         least, most = super().video_pixel_range(frames)
         return least * frames, most * frames
 
-    def video_layout(self, video: Video) -> Layout:
+    def video_layout(self, video: Video) -> MediaLayout:
         metadata = choose_frames(video, self.max_frames)
         frames = len(metadata.frames_indices)
         bounds = self.video_pixel_range(frames)
@@ -151,6 +154,6 @@ class Qwen3VL(Qwen25VL):
             "video_grid_thw": torch.tensor([[slices, merge, merge]]),
             "video_metadata": [metadata],
         }
-        return Layout(
+        return MediaLayout(
             self.processor.replace_video_token(one_token_a_slice, 0), (self.grid(resized),) * slices
         )

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from mvstride.batching.sequence import Layout, Pixels
+from mvstride.batching.sequence import MediaLayout, Pixels
 from mvstride.batching.video import choose_frames, read_frames
 from mvstride.models.families.base import Family, Part
-from mvstride.models.habits import Habits
-from mvstride.records.media import load_image
+from mvstride.models.inference_config import InferenceConfig
+from mvstride.records.media.loading import load_image
 from mvstride.records.record import Image, Video
 
 IMAGE = "<image>"
@@ -25,19 +25,21 @@ class SmolVLM(Family):
     placeholders = (IMAGE,)
     media_tokens = r"<fake_token_around_image>|<global-img>|<row_\d+_col_\d+>"
 
-    def __init__(self, config: Any, processor: Any, habits: Habits) -> None:
-        super().__init__(config, processor, habits)
+    def __init__(self, config: Any, processor: Any, inference_config: InferenceConfig) -> None:
+        super().__init__(config, processor, inference_config)
         images = processor.image_processor
         self.tile_tokens = processor.image_seq_len
         self.tile = {"longest_edge": images.max_image_size["longest_edge"]}
-        splitting = self._splitting(habits.max_image_tokens)
+        splitting = self._splitting(inference_config.max_image_tokens)
         images.do_image_splitting = splitting["do_image_splitting"]
         images.size.longest_edge = splitting["size"]["longest_edge"]
-        self.max_frames = min(habits.max_video_frames, habits.max_video_tokens // self.tile_tokens)
+        self.max_frames = min(
+            inference_config.max_video_frames, inference_config.max_video_tokens // self.tile_tokens
+        )
 
     def _splitting(self, tokens: int) -> dict[str, Any]:
         """The image processor's settings for a budget."""
-        tiles = (tokens or self.habits.max_image_tokens) // self.tile_tokens
+        tiles = (tokens or self.inference_config.max_image_tokens) // self.tile_tokens
         # A split image is at most side x side tiles and one overview; the model was trained up to 4 x 4.
         side = min(4, max(1, math.isqrt(max(0, tiles - 1))))
         return {"do_image_splitting": side > 1, "size": {"longest_edge": side * self.tile["longest_edge"]}}
@@ -48,16 +50,16 @@ class SmolVLM(Family):
     def overview(self, image: Image) -> tuple[int, int]:
         return math.isqrt(self.tile_tokens), math.isqrt(self.tile_tokens)
 
-    def _tiles(self, rows: int, columns: int, repeats: int = 1) -> Layout:
+    def _tiles(self, rows: int, columns: int, repeats: int = 1) -> MediaLayout:
         text = self.processor.replace_image_token({"rows": [[rows]], "cols": [[columns]]}, 0)
         text = text.replace(IMAGE * self.tile_tokens, IMAGE) * repeats
-        return Layout(text, (np.tile(np.arange(self.tile_tokens), (3, 1)),) * text.count(IMAGE))
+        return MediaLayout(text, (np.tile(np.arange(self.tile_tokens), (3, 1)),) * text.count(IMAGE))
 
-    def image_layout(self, image: Image) -> Layout:
+    def image_layout(self, image: Image) -> MediaLayout:
         count = self.processor.image_processor.get_number_of_image_patches
         return self._tiles(*count(*image.size[::-1], self._splitting(image.max_tokens))[1:])
 
-    def video_layout(self, video: Video) -> Layout:
+    def video_layout(self, video: Video) -> MediaLayout:
         return self._tiles(0, 0, len(choose_frames(video, self.max_frames).frames_indices))
 
     def pixels(self, media: Image | Video) -> Pixels:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mvstride.errors import UserError
-from mvstride.scenes.batch import Job, Outcome, make_scenes
+from mvstride.scenes.batch import BatchResult, SceneTask, make_scenes
 from mvstride.scenes.box import LARGEST_SIDE, Box, about_z, tightest_turn
 from mvstride.scenes.importing import fingerprint, spread
 from mvstride.scenes.infinigen import files, house, names, recovery
@@ -27,7 +27,7 @@ def import_infinigen(
     max_views: int = 40,
     workers: int | None = None,
     progress: Progress | None = None,
-) -> Outcome:
+) -> BatchResult:
     """Import every scene at or under `source`. `boxes` is relative to each scene; by default, boxes.json."""
     folders = find_folders(source.parent if source.name == "frames" else source, ("frames", "coarse"))
     if not folders:
@@ -41,7 +41,7 @@ def import_infinigen(
             "boxes": used and fingerprint([used]),
             "max_views": max_views,
         }
-        jobs.append(Job(folder.name, origin, partial(capture_scene, folder, used, max_views)))
+        jobs.append(SceneTask(folder.name, origin, partial(capture_scene, folder, used, max_views)))
     return make_scenes(jobs, out, workers, progress)
 
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from mvstride.scenes.batch import Job, Outcome, make_scenes
+from mvstride.scenes.batch import BatchResult, SceneTask, make_scenes
 from mvstride.scenes.camera import Camera, intrinsics
 from mvstride.scenes.mesh import Mesh
 from mvstride.scenes.rooms.figure import add_person, own_view, watch
@@ -63,11 +63,11 @@ def build_rooms(
     settings: RoomSettings | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
-) -> Outcome:
+) -> BatchResult:
     """Write rooms 0 to `count` - 1 of `seed`. A room depends on nothing but its seed, index and settings."""
     settings = settings or RoomSettings()
     origin = {"builder": BUILDER_VERSION, **settings.model_dump()}
-    job = partial(Job, origin=origin, maps=settings.maps)
+    job = partial(SceneTask, origin=origin, maps=settings.maps)
     jobs = [
         job(f"room-{seed}-{index:05}", capture=partial(capture_room, seed, index, settings))
         for index in range(count)

@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 
 from mvstride.scenes.camera import Camera, upright_poses
-from mvstride.scenes.rooms.layout import Layout
+from mvstride.scenes.rooms.layout import FloorPlan
 from mvstride.scenes.rooms.shapes import BLACK, WHITE, Colour, Model, Placed, around, shade, tone
 from mvstride.scenes.rooms.tour import PROPOSALS, Tour
 
@@ -54,7 +54,7 @@ def person(rng: Random, jacket: Colour) -> Model:
     return model
 
 
-def add_person(room: Layout, rng: Random) -> tuple[Placed, str] | None:
+def add_person(room: FloorPlan, rng: Random) -> tuple[Placed, str] | None:
     """Stand someone where they have the room before them. Gives them with a description, if they fit."""
     colour = rng.choice(list(JACKETS))
     model = person(rng, JACKETS[colour])

@@ -26,7 +26,7 @@ def _overlap(a: Bounds, b: Bounds) -> bool:
 
 
 @dataclass
-class Layout:
+class FloorPlan:
     """A room from (0, 0, 0) to (length, width, height). A method that finds no place returns None.
 
     Methods accept None for an anchor too, so a plan need not check whether the anchor found room.

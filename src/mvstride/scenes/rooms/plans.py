@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 
 from mvstride.scenes.rooms import appliances, decor, furniture
-from mvstride.scenes.rooms.layout import Layout
+from mvstride.scenes.rooms.layout import FloorPlan
 from mvstride.scenes.rooms.shapes import Model, Placed, Span
 
 Maker = Callable[[Random], Model]
@@ -20,25 +20,25 @@ def _several(rng: Random, make: Maker, *counts: int) -> list[Model]:
     return [make(rng) for _ in range(rng.choice(counts))]
 
 
-def _dress(room: Layout, anchor: Placed | None, *chances: tuple[Maker, float]) -> None:
+def _dress(room: FloorPlan, anchor: Placed | None, *chances: tuple[Maker, float]) -> None:
     for model in _some(room.rng, *chances):
         room.on_top(anchor, model)
 
 
-def _line_walls(room: Layout, *chances: tuple[Maker, float]) -> None:
+def _line_walls(room: FloorPlan, *chances: tuple[Maker, float]) -> None:
     for model in _some(room.rng, *chances):
         thing = room.against_wall(model)
         if model.surface:
             _dress(room, thing, (decor.vase, 0.4))
 
 
-def _workplace(room: Layout, rng: Random) -> None:
+def _workplace(room: FloorPlan, rng: Random) -> None:
     desk = room.against_wall(furniture.desk(rng), clearance=0.9)
     room.before(desk, furniture.office_chair(rng), 0.1, swivel=1.2)
     _dress(room, desk, (appliances.monitor, 0.9), (decor.table_lamp, 0.3))
 
 
-def _living_room(room: Layout, rng: Random) -> None:
+def _living_room(room: FloorPlan, rng: Random) -> None:
     sofa = room.against_wall(furniture.sofa(rng), clearance=1.1)
     table = room.before(sofa, furniture.coffee_table(rng), 0.4)
     _dress(room, table, (decor.vase, 0.5))
@@ -54,7 +54,7 @@ def _living_room(room: Layout, rng: Random) -> None:
         room.free(stool)
 
 
-def _bedroom(room: Layout, rng: Random) -> None:
+def _bedroom(room: FloorPlan, rng: Random) -> None:
     bed = room.against_wall(furniture.bed(rng))
     for nightstand in [furniture.nightstand(rng)] * rng.choice([1, 1, 2]):
         _dress(room, room.beside(bed, nightstand, 0.06, clearance=0.4), (decor.table_lamp, 0.65))
@@ -69,14 +69,14 @@ def _bedroom(room: Layout, rng: Random) -> None:
         room.hang(mirror, 1.1)
 
 
-def _dining_set(room: Layout, rng: Random) -> Placed | None:
+def _dining_set(room: FloorPlan, rng: Random) -> Placed | None:
     table = room.free(furniture.dining_table(rng), margin=1.5, square=True)
     room.seat_at(table, furniture.chair(rng), rng.randint(1, 6))
     _dress(room, table, (decor.vase, 0.5))
     return table
 
 
-def _kitchen(room: Layout, rng: Random) -> None:
+def _kitchen(room: FloorPlan, rng: Random) -> None:
     units = [appliances.counter(rng), appliances.sink(rng), appliances.stove(rng), appliances.fridge(rng)]
     last = None
     for unit in rng.sample(units, len(units)):
@@ -88,7 +88,7 @@ def _kitchen(room: Layout, rng: Random) -> None:
     _line_walls(room, (appliances.washing_machine, 0.35), (decor.trash_can, 0.85))
 
 
-def _dining_room(room: Layout, rng: Random) -> None:
+def _dining_room(room: FloorPlan, rng: Random) -> None:
     table = _dining_set(room, rng)
     for rug in _some(rng, (decor.rug, 0.4)):
         room.under(table, rug)
@@ -98,7 +98,7 @@ def _dining_room(room: Layout, rng: Random) -> None:
         room.hang(mirror, 1.15)
 
 
-def _office(room: Layout, rng: Random) -> None:
+def _office(room: FloorPlan, rng: Random) -> None:
     for _ in range(rng.choice([1, 1, 1, 2, 3])):
         _workplace(room, rng)
     for board in _some(rng, (decor.whiteboard, 0.7)):
@@ -114,7 +114,7 @@ def _office(room: Layout, rng: Random) -> None:
     _line_walls(room, (decor.trash_can, 0.8), (decor.floor_lamp, 0.5))
 
 
-def _bathroom(room: Layout, rng: Random) -> None:
+def _bathroom(room: FloorPlan, rng: Random) -> None:
     room.against_wall(appliances.bathtub(rng))
     room.above(room.against_wall(appliances.sink(rng)), decor.mirror(rng), 0.08)
     _line_walls(room, (appliances.toilet, 1), (appliances.washing_machine, 0.75), (furniture.dresser, 0.35))
@@ -127,7 +127,7 @@ def _bathroom(room: Layout, rng: Random) -> None:
 
 @dataclass(frozen=True)
 class RoomType:
-    plan: Callable[[Layout, Random], None]
+    plan: Callable[[FloorPlan, Random], None]
     sides: Span
     tiled: bool = False
 
@@ -142,9 +142,9 @@ ROOM_TYPES = {
 }
 
 
-def furnish(kind: RoomType, rng: Random) -> Layout:
+def furnish(kind: RoomType, rng: Random) -> FloorPlan:
     length, width = (round(rng.uniform(*kind.sides), 2) for _ in range(2))
-    room = Layout(rng, length, width, round(rng.uniform(2.55, 3.0), 2))
+    room = FloorPlan(rng, length, width, round(rng.uniform(2.55, 3.0), 2))
     room.hang(decor.door(rng), 0, clearance=0.8)
     kind.plan(room, rng)
     for window in _several(rng, decor.window, 1, 1, 1, 2, 3):

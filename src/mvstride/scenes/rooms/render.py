@@ -4,7 +4,7 @@ import numpy as np
 
 from mvstride.scenes.camera import Camera
 from mvstride.scenes.mesh import Mesh
-from mvstride.scenes.rooms.layout import Layout
+from mvstride.scenes.rooms.layout import FloorPlan
 from mvstride.scenes.visibility import Frame
 
 FLOOR_CELL = 0.02
@@ -15,7 +15,7 @@ SUBPIXELS = np.array([(-0.375, -0.125), (-0.125, 0.375), (0.375, 0.125), (0.125,
 class Renderer:
     """`paints` is each triangle's (red, green, blue, glows). A `draft` has no shadows or smoothing."""
 
-    def __init__(self, room: Layout, mesh: Mesh, paints: np.ndarray, draft: bool, headlamp: bool) -> None:
+    def __init__(self, room: FloorPlan, mesh: Mesh, paints: np.ndarray, draft: bool, headlamp: bool) -> None:
         self.mesh, self.draft, self.headlamp = mesh, draft, headlamp
         self.extent = np.array([room.length, room.width, room.height], dtype=np.float32)[:, None]
         lamp = room.things[-1]
@@ -65,7 +65,7 @@ class Renderer:
         return paint * (light + glows * (1 - light))
 
 
-def _floor_light(room: Layout) -> np.ndarray:
+def _floor_light(room: FloorPlan) -> np.ndarray:
     """How much light reaches each cell of the floor: soft shade under whatever stands on it."""
     bounds = np.array([thing.bounds for thing in room.things if thing.z == 0 and thing.model.size[2] > 0.1])
     profiles = []

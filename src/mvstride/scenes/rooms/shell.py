@@ -3,13 +3,13 @@
 from itertools import pairwise
 from random import Random
 
-from mvstride.scenes.rooms.layout import Layout
+from mvstride.scenes.rooms.layout import FloorPlan
 from mvstride.scenes.rooms.shapes import WHITE, Model, Placed, shade, slots, tone
 
 THICKNESS = 0.1
 
 
-def _lay_floor(model: Model, room: Layout, rng: Random, tiled: bool) -> None:
+def _lay_floor(model: Model, room: FloorPlan, rng: Random, tiled: bool) -> None:
     x, y, z = (0, room.length), (0, room.width), (-THICKNESS, 0)
     if tiled:
         colour, side = tone(rng, 200, 0.1, 0.56, 180), rng.uniform(0.45, 0.7)
@@ -28,7 +28,7 @@ def _lay_floor(model: Model, room: Layout, rng: Random, tiled: bool) -> None:
     model.add((-THICKNESS, x[1] + THICKNESS), (-THICKNESS, y[1] + THICKNESS), (-THICKNESS, -1e-4), colour)
 
 
-def shell(room: Layout, rng: Random, tiled: bool) -> Placed:
+def shell(room: FloorPlan, rng: Random, tiled: bool) -> Placed:
     model, hue = Model("room"), rng.uniform(0, 360)
     _lay_floor(model, room, rng, tiled)
     x, y = (-THICKNESS, room.length + THICKNESS), (-THICKNESS, room.width + THICKNESS)

@@ -11,12 +11,12 @@ import numpy as np
 
 from mvstride.scenes.camera import Camera, upright_poses
 from mvstride.scenes.mesh import Mesh
-from mvstride.scenes.rooms.layout import Layout
+from mvstride.scenes.rooms.layout import FloorPlan
 from mvstride.scenes.rooms.shapes import Span
 from mvstride.scenes.scene import CORNER_SIGNS
 
 
-class Step(NamedTuple):
+class CameraMove(NamedTuple):
     """Ranges: metres walked, then degrees off straight ahead in which to walk, and degrees turned."""
 
     share: float
@@ -32,11 +32,11 @@ class Stance(NamedTuple):
 
 
 STEPS = [
-    Step(0.2, (0.0, 0.08), (0, 180), (25, 60)),  # Pan.
-    Step(0.15, (0.6, 1.8), (0, 180), (0, 2)),  # Slide.
-    Step(0.2, (0.7, 2.2), (110, 180), (0, 45)),  # Back away.
-    Step(0.25, (0.7, 2.4), (0, 180), (20, 85)),  # Walk.
-    Step(0.2, (1.5, 4.5), (0, 180), (70, 180)),  # Cross the room.
+    CameraMove(0.2, (0.0, 0.08), (0, 180), (25, 60)),  # Pan.
+    CameraMove(0.15, (0.6, 1.8), (0, 180), (0, 2)),  # Slide.
+    CameraMove(0.2, (0.7, 2.2), (110, 180), (0, 45)),  # Back away.
+    CameraMove(0.25, (0.7, 2.4), (0, 180), (20, 85)),  # Walk.
+    CameraMove(0.2, (1.5, 4.5), (0, 180), (70, 180)),  # Cross the room.
 ]
 STANCES = [
     Stance(0.5, (-30, -9), (1.15, 1.9)),
@@ -51,7 +51,7 @@ BODY = 0.25  # How far a camera keeps from walls and furniture.
 
 
 class Tour:
-    def __init__(self, room: Layout, mesh: Mesh, lens: Camera, rng: np.random.Generator) -> None:
+    def __init__(self, room: FloorPlan, mesh: Mesh, lens: Camera, rng: np.random.Generator) -> None:
         self.room, self.mesh, self.lens, self.rng = room, mesh, lens, rng
         self.solids = (np.array([thing.bounds for thing in room.things]) + [-BODY, BODY] * 3).T[..., None]
         self.probe = lens.resized(*PROBE_SIZE).all_rays()
@@ -99,7 +99,7 @@ class Tour:
         places = self.rng.random((PROPOSALS, 2)) * (self.room.length, self.room.width)
         return places, self.rng.uniform(0, math.tau, PROPOSALS)
 
-    def _step(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
+    def _step(self, step: CameraMove) -> tuple[np.ndarray, np.ndarray]:
         pose = self.cameras[-1].pose
         way, turn = (
             math.atan2(pose[1, 2], pose[0, 2])

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from mvstride.errors import UserError
-from mvstride.scenes.batch import Job, Outcome, make_scenes
+from mvstride.scenes.batch import BatchResult, SceneTask, make_scenes
 from mvstride.scenes.importing import fingerprint, reading, spread
 from mvstride.scenes.mesh import Mesh
 from mvstride.scenes.scannetpp.annotations import read_annotated_mesh
@@ -38,7 +38,7 @@ def import_scannetpp(
     split: Path | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
-) -> Outcome:
+) -> BatchResult:
     """Import every scan at or under `source`, or those that the file `split` lists."""
     settings = settings or ScanSettings()
     scans = find_folders(source, ("scans", "dslr", "iphone"))
@@ -52,7 +52,7 @@ def import_scannetpp(
             raise UserError(f"{split} lists none of the scans under {source}")
         scans = [found.get(name, scans[0].parent / Path(name).name) for name in listed]
     jobs = [
-        Job(
+        SceneTask(
             scan.name,
             {"scan": fingerprint(scan.glob("scans/segments*.json")), **settings.model_dump()},
             partial(capture_scan, scan, settings),

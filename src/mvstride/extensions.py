@@ -1,0 +1,1 @@
+"""The registry of extensions: the one place outside cli/ that names one."""

@@ -1,0 +1,1 @@
+"""Scores of generated pictures and of gated reasoning, and their part of a report."""

@@ -1,0 +1,1 @@
+"""Reasoning that drafts, decides whether to measure depth, and measures."""

@@ -1,0 +1,1 @@
+"""The generation head: training it beside the language model, and generating with it."""

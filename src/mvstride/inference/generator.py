@@ -1,0 +1,130 @@
+"""A trained model that answers records: the sampler, for evaluation and `ask`."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from mvstride.batching.collator import Collator
+from mvstride.batching.sequence import Pixels, TokenSequence
+from mvstride.errors import UserError
+from mvstride.inference.gpu_settings import GpuInference
+from mvstride.inference.sampler import Rollout, ToolHook
+from mvstride.models.families import load_family
+from mvstride.models.inference_config import InferenceConfig
+from mvstride.models.loader import DTYPES, Precision, load_for_inference
+from mvstride.models.location import locate
+from mvstride.models.policy import Policy
+from mvstride.records.media.loading import probe
+from mvstride.records.record import Record
+
+CHUNK = 4096  # records encoded at a time
+AHEAD = 16384  # image tokens that are decoded before the sampler asks for them
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`text` begins with what the chat template opened for it. `finished` is false where the limit cut it."""
+
+    text: str
+    finished: bool
+
+
+def decode_ahead(collator: Collator, prompts: Sequence[TokenSequence]) -> Iterator[dict[int, Pixels]]:
+    """Each prompt's pixels, decoded in threads. Prompts near each other decode a shared image once."""
+    jobs: dict[int, Future[Pixels]] = {}
+    users: Counter[int] = Counter()  # of each job, among the prompts that are not yet handed over
+    handed = tokens = 0
+    with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
+        for number, prompt in enumerate(prompts, 1):
+            for visual in prompt.visuals:
+                users[visual.key] += 1
+                if visual.key not in jobs:
+                    jobs[visual.key] = pool.submit(collator.load, visual)
+                    tokens += len(visual.slots)
+            while handed < number and (tokens > AHEAD or number == len(prompts)):
+                yield {visual.key: jobs[visual.key].result() for visual in prompts[handed].visuals}
+                for visual in prompts[handed].visuals:
+                    users[visual.key] -= 1
+                    if not users[visual.key]:
+                        del jobs[visual.key]
+                        tokens -= len(visual.slots)
+                handed += 1
+
+
+def encode_prompt(policy: Policy, record: Record) -> TokenSequence:
+    try:
+        return policy.encoder.prompt(probe(record))
+    except UserError as error:
+        raise UserError(f"record {record.id}: {error}") from None
+
+
+class Generator:
+    """By default it runs in bf16 on a GPU and in fp32 on a CPU, with the image budget of its training."""
+
+    def __init__(
+        self,
+        model: str | Path,
+        *,
+        max_image_tokens: int | None = None,
+        precision: Precision | None = None,
+        device: str | torch.device | None = None,
+    ) -> None:
+        device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if device.type == "cuda" and device.index is not None:
+            torch.cuda.set_device(device)
+        folder = locate(model)
+        self.inference_config = InferenceConfig.load(folder).changed(max_image_tokens=max_image_tokens)
+        family = load_family(folder, self.inference_config)
+        weights = load_for_inference(
+            folder, DTYPES[precision or ("bf16" if device.type == "cuda" else "fp32")]
+        )
+        self.policy = Policy(weights, family, device).to(device)
+        self._gpu = GpuInference(self.policy)
+        self.sampler = self._gpu.sampler
+
+    def respond(
+        self,
+        records: Sequence[Record],
+        *,
+        max_new_tokens: int,
+        temperature: float = 0.0,
+        samples: int = 1,
+        seed: int = 0,
+    ) -> Iterator[tuple[int, list[Reply]]]:
+        """Yield (index, replies) as records finish. Draws depend on the seed and the record's id alone."""
+        encoder = self.policy.encoder
+        for index, rollouts in self.sample(records, max_new_tokens, temperature, samples, seed):
+            yield (
+                index,
+                [Reply(encoder.reply_prefix + encoder.decode(r.tokens), r.finished) for r in rollouts],
+            )
+
+    def sample(
+        self,
+        records: Sequence[Record],
+        max_new_tokens: int,
+        temperature: float,
+        samples: int,
+        seed: int,
+        steer: Callable[[int], ToolHook] | None = None,
+    ) -> Iterator[tuple[int, list[Rollout]]]:
+        """As `respond`, in tokens. `steer(start)` steers the prompts that count from `records[start]`."""
+        self._gpu.prepare(records, samples, temperature)
+        for start in range(0, len(records), CHUNK):
+            chunk = records[start : start + CHUNK]
+            prompts = [encode_prompt(self.policy, record) for record in chunk]
+            for index, rollouts in self.sampler.sample(
+                prompts,
+                [(seed, zlib.crc32(record.id.encode())) for record in chunk],
+                rollouts=samples,
+                max_new_tokens=max_new_tokens,
+                temperature=temperature,
+                pixels=decode_ahead(self.policy.collate, prompts),
+                steering=steer(start) if steer else None,
+            ):
+                yield start + index, rollouts

@@ -1,0 +1,1 @@
+"""Checking a generated dataset for imbalance, leaks and shortcuts."""

@@ -1,0 +1,135 @@
+"""Checking a generated dataset for imbalance, leaks between splits, and shortcuts."""
+
+import json
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mvstride.errors import UserError
+from mvstride.questions.audit import blind_baselines as guessers
+from mvstride.questions.grading import can_grade, grade
+from mvstride.questions.settings import SPLITS
+
+LETTERS = ("A", "B", "C", "D")
+SAMPLE = 6000
+# With fewer items than this, a guesser's score is mostly noise.
+MIN_ITEMS = 100
+# Constant replies to try, and the solutions to try them on.
+CONSTANTS, SOLUTIONS = 25, 400
+
+
+@dataclass
+class TypeAudit:
+    level: int
+    counts: Counter[str] = field(default_factory=Counter)
+    """By split."""
+    letters: Counter[str] = field(default_factory=Counter)
+    sampled: int = 0
+    """How many held-out items the scores below rest on."""
+    constant: float | None = None
+    """The score of the best single reply; for Level III, the share of the commonest answer text."""
+    options_only: float | None = None
+    words_only: float | None = None
+    one_view: float | None = None
+
+
+@dataclass
+class Audit:
+    types: dict[str, TypeAudit]
+    scenes: dict[str, int]
+    duplicates: int
+    scenes_in_several_splits: list[str]
+
+
+def read_dataset(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each record of a generated dataset, with its split."""
+    paths = {split: folder / f"{split}.jsonl" for split in SPLITS if (folder / f"{split}.jsonl").is_file()}
+    if not paths:
+        raise UserError(f"{folder} has no stage1.jsonl or the like: give the --out of `mvstride generate`")
+    for split, path in paths.items():
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    if text := line.decode("utf-8-sig").strip():
+                        yield split, _checked(json.loads(text))
+                except (ValueError, KeyError, IndexError, TypeError) as error:
+                    raise UserError(f"{path}:{number} is not a generated record: {error!r}") from None
+
+
+def _checked(row: Any) -> dict[str, Any]:
+    meta = row["meta"]
+    texts = [meta["task"], meta["scene"], row["solution"], row["messages"][0]["content"], *row["images"]]
+    if meta["level"] not in (1, 2, 3) or not all(isinstance(text, str) for text in texts):
+        raise ValueError("a field has the wrong type")
+    if meta["level"] == 3 and not (
+        len(meta["options"]) == 4 and row["solution"] in LETTERS and meta["geometry"]
+    ):
+        raise ValueError("Level III needs four options, a letter as its solution, and geometry")
+    return dict(row)
+
+
+def audit(folder: Path, sample: int = SAMPLE) -> Audit:
+    """Counts cover every record. Scores come from up to `sample` of each type, split in two by scene."""
+    rng = random.Random(0)
+    types: dict[str, TypeAudit] = {}
+    samples: dict[str, list[tuple[int, Any]]] = defaultdict(list)
+    splits_of: dict[str, set[str]] = defaultdict(set)
+    asked: set[int] = set()
+    records = 0
+    for records, (split, row) in enumerate(read_dataset(Path(folder)), 1):
+        meta, solution = row["meta"], row["solution"]
+        entry = types.setdefault(meta["task"], TypeAudit(meta["level"]))
+        entry.counts[split] += 1
+        splits_of[meta["scene"]].add(split)
+        asked.add(hash((*row["images"], row["messages"][0]["content"])))
+        if entry.level == 3:
+            entry.letters[solution] += 1
+            solution = guessers.Item(
+                meta["scene"], meta["options"], LETTERS.index(solution), meta["geometry"]
+            )
+        kept, size = samples[meta["task"]], sample if entry.level == 3 else 2 * SOLUTIONS
+        if len(kept) < size:
+            kept.append((records, solution))
+        elif (place := rng.randrange(entry.counts.total())) < size:
+            kept[place] = records, solution
+
+    for task, entry in types.items():
+        items = [item for _, item in sorted(samples[task], key=lambda pair: pair[0])]
+        if len(items) >= MIN_ITEMS:
+            (_guess if entry.level == 3 else _try_constants)(task, entry, items)
+    return Audit(
+        dict(sorted(types.items(), key=lambda item: (item[1].level, item[0]))),
+        {split: sum(split in splits for splits in splits_of.values()) for split in SPLITS},
+        records - len(asked),
+        sorted(scene for scene, splits in splits_of.items() if len(splits) > 1),
+    )
+
+
+def _guess(task: str, entry: TypeAudit, items: list[guessers.Item]) -> None:
+    # Earlier scenes against later ones. The sampler keeps every stretch of a file balanced, whereas
+    # halves drawn at random would lean opposite ways, and make any guesser look worse than chance.
+    borders = [i for i in range(1, len(items)) if items[i].scene != items[i - 1].scene]
+    cut = min(borders, key=lambda i: abs(2 * i - len(items)), default=0)
+    if min(cut, len(items) - cut) < MIN_ITEMS / 4:
+        return
+    entry.sampled = len(items)
+    entry.constant = max(Counter(item.options[item.answer] for item in items).values()) / len(items)
+    entry.options_only = guessers.blind(items, cut, question=False)
+    entry.words_only = guessers.blind(items, cut, question=True)
+    entry.one_view = guessers.one_view(items, cut)
+
+
+def _try_constants(task: str, entry: TypeAudit, solutions: list[str]) -> None:
+    meta = {"level": entry.level, "task": task}
+    if not can_grade(meta):
+        return
+
+    def score(reply: str, against: list[str]) -> float:
+        return sum(grade(reply, solution, meta) == "right" for solution in against) / len(against)
+
+    known, held_out = solutions[: len(solutions) // 2], solutions[len(solutions) // 2 :]
+    best = max((reply for reply, _ in Counter(known).most_common(CONSTANTS)), key=lambda r: score(r, known))
+    entry.sampled, entry.constant = len(held_out), score(best, held_out)

@@ -1,0 +1,1 @@
+"""Reasoning chains: writing them, and reading what they state."""

@@ -1,0 +1,93 @@
+"""Choosing among candidate questions so that nothing short of all the images predicts the answer.
+
+For each clue, a ledger keeps how much more often than chance its option has been the right one. That is a
+guesser in itself. It takes the candidate that this guesser gets most wrong, and refuses one that the guesser
+gets too right from the words or from any one image. So every clue's lead is pushed back towards zero.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from mvstride.questions.generation.shortcut_features import TABLE, Offer
+from mvstride.questions.settings import Balance
+from mvstride.questions.types.base import Problem
+
+# Within an option set, no member is right more often than its quarter by more than this many questions.
+SLACK = 2.5
+# What the leads from one image and within the option set count for in choosing, beside that of the words.
+VIEW_WEIGHT, SET_WEIGHT = 0.3, 0.2
+
+
+class AnswerCounts:
+    """Each clue's lead over chance, scaled like a standard score."""
+
+    def __init__(self) -> None:
+        self._excess, self._expected, self._leads = np.zeros((3, TABLE), dtype=np.float32)
+
+    def lead(self, clues: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        """How far the right option's clues are ahead of the four options' mean."""
+        return (self._leads.take(clues).sum(-1) * signs).sum(-1).round(4)
+
+    def add(self, clues: np.ndarray, signs: np.ndarray) -> None:
+        flat = clues.ravel().astype(np.intp)
+        np.add.at(self._excess, flat, np.broadcast_to(signs[:, None], clues.shape).ravel())
+        np.add.at(self._expected, flat, np.float32(0.25))
+        self._leads[flat] = self._excess[flat] / np.sqrt(self._expected[flat] + 4)
+
+
+class BiasBalancer:
+    """For one Level III type."""
+
+    def __init__(self, balance: Balance) -> None:
+        self._balance = balance
+        self._words, self._views = AnswerCounts(), AnswerCounts()
+        self._sets: dict[Hashable, int] = {}
+        self._excess = np.zeros((0, 4))
+
+    def choose(self, offer: Offer) -> Iterator[Problem]:
+        """Yield the best candidate left, until none is allowed. Call `take` for each one that is used."""
+        problems = offer.problems
+        sets = np.array([self._sets.setdefault((p.family, p.classes), len(self._sets)) for p in problems])
+        if len(self._sets) > len(self._excess):
+            self._excess = np.pad(self._excess, ((0, len(self._sets) - len(self._excess)), (0, 0)))
+        answers = np.array([problem.answer for problem in problems])
+        signs = np.eye(4, dtype=np.float32)[answers] - 0.25
+        left = np.ones(len(problems), dtype=bool)
+        while True:
+            in_set, words = self._excess[sets, answers], self._words.lead(offer.words, signs)
+            open_ = np.flatnonzero(left & (in_set < SLACK) & (words <= self._balance.text))
+            views = self._views.lead(offer.views[open_], signs[open_, None])
+            allowed = (views <= self._balance.view).all(1)
+            if not allowed.any():
+                return
+            leads = words[open_] + VIEW_WEIGHT * views.sum(1) + SET_WEIGHT * in_set[open_]
+            best = open_[np.argmin(np.where(allowed, leads, np.inf))]
+            left[best] = False
+            self._last = sets[best], offer.words[best], offer.views[best], signs[best]
+            yield problems[best]
+
+    def take(self) -> None:
+        option_set, words, views, signs = self._last
+        self._excess[option_set] += signs
+        self._words.add(words, signs)
+        self._views.add(views, signs)
+
+
+class Spread:
+    """Level I and II questions have no options: theirs is the plainer job of filling buckets evenly."""
+
+    def __init__(self) -> None:
+        self._taken: Counter[Hashable] = Counter()
+
+    def choose(self, buckets: list[Hashable]) -> Iterator[int]:
+        left = list(range(len(buckets)))
+        while left:
+            best = min(left, key=lambda i: self._taken[buckets[i]])
+            left.remove(best)
+            self._last = buckets[best]
+            yield best
+
+    def take(self) -> None:
+        self._taken[self._last] += 1

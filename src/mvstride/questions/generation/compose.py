@@ -1,0 +1,163 @@
+"""One scene's chosen questions, as records."""
+
+import os
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from mvstride.questions.chains.group import Ask, Group
+from mvstride.questions.chains.truth import describe
+from mvstride.questions.generation.balance import BiasBalancer, Spread
+from mvstride.questions.generation.proposals import Proposal
+from mvstride.questions.generation.quotas import Quotas, selected
+from mvstride.questions.scene_layout import Views
+from mvstride.questions.settings import GeneratorSettings
+from mvstride.questions.types.base import Fact, Problem, QuestionType, Unsuitable
+from mvstride.questions.types.registry import TYPES
+
+LETTERS = "ABCD"
+
+Row = dict[str, Any]
+
+
+class Composer:
+    """Takes scenes in order, since what it accepts from one depends on what it took from those before."""
+
+    def __init__(self, settings: GeneratorSettings, quotas: Quotas, out: Path) -> None:
+        self.settings, self.quotas, self.out = settings, quotas, out.resolve()
+        # All splits share a ledger: each is then a random part of one balanced stream, and what the
+        # training scenes give away is also kept out of the test.
+        self._ledgers: dict[str, BiasBalancer] = defaultdict(lambda: BiasBalancer(settings.balance))
+        self._spreads: dict[tuple[str, str], Spread] = defaultdict(Spread)
+
+    def compose(self, proposal: Proposal, split: str) -> list[Row]:
+        self.proposal, self.layout, self.split = proposal, proposal.layout, split
+        self.rng = random.Random(f"{self.settings.seed}/{self.layout.name}/words")
+        self.folder = Path(os.path.relpath(self.layout.folder.resolve(), self.out)).as_posix()
+        self.kinds = {kind.name: kind for kind in selected(self.settings, split)}
+        self.rows: list[Row] = []
+        self.groups = 0
+        self.questions: dict[Ask, str] = {}
+        self.written: set[Ask] = set()
+        self.quotas.begin_scene(split)
+        self._take_turns(self._problems, [kind for kind in self.kinds.values() if kind.level == 3])
+        self._take_turns(self._facts, [kind for kind in self.kinds.values() if kind.level < 3])
+        return self.rows
+
+    def _take_turns(
+        self, writer: Callable[[QuestionType], Iterator[None]], kinds: list[QuestionType]
+    ) -> None:
+        """One question of each type in turn, the rarest first, so that types share a level's count."""
+        kinds = sorted(kinds, key=lambda kind: self.quotas.written[kind.name])
+        turns = [(kind, writer(kind)) for kind in kinds]
+        while turns:
+            turns = [(kind, w) for kind, w in turns if self.quotas.may_draw(kind) and next(w, False) is None]
+
+    def _problems(self, kind: QuestionType) -> Iterator[None]:
+        if (offer := self.proposal.problems.get(kind.name)) is None:
+            return
+        ledger = self._ledgers[kind.name]
+        for problem in ledger.choose(offer):
+            try:
+                self._write_group(kind, problem)
+            except Unsuitable:
+                continue
+            ledger.take()
+            yield
+
+    def _facts(self, kind: QuestionType) -> Iterator[None]:
+        spread = self._spreads[self.split, kind.name]
+        candidates = [item for item in self.proposal.facts[kind.name] if item[0] not in self.written]
+        for index in spread.choose([bucket for _, bucket in candidates]):
+            ask = candidates[index][0]
+            self.groups += 1
+            self._write_fact(ask, kind.function(self.layout, *ask.views, *ask.subjects), drawn=True)
+            spread.take()
+            yield
+
+    def _write_group(self, kind: QuestionType, problem: Problem) -> None:
+        group = Group(self.layout, problem.views, self.rng)
+        fields, options, conclusion = problem.pose(group)
+        self.groups += 1
+        facts = sorted(group.facts.items(), key=lambda item: len(item[0].views))
+        if self.rng.random() < self.settings.sub_questions:
+            for ask, fact in facts:
+                if (
+                    ask.task in self.kinds
+                    and ask not in self.written
+                    and self.quotas.has_room(TYPES[ask.task])
+                ):
+                    self._write_fact(ask, fact, drawn=False)
+
+        order = self.rng.sample(range(4), 4)
+        lines = [f"{letter}. {options[i]}" for letter, i in zip(LETTERS, order, strict=True)]
+        place = order.index(problem.answer)
+        question = kind.word(problem.variant, fields, self.rng, self.settings.wordings)
+        chain = group.chain(conclusion)
+        replies = {"stage2": f"<think>{chain}</think><answer>{lines[place]}</answer>", "stage3": None}
+        reply = replies.get(self.split, lines[place])
+        things = [spot.thing for spot in problem.roles]
+        row = self._row(kind, problem.views, things, "\n".join([question, *lines]), reply, LETTERS[place])
+        row["meta"].update(
+            options=[options[i] for i in order],
+            chain=chain,
+            steps=[
+                {"task": a.task, "views": a.views, "question": self._question(a, fact), "answer": fact.answer}
+                for a, fact in facts
+            ],
+            geometry=describe(group, problem, order),
+        )
+        self.quotas.count(kind, drawn=True)
+
+    def _question(self, ask: Ask, fact: Fact) -> str:
+        """A sub-question keeps its wording in every group that rests on it."""
+        if ask not in self.questions:
+            self.questions[ask] = TYPES[ask.task].word(
+                fact.variant, fact.fields, self.rng, self.settings.wordings
+            )
+        return self.questions[ask]
+
+    def _write_fact(self, ask: Ask, fact: Fact, *, drawn: bool) -> None:
+        kind = TYPES[ask.task]
+        self._row(kind, ask.views, list(ask.subjects), self._question(ask, fact), fact.answer, fact.answer)
+        self.written.add(ask)
+        self.quotas.count(kind, drawn=drawn)
+
+    def _row(
+        self,
+        kind: QuestionType,
+        views: Views,
+        subjects: list[Any],
+        question: str,
+        reply: str | None,
+        solution: str,
+    ) -> Row:
+        layout = self.layout
+        messages = [{"role": "user", "content": "<image>" * len(views) + question}]
+        if reply is not None:
+            messages.append({"role": "assistant", "content": reply})
+        row = {
+            "id": f"{layout.name}/{len(self.rows)}",
+            "messages": messages,
+            "images": [f"{self.folder}/{layout.images[view]}" for view in views],
+            "solution": solution,
+            "meta": {
+                "level": kind.level,
+                "task": kind.name,
+                "scene": layout.name,
+                "source": layout.source,
+                "split": "test" if self.split == "test" else "train",
+                "group": f"{layout.name}/g{self.groups}",
+                "views": views,
+                "folder": self.folder,
+                "objects": [id_ for t in subjects if isinstance(t, int) and (id_ := layout.things[t].id)],
+                "options": [],
+                "chain": "",
+                "steps": [],
+                "geometry": "",
+            },
+        }
+        self.rows.append(row)
+        return row

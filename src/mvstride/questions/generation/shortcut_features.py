@@ -1,0 +1,155 @@
+"""What speaks for each option of a Level III problem, short of seeing all the images.
+
+A clue is a coarse fact joined to an option, such as "the camera stands near a wall, and the option is
+backward". Clues are hashed into a fixed table, so new categories need no set-up and no more memory.
+"""
+
+import zlib
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+
+from mvstride.questions.scene_layout import SceneLayout
+from mvstride.questions.types.base import ObjectRef, Problem
+
+TABLE = 65521
+ROLES, WORDS, MISSES = 3, 8, 4
+CAMERA, NOBODY = -1, -2
+TINY = 1e-6
+
+
+@dataclass(slots=True)
+class Offer:
+    """One scene's candidates of one type."""
+
+    problems: list[Problem]
+    words: np.ndarray
+    """Clues in the text: (problems, 4 options, clues)."""
+    views: np.ndarray
+    """Clues in each image: (problems, images, 4 options, clues)."""
+
+    @classmethod
+    def of(cls, problems: list[Problem], layout: SceneLayout, ground: "Ground", images: int) -> "Offer":
+        meanings = np.array([problem.meanings for problem in problems])
+        sets = np.array([_code((problem.family, problem.classes)) for problem in problems])
+        options = (sets[:, None] + 7919 * np.round(100 * meanings).astype(int)) % TABLE
+        words = (
+            np.array([[_words(p, cast, layout) for cast in p.casts] for p in problems]) + options[..., None]
+        )
+        views = _view_clues(problems, meanings, options, layout, ground, images)
+        return cls(problems, (words % TABLE).astype(np.uint16), (views % TABLE).astype(np.uint16))
+
+
+class Ground:
+    """A layout as arrays. Points and directions are complex numbers whose argument is the azimuth."""
+
+    def __init__(self, layout: SceneLayout) -> None:
+        self.cameras = np.array([complex(*camera.frame.at[::-1]) for camera in layout.cameras])
+        self.headings = np.exp(1j * np.radians([camera.frame.heading for camera in layout.cameras]))
+        # Two more entries stand for CAMERA and NOBODY.
+        self.places = np.array([complex(*thing.at[::-1]) for thing in layout.things] + [0, 0])
+        fronts = [np.nan if thing.front is None else thing.front for thing in layout.things]
+        self.fronts = np.nan_to_num(np.exp(1j * np.radians([*fronts, np.nan, np.nan])))
+        self.middle = complex(*layout.middle[::-1])
+        self.seen = np.zeros((len(self.cameras), len(self.places)), dtype=bool)
+        # Where each view stands in the room and what it faces, in steps of about a clue's width.
+        self.outlooks = np.zeros((len(self.cameras), 7))
+        for view in layout.views:
+            camera, sight = layout.cameras[view], layout.sights[view]
+            self.seen[view, [*sight.seen]] = True
+            shown = (self.places[[*sight.names] or [*sight.countable]] - self.cameras[view]) / self.headings[
+                view
+            ]
+            room = (self.middle - self.cameras[view]) / self.headings[view]
+            self.outlooks[view] = (
+                *(camera.tilt / 10, 2 * camera.z, 3 * np.angle(room), 1.3 * abs(room)),
+                *(len(shown) / 3, 6 * np.angle(shown).mean(), 1.5 * abs(shown).mean()),
+            )
+
+
+@lru_cache(maxsize=2**14)
+def _code(word: Hashable) -> int:
+    return zlib.crc32(repr(word).encode())
+
+
+def _words(problem: Problem, cast: Sequence[ObjectRef], layout: SceneLayout) -> list[int]:
+    together = tuple(slot == cast[0].slot for slot, _ in cast)
+    words: list[Hashable] = [(len(problem.views), together), *problem.words(layout)]
+    for role, (slot, thing) in enumerate(cast):
+        if thing is not None:
+            category = layout.things[thing].category
+            place = layout.sights[problem.views[slot]].name(thing).removesuffix(category)
+            words += [(role, category), (role, place, together)]
+    return ([*map(_code, words)] + [0] * WORDS)[:WORDS]
+
+
+def _view_clues(
+    problems: Sequence[Problem],
+    meanings: np.ndarray,
+    options: np.ndarray,
+    layout: SceneLayout,
+    ground: Ground,
+    images: int,
+) -> np.ndarray:
+    """Arrays are (problems, images, options, ...), in the frame of the image's camera."""
+    casts, looks, hints = [], [], []
+    for problem in problems:
+        views, padding = problem.views, [(-1, NOBODY)] * (ROLES - len(problem.casts[0]))
+        casts.append(
+            [[(views[s], CAMERA if t is None else t) for s, t in cast] + padding for cast in problem.casts]
+        )
+        slots = ([*dict.fromkeys(slot for slot, _ in problem.roles)] * images)[:images]
+        looks.append([views[slot] for slot in slots])
+        hints.append([problem.hint(layout, slot) for slot in slots])
+    homes, things = np.array(casts).transpose(3, 0, 1, 2)[:, :, None]
+    view = np.array(looks)[:, :, None, None]
+
+    # What an image cannot place is taken to be mid-room, as a guesser would take it.
+    known = np.where(things == CAMERA, homes == view, ground.seen[view, things])
+    camera, heading = ground.cameras[view], ground.headings[view]
+    places = np.where(known, np.where(things == CAMERA, camera, ground.places[things]), ground.middle)
+    places = (places - camera) / heading
+    front = (np.where(things == CAMERA, 1, ground.fronts[things] / heading) * known)[..., :1]
+    lines = (places[..., [1, 2, 2]] - places[..., [0, 0, 1]]) * (things[..., [1, 2, 2]] != NOBODY)
+
+    # The angles that questions ask for among roles a, b and c, and by how much each option misses them.
+    ab, ac, bc = np.split(lines, 3, axis=-1)
+    asked = np.concatenate([ac * ab.conj(), ab * front.conj(), -bc * front.conj(), -bc * ab.conj()], axis=-1)
+    misses = abs(_angles(asked * np.exp(-1j * np.radians(meanings))[:, None, :, None])) / 25
+
+    columns = [
+        options[:, None, :, None],
+        (known @ (1, 2, 4))[..., None] + 8 * np.arange(images)[:, None, None],
+        misses,
+        np.array(hints)[:, :, None, None],
+        ground.outlooks[view[..., 0]],
+        *(_angles(places) / 20 + 0.5, abs(places), abs(lines)),
+        *((_angles(z) / 45 + 0.5) % 8 for z in (lines, front)),
+    ]
+    shape = len(problems), images, 4
+    facts = np.concatenate([np.broadcast_to(c, (*shape, c.shape[-1])) for c in columns], axis=-1, dtype=float)
+    mix, salt = _crosses(facts.shape[-1])
+    # TINY keeps a value that lies on a step from falling either way with the last bit of the world's frame.
+    return (np.floor(facts + TINY) @ mix + salt).astype(np.int64)
+
+
+def _angles(directions: np.ndarray) -> np.ndarray:
+    return np.where(abs(directions) > TINY, np.degrees(np.angle(directions)), 0)
+
+
+@cache
+def _crosses(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which facts make up each clue, as a matrix that hashes them. Clues listed twice weigh double."""
+    rng = np.random.default_rng(0)
+    option, known, misses, facts = 0, 1, range(2, 2 + MISSES), range(2 + MISSES, count)
+    clues: list[tuple[int, ...]] = [(option, known)]
+    clues += 2 * [(option, known, facts[0]), *((known, miss) for miss in misses)]
+    clues += [(option, known, fact) for fact in (*misses, *facts)]
+    clues += [(option, known, *rng.choice(facts, 2, replace=False)) for _ in range(8)]
+    clues += [(known, rng.choice(misses), rng.choice(facts)) for _ in range(16)]
+    mix = np.zeros((count, len(clues)))
+    for column, members in enumerate(clues):
+        mix[members, column] = rng.integers(1, TABLE, len(members))
+    return mix, rng.integers(TABLE, size=len(clues))

@@ -1,1 +1,0 @@
-"""Level III: multiple choice that no single image can answer."""

@@ -1,0 +1,1 @@
+"""Looking at, judging and rewording a generated dataset."""

@@ -1,0 +1,1 @@
+"""The question types of Levels I, II and III."""

@@ -1,0 +1,156 @@
+"""The one direction rule: the angle from an axis to a line, on the ground, in sectors of 45 degrees."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mvstride.questions.chains.group import Group
+from mvstride.questions.geometry import SECTOR, Point, azimuth, sector, wrap
+from mvstride.questions.phrases import clockwise
+from mvstride.questions.scene_layout import SceneLayout, Views
+from mvstride.questions.types.base import Draw, ObjectRef, Posed, Problem, require
+
+# Clockwise from the axis.
+NAMES = {
+    "ego": ("front", "front-right", "right", "back-right", "back", "back-left", "left", "front-left"),
+    "move": (
+        *("forward", "forward-right", "right", "backward-right"),
+        *("backward", "backward-left", "left", "forward-left"),
+    ),
+    "compass": ("north", "northeast", "east", "southeast", "south", "southwest", "west", "northwest"),
+    "y_up": ("-Z", "+X, -Z", "+X", "+X, +Z", "+Z", "-X, +Z", "-X", "-X, -Z"),
+    "z_up": ("+X", "+X, -Y", "-Y", "-X, -Y", "-X", "-X, +Y", "+Y", "+X, +Y"),
+}
+
+# Option sets. Each is its own mirror image, and is used only as often as all four of its members occur.
+Options = tuple[int, int, int, int]
+CARDINAL: Options = (0, 90, -180, -90)
+DIAGONAL: Options = (45, 135, -135, -45)
+AHEAD: Options = (45, 90, -90, -45)
+BEHIND: Options = (90, 135, -135, -90)
+
+# Two centres lie apart by at least this share of their half-lengths together.
+CLEARANCE = 0.9
+# Two cameras lie apart by this share of the distance to the nearest object, or the step hardly shows.
+MIN_PARALLAX = 0.15
+
+
+class Line(NamedTuple):
+    """From one spot to another, or with no `end`, the way that a camera or an object faces."""
+
+    start: ObjectRef
+    end: ObjectRef | None = None
+
+
+def where(layout: SceneLayout, views: Views, spot: ObjectRef) -> Point:
+    return layout.cameras[views[spot.slot]].frame.at if spot.thing is None else layout.things[spot.thing].at
+
+
+def facing(layout: SceneLayout, views: Views, spot: ObjectRef) -> float:
+    if spot.thing is None:
+        return layout.cameras[views[spot.slot]].frame.heading
+    return layout.things[spot.thing].front or 0.0
+
+
+def measure(draw: Draw, line: Line) -> tuple[float, float]:
+    """A line's true direction, and how far uncertain centres could swing it."""
+    layout, views = draw.layout, draw.views
+    if line.end is None:
+        return facing(layout, views, line.start), 0.0
+    start, end = where(layout, views, line.start), where(layout, views, line.end)
+    length = math.dist(start, end)
+    require(length >= layout.filters.min_separation)
+    things = [layout.things[spot.thing] for spot in (line.start, line.end) if spot.thing is not None]
+    if things:
+        # Between things that touch, the direction would depend on which parts of them one means.
+        reaches = [thing.reach for thing in things]
+        require(length >= max(*reaches, CLEARANCE * sum(reaches)))
+    else:
+        view = views[line.start.slot]
+        nearest = min(math.dist(start, layout.things[thing].at) for thing in layout.sights[view].names)
+        require(length >= MIN_PARALLAX * nearest)
+    return azimuth(start, end), math.degrees(math.atan2(sum(thing.error for thing in things), length))
+
+
+def offset(draw: Draw, axis: Line, query: Line) -> int:
+    """The sector in which `query` lies from `axis`, well clear of its borders."""
+    (start, start_swing), (end, end_swing) = measure(draw, axis), measure(draw, query)
+    found = sector(end - start, draw.layout.filters.sector_margin + math.hypot(start_swing, end_swing))
+    require(found is not None)
+    return found or 0
+
+
+def knows(layout: SceneLayout, views: Views, slot: int, spot: ObjectRef) -> bool:
+    """Whether one image alone could place the spot. A single pixel of an object is assumed to be enough."""
+    return spot.slot == slot if spot.thing is None else spot.thing in layout.sights[views[slot]].seen
+
+
+def needs_several_views(draw: Draw, spots: Sequence[ObjectRef]) -> bool:
+    slots = range(len(draw.views))
+    return not any(all(knows(draw.layout, draw.views, slot, spot) for spot in spots) for slot in slots)
+
+
+def solve(group: Group, line: Line) -> tuple[int, str]:
+    """A line's direction from the sub-answers, and the clause that states it."""
+    if line.end is None:
+        angle, subject = group.heading(line.start), f"{group.name(line.start)} heads"
+    else:
+        angle = azimuth(group.place(line.start), group.place(line.end))
+        subject = f"the line from {group.name(line.start)} to {group.name(line.end)} runs"
+    angle = round(wrap(angle))
+    return angle, f"{subject} {clockwise(angle)}"
+
+
+def name_of(style: str, angle: int, north: int = 0) -> str:
+    return NAMES[style][(angle // SECTOR + north) % 8]
+
+
+@dataclass(slots=True, kw_only=True)
+class Direction(Problem):
+    """Wordings call the roles {a}, {b} and {c}, and the axis's compass name {premise}."""
+
+    axis: Line
+    query: Line
+    style: str
+
+    def pose(self, group: Group) -> Posed:
+        (start, first), (end, second) = solve(group, self.axis), solve(group, self.query)
+        angle = wrap(end - start)
+        require(sector(angle, 1) == self.classes[self.answer])
+        premise = group.rng.randrange(8) if self.style == "compass" else 0
+        options = [name_of(self.style, int(option), premise) for option in self.classes]
+        fields = dict(zip("abc", map(group.name, self.roles), strict=False))
+        fields["premise"] = name_of(self.style, 0, premise)
+        if self.axis == Line(ObjectRef(0)):
+            steps = f"{second}. With that heading"
+        else:
+            steps = f"{first} and {second}. The second is {clockwise(angle)} from the first. With the first"
+        verdict = f"as {fields['premise']}, that is {options[self.answer]}"
+        return Posed(fields, options, f"From camera 1's heading, {steps} {verdict}.")
+
+
+def direction(
+    draw: Draw,
+    roles: Sequence[ObjectRef],
+    axis: Line,
+    query: Line,
+    style: str,
+    *,
+    variant: str | None = None,
+    sets: Sequence[Options] = (CARDINAL, DIAGONAL),
+) -> Direction:
+    """The problem "if `axis` has this name, what is `query`?", provided that no single view can answer it."""
+    require(needs_several_views(draw, roles))
+    answer = offset(draw, axis, query)
+    options = draw.choice([options for options in sets if answer in options])
+    return Direction(
+        draw.views,
+        tuple(roles),
+        options,
+        options.index(answer),
+        style if variant is None else variant,
+        axis=axis,
+        query=query,
+        style=style,
+    )

@@ -1,0 +1,230 @@
+"""Level I: what one image shows."""
+
+import math
+
+from mvstride.questions.geometry import wrap
+from mvstride.questions.phrases import SIZE_PHRASES, box, degrees, listed, side, tenths
+from mvstride.questions.references import plural
+from mvstride.questions.scene_layout import SceneLayout
+from mvstride.questions.types.base import Draw, Fact, require, short_answer
+
+# Below this, in metres, two decimals no longer give a size to within a few percent.
+MIN_SIZE = 0.1
+
+
+def an_object(draw: Draw) -> tuple[int | None]:
+    return (draw.object(0).thing,)
+
+
+def a_category(draw: Draw) -> tuple[str]:
+    return (draw.choice([*draw.layout.sights[draw.views[0]].instances]),)
+
+
+def any_category(draw: Draw) -> tuple[str]:
+    return a_category(draw) if draw.rng.random() < 0.8 else (draw.choice(draw.layout.categories),)
+
+
+def two_sizes(draw: Draw) -> tuple[int | None, int | None, str]:
+    first, second = draw.object(0, size=True), draw.object(0, size=True)
+    require(first != second)
+    return first.thing, second.thing, draw.choice([*SIZE_PHRASES])
+
+
+def _fields(layout: SceneLayout, view: int, thing: int) -> dict[str, str]:
+    return {"object": f"the {layout.sights[view].name(thing)}"}
+
+
+def _about(layout: SceneLayout, view: int, thing: int, predicate: str, value: object, bucket: object) -> Fact:
+    answer = f"The {layout.sights[view].name(thing)} {predicate}."
+    return Fact(answer, value, bucket, _fields(layout, view, thing))
+
+
+def _instances(layout: SceneLayout, view: int, category: str) -> tuple[list[int], str]:
+    require(category not in layout.sights[view].doubtful)
+    found = layout.sights[view].instances.get(category, [])
+    return found, f"There is 1 {category}" if len(
+        found
+    ) == 1 else f"There are {len(found)} {plural(category)}"
+
+
+def _side(bearing: int) -> str:
+    return side(bearing, "to the left", "to the right")
+
+
+@short_answer(
+    1,
+    [
+        "How many {things} are there?",
+        "Count the {things} in this image.",
+        "How many {things} can you see?",
+        "What is the number of {things} in view?",
+    ],
+    any_category,
+)
+def object_count(layout: SceneLayout, view: int, category: str) -> Fact:
+    found, sentence = _instances(layout, view, category)
+    return Fact(f"{sentence}.", len(found), min(len(found), 4), {"things": plural(category)})
+
+
+@short_answer(
+    1,
+    [
+        "Count the {things} and give their boxes (0-1000).",
+        "How many {things} are there? Box each as [x1, y1, x2, y2] in 0-1000.",
+        "Find all {things} in the image: give their number and their boxes (0-1000).",
+    ],
+    a_category,
+)
+def category_boxes(layout: SceneLayout, view: int, category: str) -> Fact:
+    found, sentence = _instances(layout, view, category)
+    if found:
+        sentence += f", at {listed([box(layout.sights[view].boxes[thing]) for thing in found])}"
+    return Fact(f"{sentence}.", found, min(len(found), 4), {"things": plural(category)})
+
+
+@short_answer(
+    1,
+    [
+        "Give the box of {object} (0-1000).",
+        "Locate {object} as [x1, y1, x2, y2] in 0-1000.",
+        "What is the bounding box of {object}, on a 0-1000 scale?",
+    ],
+    an_object,
+)
+def object_box(layout: SceneLayout, view: int, thing: int) -> Fact:
+    corners = layout.sights[view].boxes[thing]
+    return _about(layout, view, thing, f"is at {box(corners)}", corners, (corners[0] + corners[2]) // 500)
+
+
+@short_answer(
+    1,
+    [
+        "At what angle left or right is {object}?",
+        "How many degrees to the left or right of the camera's heading is {object}?",
+        "What is the horizontal bearing of {object} from the camera?",
+        "How far, and which way, must the camera turn to face {object}?",
+    ],
+    an_object,
+)
+def object_bearing(layout: SceneLayout, view: int, thing: int) -> Fact:
+    bearing = round(layout.cameras[view].frame.bearing(layout.things[thing].at))
+    return _about(layout, view, thing, f"is {_side(bearing)}", bearing, bearing // 10)
+
+
+@short_answer(
+    1,
+    [
+        "How far is the camera tilted up or down?",
+        "What is the camera's pitch relative to the horizon?",
+        "Is the camera looking up or down, and by how many degrees?",
+    ],
+)
+def camera_tilt(layout: SceneLayout, view: int) -> Fact:
+    tilt = round(layout.cameras[view].tilt)
+    state = f"tilted {degrees(tilt, 'down', 'up')}" if tilt else "level (0°)"
+    return Fact(f"The camera is {state}.", tilt, tilt // 6)
+
+
+@short_answer(
+    1,
+    [
+        "How far is {object} from the camera in a straight line?",
+        "What is the straight-line distance from the camera to the center of {object}?",
+        "Estimate the direct 3D distance to {object}, in meters.",
+    ],
+    an_object,
+)
+def object_distance(layout: SceneLayout, view: int, thing: int) -> Fact:
+    distance = tenths(math.hypot(*layout.cameras[view].xyz(layout.things[thing])))
+    return _about(layout, view, thing, f"is {distance} m away", distance, round(3 * math.log(distance)))
+
+
+@short_answer(
+    1,
+    [
+        "How far is {object} along the floor?",
+        "What is the horizontal distance from the camera to the center of {object}?",
+        "Ignoring height, how many meters away is {object}?",
+    ],
+    an_object,
+)
+def ground_distance(layout: SceneLayout, view: int, thing: int) -> Fact:
+    distance = tenths(layout.cameras[view].frame.distance(layout.things[thing].at))
+    predicate = f"is {distance} m away along the floor"
+    return _about(layout, view, thing, predicate, distance, round(3 * math.log(distance)))
+
+
+@short_answer(
+    1,
+    {
+        "height": [
+            "How tall are {first} and {second}, and what is the ratio of the first to the second?",
+            "Estimate the heights of {first} and {second}, then divide the first by the second.",
+            "Compare {first} with {second}: give each one's height and their ratio.",
+        ],
+        "length": [
+            "How long are {first} and {second} on their longer horizontal sides, and what is the ratio?",
+            "Estimate the longer horizontal side of {first} and of {second}, then divide the first by the second.",  # noqa: E501
+            "Compare {first} with {second}: give each one's longer horizontal side and their ratio.",
+        ],
+        "top": [
+            "How high above the floor are the tops of {first} and {second}, and what is the ratio?",
+            "Estimate how high {first} and {second} reach above the floor, then divide the first by the second.",  # noqa: E501
+            "Compare {first} with {second}: give the altitude of each one's top and their ratio.",
+        ],
+    },
+    two_sizes,
+)
+def size_ratio(layout: SceneLayout, view: int, first: int, second: int, measure: str) -> Fact:
+    a, b = (round((layout.things[thing].sizes or {})[measure], 2) for thing in (first, second))
+    require(min(a, b) >= MIN_SIZE and 0.1 <= a / b <= 10)
+    one, other = layout.sights[view].name(first), layout.sights[view].name(second)
+    says = SIZE_PHRASES[measure].format
+    answer = f"The {one} {says(a)} and the {other} {says(b)}, a ratio of {a / b:.2f}."
+    fields = {"first": f"the {one}", "second": f"the {other}"}
+    return Fact(answer, (a, b), (measure, round(2 * math.log(a / b))), fields, measure)
+
+
+@short_answer(
+    1,
+    [
+        "Give the center of {object} in camera coordinates (x right, y down, z forward), in meters.",
+        "With x right, y down and z along the optical axis, where is the center of {object}?",
+        "What are the camera-frame coordinates of {object}? Use meters, x right, y down, z forward.",
+    ],
+    an_object,
+)
+def object_xyz(layout: SceneLayout, view: int, thing: int) -> Fact:
+    x, y, z = map(tenths, layout.cameras[view].xyz(layout.things[thing]))
+    return _about(layout, view, thing, f"is at ({x}, {y}, {z}) m", (x, y, z), (x > 0, round(z)))
+
+
+@short_answer(
+    1,
+    [
+        "Which way does {object} face, in degrees left or right of the camera's heading?",
+        "If 0° is the way the camera faces and 180° the opposite, which way does {object} face?",
+        "By how much, and to which side, is the front of {object} turned from the camera's heading?",
+    ],
+    lambda draw: (draw.object(0, front=True).thing,),
+)
+def object_facing(layout: SceneLayout, view: int, thing: int) -> Fact:
+    facing = round(wrap((layout.things[thing].front or 0) - layout.cameras[view].frame.heading))
+    predicate = f"faces {degrees(facing, 'to the left', 'to the right')}"
+    return _about(layout, view, thing, predicate, facing, facing // 30)
+
+
+@short_answer(
+    1,
+    [
+        "Where is {object}? Give its bearing and its distance along the floor.",
+        "At what angle left or right, and how far along the floor, does {object} lie?",
+        "Locate {object} by its horizontal angle and horizontal distance from the camera.",
+    ],
+    lambda draw: (draw.choice([*draw.layout.sights[draw.views[0]].regions]),),
+)
+def region_position(layout: SceneLayout, view: int, region: int) -> Fact:
+    frame, at = layout.cameras[view].frame, layout.things[region].at
+    bearing, distance = round(frame.bearing(at)), tenths(frame.distance(at))
+    predicate = f"is {_side(bearing)} and {distance} m away"
+    return _about(layout, view, region, predicate, (bearing, distance), bearing // 10)

@@ -1,0 +1,87 @@
+"""Level II: how two images relate."""
+
+from mvstride.questions.phrases import box, degrees, metres, tenths
+from mvstride.questions.scene_layout import SceneLayout
+from mvstride.questions.types.base import Draw, Fact, require, short_answer
+
+
+def a_clear_object(draw: Draw) -> tuple[int]:
+    return (draw.choice(sorted(draw.layout.sights[draw.views[0]].clear)),)
+
+
+@short_answer(
+    2,
+    [
+        "The {category} at {box} in image 1: where is it in image 2, if it is there? Boxes are in 0-1000.",
+        "Image 1 shows the {category} at {box} (0-1000). Box the same one in image 2, or say it is absent.",
+        "Does the {category} at {box} in image 1 appear in image 2? If so, give its box there (0-1000).",
+    ],
+    a_clear_object,
+)
+def object_match(layout: SceneLayout, first: int, second: int, thing: int) -> Fact:
+    fields = {"category": layout.things[thing].category, "box": box(layout.sights[first].boxes[thing])}
+    corners = layout.sights[second].boxes.get(thing)
+    if corners is None:
+        return Fact("It is not visible in image 2.", None, None, fields)
+    require(thing in layout.sights[second].countable | layout.sights[second].clear)
+    return Fact(f"It is at {box(corners)} in image 2.", corners, (corners[0] + corners[2]) // 667, fields)
+
+
+@short_answer(
+    2,
+    [
+        "How far did the camera turn left or right?",
+        "From image 1 to image 2, which way and by how many degrees did the camera pan?",
+        "By what angle does the camera's heading change between the first image and the second?",
+    ],
+)
+def camera_turn(layout: SceneLayout, first: int, second: int) -> Fact:
+    turn = round(layout.turn(first, second))
+    action = f"turned {degrees(turn, 'to the left', 'to the right')}" if turn else "did not turn (0°)"
+    return Fact(f"The camera {action}.", turn, turn // 25)
+
+
+@short_answer(
+    2,
+    [
+        "How far did the camera tilt up or down?",
+        "From image 1 to image 2, how does the camera's pitch change?",
+        "Does the second image look higher or lower than the first, and by how many degrees?",
+    ],
+)
+def tilt_change(layout: SceneLayout, first: int, second: int) -> Fact:
+    change = round(layout.cameras[second].tilt - layout.cameras[first].tilt)
+    action = f"tilted {degrees(change, 'down', 'up')}" if change else "did not tilt (0°)"
+    return Fact(f"The camera {action}.", change, change // 6)
+
+
+def _shift(value: float, negative: str, positive: str) -> Fact:
+    value = tenths(value)
+    action = f"moved {metres(value, negative, positive)}" if value else "did not move that way (0 m)"
+    return Fact(f"The camera {action}.", value, value // 0.75)
+
+
+@short_answer(
+    2,
+    [
+        "How far did the camera move forward or backward?",
+        "Along the heading of image 1, how far forward or backward was image 2 taken?",
+        "From the first image to the second, how many meters did the camera advance or retreat over the floor?",  # noqa: E501
+    ],
+)
+def forward_shift(layout: SceneLayout, first: int, second: int) -> Fact:
+    _, ahead = layout.cameras[first].frame.inward(layout.cameras[second].frame.at)
+    return _shift(ahead, "backward", "forward")
+
+
+@short_answer(
+    2,
+    [
+        "How far did the camera move left or right?",
+        "Across the heading of image 1, how far to the left or right was image 2 taken?",
+        "From the first image to the second, how many meters did the camera move sideways, and which way?",
+    ],
+)
+def sideways_shift(layout: SceneLayout, first: int, second: int) -> Fact:
+    right, _ = layout.cameras[first].frame.inward(layout.cameras[second].frame.at)
+    return _shift(right, "to the left", "to the right")

@@ -1,0 +1,157 @@
+"""Level III: where the cameras stand and look."""
+
+from dataclasses import dataclass
+
+from mvstride.questions.chains.group import Group
+from mvstride.questions.geometry import sector
+from mvstride.questions.phrases import degrees
+from mvstride.questions.types.base import Draw, ObjectRef, Posed, Problem, multiple_choice, require
+from mvstride.questions.types.directions import AHEAD, BEHIND, DIAGONAL, Line, direction, offset
+
+FIRST, SECOND = ObjectRef(0), ObjectRef(1)
+AXES = {"y_up": "+Y up, -Z ahead and +X right", "z_up": "+Z up, +X ahead and +Y left"}
+# A turn or a tilt smaller than this, in degrees, is too slight to be named in an option.
+MIN_TURN, MIN_TILT = 12, 8
+
+
+def in_axes(*wordings: str) -> dict[str, list[str]]:
+    return {style: [text.replace("{axes}", axes) for text in wordings] for style, axes in AXES.items()}
+
+
+@multiple_choice(
+    [
+        "Which way did the camera move, relative to its first heading?",
+        "The images were taken in order. As seen from image 1, in which direction did the camera travel?",
+        "You took image 1, walked straight to a new spot and took image 2. Which way did you set off?",
+    ]
+)
+def move_direction(draw: Draw) -> Problem:
+    return direction(draw, (FIRST, SECOND), Line(FIRST), Line(FIRST, SECOND), "move", variant="")
+
+
+@multiple_choice(
+    {
+        "ego": [
+            "Where is {b} relative to {a}?",
+            "Standing at {a} and facing as it does, in which direction is {b}?",
+            "Each camera took the image of its number. From the viewpoint of {a}, where does {b} stand?",
+        ],
+        **in_axes(
+            "Give {a} level axes with {axes}. In which direction does {b} lie?",
+            "In a level frame at {a} with {axes}, which way is {b}?",
+            "Ignoring tilt, {a} has {axes}. Along which direction is {b} offset from it?",
+        ),
+    }
+)
+def camera_position(draw: Draw) -> Problem:
+    a, b = draw.shuffled(FIRST, SECOND)
+    return direction(draw, (a, b), Line(a), Line(a, b), draw.style("ego", "ego", "y_up", "z_up"))
+
+
+@multiple_choice(
+    [
+        "Suppose {a} faces {premise}. In which direction is {c} from {b}?",
+        "If {a} looks due {premise}, where does {c} stand relative to {b}?",
+        "Each camera took the image of its number, and {a} points {premise}. Which way leads from {b} to {c}?",  # noqa: E501
+    ],
+    many=True,
+)
+def many_camera(draw: Draw) -> Problem:
+    a, b, c = map(ObjectRef, draw.slots(3))
+    return direction(draw, (a, b, c), Line(a), Line(b, c), "compass", variant="")
+
+
+@multiple_choice(
+    [
+        "Suppose {a} sees {b} from the {premise}. From which side does {c} see it?",
+        "If {a} stands due {premise} of {b}, on which side of that object does {c} stand?",
+        "The side of {b} that faces {a} is its {premise} side. Which side faces {c}?",
+    ]
+)
+def side_seen(draw: Draw) -> Problem:
+    a, c = draw.shuffled(FIRST, SECOND)
+    b = ObjectRef(a.slot, draw.choice(draw.layout.shared(*draw.views)))
+    sets = (AHEAD, DIAGONAL)
+    return direction(draw, (a, b, c), Line(b, a), Line(b, c), "compass", variant="", sets=sets)
+
+
+@dataclass(slots=True)
+class Turn(Problem):
+    """How far the second role is turned from the first. Classes are angles, or quadrants of turn and tilt."""
+
+    def pose(self, group: Group) -> Posed:
+        a, b = self.roles
+        step = group.motion(0, 1, shift=False, tilt=self.variant == "tilt")
+        turn = step["turn"] if a == FIRST else -step["turn"]
+        options = [self._option(int(option)) for option in self.classes]
+        if self.variant == "tilt":
+            require(_quadrant(turn, step["tilt_change"]) == self.classes[self.answer])
+            reason = f"The view swings {degrees(turn)} and {degrees(step['tilt_change'], 'down', 'up')}"
+        else:
+            require(sector(turn, 1) == self.classes[self.answer])
+            reason = f"Seen from {group.name(a)}, {group.name(b)} is turned {degrees(turn)}"
+            if self.variant in AXES:
+                reason += ". By the right-hand rule a turn to the left is positive"
+        fields = {"a": group.name(a), "b": group.name(b)}
+        return Posed(fields, options, f"{reason}, so the answer is {options[self.answer]}.")
+
+    def _option(self, angle: int) -> str:
+        side = "right" if angle > 0 else "left"
+        if self.variant == "tilt":
+            return f"{side} and {'up' if abs(angle) < 90 else 'down'}"
+        if self.variant in AXES:
+            return f"{-angle:+d}° about +{self.variant[0].upper()}"
+        return f"{side} by about {abs(angle)}°"
+
+
+def _quadrant(turn: float, tilt: float) -> int:
+    return (45 if tilt > 0 else 135) * (1 if turn > 0 else -1)
+
+
+def _turn(draw: Draw, a: ObjectRef, b: ObjectRef, variant: str) -> Turn:
+    answer = offset(draw, Line(a), Line(b))
+    options = draw.choice([options for options in (AHEAD, DIAGONAL, BEHIND) if answer in options])
+    return Turn(draw.views, (a, b), options, options.index(answer), variant)
+
+
+@multiple_choice(
+    {
+        "": [
+            "Which way did the camera turn?",
+            "The images were taken in order. How did the camera's heading change?",
+            "Going from image 1 to image 2, how did you turn?",
+        ],
+        "tilt": [
+            "Which way did the camera turn and tilt?",
+            "The images were taken in order. How did the viewing direction swing?",
+            "Going from image 1 to image 2, which way did your gaze move?",
+        ],
+    },
+)
+def turn_direction(draw: Draw) -> Problem:
+    first, second = draw.views
+    if draw.rng.random() < 0.7:
+        return _turn(draw, FIRST, SECOND, "")
+    turn = draw.layout.turn(first, second)
+    tilt = draw.layout.cameras[second].tilt - draw.layout.cameras[first].tilt
+    require(abs(turn) >= MIN_TURN and abs(tilt) >= MIN_TILT)
+    return Turn(draw.views, (FIRST, SECOND), DIAGONAL, DIAGONAL.index(_quadrant(turn, tilt)), "tilt")
+
+
+@multiple_choice(
+    {
+        "ego": [
+            "How is {b} turned relative to {a}?",
+            "You face the way {a} does. How must you turn to face the way {b} does?",
+            "Compared with the heading of {a}, where does {b} point?",
+        ],
+        **in_axes(
+            "Give {a} level axes with {axes}. Which right-handed rotation turns its heading into that of {b}?",  # noqa: E501
+            "In a level frame at {a} with {axes}, how is {b} rotated, by the right-hand rule?",
+            "Ignoring tilt, {a} has {axes}. What right-handed rotation aligns it with {b}?",
+        ),
+    }
+)
+def camera_rotation(draw: Draw) -> Problem:
+    a, b = draw.shuffled(FIRST, SECOND)
+    return _turn(draw, a, b, draw.style("ego", "ego", "y_up", "z_up"))

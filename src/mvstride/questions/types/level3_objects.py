@@ -1,0 +1,186 @@
+"""Level III: where objects and regions lie."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from mvstride.questions.chains.group import Group
+from mvstride.questions.geometry import sector, wrap
+from mvstride.questions.phrases import clockwise, listed
+from mvstride.questions.types.base import (
+    Draw,
+    ObjectRef,
+    Posed,
+    Problem,
+    Unsuitable,
+    multiple_choice,
+    require,
+)
+from mvstride.questions.types.directions import (
+    AHEAD,
+    BEHIND,
+    DIAGONAL,
+    Line,
+    direction,
+    name_of,
+    offset,
+    solve,
+)
+
+FROM_A_CAMERA = [
+    "Where is {b} relative to {a}?",
+    "Standing at {a} and facing as it does, in which direction is {b}?",
+    "From the viewpoint of {a}, where would you find {b}?",
+]
+AMONG_THREE = {
+    "compass": [
+        "Suppose {b} is due {premise} of {a}. In which direction is {c} from {a}?",
+        "From {a}, {b} lies to the {premise}. Where does {c} lie from there?",
+        "If going from {a} to {b} means heading {premise}, which way leads from {a} to {c}?",
+    ],
+    "ego": [
+        "You stand at {a}, facing {b}. Where is {c}?",
+        "Imagine being at {a} and looking toward {b}. In which direction is {c}?",
+        "From {a}, with {b} straight ahead, where does {c} lie?",
+    ],
+}
+
+
+def _from_a_camera(draw: Draw) -> Problem:
+    here, there = draw.slots(2)
+    a, b = ObjectRef(here), draw.object(there, unseen_in=here)
+    # What lies straight ahead is in view, so no option says "front".
+    return direction(draw, (a, b), Line(a), Line(a, b), "ego", variant="", sets=(AHEAD, DIAGONAL, BEHIND))
+
+
+def _apart(draw: Draw) -> tuple[ObjectRef, ObjectRef]:
+    """Two objects, each missing from the other's image."""
+    first, second = draw.slots(2)
+    return draw.object(first, unseen_in=second), draw.object(second, unseen_in=first)
+
+
+def _among_three(draw: Draw, third: ObjectRef) -> Problem:
+    a, b, c = draw.shuffled(*_apart(draw), third)
+    require(len({draw.layout.things[spot.thing or 0].id for spot in (a, b, c)}) == 3)
+    return direction(draw, (a, b, c), Line(a, b), Line(a, c), draw.style("compass", "ego"))
+
+
+@multiple_choice(FROM_A_CAMERA)
+def camera_object(draw: Draw) -> Problem:
+    return _from_a_camera(draw)
+
+
+@multiple_choice(FROM_A_CAMERA, many=True)
+def many_camera_object(draw: Draw) -> Problem:
+    return _from_a_camera(draw)
+
+
+@multiple_choice(AMONG_THREE)
+def object_object(draw: Draw) -> Problem:
+    return _among_three(draw, draw.object())
+
+
+@multiple_choice(AMONG_THREE, many=True)
+def many_object_object(draw: Draw) -> Problem:
+    return _among_three(draw, draw.object())
+
+
+@multiple_choice(AMONG_THREE)
+def object_region(draw: Draw) -> Problem:
+    slot = draw.choice((0, 1))
+    return _among_three(draw, ObjectRef(slot, draw.choice([*draw.layout.sights[draw.views[slot]].regions])))
+
+
+@multiple_choice(
+    {
+        "ego": [
+            "You are {a}, facing the way it faces. Where is {b}?",
+            "Taking the front of {a} as ahead, in which direction from it is {b}?",
+            "From the point of view of {a} itself, where does {b} lie?",
+        ],
+        "compass": [
+            "Suppose {a} faces {premise}. In which direction is {b} from it?",
+            "The front of {a} points due {premise}. Where does {b} lie relative to it?",
+            "If {a} looks {premise}, which way leads from it to {b}?",
+        ],
+        "third": [
+            "Suppose {a} faces {premise}. In which direction is {b} from {c}?",
+            "The front of {a} points due {premise}. Where does {b} lie relative to {c}?",
+            "If {a} looks {premise}, which way leads from {c} to {b}?",
+        ],
+    }
+)
+def facing(draw: Draw) -> Problem:
+    here, there = draw.slots(2)
+    a, b = draw.object(here, front=True), draw.object(there, unseen_in=here)
+    style = draw.style("ego", "compass", "compass")
+    if style == "ego" or draw.rng.random() < 0.5:
+        return direction(draw, (a, b), Line(a), Line(a, b), style)
+    c = draw.object()
+    require(c.thing != a.thing)
+    return direction(draw, (a, b, c), Line(a), Line(c, b), style, variant="third")
+
+
+@dataclass(slots=True, kw_only=True)
+class WhichObject(Problem):
+    """Roles: the pivot, a landmark and the four options. Classes only number the options."""
+
+    asked: int
+
+    @property
+    def key(self) -> Hashable:
+        return self.views, self.roles[:2], self.roles[2 + self.answer].thing
+
+    @property
+    def casts(self) -> list[tuple[ObjectRef, ...]]:
+        return [(*self.roles[:2], option) for option in self.roles[2:]]
+
+    @property
+    def meanings(self) -> tuple[float, ...]:
+        return (self.asked,) * 4
+
+    def pose(self, group: Group) -> Posed:
+        pivot, landmark, *choices = self.roles
+        start, clause = solve(group, Line(pivot, landmark))
+        angles = [wrap(solve(group, Line(pivot, spot))[0] - start) for spot in choices]
+        require([sector(angle, 1) == self.asked for angle in angles] == [i == self.answer for i in range(4)])
+        premise = group.rng.randrange(8)
+        options = [group.name(spot) for spot in choices]
+        fields = {"a": group.name(pivot), "b": group.name(landmark)}
+        fields |= {
+            "premise": name_of("compass", 0, premise),
+            "asked": name_of("compass", self.asked, premise),
+        }
+        turns = listed(
+            [f"{name} lies {clockwise(angle)}" for name, angle in zip(options, angles, strict=True)]
+        )
+        conclusion = (
+            f"From camera 1's heading, {clause}, which is {fields['premise']}. From that line, {turns}. "
+            f"As {fields['asked']} is {clockwise(self.asked)}, the answer is {options[self.answer]}."
+        )
+        return Posed(fields, options, conclusion)
+
+
+@multiple_choice(
+    [
+        "Suppose {b} is due {premise} of {a}. Which object lies {asked} of {a}?",
+        "From {a}, {b} lies to the {premise}. What lies to the {asked} from there?",
+        "If going from {a} to {b} means heading {premise}, which of these is {asked} of {a}?",
+    ]
+)
+def which_object(draw: Draw) -> Problem:
+    # No image shows both ends of the premise, so none can rule out even one option.
+    pivot, landmark = _apart(draw)
+    sights = [draw.layout.sights[view] for view in draw.views]
+    by_sector: dict[int, ObjectRef] = {}
+    for spot in draw.shuffled(*(ObjectRef(slot, thing) for slot in (0, 1) for thing in sights[slot].names)):
+        try:
+            require(spot.thing != landmark.thing)
+            by_sector.setdefault(offset(draw, Line(pivot, landmark), Line(pivot, spot)), spot)
+        except Unsuitable:
+            continue
+    require(len(by_sector) >= 4)
+    # Any of the four could have been asked for, so the options say nothing about the answer.
+    chosen = [*by_sector.items()][:4]
+    answer = draw.choice(range(4))
+    roles = (pivot, landmark, *(spot for _, spot in chosen))
+    return WhichObject(draw.views, roles, (0, 1, 2, 3), answer, asked=chosen[answer][0])

@@ -1,0 +1,85 @@
+"""Level III: the sizes of two objects that no image shows together."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from mvstride.questions.chains.group import Group
+from mvstride.questions.phrases import SIZE_PHRASES
+from mvstride.questions.scene_layout import SceneLayout
+from mvstride.questions.types.base import Draw, Posed, Problem, multiple_choice, require
+
+# Each option's reciprocal is an option too. A true ratio lies within SPREAD of its option, in logarithms.
+RATIOS = (0.6, 0.85, 1.2, 1.7)
+SPREAD = 0.11
+
+
+def _nearest(ratio: float, spread: float) -> int:
+    near = [i for i, option in enumerate(RATIOS) if abs(math.log(ratio / option)) <= spread]
+    require(near)
+    return near[0]
+
+
+@dataclass(slots=True, kw_only=True)
+class Size(Problem):
+    anchor: int
+
+    @property
+    def key(self) -> Hashable:
+        return self.views, self.roles, self.variant
+
+    def words(self, layout: SceneLayout) -> Sequence[Hashable]:
+        """Everyone knows that a wardrobe is taller than a stool, so the pair of kinds weighs threefold."""
+        return 3 * [tuple(layout.things[thing or 0].category for _, thing in self.roles)]
+
+    def hint(self, layout: SceneLayout, slot: int) -> int:
+        [thing] = (spot.thing or 0 for spot in self.roles if spot.slot == slot)
+        return round(4 * math.log((layout.things[thing].sizes or {})[self.variant]))
+
+    def pose(self, group: Group) -> Posed:
+        (first, _), (second, _) = (group.sizes(spot, self.anchor, self.variant) for spot in self.roles)
+        group.identify(0, 1, self.anchor)
+        group.link("It gives both images one scale.")
+        require(_nearest(first / second, SPREAD + 0.03) == self.answer)
+        options = [f"about {ratio}" for ratio in RATIOS]
+        conclusion = (
+            f"The ratio is {first:.2f} / {second:.2f} = {first / second:.2f}, so {options[self.answer]}."
+        )
+        return Posed(dict(zip("ab", map(group.name, self.roles), strict=True)), options, conclusion)
+
+
+@multiple_choice(
+    {
+        "height": [
+            "How many times as tall as {b} is {a}?",
+            "What is the height of {a} divided by that of {b}?",
+            "If {b} is 1 unit tall, how tall is {a}?",
+        ],
+        "length": [
+            "On their longer horizontal sides, how many times as long as {b} is {a}?",
+            "What is the longer horizontal side of {a} divided by that of {b}?",
+            "If the longer horizontal side of {b} is 1 unit, what is that of {a}?",
+        ],
+        "top": [
+            "How many times as high above the floor as {b} does {a} reach?",
+            "What is the altitude of the top of {a} divided by that of {b}?",
+            "If the top of {b} is 1 unit above the floor, how high is the top of {a}?",
+        ],
+    }
+)
+def size_comparison(draw: Draw) -> Problem:
+    things = draw.layout.things
+    here, there = draw.slots(2)
+    a, b = (
+        draw.object(here, unseen_in=there, size=True),
+        draw.object(there, unseen_in=here, size=True),
+    )
+    one, other = (draw.layout.sights[view].measurable for view in draw.views)
+    anchor = draw.choice([thing for thing in draw.layout.shared(*draw.views) if thing in one & other])
+    measure = draw.choice([*SIZE_PHRASES])
+    first, second = (things[spot.thing or 0].sizes or {} for spot in (a, b))
+    require(min(first[measure], second[measure]) > 0)
+    # For two things that stand on the floor, the top is the height again.
+    require(measure != "top" or max(sizes["top"] - sizes["height"] for sizes in (first, second)) > 0.2)
+    answer = _nearest(first[measure] / second[measure], SPREAD)
+    return Size(draw.views, (a, b), RATIOS, answer, measure, anchor=anchor)

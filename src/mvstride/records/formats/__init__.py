@@ -1,0 +1,1 @@
+"""From a row of any file and dialect to a `Record`."""

@@ -1,0 +1,1 @@
+"""Finding test data in training data."""

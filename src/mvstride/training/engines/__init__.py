@@ -1,0 +1,1 @@
+"""From losses to updates, with and without DeepSpeed ZeRO."""

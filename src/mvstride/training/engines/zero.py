@@ -1,0 +1,165 @@
+"""The engine under DeepSpeed ZeRO."""
+
+import logging
+import math
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from transformers.integrations import HfDeepSpeedConfig
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
+
+from mvstride.batching.collator import PackedBatch
+from mvstride.errors import UserError
+from mvstride.models.policy import Policy, Reader
+from mvstride.training.engines.base import Engine
+from mvstride.training.engines.optimizers import detach_from_files, make_optimizer
+from mvstride.training.ranks import Ranks
+from mvstride.training.recipe import Recipe
+
+try:
+    import deepspeed
+except ImportError:
+    raise UserError(
+        "ZeRO needs DeepSpeed: install mvstride's 'deepspeed' extra, or set deepspeed: null"
+    ) from None
+
+TAG = "zero"  # the subfolder of a checkpoint
+
+
+@contextmanager
+def sharded_loading(config: dict[str, Any]) -> Iterator[None]:
+    """Under ZeRO-3, a model loaded within this is split over the ranks as it loads."""
+    logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
+    # On a CPU, DeepSpeed would first spend a minute compiling its own all-reduce; gloo's serves as well.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    deepspeed.init_distributed(dist.get_backend())
+    # DeepSpeed would make a second group of all ranks, with buffers of its own and a timeout of 10 minutes.
+    deepspeed.utils.groups._WORLD_GROUP = dist.group.WORLD
+    held = HfDeepSpeedConfig(config)  # transformers keeps only a weak reference
+    try:
+        yield
+    finally:
+        del held
+        unset_hf_deepspeed_config()
+
+
+class _Collector:
+    """Stands in for DeepSpeed's checkpoint engine: it keeps what it is to save, and maps what it loads."""
+
+    def __init__(self) -> None:
+        self.files: dict[Path, Any] = {}
+
+    def save(self, state_dict: dict[str, Any], path: str) -> None:
+        self.files[Path(path)] = state_dict
+
+    def load(self, path: str, map_location: Any = None) -> Any:
+        return torch.load(path, map_location, weights_only=False, mmap=True)
+
+
+@contextmanager
+def _waiting_on_the_gpu(optimizer: Any) -> Iterator[None]:
+    """With `overlap_comm`, ZeRO-1 and 2 stall the host before each bucket, and at the end of each pass.
+
+    All that they need there is that the current stream waits for the reductions, which leaves the host free.
+    """
+    if not (optimizer.overlap_comm and optimizer.contiguous_gradients and optimizer.reduction_stream):
+        yield
+        return
+    accelerator = deepspeed.get_accelerator()
+    accelerator.synchronize = lambda: torch.cuda.current_stream().wait_stream(optimizer.reduction_stream)
+    try:
+        yield
+    finally:
+        del accelerator.synchronize
+
+
+class ZeroEngine(Engine):
+    """With `per_step`, ZeRO-2 keeps whole gradients from row to row, and reduces them during the last."""
+
+    def __init__(
+        self, policy: Policy, ranks: Ranks, recipe: Recipe, config: dict[str, Any], *, per_step: bool
+    ) -> None:
+        super().__init__(policy, ranks)
+        self.stage, self.per_step = config["zero_optimization"]["stage"], per_step
+        self.layout = f"ZeRO-{self.stage} on {ranks.count} ranks"
+        self.optimizer = make_optimizer(recipe, policy.family, self.trainable)
+        self.engine = deepspeed.initialize(model=policy, optimizer=self.optimizer, config=config)[0]
+
+    def log_probs(self, row: PackedBatch, temperature: float = 1.0, also: Reader | None = None) -> Any:
+        return self.engine(row, temperature, also)
+
+    def _backward(self, loss: torch.Tensor, last: bool) -> None:
+        self.engine.set_gradient_accumulation_boundary(last)
+        if self.stage == 2 and self.per_step:
+            # DeepSpeed's `coalesce_grad_reduction` sets these, but reduces after the last row, not during it.
+            self.engine.inside_no_sync_ctxt = self.engine.optimizer._coalesce_grad_reduction = not last
+        with _waiting_on_the_gpu(self.engine.optimizer) if self.stage < 3 else nullcontext():
+            self.engine.backward(loss * self.ranks.count)  # DeepSpeed averages over ranks
+
+    def _step(self) -> float:
+        self.engine.step()  # it leaves the weights alone if the gradient is not finite
+        return float(self.engine.get_global_grad_norm()) if self.engine.was_step_applied() else math.nan
+
+    @contextmanager
+    def whole_weights(self) -> Iterator[None]:
+        if self.stage < 3:
+            yield
+            return
+        # ZeRO-3's hooks would fetch and release weights together with the other ranks, at each call.
+        hooks = {m: (m._forward_pre_hooks, m._forward_hooks) for m in self.policy.modules()}
+        self.engine.empty_partition_cache()
+        with deepspeed.zero.GatheredParameters(list(self.policy.parameters())):
+            for module in hooks:
+                module._forward_pre_hooks, module._forward_hooks = OrderedDict(), OrderedDict()
+            try:
+                yield
+            finally:
+                for module, saved in hooks.items():
+                    module._forward_pre_hooks, module._forward_hooks = saved
+
+    def trained_weights(self) -> dict[str, torch.Tensor]:
+        weights = {}
+        for name, parameter in self.trainable.items():
+            with deepspeed.zero.GatheredParameters([parameter]):
+                if self.ranks.is_main:
+                    weights[name] = parameter.detach().to("cpu", copy=True)
+        return weights
+
+    def state(self, folder: Path) -> dict[Path, Any]:
+        """DeepSpeed's own files, from the two halves of `save_checkpoint` and without its barriers."""
+        (folder / TAG).mkdir(exist_ok=True)
+        if self.engine.zero_nvme_offload_optimizer():  # its state is in files, which DeepSpeed copies
+            self.engine.save_checkpoint(folder, TAG, save_latest=False, exclude_frozen_parameters=True)
+            return {}
+        with self._collecting() as files:
+            self.engine._save_checkpoint(folder, TAG, exclude_frozen_parameters=True)
+            for state in files.values():  # the weights follow from their fp32 masters
+                state["module"] = {name: state["module"][name] for name in state["buffer_names"]}
+            self.engine._save_zero_checkpoint(folder, TAG)
+        return files
+
+    def files(self, folder: Path) -> list[Path]:
+        return [
+            Path(self.engine._get_ckpt_name(folder, TAG)),
+            Path(self.engine._get_zero_ckpt_name(folder, TAG)),
+        ]
+
+    def load(self, folder: Path) -> None:
+        with self._collecting():
+            self.engine.load_checkpoint(folder, TAG, load_module_strict=False)
+        detach_from_files(self.optimizer)
+        if self.stage < 3:  # ZeRO-3 has done so itself
+            self.engine.optimizer.update_lp_params()
+
+    @contextmanager
+    def _collecting(self) -> Iterator[dict[Path, Any]]:
+        own, self.engine.checkpoint_engine = self.engine.checkpoint_engine, _Collector()
+        try:
+            yield self.engine.checkpoint_engine.files
+        finally:
+            self.engine.checkpoint_engine = own

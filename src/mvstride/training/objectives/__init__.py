@@ -1,0 +1,1 @@
+"""What a step optimises: the supervised loss, and GRPO."""

@@ -1,0 +1,1 @@
+"""What a run will need and be fed, worked out without loading weights."""

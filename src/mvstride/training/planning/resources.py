@@ -1,0 +1,94 @@
+"""What a run needs of the GPUs, the host and the disk, and the choices that follow from what there is."""
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from mvstride.errors import UserError
+from mvstride.machine import memory_limit
+from mvstride.models.loader import DTYPES
+from mvstride.training.engines.strategy import Hardware, Strategy
+from mvstride.training.planning.estimate import Sizes, optimizer_bytes, update_memory
+from mvstride.training.ranks import Ranks
+from mvstride.training.recipe import Recipe
+from mvstride.training.run.folder import RunFolder
+
+USABLE = 0.88  # of a GPU's or a node's memory; the rest is for NCCL's buffers, gaps and the estimate's error
+PROCESS_BYTES = 6 * 2**30  # allowed for a GPU rank's libraries, compiler, data workers and pinned rows
+
+
+def find_hardware(ranks: Ranks) -> Hardware:
+    """The same on every rank, so that all choose alike."""
+    gpu = ranks.device.type == "cuda"
+    sizes = ranks.gather(torch.cuda.get_device_properties(ranks.device).total_memory if gpu else 0)
+    return Hardware(ranks.count, ranks.on_node, min(sizes) or None, ranks.launched)
+
+
+def choose_strategy(recipe: Recipe, sizes: Sizes, hardware: Hardware) -> Strategy:
+    """ZeRO-2 reduces once a step if whole gradients fit beside the longest row, or else after each row."""
+    strategy = Strategy.preferred(recipe, hardware)
+    if strategy.stage != 2 or recipe.gradient_reduction != "auto" or hardware.gpu_bytes is None:
+        return strategy
+    needed = sum(update_memory(recipe, sizes, strategy, recipe.row_tokens, recipe.row_tokens).values())
+    return replace(strategy, whole_gradients=needed <= USABLE * hardware.gpu_bytes)
+
+
+@dataclass(frozen=True)
+class HostNeeds:
+    """In bytes. RAM is that of one node."""
+
+    checkpoint: float
+    checkpoints: int  # on the disk at one time: those that are kept, and the one that is being written
+    final: float
+    ram: float
+    snapshot_ram: float  # more, while a checkpoint is written in the background
+
+    @classmethod
+    def of(cls, recipe: Recipe, sizes: Sizes, strategy: Strategy, steps: int) -> "HostNeeds":
+        size, hardware = DTYPES[recipe.precision].itemsize, strategy.hardware
+        weights, state = size * sizes.total, optimizer_bytes(recipe, strategy)
+        checkpoint = sizes.trainable * (state["moments"] + (state["masters"] or size))
+        node = hardware.ranks_on_node / hardware.ranks  # its share of what is sharded
+        ram: float = (
+            weights + hardware.ranks_on_node * PROCESS_BYTES
+        )  # rank 0 exports through a model on the host
+        ram += size * sizes.trainable * (strategy.stage > 0)
+        ram += node * weights * (recipe.stage == "grpo" and recipe.beta > 0 and not recipe.lora)
+        ram += node * weights * strategy.offloads("param")
+        ram += node * (checkpoint + (4 + size) * sizes.trainable) * strategy.offloads("optimizer")
+        most = steps if recipe.save_minutes else -(-steps // (recipe.save_steps or steps))
+        return cls(
+            checkpoint,
+            min(recipe.save_total_limit + 1, most),
+            weights * (2 if recipe.lora else 1),
+            ram,
+            checkpoint * (node if strategy.stage else 1),
+        )
+
+    @property
+    def disk(self) -> float:
+        """`final/` is written when no checkpoint is."""
+        return max(
+            self.checkpoints * self.checkpoint, (self.checkpoints - 1 or 1) * self.checkpoint + self.final
+        )
+
+    def snapshot_fits(self) -> bool:
+        return self.ram + self.snapshot_ram <= USABLE * memory_limit()
+
+    def refuse_small_disk(self, folder: RunFolder) -> None:
+        """The folder's own checkpoints count as room, since new ones replace them."""
+        room = free_bytes(folder.path) + len(folder.saved_steps()) * self.checkpoint
+        if room < self.disk:
+            raise UserError(
+                f"{folder.path} has room for {room / 1e9:.1f} GB, but the run needs {self.disk / 1e9:.1f}: "
+                f"{self.checkpoints} checkpoints of {self.checkpoint / 1e9:.1f} at a time, and "
+                f"{self.final / 1e9:.1f} for final/. Free some, lower save_total_limit, or choose another "
+                "output_dir"
+            )
+
+
+def free_bytes(path: Path) -> int:
+    """On the disk that holds `path`, or will."""
+    return shutil.disk_usage(next(p for p in (path, *path.resolve().parents) if p.exists())).free

@@ -1,0 +1,145 @@
+"""What `mvstride check` prints: the data, the plan of a few steps, and estimates."""
+
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, replace
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+
+from mvstride.batching.collator import BLOCK, padded
+from mvstride.batching.encoder import Encoder
+from mvstride.batching.forest import build_forest, forest_size
+from mvstride.batching.planner import plan_rows
+from mvstride.batching.sequence import TokenSequence
+from mvstride.records.summary import source_lines
+from mvstride.training.engines.strategy import Hardware, Strategy
+from mvstride.training.job import TrainingJob
+from mvstride.training.planning.estimate import (
+    Sizes,
+    count_parameters,
+    sampling_memory,
+    step_seconds,
+    update_flops,
+    update_memory,
+)
+from mvstride.training.planning.resources import HostNeeds, choose_strategy, free_bytes
+
+SAMPLED_STEPS = 8
+REPLY_TOKENS = 512  # assumed of a rollout, where the limit allows it
+
+
+@dataclass(frozen=True)
+class StepShape:
+    tokens: float  # of the records, one by one
+    forest: float  # with every shared prefix counted once
+    slowest: float  # computed by the busiest rank, padding included
+    rows: float  # per rank
+    longest: float  # of the rows
+    targets: float
+    attended: float  # pairs of a query and a key that it sees
+
+
+def step_shape(sequences: list[TokenSequence], ranks: int, row_tokens: int) -> StepShape:
+    keys = [sequence.inputs for sequence in sequences]
+    plan, ends = plan_rows(keys, ranks, row_tokens), build_forest(keys).subtree_end
+    lengths = [[padded(forest_size([keys[i] for i in row]), BLOCK) for row in rows] for rows in plan]
+    return StepShape(
+        tokens=sum(map(len, keys)),
+        forest=len(ends),
+        slowest=max(map(sum, lengths)),
+        rows=len(plan[0]),
+        longest=max(map(max, lengths)),
+        targets=sum(len(sequence.targets) for sequence in sequences),
+        attended=int((ends - np.arange(len(ends))).sum()),
+    )
+
+
+def mean_shape(job: TrainingJob, ranks: int, steps: range, reply_tokens: int) -> StepShape:
+    """The mean over `steps`. In GRPO, each rollout is taken to have `reply_tokens` tokens."""
+    recipe, encoder = job.recipe, Encoder(job.family.processor, job.family)
+    replies = [np.full(reply_tokens, rollout) for rollout in range(recipe.num_generations)]
+    shapes = []
+    for step in steps:
+        records = job.records.take(job.order.records(step))
+        if recipe.stage == "grpo":
+            sequences = [p.completed(reply) for p in map(encoder.prompt, records) for reply in replies]
+        else:
+            sequences = [encoder.conversation(record) for record in records]
+        shapes.append(astuple(step_shape(sequences, ranks, recipe.row_tokens)))
+    return replace(StepShape(*np.mean(shapes, 0)), longest=max(StepShape(*shape).longest for shape in shapes))
+
+
+def _typical_reply(job: TrainingJob) -> int:
+    return min(REPLY_TOKENS, job.recipe.max_completion_length)
+
+
+def typical_shape(job: TrainingJob, ranks: int) -> StepShape:
+    return mean_shape(job, ranks, range(1, min(SAMPLED_STEPS, job.steps) + 1), _typical_reply(job))
+
+
+def peak_memory(
+    job: TrainingJob, sizes: Sizes, strategy: Strategy, shape: StepShape
+) -> dict[str, dict[str, float]]:
+    """The bytes on one GPU, by part, at the peak of each phase of a step."""
+    recipe, row = job.recipe, int(shape.longest)
+    phases = {
+        "updating": update_memory(recipe, sizes, strategy, row, int(row * shape.targets / shape.forest))
+    }
+    if recipe.stage == "grpo" and not recipe.use_vllm:
+        phases["sampling"] = sampling_memory(recipe, sizes, strategy, int(job.records.tokens.max()))
+    return phases
+
+
+def _host_lines(job: TrainingJob, needs: HostNeeds) -> Iterator[str]:
+    free = free_bytes(Path(job.recipe.output_dir).expanduser())
+    yield (
+        f"  disk: {needs.disk / 1e9:.1f} GB, for up to {needs.checkpoints} checkpoints of "
+        f"{needs.checkpoint / 1e9:.1f} and a final/ of {needs.final / 1e9:.1f}; {free / 1e9:,.1f} are free"
+        + (", so the run would be refused" if free < needs.disk else "")
+    )
+    yield (
+        f"  RAM: {needs.ram / 2**30:.0f} GiB a node, resuming included; with "
+        f"{needs.snapshot_ram / 2**30:.0f} more, checkpoints are written in the background"
+    )
+
+
+def summary(job: TrainingJob, gpus: int) -> Iterator[str]:
+    recipe, records = job.recipe, job.records
+    sizes, reply = count_parameters(recipe, job.family), _typical_reply(job)
+    shape = typical_shape(job, gpus)
+    yield f"Model: {recipe.model} ({job.family.config.model_type})"
+    yield f"  {sizes.total:,} parameters, {sizes.trainable:,} of them trained"
+    lengths = f"{records.tokens.mean():,.0f} tokens (longest {records.tokens.max():,})"
+    yield f"Data: {len(records):,} records of {lengths}"
+    yield from source_lines(records)
+    if records.skipped:
+        yield f"  {records.skipped:,} bad records skipped; they are listed in {records.skipped_list}"
+    if job.eval_records:
+        yield f"  {len(job.eval_records):,} more for validation"
+    yield f"Plan on {gpus} GPU(s): {job.steps:,} steps of up to {recipe.global_batch_size} records"
+    if recipe.stage != "grpo":
+        yield f"  {job.text_tokens[-1]:,} text tokens carry loss"
+    left = f"{shape.forest / shape.tokens:.0%} of a step's {shape.tokens:,.0f} tokens"
+    yield f"  with group_size {recipe.group_size}, sharing leaves {left}"
+    yield from (f"  {caution}" for caution in job.cautions())
+    yield f"  {shape.rows:.1f} rows and {shape.slowest:,.0f} tokens on the busiest GPU"
+
+    strategy = choose_strategy(recipe, sizes, Hardware.h100s(gpus))
+    if gpus > 1:
+        yield f"  gradients are reduced {'once a step' if strategy.whole_gradients else 'after each row'}"
+    yield from job.plugin.notes(job)
+    yield "Estimates, not measurements:"
+    for phase, parts in peak_memory(job, sizes, strategy, shape).items():
+        listed = ", ".join(f"{name} {size / 2**30:.1f}" for name, size in parts.items())
+        yield f"  memory when {phase}: {sum(parts.values()) / 2**30:.1f} GiB per GPU ({listed})"
+    yield from _host_lines(job, HostNeeds.of(recipe, sizes, strategy, job.steps))
+    flops = (
+        update_flops(recipe, sizes, shape.forest, shape.targets, shape.attended)
+        * shape.slowest
+        / shape.forest
+    )
+    seconds = step_seconds(recipe, sizes, strategy, flops, records.tokens.mean(), reply)
+    assumed = f", if replies have {reply} tokens" if recipe.stage == "grpo" else ""
+    total = timedelta(seconds=round(seconds * job.steps))
+    yield f"  time on H100s: {seconds:.1f} s a step, {total} in all{assumed}"

@@ -1,0 +1,1 @@
+"""A run's folder: its log, its checkpoints and its final model."""
