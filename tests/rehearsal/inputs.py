@@ -102,7 +102,7 @@ DATA = {
     "stage1": _stage1,
     "stage2": _chains,
     "stage3": lambda: _repeated(_rows(_generated("generate"), "stage3"), STEPS * 64),
-    "test": lambda: _rows(_generated("generate"), "stage3")[:128],
+    "questions": lambda: _rows(_generated("generate"), "stage3")[:128],
     "geoug": lambda: _rows(_generated("geoug", "data"), "stage1", "depth", "view", "ego"),
     "geoug_questions": lambda: _rows(_generated("geoug", "data"), "stage3")[:24],
 }

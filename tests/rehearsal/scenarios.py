@@ -40,5 +40,5 @@ SCENARIOS = {
     "geoug_cotrain": Scenario("recipes/geoug/cotrain.yaml", "geoug", steps=2),
     "geoug_traces": Scenario("recipes/geoug/traces.yaml", "geoug", steps=2),
     "geoug_rl": Scenario("recipes/geoug/rl.yaml", "geoug_questions"),
-    "evaluation": Scenario(None, "test", ranks=1),
+    "evaluation": Scenario(None, "questions", ranks=1),
 }

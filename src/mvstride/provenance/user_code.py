@@ -11,7 +11,9 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
+from mvstride.errors import UserError
 from mvstride.provenance.digests import bytes_digest, file_digest
 from mvstride.provenance.engine import PACKAGE
 from mvstride.provenance.imports import imported_files
@@ -25,6 +27,7 @@ _SEARCH_PATH = [Path(folder).resolve() for folder in sys.path if folder]
 
 _script: Path | None = None  # the one that `run_script` is running
 _host: set[str] | None = None  # the modules that were loaded before the user's code began
+_depth = 0  # of `fresh_imports`
 _imported: set[str] = set()  # those that the user's code has imported since
 
 
@@ -114,13 +117,16 @@ def _drop_bytecode(files: Iterable[Path]) -> None:
 
 @contextmanager
 def fresh_imports(files: Sequence[Path]) -> Iterator[None]:
-    """Within it, what `files` import is read anew, and is found beside them or in the working directory."""
-    global _host
+    """Within it, what `files` import is read anew, and is found beside them or in the working directory.
+
+    Within another such context it forgets nothing, so that one method's files share their helpers.
+    """
+    global _host, _depth
     sources = local_sources(files)
     _drop_bytecode(sources)
     folders = dict.fromkeys(str(folder) for path in files for folder in (path.resolve().parent, Path.cwd()))
     sys.path += [folder for folder in folders if folder not in sys.path]
-    if not running_script():  # else they are the script's, which may have set them up
+    if not running_script() and not _depth:  # else they are the script's, which may have set them up
         endings = {path.as_posix().removesuffix(".py").removesuffix("/__init__") for path in sources}
         loaded = _local_modules(list(sys.modules))
         shown = [name for name in loaded if any(e.endswith("/" + name.replace(".", "/")) for e in endings)]
@@ -133,9 +139,11 @@ def fresh_imports(files: Sequence[Path]) -> Iterator[None]:
         _opened.watch(list(map(Path, folders)))
     importlib.invalidate_caches()
     before = set(sys.modules)
+    _depth += 1
     try:
         yield
     finally:
+        _depth -= 1
         new = _local_modules(set(sys.modules) - before)
         _imported.update(new)
         _drop_bytecode(new.values())
@@ -147,6 +155,24 @@ def load_module(name: str, path: Path) -> ModuleType:
     module.__file__ = str(path.absolute())
     exec(compile(path.read_bytes(), module.__file__, "exec", dont_inherit=True), vars(module))
     return module
+
+
+def load_hook(path: str | Path, name: str, *, key: str, module: str | None = None) -> Any:
+    """The attribute `name` of the user's Python file at `path`, which may import the modules beside it.
+
+    Errors name the setting `key`. `module` is the name under which other processes can import the file.
+    """
+    file = Path(path).expanduser()
+    if file.suffix != ".py" or not file.is_file():
+        raise UserError(f"{key}: {path} is not a Python file (paths count from {Path.cwd()})")
+    try:
+        with fresh_imports([file]):
+            loaded = load_module(module or f"mvstride_{name}_{file.stem}", file)
+    except (Exception, SystemExit) as error:
+        raise UserError(f"{key}: {path} failed as it was loaded: {type(error).__name__}: {error}") from error
+    if not hasattr(loaded, name):
+        raise UserError(f"{key}: {path} must define `{name}`")
+    return getattr(loaded, name)
 
 
 @contextmanager

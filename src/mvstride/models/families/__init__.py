@@ -15,7 +15,7 @@ for _module in pkgutil.iter_modules(__path__):
 
 
 def load_family(folder: Path, inference_config: InferenceConfig) -> Family:
-    """The adapter for the architecture in `folder`, with its processor set to the budgets of `inference_config`."""
+    """The adapter for the architecture in `folder`, with its processor set to the given budgets."""
     try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if config.model_type not in Family.by_model_type:

@@ -48,6 +48,7 @@ def zero_config(recipe: Recipe, ranks: int = 1) -> dict[str, Any] | None:
         "gradient_accumulation_steps": 1,
         "gradient_clipping": recipe.max_grad_norm,
         "bf16": {"enabled": recipe.precision == "bf16", "check_grad_overflow": True},
+        "timers": {"throughput": {"enabled": False}},  # it would make the host wait for the GPU
         "zero_allow_untested_optimizer": True,
         "zero_force_ds_cpu_optimizer": False,
     }

@@ -75,9 +75,12 @@ def _resident(recipe: Recipe, sizes: Sizes, strategy: Strategy) -> dict[str, flo
 
 
 def update_memory(
-    recipe: Recipe, sizes: Sizes, strategy: Strategy, row_tokens: int, targets: int
+    recipe: Recipe, sizes: Sizes, strategy: Strategy, row_tokens: int, targets: int, *, one_row: bool = False
 ) -> dict[str, float]:
-    """Bytes per rank at the peak of an update on rows of `row_tokens` tokens with `targets` targets."""
+    """Bytes per rank at the peak of an update on rows of `row_tokens` tokens with `targets` targets.
+
+    With `one_row` a step, gradients arise only as the activations are freed.
+    """
     size, stage, ranks = DTYPES[recipe.precision].itemsize, strategy.stage, strategy.hardware.ranks
     layer, depth = _kept_per_token(recipe, sizes, strategy.compiled), sizes.text.num_hidden_layers
     kept = layer + depth * size * sizes.text.hidden_size if strategy.recompute else layer * depth
@@ -89,6 +92,8 @@ def update_memory(
         own if stage else min(sizes.trainable, PlainEngine.CHUNK + sizes.head)
     )
     gradients = sizes.trainable if strategy.whole_gradients else own
+    if one_row and stage:
+        gradients, in_pass = own, max(in_pass, size * sizes.trainable * (stage == 1))
     buckets = 2 * strategy.zero["reduce_bucket_size"] if stage else 0
     return _resident(recipe, sizes, strategy) | {
         "gradients": size * (gradients + buckets),

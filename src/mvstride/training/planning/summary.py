@@ -83,9 +83,8 @@ def peak_memory(
 ) -> dict[str, dict[str, float]]:
     """The bytes on one GPU, by part, at the peak of each phase of a step."""
     recipe, row = job.recipe, int(shape.longest)
-    phases = {
-        "updating": update_memory(recipe, sizes, strategy, row, int(row * shape.targets / shape.forest))
-    }
+    targets = int(row * shape.targets / shape.forest)
+    phases = {"updating": update_memory(recipe, sizes, strategy, row, targets, one_row=shape.rows == 1)}
     if recipe.stage == "grpo" and not recipe.use_vllm:
         phases["sampling"] = sampling_memory(recipe, sizes, strategy, int(job.records.tokens.max()))
     return phases
