@@ -1,1 +1,32 @@
-"""The registry of extensions: the one place outside cli/ that names one."""
+"""The registry of extensions: the one place outside cli/ that names one.
+
+The core offers hooks, and an extension fills them with its parts. Each part is named here by a string, as
+"module:attribute", so that it is imported only when a recipe, a pipeline or a command uses it.
+"""
+
+from pkgutil import resolve_name
+from typing import Any
+
+# hook -> the name that a user writes -> the part
+REGISTRY: dict[str, dict[str, str]] = {
+    # A `training.plugins.Plugin` class, by the section of a recipe that turns it on.
+    "plugins": {
+        "generation": "mvstride.geoug.head.cotraining:CoTraining",
+        "gate": "mvstride.geoug.gate.rl:GatedRl",
+    },
+}
+
+
+def names(hook: str) -> list[str]:
+    """The names of the parts that are registered for `hook`. Nothing is imported."""
+    return list(REGISTRY[hook])
+
+
+def load(hook: str, name: str) -> Any:
+    """Import and return the part that is registered for `hook` under `name`."""
+    return resolve_name(REGISTRY[hook][name])
+
+
+def module_of(hook: str, name: str) -> str:
+    """The part's module. Provenance follows imports, so it must be told of a part that was used."""
+    return REGISTRY[hook][name].partition(":")[0]
