@@ -1,1 +1,118 @@
-"""Every use of another library's private parts."""
+"""Every use of another library's private parts. tests/test_private_apis.py fails when an upgrade moves one.
+
+It imports no library until a function needs it.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import MethodType
+from typing import Any
+
+# torch
+
+
+def mark_dynamic(tensor: Any, dims: list[int]) -> None:
+    import torch
+
+    torch._dynamo.maybe_mark_dynamic(tensor, dims)
+
+
+def fail_past_recompile_limit(limit: int) -> None:
+    import torch
+
+    torch._dynamo.config.recompile_limit, torch._dynamo.config.fail_on_recompile_limit_hit = limit, True
+
+
+def recompile_limit_error() -> type[Exception]:
+    from torch._dynamo.exc import FailOnRecompileLimitHit
+
+    return FailOnRecompileLimitHit
+
+
+def fp32_norms(tensors: list[Any]) -> Any:
+    """Each tensor's norm, in a few kernels and without an fp32 copy."""
+    import torch
+
+    return torch.stack(torch._foreach_norm(tensors, 2, dtype=torch.float32))
+
+
+def map_tensors(change: Callable[[Any], Any], tree: Any) -> Any:
+    """A copy of nested lists and dicts, with each tensor changed."""
+    import torch
+    from torch.utils._pytree import tree_map_only
+
+    return tree_map_only(torch.Tensor, change, tree)
+
+
+def default_store() -> Any:
+    """The key-value store through which the ranks found each other."""
+    from torch.distributed.distributed_c10d import _get_default_store
+
+    return _get_default_store()
+
+
+@contextmanager
+def without_forward_hooks(modules: Iterable[Any]) -> Iterator[None]:
+    hooks = {module: (module._forward_pre_hooks, module._forward_hooks) for module in modules}
+    for module in hooks:
+        module._forward_pre_hooks, module._forward_hooks = OrderedDict(), OrderedDict()
+    try:
+        yield
+    finally:
+        for module, saved in hooks.items():
+            module._forward_pre_hooks, module._forward_hooks = saved
+
+
+# transformers
+
+DEEPSTACK_METHOD = "_deepstack_process"
+"""Of Qwen3-VL's decoder: (hidden states, `visual_pos_masks`, features) -> hidden states."""
+CHECKPOINT_FUNCTION = "_gradient_checkpointing_func"
+"""Of a layer: what it runs itself through when `gradient_checkpointing` is set."""
+
+
+def attention_implementation(config: Any) -> str:
+    return config._attn_implementation
+
+
+def set_attention_implementation(config: Any, name: str) -> None:
+    """`set_attn_implementation` would try to load any name with "flash" in it as a package."""
+    config._attn_implementation = name
+
+
+def unwrap_hub_kernels(module: Any) -> None:
+    """Take off the wrapper with which the `kernels` package routes a module's functions to the hub's."""
+    if "_kernel_funcs" in vars(module):
+        module.forward = MethodType(type(module).forward.__wrapped__, module)
+
+
+# DeepSpeed
+
+
+def set_deepspeed_world_group(group: Any) -> None:
+    from deepspeed.utils import groups
+
+    groups._WORLD_GROUP = group
+
+
+def skip_deepspeed_op(name: str) -> None:
+    import deepspeed
+
+    deepspeed.ops.__compatible_ops__[name] = False
+
+
+def defer_reduction(engine: Any, deferred: bool) -> None:
+    """`coalesce_grad_reduction` sets these too, but reduces after the last backward pass, not during it."""
+    engine.inside_no_sync_ctxt = engine.optimizer._coalesce_grad_reduction = deferred
+
+
+def save_rank_files(engine: Any, folder: Path, tag: str) -> None:
+    """The two halves of `save_checkpoint`, without its barriers."""
+    engine._save_checkpoint(folder, tag, exclude_frozen_parameters=True)
+    engine._save_zero_checkpoint(folder, tag)
+
+
+def rank_files(engine: Any, folder: Path, tag: str) -> list[Path]:
+    return [Path(engine._get_ckpt_name(folder, tag)), Path(engine._get_zero_ckpt_name(folder, tag))]

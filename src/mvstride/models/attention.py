@@ -11,7 +11,9 @@ from torch.nn.attention.flex_attention import BlockMask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from mvstride import private_apis
 from mvstride.batching.collator import BLOCK
+from mvstride.errors import UserError
 from mvstride.models.compiling import compiled, mark_varying
 
 # (query, key, value, scale) -> output, each tensor (1, heads, tokens, width). Layers call it in their order.
@@ -156,6 +158,15 @@ def _call_operator(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, 
     return _operator(query, key, value, scale).transpose(1, 2)
 
 
+# What transformers' layers can ask of an attention function, by the name of the argument.
+UNSUPPORTED_OPTIONS = {
+    "sliding_window": "a sliding window",
+    "softcap": "capped scores",
+    "s_aux": "attention sinks",
+    "position_bias": "a position bias",
+}
+
+
 def _decoder_attention(
     module: Any,
     query: torch.Tensor,
@@ -165,8 +176,13 @@ def _decoder_attention(
     *,
     scaling: float,
     attend: Attend,
-    **_: Any,
+    **options: Any,
 ) -> tuple[torch.Tensor, None]:
+    for name, feature in UNSUPPORTED_OPTIONS.items():
+        if options.get(name) is not None:
+            raise UserError(
+                f"model: its attention needs {feature}, which attention over a prefix forest lacks"
+            )
     return attend(query, key, value, scaling).transpose(1, 2), None
 
 
@@ -176,4 +192,4 @@ AttentionInterface.register(FOREST, _decoder_attention)
 
 def use_forest_attention(decoder: Any) -> None:
     """From now on the decoder must be called with `attend=`."""
-    decoder.config._attn_implementation = FOREST
+    private_apis.set_attention_implementation(decoder.config, FOREST)

@@ -6,21 +6,22 @@ from typing import Any
 
 import torch
 
+from mvstride import private_apis
+
 RECOMPILE_LIMIT = 64  # for all of a process's models, of which each needs a few
 
 
 def mark_varying(tensor: torch.Tensor, *dims: int) -> torch.Tensor:
     """Compile for any size of these dimensions at once, and not first for the size that they have now."""
-    torch._dynamo.maybe_mark_dynamic(tensor, list(dims))
+    private_apis.mark_dynamic(tensor, list(dims))
     return tensor
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`options` are torch.compile's."""
-    config = torch._dynamo.config
     # Past the limit, a rank would go on uncompiled. Its gradients would then arrive in another order than
     # the other ranks', and ZeRO would add up those of different weights.
-    config.recompile_limit, config.fail_on_recompile_limit_hit = RECOMPILE_LIMIT, True
+    private_apis.fail_past_recompile_limit(RECOMPILE_LIMIT)
     if "backend" not in options:  # this fusion depends on the row's length, and compiles again for another
         options["options"] = {"triton.mix_order_reduction": False}
     return torch.compile(function, **options)
@@ -31,8 +32,7 @@ def compile_layer(layer: torch.nn.Module, token_dim: int, *, frozen: bool = Fals
     for module in layer.modules():
         # The `kernels` package wraps attention to set a global variable, on whose value the layer would be
         # compiled a second time. The wrapper serves only models whose kernels come from the hub.
-        if "_kernel_funcs" in vars(module):
-            module.forward = MethodType(type(module).forward.__wrapped__, module)  # type: ignore[attr-defined]
+        private_apis.unwrap_hub_kernels(module)
     forward = compiled(MethodType(type(layer).forward, layer), **options)
 
     def call(hidden: torch.Tensor, *args: Any, position_embeddings: Any, **kwargs: Any) -> Any:

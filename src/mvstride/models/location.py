@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from mvstride.errors import UserError
 from mvstride.provenance import FolderDigests
+from mvstride.provenance.user_code import code_digests, local_sources
 from mvstride.records.cache_folder import files_digest
 
 SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.yaml", "*.model"]
+FAMILIES = Path("families")
 WEIGHTS = "*.safetensors"
 _OF_ANOTHER = ("config.json", "model.json", "settings.json", "run.json", "checkpoint.json")
 """A subfolder with one of these holds another model, or results, which no loader reads with this one."""
@@ -75,9 +78,23 @@ def damaged_weights(folder: Path) -> str | None:
     return None
 
 
+def family_file(folder: Path) -> Path | None:
+    """The user's adapter for the model in `folder`: `families/<model_type>.py` in the working directory."""
+    for path in sorted(FAMILIES.glob("*.py")):
+        with suppress(OSError, ValueError):  # the loader names what is wrong with the config
+            if json.loads((folder / "config.json").read_bytes()).get("model_type") == path.stem:
+                return path
+    return None
+
+
 def model_digests(folder: Path, *, weights: bool = True) -> FolderDigests:
-    """Every byte of the weights, the processor, the templates and the settings, wherever they lie."""
+    """Every byte of the weights, the processor, the templates and the settings, wherever they lie.
+
+    Where the user's own family file runs the model, that file and its imports count too.
+    """
     paths = _files(folder, [*SMALL_FILES, WEIGHTS] if weights else SMALL_FILES)
     digests = FolderDigests({path.relative_to(folder).as_posix(): files_digest([path]) for path in paths})
+    if own := family_file(folder):
+        digests |= {f"family: {name}": value for name, value in code_digests(local_sources([own])).items()}
     digests.folder = folder
     return digests

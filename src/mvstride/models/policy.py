@@ -11,8 +11,10 @@ from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 from transformers.modeling_layers import GradientCheckpointingLayer
 
+from mvstride import private_apis
 from mvstride.batching.collator import BLOCK, Collator, PackedBatch
 from mvstride.batching.encoder import Encoder
+from mvstride.errors import UserError
 from mvstride.models.attention import (
     Attend,
     BlockwiseAttention,
@@ -43,6 +45,8 @@ class Policy(torch.nn.Module):
         self.stop_tokens = sorted(
             {end_of_turn, *np.ravel(model.generation_config.eos_token_id or []).tolist()}
         )
+        if model.lm_head.bias is not None:
+            raise UserError("model: its output head has a bias, which the chunked log-probabilities lack")
         family.tune(model)
         use_forest_attention(self.decoder)
         add_target_mode(model.lm_head)
@@ -118,25 +122,27 @@ class Policy(torch.nn.Module):
         """The model as transformers runs it, with SDPA and on the same weights. It recomputes its layers."""
         layers = self._layers()
         configs = [module.config for module in self.model.modules() if isinstance(module, PreTrainedModel)]
-        implementations = [config._attn_implementation for config in configs]
+        implementations = list(map(private_apis.attention_implementation, configs))
         with (
-            _without_attributes(list(self.model.modules()), "forward", "_deepstack_process"),
-            _without_attributes(layers, "gradient_checkpointing", "_gradient_checkpointing_func", "training"),
+            _without_attributes(list(self.model.modules()), "forward", private_apis.DEEPSTACK_METHOD),
+            _without_attributes(
+                layers, "gradient_checkpointing", private_apis.CHECKPOINT_FUNCTION, "training"
+            ),
         ):
             try:
                 for layer in layers:
                     _recompute(layer)
                 for config in configs:
-                    config._attn_implementation = "sdpa"
+                    private_apis.set_attention_implementation(config, "sdpa")
                 yield self.model
             finally:
                 for config, implementation in zip(configs, implementations, strict=True):
-                    config._attn_implementation = implementation
+                    private_apis.set_attention_implementation(config, implementation)
 
 
 def _recompute(layer: Any) -> None:
     layer.gradient_checkpointing = True
-    layer._gradient_checkpointing_func = partial(checkpoint, use_reentrant=False)
+    setattr(layer, private_apis.CHECKPOINT_FUNCTION, partial(checkpoint, use_reentrant=False))
     layer.training = True  # only this flag of the layer: dropout, inside it, stays off
 
 

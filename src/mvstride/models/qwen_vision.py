@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from transformers import vision_utils
 
+from mvstride import private_apis
 from mvstride.batching.collator import upload
 from mvstride.models.vision_attention import use_packed_vision_attention
 
@@ -25,7 +26,7 @@ def tune(tower: Any, decoder: Any) -> None:
     convolution.forward = partial(_patches_as_product, convolution)
     use_packed_vision_attention(tower)
     if hasattr(tower, "deepstack_merger_list"):
-        decoder._deepstack_process = _add_at_slots
+        setattr(decoder, private_apis.DEEPSTACK_METHOD, _add_at_slots)
 
 
 def features(tower: Any, patches: torch.Tensor, grids: torch.Tensor) -> list[torch.Tensor]:

@@ -9,6 +9,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 from transformers.utils import is_flash_attn_2_available
 
+from mvstride import private_apis
 from mvstride.batching.collator import upload
 from mvstride.models.attention import without_cudnn
 
@@ -63,4 +64,4 @@ AttentionInterface.register(PACKED, _packed_attention)
 
 
 def use_packed_vision_attention(tower: Any) -> None:
-    tower.config._attn_implementation = PACKED
+    private_apis.set_attention_implementation(tower.config, PACKED)

@@ -13,7 +13,8 @@ from mvstride.training.planning.estimate import Sizes
 def check_engine(job: TrainingJob, engine: Engine, sizes: Sizes, strategy: Strategy) -> None:
     """Every rank checks its own GPU, which also compiles the layers on all of them at once."""
     recipe, ranks, gpu_bytes = job.recipe, engine.ranks, strategy.hardware.gpu_bytes
-    if not (gpu_bytes is not None if recipe.self_check == "auto" else recipe.self_check):
+    unproven = gpu_bytes is not None or not job.family.is_built_in
+    if not (unproven if recipe.self_check == "auto" else recipe.self_check):
         return
     if strategy.stage == 3 and gpu_bytes and sizes.total * engine.policy.dtype.itemsize > gpu_bytes / 2:
         ranks.say("self-check: left out, since the whole weights would not fit one GPU")

@@ -1,26 +1,67 @@
-"""One adapter per model family. A module in this folder adds a family by subclassing `Family`."""
+"""One adapter per model family: ours in this folder, and the user's own in `families/<model_type>.py`."""
 
 import importlib
 import pkgutil
 from pathlib import Path
+from typing import Any
 
 from transformers import AutoConfig, AutoProcessor
 
 from mvstride.errors import UserError
 from mvstride.models.families.base import Family
 from mvstride.models.inference_config import InferenceConfig
+from mvstride.models.location import FAMILIES, family_file
+from mvstride.provenance.user_code import load_hook
 
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+BUILT_IN: dict[str, type[Family]] = {
+    model_type: member
+    for found in pkgutil.iter_modules(__path__)
+    for member in vars(importlib.import_module(f"{__name__}.{found.name}")).values()
+    if isinstance(member, type) and issubclass(member, Family)
+    for model_type in member.model_types
+}
+# Settings of a language model that change what it computes, and that our attention and output head lack.
+UNSUPPORTED_SETTINGS = (
+    "attn_logit_softcapping",
+    "final_logit_softcapping",
+    "attention_chunk_size",
+    "logit_scale",
+)
+
+
+def _family_class(folder: Path, model_type: str) -> type[Family]:
+    if path := family_file(folder):
+        family = load_hook(path, "FAMILY", key="model family", module=f"{FAMILIES}.{path.stem}")
+        if not (isinstance(family, type) and issubclass(family, Family)):
+            raise UserError(f"model family: FAMILY in {path} must be a subclass of Family")
+        if missing := sorted(family.__abstractmethods__):
+            raise UserError(f"model family: FAMILY in {path} must define {', '.join(missing)}")
+        return family
+    if model_type not in BUILT_IN:
+        raise UserError(
+            f"model: {folder} is a {model_type} model; mvstride supports {', '.join(sorted(BUILT_IN))}. "
+            f"To add it, write {FAMILIES / model_type}.py, as docs/tutorials/4-your-own-model-family.md shows"
+        )
+    return BUILT_IN[model_type]
+
+
+def _refuse_other_attention(folder: Path, text: Any) -> None:
+    """The prefix forest gives every layer plain causal attention, so any other would silently be replaced."""
+    needs = [name for name in UNSUPPORTED_SETTINGS if getattr(text, name, None) is not None]
+    if kinds := getattr(text, "layer_types", None):
+        needs += sorted(set(kinds) - {"full_attention"})
+    elif getattr(text, "sliding_window", None) and getattr(text, "use_sliding_window", True):
+        needs.append("sliding_window")
+    if needs:
+        raise UserError(f"model: {folder} needs {' and '.join(needs)}, which mvstride's attention lacks")
 
 
 def load_family(folder: Path, inference_config: InferenceConfig) -> Family:
     """The adapter for the architecture in `folder`, with its processor set to the given budgets."""
     try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        if config.model_type not in Family.by_model_type:
-            known = ", ".join(sorted(Family.by_model_type))
-            raise UserError(f"model: {folder} is a {config.model_type} model; mvstride supports {known}")
+        family = _family_class(folder, config.model_type)
+        _refuse_other_attention(folder, config.get_text_config())
         if quantized := getattr(config, "quantization_config", None):
             method = quantized.get("quant_method", "an unnamed method")
             raise UserError(f"model: {folder} is quantized with {method}; give its unquantized weights")
@@ -42,4 +83,4 @@ def load_family(folder: Path, inference_config: InferenceConfig) -> Family:
             f"model: the tokenizer in {folder} has {tokens:,} tokens, but the model has embeddings for "
             f"{rows:,}; after adding tokens, call resize_token_embeddings and save the model again"
         )
-    return Family.by_model_type[config.model_type](config, processor, inference_config)
+    return family(config, processor, inference_config)

@@ -19,23 +19,30 @@ FULL_SIZE_IMAGES = 6
 
 
 class Family(ABC):
-    """A family's `MediaFormat`, and how to run its vision tower. It holds no weights."""
+    """How one architecture lays images out in its text, and runs its vision tower. It holds no weights.
 
-    by_model_type: ClassVar[dict[str, type["Family"]]] = {}
+    `config` and `processor` are the model's own, and `inference_config` has the token budgets.
+    """
 
     model_types: ClassVar[tuple[str, ...]] = ()
-    prefixes: ClassVar[dict[str, Part]]  # of parameter names; the first match wins
+    """Of a built-in family: the `model_type` values in config.json that it serves."""
+    prefixes: ClassVar[dict[str, Part]]
+    """The part of each parameter whose name starts so. The first match wins, and the rest are "language"."""
     end_of_turn: str
+    """The token that ends the assistant's turn."""
     placeholders: tuple[str, ...]
+    """The tokens that stand for image or video features."""
     media_tokens = ""
-
-    def __init_subclass__(cls) -> None:
-        Family.by_model_type.update(dict.fromkeys(cls.model_types, cls))
+    """A pattern for the special tokens that surround the placeholders."""
 
     def __init__(self, config: Any, processor: Any, inference_config: InferenceConfig) -> None:
         self.config, self.processor, self.inference_config = config, processor, inference_config
         self.max_frames = inference_config.max_video_frames
         self._layouts: dict[tuple[Any, ...], MediaLayout] = {}
+
+    @property
+    def is_built_in(self) -> bool:
+        return type(self).__module__.startswith("mvstride.")
 
     def part(self, name: str) -> Part:
         """The part that a parameter or a module belongs to."""
@@ -91,30 +98,38 @@ class Family(ABC):
         return int(rows), int(columns)
 
     @abstractmethod
-    def slot(self, media: Image | Video) -> tuple[str, str]: ...
+    def slot(self, media: Image | Video) -> tuple[str, str]:
+        """The content type to give the chat template for `media`, and the text that it writes for that."""
 
     @abstractmethod
-    def image_layout(self, image: Image) -> MediaLayout: ...
+    def image_layout(self, image: Image) -> MediaLayout:
+        """The text that replaces the image's slot, and its features' positions, from `image.size` alone."""
+
+    def video_layout(self, video: Video) -> MediaLayout:
+        """As `image_layout`, for a family that takes videos."""
+        raise UserError("this model family takes no video")
 
     @abstractmethod
-    def video_layout(self, video: Video) -> MediaLayout: ...
+    def pixels(self, media: Image | Video) -> Pixels:
+        """`media`, decoded and preprocessed. Each tensor joins other media's along its first dimension."""
 
     @abstractmethod
-    def pixels(self, media: Image | Video) -> Pixels: ...
-
-    @abstractmethod
-    def blank(self) -> Pixels: ...
+    def blank(self) -> Pixels:
+        """The smallest pixels that the vision tower takes. Under ZeRO it must run on text-only rows too."""
 
     @abstractmethod
     def features(self, model: Any, pixels: Pixels) -> list[torch.Tensor]:
-        """One call of the vision tower: the input embeddings, then any DeepStack levels, (tokens, width)."""
+        """One call of `model`'s vision tower on a row's joined `pixels`.
+
+        Returns the input embeddings, then any DeepStack levels, each (tokens, width).
+        """
 
     @abstractmethod
     def decoder(self, model: Any) -> Any:
-        """The language model, without its output head."""
+        """The language model within `model`, without its output head."""
 
     def position_ids(self, positions: torch.Tensor) -> torch.Tensor:
-        """Positions, (3, batch, tokens), in the form that the decoder takes."""
+        """`positions` in time, height and width, (3, batch, tokens), in the form that the decoder takes."""
         return positions
 
     def vision_blocks(self, model: Any) -> list[torch.nn.Module]:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from mvstride import private_apis
 from mvstride.batching.collator import PackedBatch
 from mvstride.models.policy import Policy, Reader
 from mvstride.training.engines.optimizers import detach_from_files, make_optimizer
@@ -112,8 +113,7 @@ class PlainEngine(Engine):
             parameter.grad = None
             if self.ranks.count > 1:
                 dist.all_reduce(gradients[name])
-        norms = torch._foreach_norm(list(gradients.values()), 2, dtype=torch.float32)
-        norm = torch.stack(norms).norm().item()
+        norm = private_apis.fp32_norms(list(gradients.values())).norm().item()
         while gradients and math.isfinite(norm):
             chunk, size = [], 0
             while gradients and size < self.CHUNK:

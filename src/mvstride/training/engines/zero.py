@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -13,6 +12,7 @@ import torch.distributed as dist
 from transformers.integrations import HfDeepSpeedConfig
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
+from mvstride import private_apis
 from mvstride.batching.collator import PackedBatch
 from mvstride.errors import UserError
 from mvstride.models.policy import Policy, Reader
@@ -36,10 +36,10 @@ def sharded_loading(config: dict[str, Any]) -> Iterator[None]:
     """Under ZeRO-3, a model loaded within this is split over the ranks as it loads."""
     logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
     # On a CPU, DeepSpeed would first spend a minute compiling its own all-reduce; gloo's serves as well.
-    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    private_apis.skip_deepspeed_op("deepspeed_shm_comm")
     deepspeed.init_distributed(dist.get_backend())
     # DeepSpeed would make a second group of all ranks, with buffers of its own and a timeout of 10 minutes.
-    deepspeed.utils.groups._WORLD_GROUP = dist.group.WORLD
+    private_apis.set_deepspeed_world_group(dist.group.WORLD)
     held = HfDeepSpeedConfig(config)  # transformers keeps only a weak reference
     try:
         yield
@@ -96,8 +96,7 @@ class ZeroEngine(Engine):
     def _backward(self, loss: torch.Tensor, last: bool) -> None:
         self.engine.set_gradient_accumulation_boundary(last)
         if self.stage == 2 and self.per_step:
-            # DeepSpeed's `coalesce_grad_reduction` sets these, but reduces after the last row, not during it.
-            self.engine.inside_no_sync_ctxt = self.engine.optimizer._coalesce_grad_reduction = not last
+            private_apis.defer_reduction(self.engine, not last)
         with _waiting_on_the_gpu(self.engine.optimizer) if self.stage < 3 else nullcontext():
             self.engine.backward(loss * self.ranks.count)  # DeepSpeed averages over ranks
 
@@ -111,16 +110,12 @@ class ZeroEngine(Engine):
             yield
             return
         # ZeRO-3's hooks would fetch and release weights together with the other ranks, at each call.
-        hooks = {m: (m._forward_pre_hooks, m._forward_hooks) for m in self.policy.modules()}
         self.engine.empty_partition_cache()
-        with deepspeed.zero.GatheredParameters(list(self.policy.parameters())):
-            for module in hooks:
-                module._forward_pre_hooks, module._forward_hooks = OrderedDict(), OrderedDict()
-            try:
-                yield
-            finally:
-                for module, saved in hooks.items():
-                    module._forward_pre_hooks, module._forward_hooks = saved
+        with (
+            deepspeed.zero.GatheredParameters(list(self.policy.parameters())),
+            private_apis.without_forward_hooks(self.policy.modules()),
+        ):
+            yield
 
     def trained_weights(self) -> dict[str, torch.Tensor]:
         weights = {}
@@ -131,23 +126,20 @@ class ZeroEngine(Engine):
         return weights
 
     def state(self, folder: Path) -> dict[Path, Any]:
-        """DeepSpeed's own files, from the two halves of `save_checkpoint` and without its barriers."""
+        """DeepSpeed's own files, less the bf16 weights, which follow from their fp32 masters."""
         (folder / TAG).mkdir(exist_ok=True)
         if self.engine.zero_nvme_offload_optimizer():  # its state is in files, which DeepSpeed copies
             self.engine.save_checkpoint(folder, TAG, save_latest=False, exclude_frozen_parameters=True)
             return {}
         with self._collecting() as files:
-            self.engine._save_checkpoint(folder, TAG, exclude_frozen_parameters=True)
-            for state in files.values():  # the weights follow from their fp32 masters
+            private_apis.save_rank_files(self.engine, folder, TAG)
+        for state in files.values():
+            if "module" in state:
                 state["module"] = {name: state["module"][name] for name in state["buffer_names"]}
-            self.engine._save_zero_checkpoint(folder, TAG)
         return files
 
     def files(self, folder: Path) -> list[Path]:
-        return [
-            Path(self.engine._get_ckpt_name(folder, TAG)),
-            Path(self.engine._get_zero_ckpt_name(folder, TAG)),
-        ]
+        return private_apis.rank_files(self.engine, folder, TAG)
 
     def load(self, folder: Path) -> None:
         with self._collecting():

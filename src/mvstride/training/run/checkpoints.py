@@ -15,8 +15,8 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from torch.utils._pytree import tree_map_only
 
+from mvstride import private_apis
 from mvstride.errors import UserError
 from mvstride.files import discard, publish, staging_path, sync
 from mvstride.training.engines.base import Engine
@@ -112,7 +112,7 @@ class Checkpoints:
         if not self.background:
             return files
         with self._own_stream():
-            return tree_map_only(torch.Tensor, lambda tensor: tensor.detach().to("cpu", copy=True), files)
+            return private_apis.map_tensors(lambda tensor: tensor.detach().to("cpu", copy=True), files)
 
     def _own_stream(self) -> Any:
         """The usual one may be waiting in a collective that will never end."""
