@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from mvstride.cli import app
 from mvstride.errors import UserError
-from mvstride.questions.audit import blind_baselines as guessers
+from mvstride.questions.audit import blind_baselines
 from mvstride.questions.audit.checks import audit
 from mvstride.questions.generation.generate import generate
 from mvstride.questions.settings import GeneratorSettings
@@ -31,13 +31,13 @@ def items(answer_of, count=400):
         }
         geometry |= {"roles": [[0, None], [1, None]], "family": "", "options": options, "option_roles": None}
         answer = options.index(answer_of(tilt, rng))
-        made.append(guessers.Item(str(number), [*map(str, options)], answer, json.dumps(geometry)))
+        made.append(blind_baselines.Item(str(number), [*map(str, options)], answer, json.dumps(geometry)))
     return made
 
 
 def test_the_guessers_find_a_planted_shortcut_and_only_that():
     def scores(made):
-        return guessers.blind(made, 200, question=True), guessers.one_view(made, 200)
+        return blind_baselines.blind(made, 200, question=True), blind_baselines.one_view(made, 200)
 
     assert scores(items(lambda tilt, rng: rng.choice([0, 90, -180, -90]))) == pytest.approx(
         (0.25, 0.25), abs=0.07

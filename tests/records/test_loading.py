@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
+from mvstride import processes
 from mvstride.errors import UserError
-from mvstride.records import load_records, read_records, refuse_leaks, with_system_prompt, workers
+from mvstride.records import load_records, read_records, refuse_leaks, with_system_prompt
 from mvstride.records.media import loading as media
 from mvstride.records.media.loading import probe
 
@@ -198,7 +199,7 @@ def test_a_damaged_cache_is_made_again(folder, monkeypatch, suffix):
 
 
 def test_workers_give_the_same_table_and_decode_each_image_once(folder, decoded, monkeypatch):
-    monkeypatch.setattr(workers, "INLINE_SECONDS", 0)
+    monkeypatch.setattr(processes, "INLINE_SECONDS", 0)
     names = [f"{n:02}.png" for n in range(20)]
     for seed, name in enumerate(names):
         folder.picture(name, seed, (8, 8))
@@ -212,8 +213,9 @@ def test_workers_give_the_same_table_and_decode_each_image_once(folder, decoded,
 
 RANK = """
 import os, sys, time
-from mvstride.records import load_records, workers
-workers.INLINE_SECONDS = 0
+from mvstride import processes
+from mvstride.records import load_records
+processes.INLINE_SECONDS = 0
 class Check:
     key = ""
     def __call__(self, record):

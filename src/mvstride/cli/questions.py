@@ -35,15 +35,13 @@ def generate(
     overwrite: Overwrite = False,
 ) -> None:
     """Write questions of all three levels about the scenes, split by scene."""
-    from mvstride.questions.generation import generate as generation
+    from mvstride.questions import api
     from mvstride.questions.generation.report import print_summary
     from mvstride.questions.settings import GeneratorSettings
 
     chosen = dataset_settings(GeneratorSettings, settings, changes, seed)
     with progress_bar("scenes") as progress:
-        summary = generation.generate(
-            scenes, out, chosen, workers=workers, overwrite=overwrite, progress=progress
-        )
+        summary = api.generate(scenes, out, chosen, workers=workers, overwrite=overwrite, progress=progress)
     print_summary(summary, chosen, out)
 
 
@@ -57,7 +55,7 @@ def audit(
     endpoint: Url = None,
     endpoint_settings: UrlSettings = None,
 ) -> None:
-    """Count a dataset's records, and score guessers that see no image or only one."""
+    """Count a dataset's records, and score baselines that see no image or only one."""
     import json
 
     from mvstride.questions.audit import checks as auditing

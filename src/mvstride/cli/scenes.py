@@ -22,11 +22,11 @@ Workers = Annotated[int | None, typer.Option(min=1, help="Processes.", show_defa
 def _make(make: Callable[..., "BatchResult"], out: Path, **arguments: Any) -> None:
     """Run `make` under a progress bar, and say what became of each scene."""
     with progress_bar("scenes") as progress:
-        outcome = make(out=out, progress=progress, **arguments)
-    print(f"{out}: {len(outcome.made)} made, {len(outcome.kept)} already there, {len(outcome.failed)} failed")
-    if outcome.failed:
+        result = make(out=out, progress=progress, **arguments)
+    print(f"{out}: {len(result.made)} made, {len(result.kept)} already there, {len(result.failed)} failed")
+    if result.failed:
         raise UserError(
-            "".join(["these scenes failed:", *(f"\n  {name}: {why}" for name, why in outcome.failed.items())])
+            "".join(["these scenes failed:", *(f"\n  {name}: {why}" for name, why in result.failed.items())])
         )
 
 

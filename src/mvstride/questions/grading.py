@@ -137,12 +137,17 @@ RULES = {
 }
 
 
+def _rule_name(meta: Mapping[str, Any]) -> str:
+    """A user's own type names its rule in the record, so grading never runs code that a data file names."""
+    return str(meta.get("graded_as") or meta.get("task"))
+
+
 def can_grade(meta: Mapping[str, Any]) -> bool:
-    return meta.get("level") in (1, 2) and str(meta.get("task")) in RULES
+    return meta.get("level") in (1, 2) and _rule_name(meta) in RULES
 
 
 def _read(text: str, meta: Mapping[str, Any], question: str = "") -> Any:
-    return RULES[meta["task"]].read(in_digits(plain(text)), question)
+    return RULES[_rule_name(meta)].read(in_digits(plain(text)), question)
 
 
 def has_rule(solution: str, meta: Mapping[str, Any]) -> bool:
@@ -156,4 +161,4 @@ def grade(reply: str, solution: str, meta: Mapping[str, Any], question: str = ""
         raise UserError(f"{solution!r} is not a solution to a Level {meta.get('level')} '{meta.get('task')}'")
     if (stated := _read(reply, meta, question)) is None:
         return "unparseable"
-    return "right" if RULES[meta["task"]].agree(stated, true) else "wrong"
+    return "right" if RULES[_rule_name(meta)].agree(stated, true) else "wrong"

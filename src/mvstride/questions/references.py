@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from mvstride.questions.filters import Filters
 from mvstride.questions.geometry import Camera, Thing, spoken
-from mvstride.questions.settings import Filters
 from mvstride.scenes import View
 
 Box = tuple[int, int, int, int]

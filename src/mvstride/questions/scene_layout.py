@@ -6,11 +6,12 @@ from collections import Counter
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
+from typing import Protocol
 
+from mvstride.questions.filters import Filters
 from mvstride.questions.geometry import Camera, Point, Thing, wrap
 from mvstride.questions.references import Sight, look
 from mvstride.questions.regions import add_regions
-from mvstride.questions.settings import GeneratorSettings
 from mvstride.scenes import Scene
 
 Views = tuple[int, ...]
@@ -18,8 +19,21 @@ Views = tuple[int, ...]
 MANY_VIEWS = (3, 3, 4, 4, 5, 6)
 
 
+class LayoutSettings(Protocol):
+    """The part of the generator's settings that decides which views and objects can be asked about."""
+
+    seed: int
+    view_pairs: int
+    view_sets: int
+    filters: Filters
+
+
 class SceneLayout:
-    def __init__(self, scene: Scene, settings: GeneratorSettings) -> None:
+    """A scene as question types see it. `cameras` and `sights` have an entry for each view, and `things` one
+    for each object or region. `views`, `pairs` and `sets` are the views that questions may show.
+    """
+
+    def __init__(self, scene: Scene, settings: LayoutSettings) -> None:
         self.name, self.source = scene.name, scene.source
         self.folder: Path = scene.folder
         self.images = [view.image for view in scene.views]

@@ -2,40 +2,24 @@
 
 import difflib
 import hashlib
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
+from mvstride.questions.filters import Filters, Share, Size, Style
+from mvstride.questions.types.registry import load_types
 from mvstride.settings import Settings
 
 SPLITS = ("stage1", "stage2", "stage3", "test")
-
-Share = Annotated[float, Field(ge=0, le=1)]
-Size = Annotated[float, Field(ge=0)]
-Style = Literal["ego", "compass", "y_up", "z_up"]
-
-
-class Filters(Settings):
-    min_visible: Share = 0.5
-    max_truncation: Share = 0.4
-    min_box_side: Share = 0.04
-    min_area: Share = 0.003
-    min_countable: Share = 0.2
-    min_measurable: Share = 0.75
-    max_center_error: Size = 0.25
-    ignore_categories: tuple[str, ...] = ()
-
-    max_tilt: Annotated[float, Field(ge=0, le=80)] = 60
-    max_roll: Annotated[float, Field(ge=0, le=45)] = 20
-    min_baseline: Size = 0.2
-    min_turn: Size = 5
-    max_baseline: Size = 6
-    max_turn: Size = 150
-    min_overlap: Share = 0.08
-    min_shared_objects: PositiveInt = 1
-
-    sector_margin: Annotated[float, Field(ge=1, le=20)] = 6
-    min_separation: Annotated[float, Field(ge=0.2)] = 0.5
 
 
 class Splits(Settings):
@@ -65,7 +49,7 @@ class Splits(Settings):
 
 
 class Balance(Settings):
-    """The lead that the sampler's own guesser may have on a question. Lower is stricter, and yields fewer."""
+    """How strongly the text, or one view, may predict an answer. Lower is stricter, and yields fewer."""
 
     text: Size = 0.5
     view: Size = 10
@@ -74,6 +58,8 @@ class Balance(Settings):
 
 class GeneratorSettings(Settings):
     seed: int = 0
+    question_types: list[Path] = Field(default_factory=list)
+    """Python files of your own, whose question types are added to the built-in ones."""
     types: list[str] | None = None
     per_scene: dict[str, NonNegativeInt] = Field(default_factory=dict)
     total: dict[str, NonNegativeInt] = Field(default_factory=dict)
@@ -86,11 +72,19 @@ class GeneratorSettings(Settings):
     filters: Filters = Filters()
     balance: Balance = Balance()
 
+    @field_validator("question_types", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | Path) else value or []
+
+    @model_serializer(mode="wrap")
+    def _without_unused_hooks(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A dataset is known by its stored settings, so those of built-in types alone omit this key."""
+        return {key: value for key, value in serialize(self).items() if value or key != "question_types"}
+
     @model_validator(mode="after")
     def _check_type_names(self) -> Self:
-        from mvstride.questions.types.registry import TYPES
-
-        known = [*TYPES, "level1", "level2", "level3"]
+        known = [*load_types(self.question_types), "level1", "level2", "level3"]
         for key in ("types", "per_scene", "total"):
             for name in getattr(self, key) or ():
                 if name not in known:

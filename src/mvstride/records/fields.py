@@ -12,12 +12,12 @@ from zipfile import BadZipFile
 import numpy as np
 
 from mvstride.errors import UserError
+from mvstride.processes import Workers
 from mvstride.records.cache_folder import entry, locked, writing
 from mvstride.records.formats.dialects import meta_of
 from mvstride.records.formats.files import RawRow, Row, parse_row, raw_rows
 from mvstride.records.formats.values import media_kind, structured
 from mvstride.records.media.io import file_stamp
-from mvstride.records.workers import Workers
 
 ABSENT, UNREADABLE = -1, -2
 

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from mvstride.errors import UserError
+from mvstride.processes import Workers
 from mvstride.records.cache.checking import Problem, Purpose, RecordCheck
 from mvstride.records.cache.shards import Shard, ShardMaker
 from mvstride.records.cache.table import RecordTable
 from mvstride.records.cache_folder import entry, writing
 from mvstride.records.leaks.check import keep_tests_out
 from mvstride.records.mixture import select
-from mvstride.records.workers import Workers
 from mvstride.terminal import printable
 
 _SHOWN_PROBLEMS = 200

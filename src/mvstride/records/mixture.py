@@ -11,11 +11,11 @@ import numpy as np
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mvstride.errors import UserError
+from mvstride.processes import Workers
 from mvstride.records.fields import UNREADABLE, as_text, count_rows, read_field, require_columns
 from mvstride.records.formats.columns import Columns
 from mvstride.records.formats.files import SUFFIXES
 from mvstride.records.formats.values import joined
-from mvstride.records.workers import Workers
 from mvstride.scene_ids import room_of
 from mvstride.settings import Settings, load_settings
 

@@ -3,9 +3,8 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from mvstride.errors import UserError
 from mvstride.files import staged
 from mvstride.machine import cores
-from mvstride.processes import process_pool
+from mvstride.processes import Workers
 from mvstride.provenance.migration import scene_origin
 from mvstride.scenes.store import SCENE_FILE, save_scene
 from mvstride.scenes.writing import Capture, write_views
@@ -44,21 +43,21 @@ def make_scenes(
     """Write `out/<name>` for each job that is not there yet. `progress` hears (done, all) after each."""
     if repeated := [name for name, count in Counter(job.name for job in jobs).items() if count > 1]:
         raise UserError(f"two scenes would both be named {repeated[0]}: import them into different folders")
-    outcome, pending = BatchResult(), []
+    result, pending = BatchResult(), []
     for job in jobs:
         if _is_finished(job, out / job.name):
-            outcome.kept.append(job.name)
+            result.kept.append(job.name)
         else:
             pending.append(job)
     out.mkdir(parents=True, exist_ok=True)
     for done, (job, problem) in enumerate(zip(pending, _run(pending, out, workers), strict=True), start=1):
         if problem:
-            outcome.failed[job.name] = problem
+            result.failed[job.name] = problem
         else:
-            outcome.made.append(job.name)
+            result.made.append(job.name)
         if progress:
             progress(done, len(pending))
-    return outcome
+    return result
 
 
 def _is_finished(job: SceneTask, folder: Path) -> bool:
@@ -80,26 +79,26 @@ def _is_finished(job: SceneTask, folder: Path) -> bool:
 
 
 def _run(jobs: list[SceneTask], out: Path, workers: int | None) -> Iterator[str]:
-    workers = min(workers or cores(), len(jobs))
-    if workers <= 1:
-        with threadpool_limits(1):
-            yield from (_make(out, job) for job in jobs)
-        return
-    # Embree and BLAS keep threads, which do not survive a fork.
-    pool = process_pool(workers, "spawn", _use_one_thread)
-    try:
-        yield from pool.map(partial(_make, out), jobs)
-    except BrokenProcessPool:
-        raise UserError(
-            "a worker was killed, probably for lack of memory. Finished scenes are kept: "
-            "run the command again with fewer --workers"
-        ) from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+    advice = (
+        "it probably ran out of memory. Finished scenes are kept: run the command again with fewer --workers"
+    )
+    count = min(workers or cores(), len(jobs))
+    # Spawned, since Embree and BLAS keep threads, which do not survive a fork. A result is one line of text,
+    # so all jobs are submitted at once, and a slow scene holds up no other.
+    with (
+        threadpool_limits(1),
+        Workers(count, out, start="spawn", inline_seconds=0, ahead=len(jobs), advice=advice) as pool,
+    ):
+        yield from (problem for _, problem in pool.map(_make if count == 1 else _make_in_worker, jobs))
 
 
+def _make_in_worker(out: Path, job: SceneTask) -> str:
+    _use_one_thread()
+    return _make(out, job)
+
+
+@cache
 def _use_one_thread() -> None:
-    """Defined here so that a new worker has loaded NumPy, whose threads these are, before it runs."""
     threadpool_limits(1)
 
 

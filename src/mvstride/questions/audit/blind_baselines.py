@@ -1,6 +1,6 @@
-"""Guessers that learn shortcuts from half of a type's questions and try them on the other half.
+"""Baselines that learn shortcuts from half of a type's questions and try them on the other half.
 
-Each scores the four options separately and picks the best. They share no code with the sampler's ledger,
+Each scores the four options separately and picks the best. They share no code with `BiasBalancer`,
 and can learn combinations that it does not track.
 """
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.questions.audit import blind_baselines as guessers
+from mvstride.questions.audit import blind_baselines
 from mvstride.questions.grading import can_grade, grade
 from mvstride.questions.settings import SPLITS
 
 LETTERS = ("A", "B", "C", "D")
 SAMPLE = 6000
-# With fewer items than this, a guesser's score is mostly noise.
+# With fewer items than this, a baseline's score is mostly noise.
 MIN_ITEMS = 100
 # Constant replies to try, and the solutions to try them on.
 CONSTANTS, SOLUTIONS = 25, 400
@@ -77,17 +77,19 @@ def audit(folder: Path, sample: int = SAMPLE) -> Audit:
     types: dict[str, TypeAudit] = {}
     samples: dict[str, list[tuple[int, Any]]] = defaultdict(list)
     splits_of: dict[str, set[str]] = defaultdict(set)
+    rules: dict[str, str | None] = {}
     asked: set[int] = set()
     records = 0
     for records, (split, row) in enumerate(read_dataset(Path(folder)), 1):
         meta, solution = row["meta"], row["solution"]
         entry = types.setdefault(meta["task"], TypeAudit(meta["level"]))
         entry.counts[split] += 1
+        rules[meta["task"]] = meta.get("graded_as")
         splits_of[meta["scene"]].add(split)
         asked.add(hash((*row["images"], row["messages"][0]["content"])))
         if entry.level == 3:
             entry.letters[solution] += 1
-            solution = guessers.Item(
+            solution = blind_baselines.Item(
                 meta["scene"], meta["options"], LETTERS.index(solution), meta["geometry"]
             )
         kept, size = samples[meta["task"]], sample if entry.level == 3 else 2 * SOLUTIONS
@@ -98,8 +100,10 @@ def audit(folder: Path, sample: int = SAMPLE) -> Audit:
 
     for task, entry in types.items():
         items = [item for _, item in sorted(samples[task], key=lambda pair: pair[0])]
-        if len(items) >= MIN_ITEMS:
-            (_guess if entry.level == 3 else _try_constants)(task, entry, items)
+        if len(items) >= MIN_ITEMS and entry.level == 3:
+            _score_baselines(entry, items)
+        elif len(items) >= MIN_ITEMS:
+            _try_constants(entry, items, {"level": entry.level, "task": task, "graded_as": rules[task]})
     return Audit(
         dict(sorted(types.items(), key=lambda item: (item[1].level, item[0]))),
         {split: sum(split in splits for splits in splits_of.values()) for split in SPLITS},
@@ -108,26 +112,24 @@ def audit(folder: Path, sample: int = SAMPLE) -> Audit:
     )
 
 
-def _guess(task: str, entry: TypeAudit, items: list[guessers.Item]) -> None:
+def _score_baselines(entry: TypeAudit, items: list[blind_baselines.Item]) -> None:
     # Earlier scenes against later ones. The sampler keeps every stretch of a file balanced, whereas
-    # halves drawn at random would lean opposite ways, and make any guesser look worse than chance.
+    # halves drawn at random would lean opposite ways, and make any baseline look worse than chance.
     borders = [i for i in range(1, len(items)) if items[i].scene != items[i - 1].scene]
     cut = min(borders, key=lambda i: abs(2 * i - len(items)), default=0)
     if min(cut, len(items) - cut) < MIN_ITEMS / 4:
         return
     entry.sampled = len(items)
     entry.constant = max(Counter(item.options[item.answer] for item in items).values()) / len(items)
-    entry.options_only = guessers.blind(items, cut, question=False)
-    entry.words_only = guessers.blind(items, cut, question=True)
-    entry.one_view = guessers.one_view(items, cut)
+    entry.options_only = blind_baselines.blind(items, cut, question=False)
+    entry.words_only = blind_baselines.blind(items, cut, question=True)
+    entry.one_view = blind_baselines.one_view(items, cut)
 
 
-def _try_constants(task: str, entry: TypeAudit, solutions: list[str]) -> None:
-    meta = {"level": entry.level, "task": task}
-    if not can_grade(meta):
-        return
-
+def _try_constants(entry: TypeAudit, solutions: list[str], meta: dict[str, Any]) -> None:
     def score(reply: str, against: list[str]) -> float:
+        if not can_grade(meta):
+            return against.count(reply) / len(against)
         return sum(grade(reply, solution, meta) == "right" for solution in against) / len(against)
 
     known, held_out = solutions[: len(solutions) // 2], solutions[len(solutions) // 2 :]

@@ -1,1 +1,1 @@
-"""Reasoning chains: writing them, and reading what they state."""
+"""Reading what a reasoning chain states, and the geometry against which it is checked."""

@@ -5,15 +5,10 @@ are degrees clockwise from its heading.
 """
 
 import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 from mvstride.errors import UserError
-from mvstride.questions.geometry import Frame, Point, wrap
-
-if TYPE_CHECKING:
-    from mvstride.questions.chains.group import Group
-    from mvstride.questions.types.base import Problem
+from mvstride.questions.geometry import Frame, wrap
 
 FORMAT = 1
 MOTIONS = ("turn", "tilt_change", "forward", "sideways")
@@ -25,64 +20,6 @@ class Topic(NamedTuple):
     kind: str
     images: tuple[int, ...]
     subject: int | str | None = None
-
-
-def describe(group: "Group", problem: "Problem", order: Sequence[int]) -> str:
-    """`order` lists the problem's classes as the options show them."""
-    layout = group.layout
-    sights = [layout.sights[view] for view in group.views]
-    cameras = [layout.cameras[view] for view in group.views]
-    origin = cameras[0].frame
-
-    def place(point: Point) -> tuple[float, float]:
-        right, ahead = origin.inward(point)
-        return round(right, 2) + 0.0, round(ahead, 2) + 0.0
-
-    def angle(value: float) -> float:
-        return round(wrap(value - origin.heading), 1) + 0.0
-
-    # Every object with a name, since a model may tie the images together by another than the chain does.
-    named = [spot.thing for spot in problem.roles if spot.thing is not None]
-    named += [thing for sight in sights for thing in sight.names]
-    number: dict[Any, int] = {thing: i for i, thing in enumerate(dict.fromkeys(named))}
-    sized = any(topic.kind in ("height", "length", "top") for topic in group.needs)
-    things = []
-    for index in number:
-        thing = layout.things[index]
-        # null: not in that image. "": in it, but no phrase picks it out.
-        names = [s.names.get(index) or s.regions.get(index, "") if index in s.seen else None for s in sights]
-        entry: dict[str, Any] = {"names": names, "at": place(thing.at)}
-        if thing.front is not None:
-            entry["front"] = angle(thing.front)
-        if sized and thing.sizes:
-            entry |= {measure: round(size, 2) for measure, size in thing.sizes.items()}
-        things.append(entry)
-    geometry = {
-        "format": FORMAT,
-        "cameras": [
-            {
-                "at": place(c.frame.at),
-                "z": round(c.z, 2),
-                "heading": angle(c.frame.heading),
-                "tilt": round(c.tilt, 1),
-            }
-            for c in cameras
-        ],
-        "middle": place(layout.middle),
-        "things": things,
-        "counts": {
-            topic.subject: [len(sight.instances.get(topic.subject, ())) for sight in sights]
-            for topic in group.needs
-            if isinstance(topic.subject, str)
-        },
-        "needs": [(kind, images, number.get(subject, subject)) for kind, images, subject in group.needs],
-        "roles": [(slot, number.get(thing)) for slot, thing in problem.roles],
-        "family": problem.family,
-        # Each option's angle or number, and where options are objects, which of the roles they are.
-        "options": [problem.meanings[i] for i in order],
-        "option_roles": [2 + i for i in order] if len(problem.casts) == 4 else None,
-    }
-    return json.dumps(geometry, ensure_ascii=False, separators=(",", ":"))
 
 
 class Truth:

@@ -1,8 +1,9 @@
 """Choosing among candidate questions so that nothing short of all the images predicts the answer.
 
-For each clue, a ledger keeps how much more often than chance its option has been the right one. That is a
-guesser in itself. It takes the candidate that this guesser gets most wrong, and refuses one that the guesser
-gets too right from the words or from any one image. So every clue's lead is pushed back towards zero.
+For each shortcut feature, `BiasBalancer` counts how much more often than chance its option has been the right
+one: the feature's "lead". Summed, the leads predict an answer. The balancer takes the candidate that they
+predict worst, and refuses one that they predict too well from the words or from any one image. So every
+feature's lead is pushed back towards zero.
 """
 
 from collections import Counter
@@ -10,9 +11,9 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from mvstride.questions.generation.shortcut_features import TABLE, Offer
+from mvstride.questions.generation.shortcut_features import TABLE, Candidates
 from mvstride.questions.settings import Balance
-from mvstride.questions.types.base import Problem
+from mvstride.questions.types.problem import Problem
 
 # Within an option set, no member is right more often than its quarter by more than this many questions.
 SLACK = 2.5
@@ -21,24 +22,24 @@ VIEW_WEIGHT, SET_WEIGHT = 0.3, 0.2
 
 
 class AnswerCounts:
-    """Each clue's lead over chance, scaled like a standard score."""
+    """Each feature's lead over chance, scaled like a standard score."""
 
     def __init__(self) -> None:
         self._excess, self._expected, self._leads = np.zeros((3, TABLE), dtype=np.float32)
 
-    def lead(self, clues: np.ndarray, signs: np.ndarray) -> np.ndarray:
-        """How far the right option's clues are ahead of the four options' mean."""
-        return (self._leads.take(clues).sum(-1) * signs).sum(-1).round(4)
+    def lead(self, features: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        """How far the right option's features are ahead of the four options' mean."""
+        return (self._leads.take(features).sum(-1) * signs).sum(-1).round(4)
 
-    def add(self, clues: np.ndarray, signs: np.ndarray) -> None:
-        flat = clues.ravel().astype(np.intp)
-        np.add.at(self._excess, flat, np.broadcast_to(signs[:, None], clues.shape).ravel())
+    def add(self, features: np.ndarray, signs: np.ndarray) -> None:
+        flat = features.ravel().astype(np.intp)
+        np.add.at(self._excess, flat, np.broadcast_to(signs[:, None], features.shape).ravel())
         np.add.at(self._expected, flat, np.float32(0.25))
         self._leads[flat] = self._excess[flat] / np.sqrt(self._expected[flat] + 4)
 
 
 class BiasBalancer:
-    """For one Level III type."""
+    """Chooses the questions of one Level III type."""
 
     def __init__(self, balance: Balance) -> None:
         self._balance = balance
@@ -46,9 +47,9 @@ class BiasBalancer:
         self._sets: dict[Hashable, int] = {}
         self._excess = np.zeros((0, 4))
 
-    def choose(self, offer: Offer) -> Iterator[Problem]:
+    def choose(self, candidates: Candidates) -> Iterator[Problem]:
         """Yield the best candidate left, until none is allowed. Call `take` for each one that is used."""
-        problems = offer.problems
+        problems = candidates.problems
         sets = np.array([self._sets.setdefault((p.family, p.classes), len(self._sets)) for p in problems])
         if len(self._sets) > len(self._excess):
             self._excess = np.pad(self._excess, ((0, len(self._sets) - len(self._excess)), (0, 0)))
@@ -56,16 +57,16 @@ class BiasBalancer:
         signs = np.eye(4, dtype=np.float32)[answers] - 0.25
         left = np.ones(len(problems), dtype=bool)
         while True:
-            in_set, words = self._excess[sets, answers], self._words.lead(offer.words, signs)
+            in_set, words = self._excess[sets, answers], self._words.lead(candidates.words, signs)
             open_ = np.flatnonzero(left & (in_set < SLACK) & (words <= self._balance.text))
-            views = self._views.lead(offer.views[open_], signs[open_, None])
+            views = self._views.lead(candidates.views[open_], signs[open_, None])
             allowed = (views <= self._balance.view).all(1)
             if not allowed.any():
                 return
             leads = words[open_] + VIEW_WEIGHT * views.sum(1) + SET_WEIGHT * in_set[open_]
             best = open_[np.argmin(np.where(allowed, leads, np.inf))]
             left[best] = False
-            self._last = sets[best], offer.words[best], offer.views[best], signs[best]
+            self._last = sets[best], candidates.words[best], candidates.views[best], signs[best]
             yield problems[best]
 
     def take(self) -> None:
@@ -75,8 +76,8 @@ class BiasBalancer:
         self._views.add(views, signs)
 
 
-class Spread:
-    """Level I and II questions have no options: theirs is the plainer job of filling buckets evenly."""
+class BucketBalancer:
+    """Chooses the questions of one Level I or II type, always from the bucket that has the fewest so far."""
 
     def __init__(self) -> None:
         self._taken: Counter[Hashable] = Counter()

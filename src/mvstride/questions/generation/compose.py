@@ -7,15 +7,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from mvstride.questions.chains.group import Ask, Group
-from mvstride.questions.chains.truth import describe
-from mvstride.questions.generation.balance import BiasBalancer, Spread
+from mvstride.errors import UserError
+from mvstride.questions.generation.balance import BiasBalancer, BucketBalancer
+from mvstride.questions.generation.meta_geometry import geometry_json
 from mvstride.questions.generation.proposals import Proposal
 from mvstride.questions.generation.quotas import Quotas, selected
+from mvstride.questions.grading import has_rule
 from mvstride.questions.scene_layout import Views
 from mvstride.questions.settings import GeneratorSettings
-from mvstride.questions.types.base import Fact, Problem, QuestionType, Unsuitable
-from mvstride.questions.types.registry import TYPES
+from mvstride.questions.types.base import Fact, QuestionType, Unsuitable
+from mvstride.questions.types.group import Group, SubQuestion
+from mvstride.questions.types.problem import Problem
+from mvstride.questions.types.registry import QuestionTypes
 
 LETTERS = "ABCD"
 
@@ -25,22 +28,23 @@ Row = dict[str, Any]
 class Composer:
     """Takes scenes in order, since what it accepts from one depends on what it took from those before."""
 
-    def __init__(self, settings: GeneratorSettings, quotas: Quotas, out: Path) -> None:
-        self.settings, self.quotas, self.out = settings, quotas, out.resolve()
-        # All splits share a ledger: each is then a random part of one balanced stream, and what the
+    def __init__(self, types: QuestionTypes, settings: GeneratorSettings, quotas: Quotas, out: Path) -> None:
+        self.types, self.settings, self.quotas, self.out = types, settings, quotas, out.resolve()
+        self._names_rules = any(kind.graded_as for kind in types.values())
+        # All splits share a balancer: each is then a random part of one balanced stream, and what the
         # training scenes give away is also kept out of the test.
-        self._ledgers: dict[str, BiasBalancer] = defaultdict(lambda: BiasBalancer(settings.balance))
-        self._spreads: dict[tuple[str, str], Spread] = defaultdict(Spread)
+        self._balancers: dict[str, BiasBalancer] = defaultdict(lambda: BiasBalancer(settings.balance))
+        self._bucket_balancers: dict[tuple[str, str], BucketBalancer] = defaultdict(BucketBalancer)
 
     def compose(self, proposal: Proposal, split: str) -> list[Row]:
         self.proposal, self.layout, self.split = proposal, proposal.layout, split
         self.rng = random.Random(f"{self.settings.seed}/{self.layout.name}/words")
         self.folder = Path(os.path.relpath(self.layout.folder.resolve(), self.out)).as_posix()
-        self.kinds = {kind.name: kind for kind in selected(self.settings, split)}
+        self.kinds = {kind.name: kind for kind in selected(self.types, self.settings, split)}
         self.rows: list[Row] = []
         self.groups = 0
-        self.questions: dict[Ask, str] = {}
-        self.written: set[Ask] = set()
+        self.questions: dict[SubQuestion, str] = {}
+        self.written: set[SubQuestion] = set()
         self.quotas.begin_scene(split)
         self._take_turns(self._problems, [kind for kind in self.kinds.values() if kind.level == 3])
         self._take_turns(self._facts, [kind for kind in self.kinds.values() if kind.level < 3])
@@ -56,25 +60,25 @@ class Composer:
             turns = [(kind, w) for kind, w in turns if self.quotas.may_draw(kind) and next(w, False) is None]
 
     def _problems(self, kind: QuestionType) -> Iterator[None]:
-        if (offer := self.proposal.problems.get(kind.name)) is None:
+        if (candidates := self.proposal.problems.get(kind.name)) is None:
             return
-        ledger = self._ledgers[kind.name]
-        for problem in ledger.choose(offer):
+        balancer = self._balancers[kind.name]
+        for problem in balancer.choose(candidates):
             try:
                 self._write_group(kind, problem)
             except Unsuitable:
                 continue
-            ledger.take()
+            balancer.take()
             yield
 
     def _facts(self, kind: QuestionType) -> Iterator[None]:
-        spread = self._spreads[self.split, kind.name]
+        balancer = self._bucket_balancers[self.split, kind.name]
         candidates = [item for item in self.proposal.facts[kind.name] if item[0] not in self.written]
-        for index in spread.choose([bucket for _, bucket in candidates]):
+        for index in balancer.choose([bucket for _, bucket in candidates]):
             ask = candidates[index][0]
             self.groups += 1
             self._write_fact(ask, kind.function(self.layout, *ask.views, *ask.subjects), drawn=True)
-            spread.take()
+            balancer.take()
             yield
 
     def _write_group(self, kind: QuestionType, problem: Problem) -> None:
@@ -87,7 +91,7 @@ class Composer:
                 if (
                     ask.task in self.kinds
                     and ask not in self.written
-                    and self.quotas.has_room(TYPES[ask.task])
+                    and self.quotas.has_room(self.types[ask.task])
                 ):
                     self._write_fact(ask, fact, drawn=False)
 
@@ -98,7 +102,7 @@ class Composer:
         chain = group.chain(conclusion)
         replies = {"stage2": f"<think>{chain}</think><answer>{lines[place]}</answer>", "stage3": None}
         reply = replies.get(self.split, lines[place])
-        things = [spot.thing for spot in problem.roles]
+        things = [ref.thing for ref in problem.roles]
         row = self._row(kind, problem.views, things, "\n".join([question, *lines]), reply, LETTERS[place])
         row["meta"].update(
             options=[options[i] for i in order],
@@ -107,20 +111,25 @@ class Composer:
                 {"task": a.task, "views": a.views, "question": self._question(a, fact), "answer": fact.answer}
                 for a, fact in facts
             ],
-            geometry=describe(group, problem, order),
+            geometry=geometry_json(group, problem, order),
         )
         self.quotas.count(kind, drawn=True)
 
-    def _question(self, ask: Ask, fact: Fact) -> str:
+    def _question(self, ask: SubQuestion, fact: Fact) -> str:
         """A sub-question keeps its wording in every group that rests on it."""
         if ask not in self.questions:
-            self.questions[ask] = TYPES[ask.task].word(
+            self.questions[ask] = self.types[ask.task].word(
                 fact.variant, fact.fields, self.rng, self.settings.wordings
             )
         return self.questions[ask]
 
-    def _write_fact(self, ask: Ask, fact: Fact, *, drawn: bool) -> None:
-        kind = TYPES[ask.task]
+    def _write_fact(self, ask: SubQuestion, fact: Fact, *, drawn: bool) -> None:
+        kind = self.types[ask.task]
+        if kind.graded_as and not has_rule(fact.answer, {"level": kind.level, "task": kind.graded_as}):
+            raise UserError(
+                f"question type {kind.name}: the rule of {kind.graded_as} cannot read its answer "
+                f"{fact.answer!r}; word it like that type's answers, or change graded_as"
+            )
         self._row(kind, ask.views, list(ask.subjects), self._question(ask, fact), fact.answer, fact.answer)
         self.written.add(ask)
         self.quotas.count(kind, drawn=drawn)
@@ -138,7 +147,7 @@ class Composer:
         messages = [{"role": "user", "content": "<image>" * len(views) + question}]
         if reply is not None:
             messages.append({"role": "assistant", "content": reply})
-        row = {
+        row: Row = {
             "id": f"{layout.name}/{len(self.rows)}",
             "messages": messages,
             "images": [f"{self.folder}/{layout.images[view]}" for view in views],
@@ -159,5 +168,7 @@ class Composer:
                 "geometry": "",
             },
         }
+        if self._names_rules:  # in every record, since Arrow's readers want one shape of `meta` in a file
+            row["meta"]["graded_as"] = kind.graded_as
         self.rows.append(row)
         return row

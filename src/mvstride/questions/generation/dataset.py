@@ -2,10 +2,7 @@
 
 import filecmp
 import json
-import multiprocessing
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
@@ -18,9 +15,10 @@ import yaml
 from mvstride.errors import UserError
 from mvstride.files import locked, naming, staged
 from mvstride.machine import cores
-from mvstride.processes import process_pool
+from mvstride.processes import Workers
 from mvstride.provenance import Provenance, file_digest, listed
 from mvstride.provenance.engine import engine_code
+from mvstride.provenance.user_code import code_digests, loaded_files, local_sources
 from mvstride.scenes import find_scenes
 from mvstride.scenes.store import SCENE_FILE
 from mvstride.settings import Settings, read_yaml
@@ -64,19 +62,22 @@ class DatasetOrigin(NamedTuple):
     provenance: Provenance
 
 
-def scenes_origin(settings: Settings, folders: Sequence[Path], module: str) -> DatasetOrigin:
-    """Of the records that `module` writes about these scenes."""
+def scenes_origin(
+    settings: Settings, folders: Sequence[Path], module: str, hooks: Sequence[Path] = ()
+) -> DatasetOrigin:
+    """The origin of the records that `module`, with the user's files `hooks`, writes about these scenes."""
     values = settings.model_dump(mode="json")
     scenes = {}
     for folder in folders:
         with suppress(OSError):  # the scene is then left out, with its cause
             scenes[folder.name] = file_digest(folder / SCENE_FILE)
-    made = Provenance("dataset", values, {"scenes": scenes}, engine=engine_code(module))
+    code = code_digests(local_sources([file.expanduser() for file in hooks]))
+    made = Provenance("dataset", values, {"scenes": scenes}, code, engine=engine_code(module))
     return DatasetOrigin(SETTINGS_FILE, yaml.safe_dump(values, sort_keys=False, allow_unicode=True), made)
 
 
 def _differences(out: Path, origin: DatasetOrigin) -> list[str]:
-    """Those that can be told. An earlier release stored the settings alone."""
+    """How the dataset in `out` was made otherwise. One without provenance is compared by its settings."""
     now = origin.provenance
     with suppress(UserError, OSError):
         if (out / RECORD).exists():
@@ -121,7 +122,8 @@ def writing(
                 }
             for target, path in () if overwrite else zip(targets, paths, strict=True):
                 refuse_unless(not target.exists() or filecmp.cmp(target, path, shallow=False))
-        origin.provenance.save(out / RECORD)
+        made = origin.provenance
+        replace(made, loaded=loaded_files({}, made.code) if made.code else {}).save(out / RECORD)
 
 
 def in_order(
@@ -130,18 +132,11 @@ def in_order(
     """`work` on each job, with only a few under way at a time, so that memory stays flat."""
     if workers is None:
         workers = min(cores(), 8, len(jobs) // SCENES_PER_WORKER)
-    if workers <= 1:
-        yield from (work(*job) for job in jobs)
-        return
-    fork = "fork" in multiprocessing.get_all_start_methods()
-    pool = process_pool(workers, "fork" if fork else "spawn")
-    try:
-        pending: deque[Future[T]] = deque()
-        for job in jobs:
-            pending.append(pool.submit(work, *job))
-            if len(pending) > 4 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with Workers(
+        workers, work, inline_seconds=0, ahead=4, advice="if memory ran out, use fewer --workers"
+    ) as pool:
+        yield from (result for _, result in pool.map(_call, jobs))
+
+
+def _call(work: Callable[..., T], job: tuple[Any, ...]) -> T:
+    return work(*job)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -16,10 +17,17 @@ from mvstride.questions.generation.duplicates import DuplicateScenes, SceneKeys
 from mvstride.questions.generation.proposals import Proposal, propose
 from mvstride.questions.generation.quotas import Quotas, selected
 from mvstride.questions.settings import SPLITS, GeneratorSettings
+from mvstride.questions.types.registry import load_types
 
 
 @dataclass
-class Summary:
+class GenerationSummary:
+    """What `generate` wrote, and where."""
+
+    out: Path
+    settings: GeneratorSettings
+    levels: dict[str, int]
+    """The level of each type that the settings select."""
     scenes: Counter[str] = field(default_factory=Counter)
     """By split."""
     records: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -38,11 +46,12 @@ def generate(
     workers: int | None = None,
     overwrite: bool = False,
     progress: Callable[[int, int], None] = lambda done, count: None,
-) -> Summary:
+) -> GenerationSummary:
     """Write `out/{stage1,stage2,stage3,test}.jsonl`. The bytes do not depend on `workers`."""
     settings, out = settings or GeneratorSettings(), Path(out)
     folders = named_once(scenes)
-    with writing(out, SPLITS, scenes_origin(settings, folders, __name__), overwrite) as files:
+    origin = scenes_origin(settings, folders, __name__, settings.question_types)
+    with writing(out, SPLITS, origin, overwrite) as files:
         summary = _write(folders, files, out, settings, workers, progress)
         if not summary.records:
             reasons = summary.skipped[:5] or ["the filters and counts leave nothing to ask"]
@@ -57,15 +66,22 @@ def _write(
     settings: GeneratorSettings,
     workers: int | None,
     progress: Callable[[int, int], None],
-) -> Summary:
+) -> GenerationSummary:
     splits = [settings.splits.of(folder.name) for folder in folders]
-    quotas, summary = Quotas(settings, splits), Summary()
-    composer = Composer(settings, quotas, out)
-    expected = {split: {k.name: quotas.expected(k) for k in selected(settings, split)} for split in SPLITS}
-    jobs = [(folder, settings, expected[split]) for folder, split in zip(folders, splits, strict=True)]
+    types = load_types(settings.question_types)
+    levels = {kind.name: kind.level for kind in selected(types, settings, "stage1")}
+    quotas, summary = Quotas(types, settings, splits), GenerationSummary(out, settings, levels)
+    composer = Composer(types, settings, quotas, out)
+    expected = {
+        split: {k.name: quotas.expected(k) for k in selected(types, settings, split)} for split in SPLITS
+    }
+    jobs = [(folder, expected[split]) for folder, split in zip(folders, splits, strict=True)]
     duplicates = DuplicateScenes()
     # The matrices are tiny: more BLAS threads would only take cores from the workers.
-    with threadpool_limits(1), closing(in_order(propose, jobs, workers)) as proposals:
+    with (
+        threadpool_limits(1),
+        closing(in_order(partial(propose, types, settings), jobs, workers)) as proposals,
+    ):
         for done, (split, proposal) in enumerate(zip(splits, proposals, strict=True), 1):
             if isinstance(proposal, Proposal):
                 layout = proposal.layout

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.questions.chains.group import Ask
-from mvstride.questions.generation.shortcut_features import Ground, Offer
+from mvstride.questions.generation.shortcut_features import Candidates, LayoutArrays
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.settings import GeneratorSettings
-from mvstride.questions.types.base import Draw, QuestionType, Unsuitable
-from mvstride.questions.types.registry import TYPES
+from mvstride.questions.types.base import Draw, Fact, QuestionType, Unsuitable
+from mvstride.questions.types.group import SubQuestion
+from mvstride.questions.types.problem import Problem
+from mvstride.questions.types.registry import QuestionTypes
 from mvstride.scenes import load_scene
 
 # Draws for each candidate wanted: most Level III draws fail a filter.
@@ -24,12 +25,14 @@ SHORT_CANDIDATES = 4
 @dataclass(slots=True)
 class Proposal:
     layout: SceneLayout
-    problems: dict[str, Offer]
-    facts: dict[str, list[tuple[Ask, Hashable]]]
+    problems: dict[str, Candidates]
+    facts: dict[str, list[tuple[SubQuestion, Hashable]]]
     """Each candidate with its bucket."""
 
 
-def propose(folder: Path, settings: GeneratorSettings, expected: dict[str, int]) -> Proposal | str:
+def propose(
+    types: QuestionTypes, settings: GeneratorSettings, folder: Path, expected: dict[str, int]
+) -> Proposal | str:
     """A scene's candidates for about `expected` questions of each type, or what is wrong with the scene."""
     try:
         layout = SceneLayout(load_scene(folder), settings)
@@ -37,13 +40,13 @@ def propose(folder: Path, settings: GeneratorSettings, expected: dict[str, int])
         return str(error)
     except (ArithmeticError, ValueError) as error:
         return f"{folder}: its geometry cannot be used: {error}"
-    proposal, ground = Proposal(layout, {}, {}), Ground(layout)
+    proposal, arrays = Proposal(layout, {}, {}), LayoutArrays(layout)
     for name, count in expected.items():
-        kind = TYPES[name]
+        kind = types[name]
         if kind.level == 3:
             problems = _candidates(kind, layout, settings, count * settings.balance.candidates, _problem)
             if problems:
-                proposal.problems[name] = Offer.of(list(problems.values()), layout, ground, kind.images)
+                proposal.problems[name] = Candidates.of(list(problems.values()), layout, arrays, kind.images)
         else:
             proposal.facts[name] = list(
                 _candidates(kind, layout, settings, count * SHORT_CANDIDATES, _fact).items()
@@ -53,12 +56,19 @@ def propose(folder: Path, settings: GeneratorSettings, expected: dict[str, int])
 
 def _problem(kind: QuestionType, draw: Draw) -> tuple[Any, Any]:
     problem = kind.function(draw)
+    if not isinstance(problem, Problem) or len(problem.classes) != 4 or problem.answer not in range(4):
+        raise UserError(
+            f"question type {kind.name} must return a Problem with 4 classes and an answer of 0-3"
+        )
     return problem.key, problem
 
 
 def _fact(kind: QuestionType, draw: Draw) -> tuple[Any, Any]:
-    ask = Ask(kind.name, draw.views, kind.subjects(draw))
-    return ask, kind.function(draw.layout, *ask.views, *ask.subjects).bucket
+    ask = SubQuestion(kind.name, draw.views, kind.subjects(draw))
+    fact = kind.function(draw.layout, *ask.views, *ask.subjects)
+    if not isinstance(fact, Fact) or not isinstance(fact.answer, str):
+        raise UserError(f"question type {kind.name} must return a Fact whose answer is text")
+    return ask, fact.bucket
 
 
 def _candidates(

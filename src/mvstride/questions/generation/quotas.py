@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.questions.types.base import QuestionType
-from mvstride.questions.types.registry import TYPES
+from mvstride.questions.types.registry import QuestionTypes
 
 # Drawn for each type in each scene, by level, where the settings give no count.
 DEFAULT_PER_TYPE = {1: 3, 2: 3, 3: 8}
@@ -16,11 +16,11 @@ def keys(kind: QuestionType) -> tuple[str, str]:
     return kind.name, f"level{kind.level}"
 
 
-def selected(settings: GeneratorSettings, split: str) -> list[QuestionType]:
+def selected(types: QuestionTypes, settings: GeneratorSettings, split: str) -> list[QuestionType]:
     """The types that a split's file holds."""
     return [
         kind
-        for kind in TYPES.values()
+        for kind in types.values()
         if (kind.level == 3 or split in ("stage1", "test"))
         and (settings.types is None or set(keys(kind)) & set(settings.types))
     ]
@@ -29,11 +29,12 @@ def selected(settings: GeneratorSettings, split: str) -> list[QuestionType]:
 class Quotas:
     """A total is spread evenly over the scenes, and what one scene cannot supply passes to the next."""
 
-    def __init__(self, settings: GeneratorSettings, splits: Sequence[str]) -> None:
-        self.settings = settings
+    def __init__(self, types: QuestionTypes, settings: GeneratorSettings, splits: Sequence[str]) -> None:
+        self.types, self.settings = types, settings
         self.written: Counter[str] = Counter()
         self._keys = {
-            split: {key for kind in selected(settings, split) for key in keys(kind)} for split in set(splits)
+            split: {key for kind in selected(types, settings, split) for key in keys(kind)}
+            for split in set(splits)
         }
         self._scenes = Counter(key for split in splits for key in self._keys[split])
         self._begun: Counter[str] = Counter()
@@ -42,7 +43,7 @@ class Quotas:
     def expected(self, kind: QuestionType) -> int:
         """About how many a scene will be asked for. Workers need this before any count is known."""
         settings, (name, level) = self.settings, keys(kind)
-        siblings = sum(other.level == kind.level for other in selected(settings, "stage1"))
+        siblings = sum(other.level == kind.level for other in selected(self.types, settings, "stage1"))
         counts = []
         for key, sharers in ((name, 1), (level, siblings)):
             if key in settings.per_scene:

@@ -5,18 +5,20 @@ import sys
 from pathlib import Path
 
 from mvstride.questions.audit.checks import Audit
-from mvstride.questions.generation.generate import Summary
-from mvstride.questions.generation.quotas import selected
+from mvstride.questions.generation.generate import GenerationSummary
 from mvstride.questions.settings import SPLITS, GeneratorSettings
-from mvstride.questions.types.registry import TYPES
 from mvstride.terminal import printable
 
 
-def print_summary(summary: Summary, settings: GeneratorSettings, out: Path) -> None:
+def print_summary(summary: GenerationSummary, settings: GeneratorSettings, out: Path) -> None:
     print(f"{'':14}{'scenes':>8}{'Level I':>10}{'Level II':>10}{'Level III':>10}")
     for split in SPLITS:
         levels = [
-            sum(summary.records[split, name] for name, kind in TYPES.items() if kind.level == level)
+            sum(
+                summary.records[split, name]
+                for name, its_level in summary.levels.items()
+                if its_level == level
+            )
             for level in (1, 2, 3)
         ]
         print(
@@ -28,7 +30,7 @@ def print_summary(summary: Summary, settings: GeneratorSettings, out: Path) -> N
     for key, (written, wanted) in summary.shortfalls.items():
         notes.append(f"total.{key} is {wanted:,}, but the scenes supply {written:,}: add scenes")
     written_types = {task for _, task in summary.records}
-    if missing := [kind.name for kind in selected(settings, "stage1") if kind.name not in written_types]:
+    if missing := [name for name in summary.levels if name not in written_types]:
         notes.append(f"no questions of these types: {', '.join(missing)}")
     if empty := [split for split in SPLITS if getattr(settings.splits, split) and not summary.scenes[split]]:
         notes.append(f"no scene fell to {', '.join(empty)}: add scenes, or change `splits`")
@@ -58,7 +60,7 @@ def print_audit(audit: Audit) -> None:
     print(
         "\nScores are percentages of the `scored` held-out items; Level III chance is 25."
         "\nconstant: always the best single reply. letter: always the commonest letter."
-        "\noptions, words, one view: a guesser given the options, all the text, or the text and one image's"
+        "\noptions, words, one view: a baseline given the options, all the text, or the text and one image's"
         " true geometry."
     )
     if audit.duplicates:

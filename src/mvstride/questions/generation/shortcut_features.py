@@ -1,7 +1,7 @@
 """What speaks for each option of a Level III problem, short of seeing all the images.
 
-A clue is a coarse fact joined to an option, such as "the camera stands near a wall, and the option is
-backward". Clues are hashed into a fixed table, so new categories need no set-up and no more memory.
+A feature is a coarse fact joined to an option, such as "the camera stands near a wall, and the option is
+backward". Features are hashed into a fixed table, so new categories need no set-up and no more memory.
 """
 
 import zlib
@@ -12,7 +12,8 @@ from functools import cache, lru_cache
 import numpy as np
 
 from mvstride.questions.scene_layout import SceneLayout
-from mvstride.questions.types.base import ObjectRef, Problem
+from mvstride.questions.types.base import ObjectRef
+from mvstride.questions.types.problem import Problem
 
 TABLE = 65521
 ROLES, WORDS, MISSES = 3, 8, 4
@@ -21,28 +22,30 @@ TINY = 1e-6
 
 
 @dataclass(slots=True)
-class Offer:
+class Candidates:
     """One scene's candidates of one type."""
 
     problems: list[Problem]
     words: np.ndarray
-    """Clues in the text: (problems, 4 options, clues)."""
+    """Features in the text: (problems, 4 options, features)."""
     views: np.ndarray
-    """Clues in each image: (problems, images, 4 options, clues)."""
+    """Features in each image: (problems, images, 4 options, features)."""
 
     @classmethod
-    def of(cls, problems: list[Problem], layout: SceneLayout, ground: "Ground", images: int) -> "Offer":
+    def of(
+        cls, problems: list[Problem], layout: SceneLayout, arrays: "LayoutArrays", images: int
+    ) -> "Candidates":
         meanings = np.array([problem.meanings for problem in problems])
         sets = np.array([_code((problem.family, problem.classes)) for problem in problems])
         options = (sets[:, None] + 7919 * np.round(100 * meanings).astype(int)) % TABLE
         words = (
             np.array([[_words(p, cast, layout) for cast in p.casts] for p in problems]) + options[..., None]
         )
-        views = _view_clues(problems, meanings, options, layout, ground, images)
+        views = _view_features(problems, meanings, options, layout, arrays, images)
         return cls(problems, (words % TABLE).astype(np.uint16), (views % TABLE).astype(np.uint16))
 
 
-class Ground:
+class LayoutArrays:
     """A layout as arrays. Points and directions are complex numbers whose argument is the azimuth."""
 
     def __init__(self, layout: SceneLayout) -> None:
@@ -54,7 +57,7 @@ class Ground:
         self.fronts = np.nan_to_num(np.exp(1j * np.radians([*fronts, np.nan, np.nan])))
         self.middle = complex(*layout.middle[::-1])
         self.seen = np.zeros((len(self.cameras), len(self.places)), dtype=bool)
-        # Where each view stands in the room and what it faces, in steps of about a clue's width.
+        # Where each view stands in the room and what it faces, in steps of about a feature's width.
         self.outlooks = np.zeros((len(self.cameras), 7))
         for view in layout.views:
             camera, sight = layout.cameras[view], layout.sights[view]
@@ -85,12 +88,12 @@ def _words(problem: Problem, cast: Sequence[ObjectRef], layout: SceneLayout) -> 
     return ([*map(_code, words)] + [0] * WORDS)[:WORDS]
 
 
-def _view_clues(
+def _view_features(
     problems: Sequence[Problem],
     meanings: np.ndarray,
     options: np.ndarray,
     layout: SceneLayout,
-    ground: Ground,
+    arrays: LayoutArrays,
     images: int,
 ) -> np.ndarray:
     """Arrays are (problems, images, options, ...), in the frame of the image's camera."""
@@ -106,12 +109,12 @@ def _view_clues(
     homes, things = np.array(casts).transpose(3, 0, 1, 2)[:, :, None]
     view = np.array(looks)[:, :, None, None]
 
-    # What an image cannot place is taken to be mid-room, as a guesser would take it.
-    known = np.where(things == CAMERA, homes == view, ground.seen[view, things])
-    camera, heading = ground.cameras[view], ground.headings[view]
-    places = np.where(known, np.where(things == CAMERA, camera, ground.places[things]), ground.middle)
+    # What an image cannot place is taken to be mid-room, as a baseline would take it.
+    known = np.where(things == CAMERA, homes == view, arrays.seen[view, things])
+    camera, heading = arrays.cameras[view], arrays.headings[view]
+    places = np.where(known, np.where(things == CAMERA, camera, arrays.places[things]), arrays.middle)
     places = (places - camera) / heading
-    front = (np.where(things == CAMERA, 1, ground.fronts[things] / heading) * known)[..., :1]
+    front = (np.where(things == CAMERA, 1, arrays.fronts[things] / heading) * known)[..., :1]
     lines = (places[..., [1, 2, 2]] - places[..., [0, 0, 1]]) * (things[..., [1, 2, 2]] != NOBODY)
 
     # The angles that questions ask for among roles a, b and c, and by how much each option misses them.
@@ -124,7 +127,7 @@ def _view_clues(
         (known @ (1, 2, 4))[..., None] + 8 * np.arange(images)[:, None, None],
         misses,
         np.array(hints)[:, :, None, None],
-        ground.outlooks[view[..., 0]],
+        arrays.outlooks[view[..., 0]],
         *(_angles(places) / 20 + 0.5, abs(places), abs(lines)),
         *((_angles(z) / 45 + 0.5) % 8 for z in (lines, front)),
     ]
@@ -141,15 +144,15 @@ def _angles(directions: np.ndarray) -> np.ndarray:
 
 @cache
 def _crosses(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Which facts make up each clue, as a matrix that hashes them. Clues listed twice weigh double."""
+    """Which facts make up each feature, as a matrix that hashes them. Features listed twice weigh double."""
     rng = np.random.default_rng(0)
     option, known, misses, facts = 0, 1, range(2, 2 + MISSES), range(2 + MISSES, count)
-    clues: list[tuple[int, ...]] = [(option, known)]
-    clues += 2 * [(option, known, facts[0]), *((known, miss) for miss in misses)]
-    clues += [(option, known, fact) for fact in (*misses, *facts)]
-    clues += [(option, known, *rng.choice(facts, 2, replace=False)) for _ in range(8)]
-    clues += [(known, rng.choice(misses), rng.choice(facts)) for _ in range(16)]
-    mix = np.zeros((count, len(clues)))
-    for column, members in enumerate(clues):
+    features: list[tuple[int, ...]] = [(option, known)]
+    features += 2 * [(option, known, facts[0]), *((known, miss) for miss in misses)]
+    features += [(option, known, fact) for fact in (*misses, *facts)]
+    features += [(option, known, *rng.choice(facts, 2, replace=False)) for _ in range(8)]
+    features += [(known, rng.choice(misses), rng.choice(facts)) for _ in range(16)]
+    mix = np.zeros((count, len(features)))
+    for column, members in enumerate(features):
         mix[members, column] = rng.integers(1, TABLE, len(members))
-    return mix, rng.integers(TABLE, size=len(clues))
+    return mix, rng.integers(TABLE, size=len(features))

@@ -12,11 +12,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from mvstride.questions import claims
-from mvstride.questions.chains.group import HEADINGS
 from mvstride.questions.chains.statements import IMAGE_NOUN, ORDINALS
 from mvstride.questions.chains.truth import Truth
 from mvstride.questions.quantities import plain
 from mvstride.questions.references import plural
+from mvstride.questions.types.group import HEADINGS
 
 NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 

@@ -1,15 +1,14 @@
-"""What a question type is, and the decorators that register one."""
+"""What a question type is, and the decorator that makes one of Level I or II."""
 
 import random
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar
 
+from mvstride.errors import UserError
+from mvstride.questions.grading import RULES
 from mvstride.questions.scene_layout import SceneLayout, Views
-from mvstride.questions.settings import Style
-
-if TYPE_CHECKING:
-    from mvstride.questions.chains.group import Group
+from mvstride.settings import suggestion
 
 T = TypeVar("T")
 Wordings = Sequence[str] | Mapping[str, Sequence[str]]
@@ -20,6 +19,7 @@ class Unsuitable(Exception):
 
 
 def require(condition: object) -> None:
+    """Give up this draw unless `condition` holds."""
     if not condition:
         raise Unsuitable
 
@@ -51,6 +51,7 @@ class Draw:
         return result
 
     def slots(self, count: int) -> list[int]:
+        """`count` different positions among the question's images, from 0, in random order."""
         return self.shuffled(*range(len(self.views)))[:count]
 
     def style(self, *styles: str) -> str:
@@ -90,60 +91,6 @@ class Fact(NamedTuple):
     variant: str = ""
 
 
-class Posed(NamedTuple):
-    """A Level III question in words. `options` follow the order of the problem's `classes`."""
-
-    fields: dict[str, str]
-    options: Sequence[str]
-    conclusion: str
-
-
-@dataclass(slots=True)
-class Problem:
-    """A Level III question before it has words. The four `classes` are what its options will mean."""
-
-    views: Views
-    roles: tuple[ObjectRef, ...]
-    classes: tuple[float, ...]
-    answer: int
-    variant: str = ""
-
-    @property
-    def key(self) -> Hashable:
-        """Two problems of a type with the same key are one question, however they are worded."""
-        return self.views, self.roles
-
-    @property
-    def family(self) -> Hashable:
-        """Problems are balanced within a family and an option set. A style only renames the options."""
-        return "" if self.variant in get_args(Style) else self.variant
-
-    @property
-    def casts(self) -> list[tuple[ObjectRef, ...]]:
-        """Up to three roles that the options are about: one cast for all of them, or one each."""
-        return [self.roles[:3]]
-
-    @property
-    def meanings(self) -> tuple[float, ...]:
-        """The angle or number that each option asserts of its cast."""
-        return self.classes
-
-    def words(self, layout: SceneLayout) -> Sequence[Hashable]:
-        """What the question's text gives away, beyond the options and each role's name."""
-        return ()
-
-    def hint(self, layout: SceneLayout, slot: int) -> int:
-        """What one image gives away, beyond where the roles are."""
-        return 0
-
-    def pose(self, group: "Group") -> Posed:
-        """Ask `group` the sub-questions, and solve the problem from their answers alone.
-
-        Raises `Unsuitable` if their rounding would lead to another answer.
-        """
-        raise NotImplementedError
-
-
 @dataclass(frozen=True, slots=True)
 class QuestionType:
     name: str
@@ -153,6 +100,7 @@ class QuestionType:
     wordings: Mapping[str, Sequence[str]]
     function: Callable[..., Any]
     subjects: Callable[[Draw], tuple[Any, ...]] = field(default=lambda draw: ())
+    graded_as: str = ""
 
     def draw(self, layout: SceneLayout, rng: random.Random, styles: Sequence[str]) -> Draw:
         draw = Draw(layout, (), rng, styles)
@@ -163,32 +111,42 @@ class QuestionType:
         return draw
 
     def word(self, variant: str, fields: dict[str, str], rng: random.Random, limit: int | None) -> str:
-        return rng.choice(self.wordings[variant][:limit]).format_map(fields)
+        """One of the variant's first `limit` wordings, filled in."""
+        try:
+            return rng.choice(self.wordings[variant][:limit]).format_map(fields)
+        except KeyError as error:
+            raise UserError(f"question type {self.name} has no variant or field named {error}") from None
 
 
-TYPES: dict[str, QuestionType] = {}
-
-
-def _register(level: int, images: int, wordings: Wordings, **details: Any) -> Callable[[Any], QuestionType]:
-    def decorate(function: Callable[..., Any]) -> QuestionType:
-        variants = wordings if isinstance(wordings, Mapping) else {"": wordings}
-        kind = QuestionType(function.__name__, level, images, variants, function, **details)
-        if TYPES.setdefault(kind.name, kind) is not kind:
-            raise ValueError(f"there already is a question type {kind.name}; give the function another name")
-        return kind
-
-    return decorate
+def question_type(
+    level: int, images: int, wordings: Wordings, **details: Any
+) -> Callable[[Any], QuestionType]:
+    """The decorator behind `short_answer` and `multiple_choice`. The type takes the function's name."""
+    variants = wordings if isinstance(wordings, Mapping) else {"": wordings}
+    if not variants or not all(texts and not isinstance(texts, str) for texts in variants.values()):
+        raise ValueError("wordings must be a list of questions, or a mapping from variants to such lists")
+    return lambda function: QuestionType(function.__name__, level, images, variants, function, **details)
 
 
 def short_answer(
-    level: int, wordings: Wordings, subjects: Callable[[Draw], tuple[Any, ...]] = lambda draw: ()
+    level: int,
+    wordings: Wordings,
+    subjects: Callable[[Draw], tuple[Any, ...]] = lambda draw: (),
+    *,
+    graded_as: str = "",
 ) -> Callable[[Callable[..., Fact]], QuestionType]:
-    """Register `function(layout, *views, *subjects) -> Fact`. Level I has one view and Level II two."""
-    return _register(level, level, wordings, subjects=subjects)
+    """Make a Level I or II question type of `function(layout, *views, *subjects) -> Fact`.
 
-
-def multiple_choice(
-    wordings: Wordings, *, many: bool = False
-) -> Callable[[Callable[[Draw], Problem]], QuestionType]:
-    """Register `function(draw) -> Problem`, on two views or on `many`."""
-    return _register(3, 3 if many else 2, wordings)
+    Args:
+        level: 1 for a question about one view, 2 for one about two.
+        wordings: The ways to ask it, with a `{name}` for each of the fact's `fields`. A mapping has a list
+            for each `variant`.
+        subjects: Draws what the question is about, such as an object's number.
+        graded_as: The built-in type whose rule grades a reply. Without one, a reply is compared with the
+            answer like that of any open question, so the answer should be a word or a number.
+    """
+    if level not in (1, 2):
+        raise ValueError(f"a short answer has level 1 or 2, not {level!r}; Level III is `multiple_choice`")
+    if graded_as and graded_as not in RULES:
+        raise ValueError(f"graded_as: there is no rule '{graded_as}'; {suggestion(graded_as, RULES)}")
+    return question_type(level, level, wordings, subjects=subjects, graded_as=graded_as)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mvstride.questions.chains.group import Group
 from mvstride.questions.geometry import SECTOR, Point, azimuth, sector, wrap
 from mvstride.questions.phrases import clockwise
 from mvstride.questions.scene_layout import SceneLayout, Views
-from mvstride.questions.types.base import Draw, ObjectRef, Posed, Problem, require
+from mvstride.questions.types.base import Draw, ObjectRef, require
+from mvstride.questions.types.group import Group
+from mvstride.questions.types.problem import Posed, Problem
 
 # Clockwise from the axis.
 NAMES = {
@@ -37,20 +38,20 @@ MIN_PARALLAX = 0.15
 
 
 class Line(NamedTuple):
-    """From one spot to another, or with no `end`, the way that a camera or an object faces."""
+    """From one object or camera to another, or with no `end`, the way that a camera or an object faces."""
 
     start: ObjectRef
     end: ObjectRef | None = None
 
 
-def where(layout: SceneLayout, views: Views, spot: ObjectRef) -> Point:
-    return layout.cameras[views[spot.slot]].frame.at if spot.thing is None else layout.things[spot.thing].at
+def where(layout: SceneLayout, views: Views, ref: ObjectRef) -> Point:
+    return layout.cameras[views[ref.slot]].frame.at if ref.thing is None else layout.things[ref.thing].at
 
 
-def facing(layout: SceneLayout, views: Views, spot: ObjectRef) -> float:
-    if spot.thing is None:
-        return layout.cameras[views[spot.slot]].frame.heading
-    return layout.things[spot.thing].front or 0.0
+def facing(layout: SceneLayout, views: Views, ref: ObjectRef) -> float:
+    if ref.thing is None:
+        return layout.cameras[views[ref.slot]].frame.heading
+    return layout.things[ref.thing].front or 0.0
 
 
 def measure(draw: Draw, line: Line) -> tuple[float, float]:
@@ -61,7 +62,7 @@ def measure(draw: Draw, line: Line) -> tuple[float, float]:
     start, end = where(layout, views, line.start), where(layout, views, line.end)
     length = math.dist(start, end)
     require(length >= layout.filters.min_separation)
-    things = [layout.things[spot.thing] for spot in (line.start, line.end) if spot.thing is not None]
+    things = [layout.things[ref.thing] for ref in (line.start, line.end) if ref.thing is not None]
     if things:
         # Between things that touch, the direction would depend on which parts of them one means.
         reaches = [thing.reach for thing in things]
@@ -81,14 +82,14 @@ def offset(draw: Draw, axis: Line, query: Line) -> int:
     return found or 0
 
 
-def knows(layout: SceneLayout, views: Views, slot: int, spot: ObjectRef) -> bool:
-    """Whether one image alone could place the spot. A single pixel of an object is assumed to be enough."""
-    return spot.slot == slot if spot.thing is None else spot.thing in layout.sights[views[slot]].seen
+def knows(layout: SceneLayout, views: Views, slot: int, ref: ObjectRef) -> bool:
+    """Whether one image alone could place `ref`. A single pixel of an object is assumed to be enough."""
+    return ref.slot == slot if ref.thing is None else ref.thing in layout.sights[views[slot]].seen
 
 
 def needs_several_views(draw: Draw, spots: Sequence[ObjectRef]) -> bool:
     slots = range(len(draw.views))
-    return not any(all(knows(draw.layout, draw.views, slot, spot) for spot in spots) for slot in slots)
+    return not any(all(knows(draw.layout, draw.views, slot, ref) for ref in spots) for slot in slots)
 
 
 def solve(group: Group, line: Line) -> tuple[int, str]:

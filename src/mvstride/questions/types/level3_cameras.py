@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from mvstride.questions.chains.group import Group
 from mvstride.questions.geometry import sector
 from mvstride.questions.phrases import degrees
-from mvstride.questions.types.base import Draw, ObjectRef, Posed, Problem, multiple_choice, require
+from mvstride.questions.types.base import Draw, ObjectRef, require
 from mvstride.questions.types.directions import AHEAD, BEHIND, DIAGONAL, Line, direction, offset
+from mvstride.questions.types.group import Group
+from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
 FIRST, SECOND = ObjectRef(0), ObjectRef(1)
 AXES = {"y_up": "+Y up, -Z ahead and +X right", "z_up": "+Z up, +X ahead and +Y left"}

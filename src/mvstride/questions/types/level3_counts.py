@@ -3,11 +3,12 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from mvstride.questions.chains.group import Group
 from mvstride.questions.phrases import listed
 from mvstride.questions.references import plural
 from mvstride.questions.scene_layout import SceneLayout
-from mvstride.questions.types.base import Draw, ObjectRef, Posed, Problem, multiple_choice, require
+from mvstride.questions.types.base import Draw, ObjectRef, require
+from mvstride.questions.types.group import Group
+from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
 WORDINGS = [
     "How many different {things} do the images show in all?",

@@ -3,18 +3,9 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from mvstride.questions.chains.group import Group
 from mvstride.questions.geometry import sector, wrap
 from mvstride.questions.phrases import clockwise, listed
-from mvstride.questions.types.base import (
-    Draw,
-    ObjectRef,
-    Posed,
-    Problem,
-    Unsuitable,
-    multiple_choice,
-    require,
-)
+from mvstride.questions.types.base import Draw, ObjectRef, Unsuitable, require
 from mvstride.questions.types.directions import (
     AHEAD,
     BEHIND,
@@ -25,6 +16,8 @@ from mvstride.questions.types.directions import (
     offset,
     solve,
 )
+from mvstride.questions.types.group import Group
+from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
 FROM_A_CAMERA = [
     "Where is {b} relative to {a}?",
@@ -60,7 +53,7 @@ def _apart(draw: Draw) -> tuple[ObjectRef, ObjectRef]:
 
 def _among_three(draw: Draw, third: ObjectRef) -> Problem:
     a, b, c = draw.shuffled(*_apart(draw), third)
-    require(len({draw.layout.things[spot.thing or 0].id for spot in (a, b, c)}) == 3)
+    require(len({draw.layout.things[ref.thing or 0].id for ref in (a, b, c)}) == 3)
     return direction(draw, (a, b, c), Line(a, b), Line(a, c), draw.style("compass", "ego"))
 
 
@@ -141,10 +134,10 @@ class WhichObject(Problem):
     def pose(self, group: Group) -> Posed:
         pivot, landmark, *choices = self.roles
         start, clause = solve(group, Line(pivot, landmark))
-        angles = [wrap(solve(group, Line(pivot, spot))[0] - start) for spot in choices]
+        angles = [wrap(solve(group, Line(pivot, ref))[0] - start) for ref in choices]
         require([sector(angle, 1) == self.asked for angle in angles] == [i == self.answer for i in range(4)])
         premise = group.rng.randrange(8)
-        options = [group.name(spot) for spot in choices]
+        options = [group.name(ref) for ref in choices]
         fields = {"a": group.name(pivot), "b": group.name(landmark)}
         fields |= {
             "premise": name_of("compass", 0, premise),
@@ -172,15 +165,15 @@ def which_object(draw: Draw) -> Problem:
     pivot, landmark = _apart(draw)
     sights = [draw.layout.sights[view] for view in draw.views]
     by_sector: dict[int, ObjectRef] = {}
-    for spot in draw.shuffled(*(ObjectRef(slot, thing) for slot in (0, 1) for thing in sights[slot].names)):
+    for ref in draw.shuffled(*(ObjectRef(slot, thing) for slot in (0, 1) for thing in sights[slot].names)):
         try:
-            require(spot.thing != landmark.thing)
-            by_sector.setdefault(offset(draw, Line(pivot, landmark), Line(pivot, spot)), spot)
+            require(ref.thing != landmark.thing)
+            by_sector.setdefault(offset(draw, Line(pivot, landmark), Line(pivot, ref)), ref)
         except Unsuitable:
             continue
     require(len(by_sector) >= 4)
     # Any of the four could have been asked for, so the options say nothing about the answer.
     chosen = [*by_sector.items()][:4]
     answer = draw.choice(range(4))
-    roles = (pivot, landmark, *(spot for _, spot in chosen))
+    roles = (pivot, landmark, *(ref for _, ref in chosen))
     return WhichObject(draw.views, roles, (0, 1, 2, 3), answer, asked=chosen[answer][0])

@@ -4,10 +4,11 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from mvstride.questions.chains.group import Group
 from mvstride.questions.phrases import SIZE_PHRASES
 from mvstride.questions.scene_layout import SceneLayout
-from mvstride.questions.types.base import Draw, Posed, Problem, multiple_choice, require
+from mvstride.questions.types.base import Draw, require
+from mvstride.questions.types.group import Group
+from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
 # Each option's reciprocal is an option too. A true ratio lies within SPREAD of its option, in logarithms.
 RATIOS = (0.6, 0.85, 1.2, 1.7)
@@ -33,11 +34,11 @@ class Size(Problem):
         return 3 * [tuple(layout.things[thing or 0].category for _, thing in self.roles)]
 
     def hint(self, layout: SceneLayout, slot: int) -> int:
-        [thing] = (spot.thing or 0 for spot in self.roles if spot.slot == slot)
+        [thing] = (ref.thing or 0 for ref in self.roles if ref.slot == slot)
         return round(4 * math.log((layout.things[thing].sizes or {})[self.variant]))
 
     def pose(self, group: Group) -> Posed:
-        (first, _), (second, _) = (group.sizes(spot, self.anchor, self.variant) for spot in self.roles)
+        (first, _), (second, _) = (group.sizes(ref, self.anchor, self.variant) for ref in self.roles)
         group.identify(0, 1, self.anchor)
         group.link("It gives both images one scale.")
         require(_nearest(first / second, SPREAD + 0.03) == self.answer)
@@ -77,7 +78,7 @@ def size_comparison(draw: Draw) -> Problem:
     one, other = (draw.layout.sights[view].measurable for view in draw.views)
     anchor = draw.choice([thing for thing in draw.layout.shared(*draw.views) if thing in one & other])
     measure = draw.choice([*SIZE_PHRASES])
-    first, second = (things[spot.thing or 0].sizes or {} for spot in (a, b))
+    first, second = (things[ref.thing or 0].sizes or {} for ref in (a, b))
     require(min(first[measure], second[measure]) > 0)
     # For two things that stand on the floor, the top is the height again.
     require(measure != "top" or max(sizes["top"] - sizes["height"] for sizes in (first, second)) > 0.2)

@@ -15,13 +15,12 @@ from mvstride.records.formats.files import RawRow, parse_row
 from mvstride.records.formats.targets import refuse_unfit_target
 from mvstride.records.formats.turns import with_reasoning
 from mvstride.records.formats.unread import refuse_unlearned
-from mvstride.records.media.io import Kind, MediaInfo, file_stamp
-from mvstride.records.media.loading import INSPECTORS, inspect, probe
+from mvstride.records.media.cache import MediaFile
+from mvstride.records.media.io import Kind, MediaInfo
+from mvstride.records.media.loading import inspect, probe
 from mvstride.records.record import Image, Message, Record, Target
 
 Purpose = Literal["sft", "grpo", "eval"]
-MediaFile = tuple[str, Kind]
-Finding = tuple[tuple[int, int, int], MediaInfo | str]  # a media file's stamp, and its facts or what is wrong
 
 # The keys of `meta` by which the records of `generate` and of `geoug data` are known.
 _GENERATED = ({"level", "scene", "group"}, {"task", "scene", "source", "split"})
@@ -105,17 +104,6 @@ def list_media(_: object, chunk: Chunk) -> list[MediaFile]:
     return list(files)
 
 
-def inspect_files(_: object, files: list[MediaFile]) -> list[Finding]:
-    findings: list[Finding] = []
-    for path, kind in files:
-        stamp = file_stamp(path)  # before reading, so that an edit in between shows as a change
-        try:
-            findings.append((stamp, INSPECTORS[kind](path)))
-        except UserError as error:
-            findings.append((stamp, str(error)))
-    return findings
-
-
 def _usable_options(record: Record) -> Options:
     """The record's options, once its solution has proved usable with them."""
     question = record.prompt[-1].text
@@ -188,12 +176,12 @@ def _checked(record: Record, scene: str, line: int, tokens: tuple[int, int]) -> 
 
 def check_chunk(check: RecordCheck | None, chunk: Chunk) -> ChunkResult:
     def look_up(source: str | bytes, kind: Kind) -> MediaInfo:
-        facts = chunk.media.get((source, kind)) if isinstance(source, str) else inspect(source, kind)
-        if not isinstance(facts, MediaInfo):
-            raise UserError(facts or "cannot fetch its media reliably")
-        return facts
+        info = chunk.media.get((source, kind)) if isinstance(source, str) else inspect(source, kind)
+        if not isinstance(info, MediaInfo):
+            raise UserError(info or "cannot fetch its media reliably")
+        return info
 
-    outcome = ChunkResult()
+    result = ChunkResult()
     for number, line, raw, times in chunk.rows:
         row = {}
         try:
@@ -207,11 +195,11 @@ def check_chunk(check: RecordCheck | None, chunk: Chunk) -> ChunkResult:
             if record.target:
                 refuse_unfit_target(record, record.target)
             tokens = check(record) if check else (0, 0)
-            outcome.records += [_checked(record, scene_of(row) or "", line, tokens)] * times
+            result.records += [_checked(record, scene_of(row) or "", line, tokens)] * times
             if unread or ignored:
-                outcome.unread.update(dict.fromkeys([*dict(unread), *ignored], times))
-            outcome.generated |= any(keys <= record.meta.keys() for keys in _GENERATED)
+                result.unread.update(dict.fromkeys([*dict(unread), *ignored], times))
+            result.generated |= any(keys <= record.meta.keys() for keys in _GENERATED)
         except UserError as error:
             name = chunk.reader.layout.renamed(row).get("id", number)
-            outcome.problems += [Problem(line, str(name)[:200], str(error)[:1000])] * times
-    return outcome
+            result.problems += [Problem(line, str(name)[:200], str(error)[:1000])] * times
+    return result

@@ -15,15 +15,15 @@ import pyarrow as pa
 from pydantic_core import from_json, to_json
 
 from mvstride.errors import UserError
+from mvstride.processes import Workers
 from mvstride.records.arrays import mapped_batches, record_batch
-from mvstride.records.cache.checking import Chunk, MediaFile, Problem, Purpose, check_chunk, list_media
+from mvstride.records.cache.checking import Chunk, Problem, Purpose, check_chunk, list_media
 from mvstride.records.cache_folder import discard_abandoned, entry, locked, writing
 from mvstride.records.formats.dialects import RowReader
 from mvstride.records.formats.files import raw_rows
-from mvstride.records.media.cache import MediaCache, unchanged
+from mvstride.records.media.cache import MediaCache, MediaFile, unchanged
 from mvstride.records.media.io import file_stamp
 from mvstride.records.mixture import Selection
-from mvstride.records.workers import Workers
 
 SCHEMA = pa.schema(
     {
@@ -77,7 +77,7 @@ class ShardMaker:
     ) -> None:
         self._purpose, self._check_key = purpose, check_key
         self._allow_urls, self._retry_urls = allow_urls, retry_urls
-        self._workers, self._findings = workers, MediaCache(workers)
+        self._workers, self._media_cache = workers, MediaCache(workers)
         self._next_report = time.monotonic() + 10
 
     def _chunks(self, selection: Selection, reader: RowReader) -> Iterator[Chunk]:
@@ -104,29 +104,29 @@ class ShardMaker:
         media: set[MediaFile] = set()
         latest = entry(".latest", str(selection.path), str(reader.resolver.root))  # names its last media list
         with suppress(*_UNUSABLE):
-            self._findings.recall(manifest.with_name(latest.read_text()))
+            self._media_cache.recall(manifest.with_name(latest.read_text()))
         discard_abandoned()
 
         def with_media() -> Iterator[Chunk]:
             for chunk, files in self._workers.map(list_media, self._chunks(selection, reader)):
                 media.update(files)
-                yield chunk._replace(media=self._findings.look_up(files))
+                yield chunk._replace(media=self._media_cache.look_up(files))
 
         fingerprint, problems, length, generated = hashlib.sha256(), [], 0, False
         unread: Counter[str] = Counter()
         with writing(manifest.with_name(f"{name}.arrow")) as partial:
             with pa.ipc.new_file(str(partial), SCHEMA) as writer:
-                for _, outcome in self._workers.map(check_chunk, with_media()):
-                    if outcome.records:
-                        writer.write_batch(record_batch(outcome.records, SCHEMA))
-                        fingerprint.update(b"".join(record.content for record in outcome.records))
-                    problems += outcome.problems
-                    unread += outcome.unread
-                    length, generated = length + len(outcome.records), generated or outcome.generated
+                for _, result in self._workers.map(check_chunk, with_media()):
+                    if result.records:
+                        writer.write_batch(record_batch(result.records, SCHEMA))
+                        fingerprint.update(b"".join(record.content for record in result.records))
+                    problems += result.problems
+                    unread += result.unread
+                    length, generated = length + len(result.records), generated or result.generated
                     self._report(selection, length + len(problems))
             if file_stamp(str(selection.path)) != stamp or length + len(problems) != len(selection.rows):
                 raise UserError(f"{selection.path} changed while it was being checked")
-        self._findings.save(media, manifest.with_name(f"{name}.media"))
+        self._media_cache.save(media, manifest.with_name(f"{name}.media"))
         with writing(latest) as partial:
             partial.write_text(f"{name}.media")
         with writing(manifest) as partial:

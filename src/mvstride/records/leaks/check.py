@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from mvstride.errors import UserError
+from mvstride.processes import Workers
 from mvstride.records.arrays import mapped_batches, numbers
 from mvstride.records.cache.shards import SCHEMA, Shard
 from mvstride.records.cache.table import RecordTable
@@ -17,7 +18,6 @@ from mvstride.records.cache_folder import entry, locked, writing
 from mvstride.records.fields import read_field
 from mvstride.records.leaks.overlap import NONE, by_scene, find_overlap, room, rooms_in
 from mvstride.records.mixture import Selection
-from mvstride.records.workers import Workers
 
 Loader = Callable[[Path, Path | None], RecordTable]
 """From a held-out file and its image root to its usable records."""

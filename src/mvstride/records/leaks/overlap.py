@@ -8,12 +8,12 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from mvstride.processes import Workers
 from mvstride.records.arrays import numbers
 from mvstride.records.cache.checking import leaves
 from mvstride.records.cache.table import RecordTable
 from mvstride.records.cache_folder import entry, locked, writing
 from mvstride.records.leaks.picture_matching import Medium, find_copies
-from mvstride.records.workers import Workers
 from mvstride.scene_ids import SCANNET_SCAN, is_public_scan, room_of
 
 NONE = -1

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
+from mvstride.processes import Workers
 from mvstride.records.cache_folder import entry, locked, writing
 from mvstride.records.media.loading import load_image
 from mvstride.records.media.video import decode_frames
 from mvstride.records.record import Image, Target, Video
-from mvstride.records.workers import Workers
 
 Medium = Image | Video | Target
 Reader = Callable[[np.ndarray], Iterable[Medium]]

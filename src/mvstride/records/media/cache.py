@@ -7,11 +7,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from mvstride.errors import UserError
+from mvstride.processes import Workers
 from mvstride.records.arrays import mapped_batches, record_batch
-from mvstride.records.cache.checking import Finding, MediaFile, inspect_files
 from mvstride.records.cache_folder import writing
-from mvstride.records.media.io import MediaInfo, file_stamp
-from mvstride.records.workers import Workers
+from mvstride.records.media.io import Kind, MediaInfo, file_stamp
+from mvstride.records.media.loading import INSPECTORS
+
+MediaFile = tuple[str, Kind]
+Inspection = tuple[tuple[int, int, int], MediaInfo | str]
+"""A file's stamp, with what decoding it showed or what is wrong with it."""
 
 _SCHEMA = pa.schema(
     {"path": pa.large_string(), "kind": pa.large_string()}
@@ -25,6 +30,17 @@ _SCHEMA = pa.schema(
     }
 )
 _BAD = MediaInfo("", 0, 0)
+
+
+def inspect_files(_: object, files: list[MediaFile]) -> list[Inspection]:
+    inspections: list[Inspection] = []
+    for path, kind in files:
+        stamp = file_stamp(path)  # before reading, so that an edit in between shows as a change
+        try:
+            inspections.append((stamp, INSPECTORS[kind](path)))
+        except UserError as error:
+            inspections.append((stamp, str(error)))
+    return inspections
 
 
 def _batch_is_unchanged(batch: pa.RecordBatch) -> bool:
@@ -46,16 +62,16 @@ class MediaCache:
 
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
-        self._current: dict[MediaFile, Finding] = {}
-        self._earlier: dict[MediaFile, Finding] = {}
+        self._current: dict[MediaFile, Inspection] = {}
+        self._earlier: dict[MediaFile, Inspection] = {}
 
     def recall(self, path: Path) -> None:
         """Take up a saved list. Its good files are decoded again only if their stamps have changed."""
         self._earlier = {
-            (name, kind): ((size, modified, changed), MediaInfo(*facts))
+            (name, kind): ((size, modified, changed), MediaInfo(*info))
             for batch in mapped_batches(path)
-            for name, kind, size, modified, changed, *facts in zip(*batch.to_pydict().values(), strict=True)
-            if facts[0]
+            for name, kind, size, modified, changed, *info in zip(*batch.to_pydict().values(), strict=True)
+            if info[0]
         }
 
     def look_up(self, files: list[MediaFile]) -> dict[MediaFile, MediaInfo | str]:
@@ -68,15 +84,14 @@ class MediaCache:
                 else:
                     new.append(file)
         tasks = (new[start : start + 8] for start in range(0, len(new), 8))
-        for task, findings in self._workers.map(inspect_files, tasks):
-            self._current.update(zip(task, findings, strict=True))
+        for task, inspections in self._workers.map(inspect_files, tasks):
+            self._current.update(zip(task, inspections, strict=True))
         return {file: self._current[file][1] for file in files}
 
     def save(self, files: Iterable[MediaFile], path: Path) -> None:
         found = ((file, *self._current[file]) for file in files)
         rows = (
-            (*file, *stamp, *(facts if isinstance(facts, MediaInfo) else _BAD))
-            for file, stamp, facts in found
+            (*file, *stamp, *(info if isinstance(info, MediaInfo) else _BAD)) for file, stamp, info in found
         )
         with writing(path) as partial, pa.ipc.new_file(str(partial), _SCHEMA) as writer:
             while batch := list(islice(rows, 4096)):

@@ -132,15 +132,15 @@ _embedded_facts: dict[tuple[str, Kind], MediaInfo] = {}
 
 
 def inspect(source: str | bytes, kind: Kind) -> MediaInfo:
-    """The facts about one image or video, remembered for the next records that show it."""
+    """The info about one image or video, remembered for the next records that show it."""
     if isinstance(source, str):
         return _file_facts(source, kind, file_stamp(source))
     key = digest_of(source), kind
-    if (facts := _embedded_facts.get(key)) is None:
+    if (info := _embedded_facts.get(key)) is None:
         if len(_embedded_facts) >= 65536:
             _embedded_facts.clear()
-        facts = _embedded_facts[key] = INSPECTORS[kind](source)
-    return facts
+        info = _embedded_facts[key] = INSPECTORS[kind](source)
+    return info
 
 
 def _refuse_other_pictures(digests: Any, messages: tuple[Message, ...]) -> None:
@@ -158,13 +158,13 @@ def _refuse_other_pictures(digests: Any, messages: tuple[Message, ...]) -> None:
 
 
 def probe(record: Record, look_up: Callable[[str | bytes, Kind], MediaInfo] = inspect) -> Record:
-    """`record` with each image's and video's facts filled in. Raises `UserError` for an unusable one."""
+    """`record` with each image's and video's info filled in. Raises `UserError` for an unusable one."""
 
     def image(part: Image) -> Image:
         if part.digest:
             return part
-        facts = look_up(part.source, "image")
-        return Image(part.source, part.markers, facts.digest, (facts.width, facts.height))
+        info = look_up(part.source, "image")
+        return Image(part.source, part.markers, info.digest, (info.width, info.height))
 
     def fill(part: Part) -> Part:
         if isinstance(part, str) or part.digest:
@@ -185,6 +185,6 @@ def probe(record: Record, look_up: Callable[[str | bytes, Kind], MediaInfo] = in
     messages = tuple(turn.with_parts(tuple(map(fill, turn.parts))) for turn in record.messages)
     _refuse_other_pictures(record.meta.get("image_digests"), messages)
     if (target := record.target) and not target.digest:
-        facts = look_up(target.source, target.kind)
-        target = replace(target, digest=facts.digest, size=(facts.width, facts.height))
+        info = look_up(target.source, target.kind)
+        target = replace(target, digest=info.digest, size=(info.width, info.height))
     return Record(record.id, messages, record.solution, record.meta, record.columns, target)

@@ -20,7 +20,7 @@ from mvstride.questions.types.base import Fact, ObjectRef, QuestionType, require
 HEADINGS = ("Each view:", "Across views:", "Conclusion:")
 
 
-class Ask(NamedTuple):
+class SubQuestion(NamedTuple):
     """A Level I or II question's identity within a scene."""
 
     task: str
@@ -31,7 +31,7 @@ class Ask(NamedTuple):
 class Group:
     def __init__(self, layout: SceneLayout, views: Views, rng: random.Random) -> None:
         self.layout, self.views, self.rng = layout, views, rng
-        self.facts: dict[Ask, Fact] = {}
+        self.facts: dict[SubQuestion, Fact] = {}
         self.needs: dict[Topic, None] = {}
         self._seen: list[dict[str, dict[str, None]]] = [{} for _ in views]
         self._links: list[str] = []
@@ -39,40 +39,40 @@ class Group:
         self._places: dict[str, Point] = {}
 
     def ask(self, kind: QuestionType, slots: tuple[int, ...], *subjects: Any) -> Any:
-        ask = Ask(kind.name, tuple(self.views[slot] for slot in slots), subjects)
+        ask = SubQuestion(kind.name, tuple(self.views[slot] for slot in slots), subjects)
         if ask not in self.facts:
             self.facts[ask] = kind.function(self.layout, *ask.views, *subjects)
         return self.facts[ask].value
 
-    def name(self, spot: ObjectRef) -> str:
-        if spot.thing is None:
-            return f"camera {spot.slot + 1}"
-        name = self._local_name(spot)
+    def name(self, ref: ObjectRef) -> str:
+        if ref.thing is None:
+            return f"camera {ref.slot + 1}"
+        name = self._local_name(ref)
         # "The center of the room in image 2" would read as a place in the picture.
-        return f"{name}{' shown' * name.endswith(ROOM)} in image {spot.slot + 1}"
+        return f"{name}{' shown' * name.endswith(ROOM)} in image {ref.slot + 1}"
 
     # Each view.
 
-    def bearing(self, spot: ObjectRef) -> int:
-        self.ask(level1.object_box, (spot.slot,), spot.thing)
-        bearing = self.ask(level1.object_bearing, (spot.slot,), spot.thing)
-        self._note(spot, "bearing", f"is {side(bearing)}")
+    def bearing(self, ref: ObjectRef) -> int:
+        self.ask(level1.object_box, (ref.slot,), ref.thing)
+        bearing = self.ask(level1.object_bearing, (ref.slot,), ref.thing)
+        self._note(ref, "bearing", f"is {side(bearing)}")
         return bearing
 
-    def polar(self, spot: ObjectRef) -> tuple[int, float]:
+    def polar(self, ref: ObjectRef) -> tuple[int, float]:
         """A thing's bearing and ground distance from the camera that names it."""
-        if spot.thing in self.layout.sights[self.views[spot.slot]].regions:
-            bearing, distance = self.ask(level1.region_position, (spot.slot,), spot.thing)
-            self._note(spot, "bearing", f"is {side(bearing)}")
+        if ref.thing in self.layout.sights[self.views[ref.slot]].regions:
+            bearing, distance = self.ask(level1.region_position, (ref.slot,), ref.thing)
+            self._note(ref, "bearing", f"is {side(bearing)}")
         else:
-            bearing, distance = self.bearing(spot), self.ask(level1.ground_distance, (spot.slot,), spot.thing)
-        self._note(spot, "distance", f"is {distance} m away")
+            bearing, distance = self.bearing(ref), self.ask(level1.ground_distance, (ref.slot,), ref.thing)
+        self._note(ref, "distance", f"is {distance} m away")
         return bearing, distance
 
-    def sizes(self, spot: ObjectRef, anchor: int, measure: str) -> tuple[float, float]:
+    def sizes(self, ref: ObjectRef, anchor: int, measure: str) -> tuple[float, float]:
         """A thing's size, and that of an anchor in the same image."""
-        values = self.ask(level1.size_ratio, (spot.slot,), spot.thing, anchor, measure)
-        for each, value in zip((spot, ObjectRef(spot.slot, anchor)), values, strict=True):
+        values = self.ask(level1.size_ratio, (ref.slot,), ref.thing, anchor, measure)
+        for each, value in zip((ref, ObjectRef(ref.slot, anchor)), values, strict=True):
             self.ask(level1.object_box, (each.slot,), each.thing)
             self._note(each, measure, SIZE_PHRASES[measure].format(value))
         return values
@@ -144,22 +144,22 @@ class Group:
             self._frames[slot] = Frame(at, start.heading + step["turn"])
         return self._frames[slot]
 
-    def place(self, spot: ObjectRef) -> Point:
-        frame = self.frame(spot.slot)
+    def place(self, ref: ObjectRef) -> Point:
+        frame = self.frame(ref.slot)
         x, y = frame.at
-        if spot.thing is not None:
-            bearing, distance = self.polar(spot)
+        if ref.thing is not None:
+            bearing, distance = self.polar(ref)
             angle = math.radians(bearing)
             x, y = frame.outward(distance * math.sin(angle), distance * math.cos(angle))
-        self._places[self.name(spot)] = point = tenths(x), tenths(y)
+        self._places[self.name(ref)] = point = tenths(x), tenths(y)
         return point
 
-    def heading(self, spot: ObjectRef) -> float:
+    def heading(self, ref: ObjectRef) -> float:
         """Where a camera looks, or where an object's front points."""
-        heading = self.frame(spot.slot).heading
-        if spot.thing is not None:
-            facing = self.ask(level1.object_facing, (spot.slot,), spot.thing)
-            self._note(spot, "facing", f"faces {degrees(facing)}")
+        heading = self.frame(ref.slot).heading
+        if ref.thing is not None:
+            facing = self.ask(level1.object_facing, (ref.slot,), ref.thing)
+            self._note(ref, "facing", f"faces {degrees(facing)}")
             heading += facing
         return heading
 
@@ -175,13 +175,13 @@ class Group:
         parts = " ".join(views), " ".join(self._links), conclusion
         return "\n".join(f"{heading} {part}" for heading, part in zip(HEADINGS, parts, strict=True))
 
-    def _local_name(self, spot: ObjectRef) -> str:
-        assert spot.thing is not None
-        return f"the {self.layout.sights[self.views[spot.slot]].name(spot.thing)}"
+    def _local_name(self, ref: ObjectRef) -> str:
+        assert ref.thing is not None
+        return f"the {self.layout.sights[self.views[ref.slot]].name(ref.thing)}"
 
-    def _note(self, spot: ObjectRef, kind: str, predicate: str) -> None:
-        self._seen[spot.slot].setdefault(self._local_name(spot), {})[predicate] = None
-        self.needs[Topic(kind, (spot.slot,), spot.thing)] = None
+    def _note(self, ref: ObjectRef, kind: str, predicate: str) -> None:
+        self._seen[ref.slot].setdefault(self._local_name(ref), {})[predicate] = None
+        self.needs[Topic(kind, (ref.slot,), ref.thing)] = None
 
 
 def _clause(subject: str, predicates: dict[str, None]) -> str:

@@ -1,0 +1,34 @@
+"""The thresholds that decide which objects, views and directions are clear enough to ask about."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+from mvstride.settings import Settings
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Size = Annotated[float, Field(ge=0)]
+Style = Literal["ego", "compass", "y_up", "z_up"]
+
+
+class Filters(Settings):
+    min_visible: Share = 0.5
+    max_truncation: Share = 0.4
+    min_box_side: Share = 0.04
+    min_area: Share = 0.003
+    min_countable: Share = 0.2
+    min_measurable: Share = 0.75
+    max_center_error: Size = 0.25
+    ignore_categories: tuple[str, ...] = ()
+
+    max_tilt: Annotated[float, Field(ge=0, le=80)] = 60
+    max_roll: Annotated[float, Field(ge=0, le=45)] = 20
+    min_baseline: Size = 0.2
+    min_turn: Size = 5
+    max_baseline: Size = 6
+    max_turn: Size = 150
+    min_overlap: Share = 0.08
+    min_shared_objects: PositiveInt = 1
+
+    sector_margin: Annotated[float, Field(ge=1, le=20)] = 6
+    min_separation: Annotated[float, Field(ge=0.2)] = 0.5

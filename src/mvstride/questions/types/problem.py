@@ -1,0 +1,79 @@
+"""A Level III question before it has words, and the decorator that makes a type of them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, get_args
+
+from mvstride.questions.filters import Style
+from mvstride.questions.scene_layout import SceneLayout, Views
+from mvstride.questions.types.base import Draw, ObjectRef, QuestionType, Wordings, question_type
+from mvstride.questions.types.group import Group
+
+
+class Posed(NamedTuple):
+    """A Level III question in words. `options` follow the order of the problem's `classes`."""
+
+    fields: dict[str, str]
+    options: Sequence[str]
+    conclusion: str
+
+
+@dataclass(slots=True)
+class Problem:
+    """A Level III question before it has words. The four `classes` are what its options will mean."""
+
+    views: Views
+    roles: tuple[ObjectRef, ...]
+    """The objects and cameras that the question names."""
+    classes: tuple[float, ...]
+    answer: int
+    """The index of the right one among `classes`."""
+    variant: str = ""
+
+    @property
+    def key(self) -> Hashable:
+        """Two problems of a type with the same key are one question, however they are worded."""
+        return self.views, self.roles
+
+    @property
+    def family(self) -> Hashable:
+        """Problems are balanced within a family and an option set. A style only renames the options."""
+        return "" if self.variant in get_args(Style) else self.variant
+
+    @property
+    def casts(self) -> list[tuple[ObjectRef, ...]]:
+        """Up to three roles that the options are about: one cast for all of them, or one each."""
+        return [self.roles[:3]]
+
+    @property
+    def meanings(self) -> tuple[float, ...]:
+        """The angle or number that each option asserts of its cast."""
+        return self.classes
+
+    def words(self, layout: SceneLayout) -> Sequence[Hashable]:
+        """What the question's text gives away, beyond the options and each role's name."""
+        return ()
+
+    def hint(self, layout: SceneLayout, slot: int) -> int:
+        """What one image gives away, beyond where the roles are."""
+        return 0
+
+    def pose(self, group: Group) -> Posed:
+        """Ask `group` the sub-questions, and solve the problem from their answers alone.
+
+        Raises `Unsuitable` if their rounding would lead to another answer.
+        """
+        raise NotImplementedError
+
+
+def multiple_choice(
+    wordings: Wordings, *, many: bool = False
+) -> Callable[[Callable[[Draw], Problem]], QuestionType]:
+    """Make a Level III question type of `function(draw) -> Problem`.
+
+    Args:
+        wordings: The ways to ask it, with a `{name}` for each field that the problem's `pose` returns. A
+            mapping has a list for each `variant`.
+        many: Show three to six views, and not two.
+    """
+    return question_type(3, 3 if many else 2, wordings)
