@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.study.results import PROGRESS
-from mvstride.evaluation.runner import Evaluation, evaluate
+from mvstride.evaluation.api import evaluate
 from mvstride.inference.journal import read_whole_lines, write_json
 from mvstride.pipeline.folder import TRAINING
 from mvstride.pipeline.plan import Plan
@@ -50,9 +50,9 @@ def measure_progress(plan: Plan) -> None:
                     folder.checkpoint(step) / "state.pt", map_location="cpu", weights_only=True
                 )
                 export(job, Path(job.recipe.model), state["weights"], model)
-            settings = Evaluation(max_new_tokens=plan.evaluate.max_new_tokens)
+            limit = plan.evaluate.max_new_tokens
             out = evaluation.with_name(f"{evaluation.name}-step-{step}")
-            score = evaluate(model, plan.evaluate.benchmarks, out, settings)["records"]
+            score = evaluate(model, plan.evaluate.benchmarks, out, max_new_tokens=limit)["records"]
         records = sum(len(job.order.records(earlier)) for earlier in range(1, step + 1))
         points.append({"records": records, "seconds": sum(seconds[:step]), "accuracy": score["accuracy"]})
     write_json(plan.run / PROGRESS, {"points": points, **_sharing(job)})

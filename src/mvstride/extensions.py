@@ -9,12 +9,31 @@ from typing import Any
 
 # hook -> the name that a user writes -> the part
 REGISTRY: dict[str, dict[str, str]] = {
+    # An `evaluation.modes.AnswerMode`, by the name that `--mode` and `--controls` take.
+    "modes": {
+        "adaptive": "mvstride.geoug.evaluation.modes:ADAPTIVE",
+        "always": "mvstride.geoug.evaluation.modes:ALWAYS",
+        "never": "mvstride.geoug.evaluation.modes:NEVER",
+        "readout": "mvstride.geoug.evaluation.modes:READOUT",
+    },
+    # The system prompt of each mode that a model can be trained in.
+    "trained_modes": {
+        "adaptive": "mvstride.geoug.wordings:GATED_PROMPT",
+        "never": "mvstride.geoug.wordings:GATED_PROMPT",
+    },
+    # A function from runs to `evaluation.report.sections.Section`s, by the key of a score that calls for it.
+    "report_sections": {"gated": "mvstride.geoug.evaluation.gate_sections:gate_sections"},
     # A `training.plugins.Plugin` class, by the section of a recipe that turns it on.
     "plugins": {
         "generation": "mvstride.geoug.head.cotraining:CoTraining",
         "gate": "mvstride.geoug.gate.rl:GatedRl",
     },
 }
+
+# The options that `evaluate` and `ask` take on behalf of the modes above. Those of `evaluate` are texts,
+# given here with their defaults. Those of `ask` are checked by the mode that reads them.
+EVALUATE_OPTIONS = {"depth": "own"}
+ASK_OPTIONS = ("depth", "fov", "out")
 
 
 def names(hook: str) -> list[str]:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import PIL.Image
 
-from mvstride.geoug.comparison import Comparison, Thing, comparison_of
+from mvstride.evaluation.comparison import Comparison, Thing, comparison_of
 from mvstride.geoug.measuring import intrinsics_of, run_call, write_call
 from mvstride.models.inference_config import InferenceConfig
 from tests.evaluation.support import write
@@ -52,7 +52,7 @@ def untrained_folder(folder, mode):
     return folder
 
 
-def scripted_reason(responder, records, provider, gate, **sampling):
+def scripted_reason(generator, records, provider, gate, **sampling):
     """Always drafts the cup, and suspects that draft in questions 2, 3 and 6 (rightly) and 0 (wrongly)."""
     for index, record in enumerate(records):
         comparison = comparison_of(record) or Comparison({"A": LEFT, "B": RIGHT})

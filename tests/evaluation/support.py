@@ -1,4 +1,4 @@
-"""Small files in the benchmarks' layouts, and a respondent that can see."""
+"""Small files in the benchmarks' layouts, and a backend that can see."""
 
 import base64
 import csv

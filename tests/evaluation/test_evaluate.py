@@ -8,8 +8,8 @@ import pytest
 
 from mvstride.errors import UserError
 from mvstride.inference.backends import LocalBackend
-from mvstride.inference.journal import Journal
-from mvstride.inference.ranks import Rank
+from mvstride.inference.journal import Journal, replies_provenance
+from mvstride.inference.ranks import Ranks
 from mvstride.models.inference_config import InferenceConfig
 from tests.chat_server import chat_server
 from tests.evaluation.support import asked, colour_questions, name_the_colour, picture, read, shown, write
@@ -81,13 +81,18 @@ def test_ranks_share_the_questions_and_the_last_one_scores(evaluate, server, mon
     assert len(server.bodies) == len(set(map(asked, server.bodies))) == 12
 
 
+def _place():
+    ranks = Ranks.of_this_process()
+    return ranks.count, ranks.index, ranks.local
+
+
 def test_a_batch_scripts_task_count_is_not_a_launch(monkeypatch):
     for name, value in {"SLURM_NTASKS": "8", "SLURM_PROCID": "0"}.items():
         monkeypatch.setenv(name, value)
-    assert Rank.of_this_process() == Rank(1, 0, 0)
+    assert _place() == (1, 0, 0)
     for name, value in {"SLURM_STEP_NUM_TASKS": "8", "SLURM_PROCID": "5", "SLURM_LOCALID": "1"}.items():
         monkeypatch.setenv(name, value)
-    assert Rank.of_this_process() == Rank(8, 5, 1)
+    assert _place() == (8, 5, 1)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +136,10 @@ def test_a_users_own_files_are_not_overwritten(evaluate, tmp_path, name):
 
 
 def test_two_jobs_that_start_together_in_one_folder_are_not_mixed(tmp_path):
-    first, second = Journal(tmp_path, {"model": 1}), Journal(tmp_path, {"model": 2})
+    first, second = (
+        Journal(tmp_path, replies_provenance({"model": 1})),
+        Journal(tmp_path, replies_provenance({"model": 2})),
+    )
     with first.appending() as append:
         append({"id": "q0", "response": "the first's"})
     assert second.answered() == set()
@@ -188,13 +196,13 @@ def test_a_model_is_asked_as_it_was_trained_and_loaded_once(mvstride, trained, d
     calls, respond = [], LocalBackend.respond
 
     def spy(self, records, **sampling):
-        calls.append((self.responder, records))
+        calls.append((self.generator, records))
         return respond(self, records, **sampling)
 
     monkeypatch.setattr(LocalBackend, "respond", spy)
     mvstride("eval", trained, data, "--out", tmp_path / "out", "--views", "all,other", "--max-new-tokens", 3)
-    (responder, records), (second, _) = calls
-    assert (second, responder.inference_config.max_image_tokens) == (responder, 16)
+    (generator, records), (second, _) = calls
+    assert (second, generator.inference_config.max_image_tokens) == (generator, 16)
     assert {(record.meta["level"], record.messages[0].text) for record in records} == {
         (1, "Be brief."),
         (3, "Think."),

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.evaluation.asking import GenerationOptions
+from mvstride.evaluation.generation import GenerationOptions
+from mvstride.evaluation.modes import find_mode
 from mvstride.evaluation.scoring.validity import marked
-from mvstride.inference.reply_limit import default_limit
 from mvstride.models.inference_config import InferenceConfig
 from tests.chat_server import chat_server
 from tests.evaluation.support import asked, colour_questions, name_the_colour, read
@@ -31,7 +31,7 @@ GRPO = InferenceConfig(mode="reasoning", max_completion_length=3072, longest_rep
     ],
 )
 def test_the_default_limit_follows_the_training_or_is_ample(inference_config, mode, may_think, limit):
-    assert default_limit(inference_config, mode, may_think=may_think) == limit
+    assert find_mode(mode).default_limit(inference_config, may_think=may_think) == limit
 
 
 @pytest.fixture
@@ -120,7 +120,7 @@ def test_ask_reports_a_refusal(mvstride):
 
 def test_a_thinking_models_reply_includes_what_its_template_opened(mvstride, model_folder, tmp_path):
     model = shutil.copytree(model_folder(), tmp_path / "thinking")
-    assert GenerationOptions().token_limit(GenerationOptions().respondent(model)) == 1024
+    assert GenerationOptions().token_limit(GenerationOptions().backend(model)) == 1024
     shutil.copy(Path(__file__).parents[1] / "batching/thinking.jinja", model / "chat_template.jinja")
-    assert GenerationOptions().token_limit(GenerationOptions().respondent(model)) == 16384
+    assert GenerationOptions().token_limit(GenerationOptions().backend(model)) == 16384
     assert mvstride("ask", model, "--question", "Why?", "--max-new-tokens", 2).startswith("<think>\n")

@@ -9,8 +9,8 @@ from markdown_it import MarkdownIt
 
 from mvstride.endpoint import Endpoint
 from mvstride.errors import UserError
+from mvstride.evaluation.api import evaluate
 from mvstride.evaluation.report.curves import points
-from mvstride.evaluation.runner import Evaluation, evaluate
 from tests.chat_server import chat_server
 from tests.evaluation.support import asked, colour_questions, name_the_colour, read, write
 
@@ -20,7 +20,7 @@ NAME = "=1+1 <i>|[red]*a* $\\x$"
 
 def evaluated(out, data, answer, **settings):
     with chat_server(answer) as server:
-        evaluate(Endpoint(url=server.url, model="m"), [str(data)], out, Evaluation(**settings))
+        evaluate(Endpoint(url=server.url, model="m"), [str(data)], out, **settings)
     return out
 
 

@@ -51,7 +51,7 @@ def records(questions):
 
 
 @pytest.fixture(scope="module")
-def responder(model):
+def generator(model):
     return Generator(model)
 
 
@@ -63,25 +63,25 @@ class Counting(StoredDepth):
         return super().depths(records)
 
 
-def attempts(responder, records, gate, provider=None, **sampling):
-    found = dict(reason(responder, records, provider or StoredDepth(), gate, max_new_tokens=140, **sampling))
+def attempts(generator, records, gate, provider=None, **sampling):
+    found = dict(reason(generator, records, provider or StoredDepth(), gate, max_new_tokens=140, **sampling))
     return [attempt for index in range(len(records)) for attempt in found[index]]
 
 
-def test_always_measures_and_revises_while_never_keeps_the_draft(responder, records):
+def test_always_measures_and_revises_while_never_keeps_the_draft(generator, records):
     provider = Counting()
-    never = attempts(responder, records, "never", provider)
+    never = attempts(generator, records, "never", provider)
     assert provider.asked == 0 and all(a.text.endswith("no</think><answer>A</answer>") for a in never)
-    always = attempts(responder, records, "always")
+    always = attempts(generator, records, "always")
     assert [a.result.values for a in always] == [{"A": 1, "B": 4}, {"A": 4, "B": 1}]
     assert always[1].text.endswith(' Result? {"A":4.00,"B":1.00,"order":"B<A"} B<A</think><answer>B</answer>')
     assert [(a.draft, a.generated, a.forced, a.finished) for a in always] == [("A", True, True, True)] * 2
     assert [a.probability for a in always] == pytest.approx([a.probability for a in never], abs=0.02)
 
 
-def test_adaptive_rollouts_generate_as_often_as_their_probability_says(responder, records):
+def test_adaptive_rollouts_generate_as_often_as_their_probability_says(generator, records):
     provider = Counting()
-    found = attempts(responder, records, "adaptive", provider, temperature=1.0, samples=60)
+    found = attempts(generator, records, "adaptive", provider, temperature=1.0, samples=60)
     rate = np.mean([attempt.generated for attempt in found])
     assert rate == pytest.approx(np.mean([a.probability for a in found if a.probability]), abs=0.15)
     assert (
@@ -89,8 +89,8 @@ def test_adaptive_rollouts_generate_as_often_as_their_probability_says(responder
     )
 
 
-def test_steered_replies_have_the_log_probabilities_of_a_plain_forward_pass(responder, records):
-    policy = responder.policy
+def test_steered_replies_have_the_log_probabilities_of_a_plain_forward_pass(generator, records):
+    policy = generator.policy
     keeper = DepthToolController(policy.encoder, records * 3, StoredDepth(), ["always", "adaptive", "never"])
     prompts = [policy.encoder.prompt(record) for record in records * 3]
     sampler = Sampler(policy, cache_gib=1e-3)  # two rows, so prompts wait and rows move
@@ -107,14 +107,14 @@ def test_steered_replies_have_the_log_probabilities_of_a_plain_forward_pass(resp
             )
 
 
-def test_a_malformed_call_gets_an_error_to_read_and_a_limit_cuts_a_result_short(responder, records):
-    encoder = responder.policy.encoder
+def test_a_malformed_call_gets_an_error_to_read_and_a_limit_cuts_a_result_short(generator, records):
+    encoder = generator.policy.encoder
     keeper = DepthToolController(encoder, records, StoredDepth(), ["adaptive"])
     [answer] = keeper([(0, 0, np.array(encoder.encode("Draft: A. Measure? yes {depth Result?")))])
     assert encoder.decode(answer) == ' {"error":"not JSON"}'
-    whole = attempts(responder, records[:1], "always")[0].text
+    whole = attempts(generator, records[:1], "always")[0].text
     limit = len(encoder.encode(whole.partition("1.00")[0]))
-    [(_, [cut])] = reason(responder, records[:1], StoredDepth(), "always", max_new_tokens=limit)
+    [(_, [cut])] = reason(generator, records[:1], StoredDepth(), "always", max_new_tokens=limit)
     assert cut.text == whole.partition("1.00")[0] and not cut.finished
 
 
@@ -125,8 +125,8 @@ def test_qwen_s_tokenizer_has_the_gate_and_one_without_is_refused(model_folder, 
 
 
 @pytest.mark.parametrize("drafts", [True, False])
-def test_traces_learn_the_gate_only_where_the_draft_decides_it(model, questions, responder, tmp_path, drafts):
-    out, encoder = tmp_path / "elsewhere/traces.jsonl", responder.policy.encoder
+def test_traces_learn_the_gate_only_where_the_draft_decides_it(model, questions, generator, tmp_path, drafts):
+    out, encoder = tmp_path / "elsewhere/traces.jsonl", generator.policy.encoder
     tally = write_traces(model, Path(questions), out, Traces(boxes=False, drafts=drafts))
     assert (tally.skips, tally.confirmations, tally.corrections) == (1, 1, 1)
     masked_spans = {}

@@ -146,7 +146,7 @@ def test_no_damage_to_a_call_raises(start, length, inserted):
 
 
 def test_a_comparisons_call_is_answered_by_option_letter():
-    from mvstride.geoug.comparison import Comparison, Thing
+    from mvstride.evaluation.comparison import Comparison, Thing
 
     things = {"A": Thing("cup", (100, 500), (0, 0, 9, 9)), "B": Thing("jug", (400, 500), None)}
     assert (

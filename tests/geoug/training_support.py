@@ -3,10 +3,10 @@
 import numpy as np
 import PIL.Image
 
-from mvstride.geoug.comparison import Comparison, Thing
+from mvstride.evaluation.comparison import Comparison, Thing
 from mvstride.geoug.gate import trace
 from mvstride.geoug.measuring import run_call, write_call
-from mvstride.models.inference_config import GATED_PROMPT
+from mvstride.geoug.wordings import GATED_PROMPT
 from mvstride.models.tiny import write_tiny_model
 from tests.training.support import run, write_lines
 

@@ -12,7 +12,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from mvstride.errors import UserError
-from mvstride.inference.journal import Journal
+from mvstride.inference.journal import Journal, replies_provenance
 from mvstride.models.location import locate, model_digests
 from mvstride.provenance import digest, digests
 from mvstride.questions.generation.generate import generate
@@ -100,12 +100,14 @@ def test_an_edited_template_is_not_answered_by_the_old_replies(model_folder):
 
 
 def test_a_higher_limit_keeps_the_replies_that_finished(tmp_path):
-    first = Journal(tmp_path / "out", {"model": "m", "max_new_tokens": 2})
+    first = Journal(tmp_path / "out", replies_provenance({"model": "m", "max_new_tokens": 2}))
     with first.appending() as append:
         append({"id": "whole", "finished": True}), append({"id": "cut", "finished": False})
-    assert Journal(tmp_path / "out", {"model": "m", "max_new_tokens": 9}).answered() == {"whole"}
+    assert Journal(tmp_path / "out", replies_provenance({"model": "m", "max_new_tokens": 9})).answered() == {
+        "whole"
+    }
     with pytest.raises(UserError, match="max_new_tokens: 9 then, 2 now"):
-        Journal(tmp_path / "out", {"model": "m", "max_new_tokens": 2})
+        Journal(tmp_path / "out", replies_provenance({"model": "m", "max_new_tokens": 2}))
 
 
 def test_a_digest_depends_on_values_and_not_on_how_they_print():

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from mvstride import extensions
 from mvstride.cli.options import (
     FieldOfView,
     ImageRoot,
@@ -27,12 +28,15 @@ app = typer.Typer()
 
 Model = Annotated[str, typer.Argument(help="A model folder, a hub id, or a model's name at --endpoint.")]
 Mode = Annotated[
-    Literal["direct", "reasoning", "adaptive", "always", "never", "readout"] | None,
-    typer.Option(help="By default, how the model was trained. The last four are about measuring on depth."),
+    str | None,
+    typer.Option(
+        metavar="|".join(["direct", "reasoning", *extensions.names("modes"), "FILE.py"]),
+        help="By default, how the model was trained.",
+    ),
 ]
 Depth = Annotated[
-    str,
-    typer.Option(help="Whose depth is measured: own, stored (meta.depth), a depth model, or a depth file."),
+    str | None,
+    typer.Option(help="Whose depth is measured: own (the default), stored (meta.depth), a model, or a file."),
 ]
 EngineChange = Annotated[
     Literal["refuse", "keep", "redo"],
@@ -55,7 +59,7 @@ def evaluate(
         list[str],
         typer.Argument(
             help="mmsi, viewspatial, cvbench, 3dsrbench, mindcube, da2k or 3dcuebench, from the hub; "
-            "NAME=PATH for a local copy; or a file of records, or a VLMEvalKit TSV."
+            "NAME=PATH for a local copy; a file of records; a VLMEvalKit TSV; or a benchmark's .py file."
         ),
     ],
     out: Annotated[
@@ -76,7 +80,7 @@ def evaluate(
         int | None, typer.Option(min=1, help="Ask a fixed random sample of each benchmark.")
     ] = None,
     mode: Mode = None,
-    depth: Depth = "own",
+    depth: Depth = None,
     controls: Annotated[
         list[str] | None,
         typer.Option(
@@ -92,15 +96,17 @@ def evaluate(
     endpoint_settings: UrlSettings = None,
 ) -> None:
     """Answer and score benchmarks. Under accelerate, torchrun or srun, the ranks share the questions."""
-    from mvstride.evaluation import runner as evaluation
+    from mvstride.evaluation import api
     from mvstride.evaluation.tables import print_tables, score_table
 
     if data:
         if len(benchmarks) > 1 or "=" in benchmarks[0]:
             raise UserError("--data goes with one benchmark's name; for several, write NAME=PATH")
         benchmarks = [f"{benchmarks[0]}={data}"]
-    settings = settings_of(
-        evaluation.Evaluation,
+    scores = api.evaluate(
+        _model(model, endpoint, endpoint_settings),
+        benchmarks,
+        out,
         views=[name for text in views for name in text.split(",")] if views else None,
         circular=circular,
         marks=marks,
@@ -114,22 +120,19 @@ def evaluate(
         image_root=image_root,
         on_engine_change=on_engine_change,
     )
-    scores = evaluation.run_eval(_model(model, endpoint, endpoint_settings), benchmarks, out, settings)
-    print_tables(
-        score_table(name, summary) for name, summary in scores.items() if summary and "+" not in name
-    )
-    if all(scores.values()) and any("+" in name for name in scores):
-        from mvstride.evaluation.report import runs
-        from mvstride.geoug.evaluation import gate_report as gates
+    print_tables(score_table(name, summary) for name, summary in scores.items() if "+" not in name)
+    if not scores.unfinished and any("+" in name for name in scores):
+        from mvstride.evaluation.report.runs import find_runs
+        from mvstride.evaluation.report.sections import extension_sections
 
-        print_tables(map(gates.gate_table, gates.contests(runs.find_runs([out]))))
-    if not all(scores.values()):
+        print_tables(section.table for section in extension_sections(find_runs([out])))
+    if scores.unfinished:
         print(f"This rank is done. The last one to finish writes the scores to {out}.", file=sys.stderr)
 
 
 @app.command()
 def score(
-    benchmark: Annotated[str, typer.Argument(help="A benchmark's name, records, or tsv.")],
+    benchmark: Annotated[str, typer.Argument(help="A benchmark's name, records, tsv, or your own .py file.")],
     predictions: Annotated[Path, typer.Option(help="JSON lines of id and response.")],
     data: Annotated[
         Path | None, typer.Option(help="The benchmark's file or folder. By default, the hub's.")
@@ -172,7 +175,7 @@ def ask(
     question: Annotated[str, typer.Option(help="Images go before it, or where it says <image>.")],
     images: Annotated[list[Path] | None, typer.Argument(help="Image files, in order.")] = None,
     mode: Mode = None,
-    depth: Depth = "own",
+    depth: Depth = None,
     fov: FieldOfView = None,
     out: Annotated[
         Path | None, typer.Option(help="A picture of the depth map with the measured points.")
@@ -184,24 +187,24 @@ def ask(
     endpoint_settings: UrlSettings = None,
 ) -> None:
     """Answer one question about some images."""
-    from mvstride.evaluation import asking
-    from mvstride.evaluation.ask import ask_and_tell
+    from mvstride.evaluation import api
     from mvstride.terminal import printable
 
-    settings = settings_of(
-        asking.GenerationOptions,
+    answer = api.ask(
+        _model(model, endpoint, endpoint_settings),
+        images or [],
+        question,
         mode=mode,
+        depth=depth,
+        fov=fov,
+        out=out,
         max_new_tokens=max_new_tokens,
         max_image_tokens=max_image_tokens,
         precision=precision,
     )
-    respondent = _model(model, endpoint, endpoint_settings)
-    for text, is_warning in ask_and_tell(
-        respondent, images or [], question, settings, depth=depth, field_of_view=fov, out=out
-    ):
-        print(
-            "warning: " * is_warning + printable(text, keep="\n\t"), file=sys.stderr if is_warning else None
-        )
+    print(printable("\n\n".join(filter(None, [answer.text, "\n".join(answer.explanation)])), keep="\n\t"))
+    for warning in answer.warnings:
+        print(printable(f"warning: {warning}"), file=sys.stderr)
 
 
 @app.command("filter")

@@ -71,7 +71,18 @@ def multiple_choice(
     cluster: str = "",
     original: str = "",
 ) -> Item:
-    """An item that shows its images, then its question. Options go below it unless it lists them itself."""
+    """An item that shows its images, and then its question.
+
+    Args:
+        id: Its name among the benchmark's questions, from `source.id(...)`.
+        images: From `source.images(row)`.
+        question: The text. The options are listed below it, unless it lists them itself.
+        options: Their texts, in order.
+        answer: The right option's letter.
+        tags: The categories that it counts in, such as {"task": "depth"}. The score is broken down by each.
+        cluster: Its scene. Confidence intervals treat questions about one scene as dependent.
+        original: If it only reorders another question's options, that question's id.
+    """
     question = str(question).replace("<image>", "").strip()
     if options and not lists_options(question, options):
         question += listing(options)
@@ -85,6 +96,6 @@ def multiple_choice(
     letter = re.match(r"\(?([A-Z])(?:[.):]|$)", str(answer).strip())
     if not letter or letter[1] not in LETTERS[: len(options)]:
         raise UserError(f"its answer {answer!r} is not the letter of one of its options {list(options)}")
-    record = Record(id, (Message("user", (*images, question)),), letter[1])
+    record = Record(str(id), (Message("user", (*images, question)),), letter[1])
     named = {facet: str(name) for facet, name in tags.items() if name is not None}
     return Item(record, tuple(options), named, cluster, "" if original == id else original)

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from mvstride.evaluation.comparison import POINT_NOTE, Comparison
 from mvstride.evaluation.items import Item
 from mvstride.evaluation.sources import Marks
-from mvstride.geoug.comparison import Comparison
-from mvstride.geoug.wordings import COORDINATE_NOTES
 from mvstride.records.record import Marker
 
 CUE = "2D cue"
 """The tag that says whether the 2D rule gives a question's answer."""
 CUE_NAMES = {True: "agrees", False: "conflicts"}
 
-_NOTE = {"text": COORDINATE_NOTES["point"], "drawn": ""}
+_NOTE = {"text": POINT_NOTE, "drawn": ""}
 
 
 class Pointer:

@@ -6,10 +6,10 @@ A rule turns verdicts into named lists of outcomes. The one named "accuracy" is 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from mvstride.evaluation.comparison import comparison_of
 from mvstride.evaluation.intervals import QuestionScore
 from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.points import CUE, CUE_NAMES
-from mvstride.geoug.comparison import comparison_of
 from mvstride.records.answers import choose
 
 Measures = dict[str, list[QuestionScore]]

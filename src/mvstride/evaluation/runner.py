@@ -5,33 +5,21 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import AfterValidator, Field, PositiveInt, create_model
 
+from mvstride import extensions
 from mvstride.endpoint import Endpoint
 from mvstride.errors import UserError
-from mvstride.evaluation.asking import GenerationOptions, digest, fill, probed, prompt_content
 from mvstride.evaluation.benchmarks import Benchmark, find_benchmark
+from mvstride.evaluation.generation import GenerationOptions, digest, fill, probed, prompt_content
 from mvstride.evaluation.items import Item
+from mvstride.evaluation.modes import DIRECT, AnswerMode, ModeContext, find_mode
 from mvstride.evaluation.samples import samples
 from mvstride.evaluation.scoring.scores import load_items, score
 from mvstride.evaluation.sources import Marks
 from mvstride.evaluation.variants import Views, in_every_order, sample, with_views
-from mvstride.geoug.comparison import comparison_of
-from mvstride.geoug.evaluation.gated_backends import (
-    GATED_MODES,
-    GATES,
-    Depth,
-    GatedMode,
-    GatedModel,
-    Readout,
-    decision_of,
-    decisions,
-    generation_figures,
-    was_trained_for,
-)
-from mvstride.inference.backends import Backend
 from mvstride.inference.journal import (
     FORMAT,
     SCORE_RECORD,
@@ -42,51 +30,59 @@ from mvstride.inference.journal import (
     write_json,
     write_lines,
 )
-from mvstride.models import location
-from mvstride.models.inference_config import InferenceConfig
 from mvstride.provenance import Provenance, file_digest
 from mvstride.provenance.engine import engine_code
+from mvstride.provenance.user_code import code_digests
 from mvstride.records.record import Record
+from mvstride.settings import suggestion
 from mvstride.training.recipe import Listed
 
 TestPlacer = Callable[[dict[str, Provenance]], dict[str, Path]]
 """Chooses a folder for each test, by its name, given the provenance of its replies."""
 
 
-class Evaluation(GenerationOptions):
-    """The options of `mvstride eval`."""
+if TYPE_CHECKING:
+    _Options = GenerationOptions
+else:
+    _Options = create_model(
+        "Options",
+        __base__=GenerationOptions,
+        **{name: (str, Field(value, min_length=1)) for name, value in extensions.EVALUATE_OPTIONS.items()},
+    )
 
-    views: list[Views] = Field(default=["all"], min_length=1)
+
+def _known_control(name: str) -> str:
+    if name not in (known := extensions.names("modes")):
+        raise ValueError(f"'{name}' is not a mode that can be a control; {suggestion(name, known)}")
+    return name
+
+
+class Evaluation(_Options):
+    """The options of `mvstride eval`, with those that extensions add. `evaluate` describes each."""
+
+    views: Annotated[list[Views], Listed] = Field(default=["all"], min_length=1)
     circular: bool = False
     marks: Marks = "text"
     limit: PositiveInt | None = None
     image_root: Path | None = None
-    depth: str = Field(default="own", min_length=1)
-    controls: Annotated[list[GatedMode], Listed] = Field(default=[])
-    """Further modes in which the comparison questions are asked, beside the main one."""
+    controls: Annotated[list[Annotated[str, AfterValidator(_known_control)]], Listed] = Field(default=[])
 
     def suited_to(self, model: str | Path) -> Self:
-        """Without the gated modes that this model cannot do, as the early models of a pipeline cannot."""
-        if self.mode not in GATED_MODES and not self.controls:
-            return self
-        inference_config = InferenceConfig.load(model)
-        has_depth = self.depth != "own" or location.has_head(location.locate(model, weights=False))
+        """A copy without the modes that `model` cannot answer in, as a pipeline's early models cannot."""
 
-        def suits(mode: str | None) -> bool:
-            if mode in GATES and not was_trained_for(str(mode), inference_config):
-                return False
-            return has_depth or mode not in GATED_MODES or mode == "never"
+        def suits(mode: str) -> bool:
+            return find_mode(mode).suits(model, dict(self))
 
-        kept = {
-            "mode": self.mode if suits(self.mode) else None,
-            "controls": list(filter(suits, self.controls)),
-        }
-        return self.model_copy(update=kept)
+        mode = self.mode if self.mode and suits(self.mode) else None
+        return self.model_copy(update={"mode": mode, "controls": list(filter(suits, self.controls))})
 
 
 @dataclass(frozen=True)
 class Request:
-    """A benchmark as it is named: `NAME`, `NAME=PATH`, `NAME.LABEL=PATH`, a hub id or a file."""
+    """A benchmark as it is named: `NAME`, `NAME=PATH`, `NAME.LABEL=PATH`, a hub id or a data file.
+
+    A Python file that defines a benchmark can stand wherever a NAME does.
+    """
 
     label: str
     benchmark: Benchmark
@@ -94,7 +90,7 @@ class Request:
 
     @classmethod
     def parse(cls, text: str) -> "Request":
-        named = re.fullmatch(r"(\w+)(\.[\w-]+)?=(.+)", text)
+        named = re.fullmatch(r"(\w+(?!\.py[.=])|[^=]+\.py)(\.[\w-]+)?=(.+)", text)
         if named and not Path(text).exists():
             benchmark = find_benchmark(named[1])
             return cls(benchmark.name + (named[2] or ""), benchmark, Path(named[3]).expanduser())
@@ -106,6 +102,12 @@ class Request:
         benchmark = find_benchmark(text)
         return cls(benchmark.name, benchmark, None)
 
+    @property
+    def resolved(self) -> str:
+        """A text that `parse` reads back as this request, from any working directory."""
+        name = f"{self.benchmark.file or self.benchmark.name}{self.label.removeprefix(self.benchmark.name)}"
+        return f"{name}={self.location.resolve()}" if self.location else name
+
 
 @dataclass(frozen=True)
 class _Test:
@@ -116,8 +118,8 @@ class _Test:
     views: Views
     items: list[Item]
 
-    def of_comparisons(self) -> "_Test":
-        return replace(self, items=[item for item in self.items if comparison_of(item.record)])
+    def only(self, is_kept: Callable[[Record], bool]) -> "_Test":
+        return replace(self, items=[item for item in self.items if is_kept(item.record)])
 
 
 def _tests(requests: Sequence[Request], settings: Evaluation) -> Iterator[_Test]:
@@ -131,7 +133,7 @@ def _tests(requests: Sequence[Request], settings: Evaluation) -> Iterator[_Test]
         pool = load_items(benchmark, request.location, image_root=settings.image_root, marks=settings.marks)
         items = sample(pool, settings.limit, benchmark.sampled_by) if settings.limit else pool
         items = in_every_order(items) if settings.circular else items
-        if "all" not in settings.views:  # a control shows other images, but must be of sound questions
+        if "all" not in settings.views:  # The questions' own images are checked even where none is shown.
             probed([item.record for item in items if "image_digests" in item.record.meta])
         for views in dict.fromkeys(settings.views):
             shown = with_views(items, views, pool)
@@ -143,48 +145,54 @@ def _tests(requests: Sequence[Request], settings: Evaluation) -> Iterator[_Test]
 
 
 class EvalTask:
-    """One respondent's answers to one test, in one mode."""
+    """One model's answers to one test, in one mode.
 
-    def __init__(self, test: _Test, respondent: Backend, settings: Evaluation, depth: Depth) -> None:
-        mode: str = settings.mode or respondent.inference_config.mode
-        provider = depth.name if isinstance(respondent, Readout) else settings.depth
+    Unless the user `chose` the mode, questions that it is not the default for are asked directly.
+    """
+
+    def __init__(self, test: _Test, mode: AnswerMode, context: ModeContext, *, chose: bool) -> None:
         self.notes: list[str] = []
-        if mode == "readout":
-            whole, test, respondent = test, test.of_comparisons(), Readout(depth)
-            if not test.items:
-                raise UserError(f"readout needs questions with meta.comparison, and {test.name} has none")
-            if len(test.items) < len(whole.items):
-                self.notes.append("readout was asked the comparison questions only")
+        whole, test = test, test.only(mode.can_answer)
+        if not test.items:
+            raise UserError(f"{mode.name} needs questions with {mode.needs}, and {test.name} has none")
+        if len(test.items) < len(whole.items):
+            self.notes.append(f"{mode.name} was asked only the questions with {mode.needs}")
         records = [item.record for item in test.items]
-        gated = [record for record in records if settings.mode_for(record, respondent) in GATED_MODES]
-        if mode in GATES and len(gated) < len(records):
+        own = {record.id: record for record in records if chose or mode.is_default_for(record)}
+        if mode.needs and len(own) < len(records):
             self.notes.append(
-                f"{len(records) - len(gated):,} of {len(records):,} questions have no meta.comparison and "
-                f"were asked directly; --mode {mode} gates them all"
+                f"{len(records) - len(own):,} of {len(records):,} questions have no {mode.needs} and "
+                f"were asked directly; --mode {mode.name} asks them all in that mode"
             )
-        if mode in GATES and gated:
-            respondent = GatedModel(respondent, mode, depth, {record.id for record in gated})
-        elif mode in GATES:
-            mode, settings = "direct", settings.model_copy(update={"mode": "direct"})
-        self.test, self.respondent, self.settings = test, respondent, settings
-        self.prompts: list[Record] = [
-            settings.prompt(record, respondent, test.benchmark.instruction) for record in records
+            mode = mode if own else DIRECT
+        self.test, self.mode, self.context = test, mode, context
+        self.setup = mode.set_up(list(own.values()), context)
+        backend, instruction = self.setup.backend, test.benchmark.instruction
+        config = backend.inference_config
+        self.prompts = [
+            (mode if record.id in own else DIRECT).prompt(record, config, instruction) for record in records
         ]
-        self.facts = {"questions": digest(records), "views": test.views, "mode": mode}
-        self.facts |= {"gated": digest(gated)} if gated else {}
-        self.limit = settings.token_limit(respondent)
-        asked = prompt_content(self.prompts) | {"max_new_tokens": self.limit} if mode != "readout" else {}
-        measures = bool(gated) and mode != "never"
-        identity = respondent.identity | self.facts | asked | (depth.identity(gated) if measures else {})
-        self.provenance = replies_provenance(identity)
-        self.facts |= {"depth": provider} if measures else {}
+        self.facts = {"questions": digest(records), "views": test.views, "mode": mode.name}
+        self.limit = context.options["max_new_tokens"] or mode.default_limit(
+            config, may_think=backend.may_think
+        )
+        asked = prompt_content(self.prompts) | {"max_new_tokens": self.limit} if mode.uses_model else {}
+        self.user_code = {**test.benchmark.user_code, **mode.user_code}
+        self.provenance = replies_provenance(
+            backend.identity | self.facts | asked,
+            fill.__module__,
+            type(mode).__module__,
+            content=self.setup.content,
+            user_code=self.user_code,
+        )
 
     def answer(self, journal: Journal) -> None:
         def as_row(replies: list[Any]) -> dict[str, Any]:
-            return {"response": replies[0].text, "finished": replies[0].finished} | decision_of(replies[0])
+            (reply,) = replies
+            return {"response": reply.text, "finished": reply.finished} | self.mode.details(reply)
 
         sampling = {"max_new_tokens": self.limit, "temperature": 0.0, "samples": 1, "seed": 0}
-        fill(journal, self.respondent, self.prompts, as_row, **sampling)
+        fill(journal, self.setup.backend, self.prompts, as_row, **sampling)
 
     def finish(self, journal: Journal) -> dict[str, Any] | None:
         """The score, once every rank has answered. `score.json` is written last: it marks a whole result."""
@@ -194,79 +202,66 @@ class EvalTask:
                 return None
             predictions = {row["id"]: row for row in rows}
             result = score(test.benchmark, test.items, predictions)
-            summary = (
-                result.summary | self.facts | {"model": self.respondent.name, "limit": self.settings.limit}
-            )
+            summary = result.summary | self.facts | self.setup.facts
+            summary |= {"model": self.setup.backend.name, "limit": self.context.options["limit"]}
             summary["notes"] = [*result.summary["notes"], *self.notes]
-            if decided := decisions(result.verdicts, predictions):
-                summary |= generation_figures(decided)
-                write_lines(folder / "decisions.jsonl", decided)
+            summary |= self.mode.score(result.verdicts, predictions, folder, self.setup)
             write_lines(folder / "outcomes.jsonl", list(map(asdict, result.outcomes)))
             write_json(folder / "samples.json", {"format": FORMAT, "samples": samples(result.verdicts)})
             graded = {"replies": file_digest(journal.merged), "questions": self.facts["questions"]}
-            grader = engine_code(score.__module__)
-            Provenance("score", {"benchmark": test.benchmark.name}, graded, engine=grader).save(
-                folder / SCORE_RECORD
-            )
+            grader = engine_code(score.__module__, scripts=self.user_code.items())
+            settings, code = {"benchmark": test.benchmark.name}, code_digests(self.user_code)
+            Provenance("score", settings, graded, code, grader).save(folder / SCORE_RECORD)
             write_json(folder / "score.json", summary)
             return summary
 
 
-def _sittings(test: _Test, respondent: Backend, settings: Evaluation, depth: Depth) -> Iterator[EvalTask]:
-    """The main mode's, then each control's, on the questions that the main mode gates."""
-    yield (main := EvalTask(test, respondent, settings, depth))
+def _tasks(test: _Test, mode: AnswerMode, settings: Evaluation, context: ModeContext) -> Iterator[EvalTask]:
+    """The task of the main `mode`, then that of each control."""
+    yield (main := EvalTask(test, mode, context, chose=bool(settings.mode)))
     if test.views != "all":
         return
-    for mode in dict.fromkeys(mode for mode in settings.controls if mode != main.facts["mode"]):
-        asked = test if settings.mode in GATES and mode != "readout" else test.of_comparisons()
+    for control in map(
+        find_mode, dict.fromkeys(name for name in settings.controls if name != main.mode.name)
+    ):
+        # Controls are compared with an extension's mode question by question, so they get its questions.
+        follows_main = settings.mode in extensions.names("modes")
+        asked = main.test.only(control.can_answer) if follows_main else test.only(control.is_default_for)
         if asked.items:
-            control = replace(asked, name=f"{test.name}+{mode}")
-            yield EvalTask(control, respondent, settings.model_copy(update={"mode": mode}), depth)
+            yield EvalTask(replace(asked, name=f"{test.name}+{control.name}"), control, context, chose=True)
         else:
-            print(f"warning: {test.name} has no comparison questions to ask as {mode}", file=sys.stderr)
+            lack = f"no questions with {control.needs} to ask as {control.name}"
+            print(f"warning: {test.name} has {lack}", file=sys.stderr)
 
 
 def run_eval(
     model: str | Path | Endpoint, benchmarks: Sequence[str], out: Path | TestPlacer, settings: Evaluation
 ) -> dict[str, dict[str, Any] | None]:
-    """`evaluate`, with None for each test that another rank is still answering."""
+    """Each test's score by name, or None while another rank is still answering it. Data is checked first."""
     requests = [Request.parse(text) for text in benchmarks]
-    depth = Depth(settings.depth, model)
     if settings.controls and "all" not in settings.views:
         raise UserError("controls are asked with the questions' own images; add `all` to the views")
-    needs_no_model = {settings.mode, *settings.controls} == {"readout"}
-    respondent = Readout(depth) if needs_no_model else settings.respondent(model)
-    sittings = [
-        sitting
-        for test in _tests(requests, settings)
-        for sitting in _sittings(test, respondent, settings, depth)
-    ]
+    context = ModeContext(model, dict(settings), lambda: settings.backend(model))
+    mode = find_mode(settings.mode or context.backend.inference_config.mode)
+    uses_model = any(each.uses_model for each in (mode, *map(find_mode, settings.controls)))
+    own_backend = context.backend if uses_model else None
+    tasks = [task for test in _tests(requests, settings) for task in _tasks(test, mode, settings, context)]
+    backend = own_backend or tasks[0].setup.backend
 
     def claim_folder() -> None:
         if isinstance(out, Path):
-            identity = {key: respondent.identity.get(key) for key in ("model", "endpoint")}
+            identity = {key: backend.identity.get(key) for key in ("model", "endpoint")}
             with lock(out):
                 used = (path.parent for path in out.glob("*/settings.json"))
-                claim(out / "model.json", identity, used, name=respondent.name)
+                claim(out / "model.json", identity, used, name=backend.name)
 
     claim_folder()
-    made = {sitting.test.name: sitting.provenance for sitting in sittings}
+    made = {task.test.name: task.provenance for task in tasks}
     folders = {name: out / name for name in made} if isinstance(out, Path) else out(made)
     journals = [Journal(folders[name], made[name], settings.on_engine_change) for name in made]
     scores = {}
-    for sitting, journal in zip(sittings, journals, strict=True):
-        sitting.answer(journal)
+    for task, journal in zip(tasks, journals, strict=True):
+        task.answer(journal)
         claim_folder()  # Another job may have taken it before our first reply.
-        scores[sitting.test.name] = sitting.finish(journal)
+        scores[task.test.name] = task.finish(journal)
     return scores
-
-
-def evaluate(
-    model: str | Path | Endpoint, benchmarks: Sequence[str], out: Path, settings: Evaluation | None = None
-) -> dict[str, dict[str, Any]]:
-    """Each test's score by name: "mmsi", "records@other", "da2k+never". Data is checked first.
-
-    With several ranks, a test that another rank is still answering is left out; the last to finish scores it.
-    """
-    scores = run_eval(model, benchmarks, out, settings or Evaluation())
-    return {name: summary for name, summary in scores.items() if summary}

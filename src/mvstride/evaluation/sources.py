@@ -23,12 +23,24 @@ Marks = Literal["text", "drawn"]
 
 @dataclass(frozen=True)
 class BenchmarkFiles:
-    """Where the maker keeps things. Of `files`, patterns within a copy, the first to match gives the rows."""
+    """Where a benchmark's data is."""
 
     hub_id: str | None
+    """Its dataset on the hub, if it has one."""
     files: tuple[str, ...]
+    """Glob patterns within a copy of the data. The first that matches gives the files of rows."""
     archives: tuple[str, ...] = ()
+    """Patterns of zip files that hold images or rows."""
     revision: str | None = None
+    folder: Path | None = None
+    """The copy to read where there is no hub id and the user names none. By default, a user's file's own."""
+    vlmevalkit: bool = False
+    """Whether its .tsv and .csv files have VLMEvalKit's layout, with the images in base64."""
+
+    def __post_init__(self) -> None:
+        for name in ("files", "archives"):
+            if isinstance(pattern := getattr(self, name), str):
+                object.__setattr__(self, name, (pattern,))
 
 
 class Ids:
@@ -83,7 +95,7 @@ def unpacked(archive: Path) -> Path:
 
 
 class BenchmarkSource:
-    """What a reader reads. Without `images`, no picture is looked for."""
+    """The rows and images that a benchmark's `read` is given. Without `images`, no picture is looked for."""
 
     def __init__(
         self,
@@ -95,11 +107,13 @@ class BenchmarkSource:
         marks: Marks = "text",
     ) -> None:
         self.layout, self.with_images, self.image_root, self.marks = layout, images, image_root, marks
-        self.location = (location or download(layout, images=images)).absolute()
+        location = location or (None if layout.hub_id else layout.folder) or download(layout, images=images)
+        self.location = Path(location).absolute()
         self.files = self._find_files()
-        self.where = str(self.files[0])
-        """The row being read, for error messages."""
+        self.where = ""
+        """The row being read, for error messages. Empty between rows, where errors name their own line."""
         self.id = Ids()
+        """Call it once for each question, with the row's own id or None."""
 
     def _find_files(self) -> list[Path]:
         if not self.location.exists():
@@ -125,13 +139,14 @@ class BenchmarkSource:
         for pattern in self.layout.archives:
             yield from map(unpacked, sorted(folder.glob(pattern)))
 
-    def rows(self, *, vlmevalkit: bool = True) -> Iterator[dict[str, Any]]:
-        """The rows of every file, without their empty cells. With `vlmevalkit`, tables have its layout."""
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """The rows of every file (JSON, JSON lines, Parquet, CSV or TSV), without their empty cells."""
         for path in self.files:
-            is_tsv = vlmevalkit and path.suffix.lower() in (".tsv", ".csv")
+            is_tsv = self.layout.vlmevalkit and path.suffix.lower() in (".tsv", ".csv")
             for line, row in read_tsv(path, images=self.with_images) if is_tsv else read_rows(path):
                 self.where = f"{path}:{line}"
                 yield {key: value for key, value in row.items() if value is not None}
+                self.where = ""
 
     def images(self, row: dict[str, Any], *columns: str) -> list[Image]:
         """The pictures in the first of `columns` that the row has, or in "images"."""

@@ -1,5 +1,7 @@
-"""Tables for the terminal and for Markdown, in which text from data or from a model stays text."""
+"""Tables for the terminal, Markdown and CSV, in which text from data or from a model stays text."""
 
+import csv
+import io
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -52,10 +54,7 @@ def score_table(name: str, summary: Mapping[str, Any]) -> Table:
     rows = [[label, percent(figure), f"{figure['count']:,}"] for label, figure in figures(summary).items()]
     unread = f"No answer could be read from {summary['unparsed']:.1%} of the replies"
     unread += f"; {summary['cut_off']:.1%} reached the token limit." if summary["cut_off"] else "."
-    notes = [unread, *(f"Note: {note}." for note in summary["notes"])]
-    if "depth" in summary:
-        rate, failed = summary["generation_rate"], summary["failed_calls"]
-        notes.insert(0, f"Generation rate {rate:.1%} (depth: {summary['depth']}); failed calls {failed:.1%}.")
+    notes = [*summary.get("remarks", ()), unread, *(f"Note: {note}." for note in summary["notes"])]
     return Table(name, ["", "% (95% interval)", "count"], rows, notes)
 
 
@@ -73,6 +72,19 @@ def print_tables(tables: Iterable[Table]) -> None:
         for note in table.notes:
             console.print(Text(printable(note)))
         console.print()
+
+
+def csv_text(header: list[str], rows: Iterable[list[Any]]) -> str:
+    """A spreadsheet would run text that begins like a formula, so an apostrophe goes before it."""
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return round(value, 6) if isinstance(value, float) else value
+        return "'" * printable(value).lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([header, *(map(cell, row) for row in rows)])
+    return text.getvalue()
 
 
 def markdown(table: Table, level: int = 2) -> str:

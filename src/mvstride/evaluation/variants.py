@@ -67,14 +67,14 @@ def with_views(items: Sequence[Item], views: Views, pool: Sequence[Item]) -> lis
     """The items with one of their images, none, or those of another scene in `pool`. The text stays."""
     if views == "all":
         return list(items)
-    strangers = ImageSwapControl(pool) if views == "other" else None
+    swap = ImageSwapControl(pool) if views == "other" else None
     changed = []
     for item in items:
         own = tuple(item.record.media)
         shown: Sequence[Image | Video | None] = [None] * len(own)
-        if own and strangers:
-            shown = strangers.media_for(item)
-            item = replace(item, record=_with_geometry_of(strangers.donor(item).record, item.record))
+        if own and swap:
+            shown = swap.media_for(item)
+            item = replace(item, record=_with_geometry_of(swap.donor(item).record, item.record))
         elif own and views == "one":
             kept = stable_hash("view", item.question) % len(own)
             shown = [part if index == kept else None for index, part in enumerate(own)]

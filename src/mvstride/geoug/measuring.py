@@ -16,7 +16,7 @@ from mvstride.records.media.loading import image_size
 from mvstride.records.record import Image, Record
 
 if TYPE_CHECKING:
-    from mvstride.geoug.comparison import Comparison
+    from mvstride.evaluation.comparison import Comparison
 
 ANCHOR, ORDER = "anchor", "order"
 RADII = (5, 25)

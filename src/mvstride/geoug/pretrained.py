@@ -1,7 +1,7 @@
 """A metric depth model from transformers."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,6 @@ from transformers import AutoImageProcessor, AutoModelForDepthEstimation
 from transformers.utils.logging import disable_progress_bar
 
 from mvstride.errors import UserError
-from mvstride.geoug.providers import at_most
 from mvstride.records.media.loading import load_image
 from mvstride.records.record import Image
 
@@ -18,7 +17,10 @@ GPU_BATCH = 4
 
 
 class MetricModel:
-    def __init__(self, folder: Path) -> None:
+    """`map_size` gives the width and height of the map for an image of a width and height."""
+
+    def __init__(self, folder: Path, map_size: Callable[[tuple[int, int]], tuple[int, int]]) -> None:
+        self._map_size = map_size
         disable_progress_bar()
         if not any(folder.glob("*.safetensors")):
             raise UserError(f"the depth model {folder} has no .safetensors weights")
@@ -40,7 +42,7 @@ class MetricModel:
     def _batch(self, images: Sequence[Image]) -> list[np.ndarray]:
         inputs = self._processor([load_image(image) for image in images], return_tensors="pt")
         outputs = self._model(**inputs.to(self._device))
-        sizes = {"target_sizes": [at_most(image.size)[::-1] for image in images]}
+        sizes = {"target_sizes": [self._map_size(image.size)[::-1] for image in images]}
         if self._model.config.model_type == "zoedepth":  # It pads its input, and needs these to undo that.
             sizes["source_sizes"] = [image.size[::-1] for image in images]
         results = self._processor.post_process_depth_estimation(outputs, **sizes)

@@ -169,7 +169,7 @@ class PredictedDepth(DepthProvider):
 
     @property
     def model(self) -> Any:
-        """A `ImageGenerator` or a `MetricModel`, loaded now if need be."""
+        """An `ImageGenerator` or a `MetricModel`, loaded now if need be."""
         if self._model is None and location.has_head(self.folder):
             from mvstride.geoug.head.image_generator import ImageGenerator
 
@@ -177,7 +177,7 @@ class PredictedDepth(DepthProvider):
         elif self._model is None:
             from mvstride.geoug.pretrained import MetricModel
 
-            self._model = MetricModel(self.folder)
+            self._model = MetricModel(self.folder, map_size)
         return self._model
 
     def _make(self, wanted: dict[str, tuple[Record, Image]]) -> Iterator[tuple[str, np.ndarray]]:
@@ -191,7 +191,7 @@ class PredictedDepth(DepthProvider):
             batch = missing[start : start + BATCH]
             for image, depth in zip(batch, self.model.depths(batch), strict=True):
                 depth = np.where(np.isfinite(depth) & (depth > 0), depth, 0).astype(np.float32)
-                depth = resized(depth, at_most(image.size))
+                depth = resized(depth, map_size(image.size))
                 with writing(folder / f"{image.digest}.npy") as partial, partial.open("wb") as file:
                     np.save(file, depth)
                 yield image.digest, depth
@@ -208,7 +208,7 @@ class PredictedDepth(DepthProvider):
             torch.cuda.empty_cache()
 
 
-def at_most(size: tuple[int, int]) -> tuple[int, int]:
+def map_size(size: tuple[int, int]) -> tuple[int, int]:
     scale = min(1, LONGEST_SIDE / max(size))
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 

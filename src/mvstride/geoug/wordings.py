@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from mvstride.geoug.comparison import Thing
+from mvstride.evaluation.comparison import POINT_NOTE, Thing
 from mvstride.records.record import DEPTH_INSTRUCTION
 
 MotionStyle = Literal["plain", "film", "short"]
@@ -66,8 +66,13 @@ SHORT_QUESTIONS = {
     (True, True): "Closer to {anchor}?",
     (True, False): "Farther from {anchor}?",
 }
+GATED_PROMPT = (
+    "Inside <think> </think> tags, locate the things, draft an answer, and say whether to measure on a depth "
+    "map. Then give the option's letter inside <answer> </answer> tags."
+)
+
 COORDINATE_NOTES = {
-    "point": " Points are [x, y], from 0 to 1000 across the image's width and height.",
+    "point": POINT_NOTE,
     "box": " Boxes are [x1, y1, x2, y2], from 0 to 1000 across the image's width and height.",
     "name": "",
 }

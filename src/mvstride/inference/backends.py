@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 
 from mvstride.endpoint import Completion, Endpoint, Refusal, RequestError, Turn
 from mvstride.errors import UserError
-from mvstride.inference.ranks import Rank
+from mvstride.inference.ranks import Ranks
 from mvstride.inference.reply_limit import has_thinking_template
 from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.location import locate, model_digests
@@ -30,7 +30,7 @@ class Backend(Protocol):
 
     @property
     def identity(self) -> dict[str, Any]:
-        """Equal for two respondents only if their replies may be mixed."""
+        """Equal for two backends only if their replies may be mixed."""
 
     def respond(
         self, records: Sequence[Record], *, max_new_tokens: int, temperature: float, samples: int, seed: int
@@ -43,7 +43,7 @@ def take_gpu() -> str | None:
 
     if not (gpus := torch.cuda.device_count()):
         return None
-    torch.cuda.set_device(device := f"cuda:{Rank.of_this_process().local % gpus}")
+    torch.cuda.set_device(device := f"cuda:{Ranks.of_this_process().local % gpus}")
     return device
 
 
@@ -69,7 +69,7 @@ class LocalBackend:
         }
 
     @cached_property
-    def responder(self) -> Any:
+    def generator(self) -> Any:
         from mvstride.inference.generator import Generator
 
         budget, device = self.inference_config.max_image_tokens, take_gpu()
@@ -78,7 +78,7 @@ class LocalBackend:
     def respond(
         self, records: Sequence[Record], *, max_new_tokens: int, temperature: float, samples: int, seed: int
     ) -> Replies:
-        for index, replies in self.responder.respond(
+        for index, replies in self.generator.respond(
             records, max_new_tokens=max_new_tokens, temperature=temperature, samples=samples, seed=seed
         ):
             yield index, [Completion(reply.text, reply.finished) for reply in replies]

@@ -3,7 +3,7 @@
 import json
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +14,14 @@ from mvstride.files import discard, locked, naming, staged, write_text
 from mvstride.provenance import EngineChoice, Provenance
 from mvstride.provenance.engine import engine_code
 from mvstride.provenance.record import SUPERSEDED, read_versioned
+from mvstride.provenance.user_code import code_digests
 
 FORMAT = 1
 RECORD = "settings.json"
 """The provenance of the replies beside it."""
 SCORE_RECORD = "score.provenance.json"
 
-_CONTENT = ("questions", "prompts", "prompt_parts", "gated", "geometry", "depth", "records")
+_CONTENT = ("questions", "prompts", "prompt_parts", "records")
 _LIMIT = "max_new_tokens"
 
 Placer = Callable[[Provenance], tuple[Path, Path]]
@@ -66,9 +67,24 @@ def _described(kind: str, identity: dict[str, Any], **more: Any) -> Provenance:
     return Provenance(kind, {key: identity[key] for key in identity if key not in content}, content, **more)
 
 
-def replies_provenance(identity: dict[str, Any], module: str = "mvstride.evaluation.asking") -> Provenance:
-    """`module` is the one that asks for them."""
-    made = _described("replies", identity, engine=engine_code(module))
+def replies_provenance(
+    identity: dict[str, Any],
+    *modules: str,
+    content: Mapping[str, Any] | None = None,
+    user_code: dict[Path, bytes] | None = None,
+) -> Provenance:
+    """The record of what decides a folder's replies.
+
+    Args:
+        identity: The model, the prompts and the sampling settings.
+        modules: The modules of mvstride that ask for the replies.
+        content: Digests of whatever else they depend on, by name.
+        user_code: The source of the user's files that take part, by path.
+    """
+    sources = user_code or {}
+    engine = engine_code(*modules, scripts=sources.items())
+    made = _described("replies", identity, engine=engine, code=code_digests(sources))
+    made = replace(made, content={**made.content, **(content or {})})
     return replace(made, notes={"parts": made.key[:8]})
 
 
@@ -85,7 +101,8 @@ def results_in(folder: Path) -> list[Path]:
 
 def _claim(path: Path, now: Provenance, results: list[Path], choice: EngineChoice = "refuse") -> Provenance:
     def refusal(old: Provenance | None) -> str:
-        cause = f"made with another {', '.join(now.changed_inputs(old))}" if old else "of unknown origin"
+        changed = [*now.changed_inputs(old), *now.changed_code(old)] if old else []
+        cause = f"made with another {', '.join(changed)}" if old else "of unknown origin"
         return f"{path.parent} holds results {cause}; choose another --out, or delete that folder"
 
     return now.claim(path, results, refusal=refusal, choice=choice)
@@ -126,11 +143,9 @@ class Journal:
     can be claimed again, even while its first job loads its model; hence parts are named for their settings.
     """
 
-    def __init__(
-        self, folder: Path, made: Provenance | dict[str, Any], choice: EngineChoice = "refuse"
-    ) -> None:
+    def __init__(self, folder: Path, made: Provenance, choice: EngineChoice = "refuse") -> None:
         self.folder, self._choice = folder, choice
-        self._made = made if isinstance(made, Provenance) else replies_provenance(made)
+        self._made = made
         self.merged = folder / "predictions.jsonl"
         self._parts = folder / "unfinished"
         with lock(folder):

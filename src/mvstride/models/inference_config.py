@@ -1,12 +1,13 @@
 """What a model was trained with, saved beside its weights so that evaluation uses the same."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import PositiveInt
+from pydantic import AfterValidator, PositiveInt
 
+from mvstride import extensions
 from mvstride.models.location import locate
-from mvstride.settings import Settings, load_settings, write_yaml
+from mvstride.settings import Settings, load_settings, suggestion, write_yaml
 
 FILE = "mvstride.yaml"
 BUDGETS = ("max_image_tokens", "max_total_image_tokens", "max_video_tokens", "max_video_frames")
@@ -15,13 +16,18 @@ REASONING_PROMPT = (
     "Reason about the views inside <think> </think> tags. "
     "Then give the option's letter and text inside <answer> </answer> tags."
 )
-GATED_PROMPT = (
-    "Inside <think> </think> tags, locate the things, draft an answer, and say whether to measure on a depth "
-    "map. Then give the option's letter inside <answer> </answer> tags."
-)
+PLAIN_MODES = ("direct", "reasoning")
+"""The ways to answer that need no extension."""
 
-AnswerMode = Literal["direct", "reasoning", "adaptive", "never"]
-"""How a model is asked by default. The last two follow GATED_PROMPT, with and without a trained gate."""
+
+def _trained_mode(name: str) -> str:
+    if name not in (known := [*PLAIN_MODES, *extensions.names("trained_modes")]):
+        raise ValueError(f"unknown mode '{name}'; {suggestion(name, known)}")
+    return name
+
+
+TrainedMode = Annotated[str, AfterValidator(_trained_mode)]
+"""The mode that a model was trained in, and is asked in by default."""
 
 
 class InferenceConfig(Settings):
@@ -35,7 +41,7 @@ class InferenceConfig(Settings):
     max_video_frames: PositiveInt = 32
     direct_prompt: str = ""
     reasoning_prompt: str = REASONING_PROMPT
-    mode: AnswerMode = "direct"
+    mode: TrainedMode = "direct"
     max_completion_length: PositiveInt | None = None
     """The reply limit of its last stage, if that was GRPO."""
     longest_reply: PositiveInt | None = None
@@ -43,13 +49,17 @@ class InferenceConfig(Settings):
 
     @classmethod
     def load(cls, model: str | Path) -> "InferenceConfig":
-        """The inference_config of a model folder or a hub id."""
+        """The settings of a model folder or a hub id."""
         path = locate(model, weights=False) / FILE
         return load_settings(cls, path) if path.exists() else cls()
 
     def changed(self, **values: object) -> "InferenceConfig":
-        """These inference_config with each value that is not None."""
+        """A copy with each of `values` that is not None."""
         return self.model_copy(update={key: value for key, value in values.items() if value is not None})
 
     def save(self, folder: Path) -> None:
         write_yaml(folder / FILE, self.model_dump())
+
+
+AnswerMode = TrainedMode  # TO DELETE once training/recipe.py has switched
+GATED_PROMPT = extensions.load("trained_modes", "never")  # TO DELETE likewise

@@ -8,13 +8,13 @@ import pytest
 from PIL import Image
 
 from mvstride.evaluation.benchmarks import find_benchmark
+from mvstride.evaluation.comparison import comparison_of
 from mvstride.evaluation.scoring.scores import load_items, score
 from mvstride.evaluation.variants import in_every_order
-from mvstride.geoug.comparison import comparison_of
 from mvstride.geoug.data.build import build
 from mvstride.geoug.data.settings import DataSettings
 from mvstride.geoug.measuring import intrinsics_of, run_call, write_call
-from mvstride.models.inference_config import GATED_PROMPT
+from mvstride.geoug.wordings import GATED_PROMPT
 from mvstride.questions.settings import SPLITS
 from mvstride.records import read_records
 from mvstride.scenes.rooms import RoomSettings, build_rooms

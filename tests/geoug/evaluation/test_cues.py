@@ -2,9 +2,9 @@ import pytest
 
 from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import find_benchmark
+from mvstride.evaluation.comparison import Comparison, Thing, comparison_of
 from mvstride.evaluation.scoring.scores import load_items
 from mvstride.evaluation.variants import in_every_order
-from mvstride.geoug.comparison import Comparison, Thing, comparison_of
 from mvstride.geoug.evaluation.cues import audit_benchmark
 from mvstride.records.record import Record
 from tests.evaluation.support import picture, write

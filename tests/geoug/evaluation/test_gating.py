@@ -8,11 +8,11 @@ import PIL.Image
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.evaluation.ask import typed_comparison
 from mvstride.evaluation.runner import Evaluation
 from mvstride.geoug import wordings
+from mvstride.geoug.evaluation.ask import typed_comparison
+from mvstride.geoug.wordings import GATED_PROMPT
 from mvstride.inference.backends import LocalBackend
-from mvstride.models.inference_config import GATED_PROMPT
 from tests.evaluation.comparisons import (
     QUESTION,
     comparison_questions,
@@ -36,16 +36,16 @@ def asked(monkeypatch):
     """Puts the script in the model's place, and gathers (mode, record) of all that it is asked."""
     calls = []
 
-    def reason(responder, records, provider, gate, **sampling):
+    def reason(generator, records, provider, gate, **sampling):
         calls.extend((gate, record) for record in records)
-        return scripted_reason(responder, records, provider, gate, **sampling)
+        return scripted_reason(generator, records, provider, gate, **sampling)
 
     def respond(records, **sampling):
         calls.extend(("direct", record) for record in records)
         return ((index, [SimpleNamespace(text="A", finished=True)]) for index in range(len(records)))
 
     monkeypatch.setitem(sys.modules, "mvstride.geoug.gate.controller", SimpleNamespace(reason=reason))
-    monkeypatch.setattr(LocalBackend, "responder", SimpleNamespace(respond=respond))
+    monkeypatch.setattr(LocalBackend, "generator", SimpleNamespace(respond=respond))
     return calls
 
 

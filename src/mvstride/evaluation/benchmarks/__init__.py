@@ -1,17 +1,37 @@
-"""The benchmarks. Each module here defines `BENCHMARK`, and is found without being listed anywhere."""
+"""The benchmarks. Each module here defines `BENCHMARK`, and is found without being listed anywhere.
+
+A user's own file does the same, with what this package exports.
+"""
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 
 from mvstride.errors import UserError
-from mvstride.evaluation.items import Item, Verdict
-from mvstride.evaluation.rules import Measures, plain
+from mvstride.evaluation.items import Item, Verdict, multiple_choice
+from mvstride.evaluation.rules import Measures, all_right, plain
 from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
+from mvstride.provenance.user_code import load_hook, local_sources
 from mvstride.records import answers
 from mvstride.settings import suggestion
+
+__all__ = [
+    "Benchmark",
+    "BenchmarkFiles",
+    "BenchmarkSource",
+    "Item",
+    "Measures",
+    "Verdict",
+    "all_right",
+    "benchmarks",
+    "find_benchmark",
+    "multiple_choice",
+    "plain",
+]
 
 
 @dataclass(frozen=True)
@@ -19,19 +39,29 @@ class Benchmark:
     """A reader and a scoring rule."""
 
     name: str
+    """Names its folder of results: letters, digits and underscores."""
     layout: BenchmarkFiles
     read: Callable[[BenchmarkSource], Iterable[Item]]
+    """Turns the rows of its files into questions."""
     rule: Callable[[Sequence[Verdict]], Measures] = plain
+    """Turns the graded replies into named measures. The one named "accuracy" is the score."""
     caveat: Callable[[Sequence[Item]], str | None] = lambda items: None
     """What a reader must know of a score on these items, such as why it is not the official one."""
     sampled_by: Callable[[Item], str] = lambda item: item.question
-    """What `--limit` draws whole."""
+    """`--limit` keeps or drops together the items for which this is the same."""
     instruction: str = "Answer with the letter of the correct option."
     """Follows the question in direct mode."""
+    file: Path | None = None
+    """The user's file that defines it. `find_benchmark` fills in this and `user_code`."""
+    user_code: Mapping[Path, bytes] = field(default_factory=dict)
+    """The source of that file, and of the user's modules that it imports."""
 
     @staticmethod
     def grade(item: Item, response: str, finished: bool = True) -> bool | None:
-        """The verdict that the correctness reward gives too. None where no answer could be read."""
+        """Whether `response` answers `item` rightly, or None if no answer can be read from it.
+
+        `finished` is false if the token limit cut the response off. The correctness reward grades the same.
+        """
         record = item.record
         question = "" if item.options else record.prompt[-1].text
         return answers.grade(
@@ -47,8 +77,23 @@ def benchmarks() -> dict[str, Benchmark]:
     return {module.BENCHMARK.name: module.BENCHMARK for module in modules}
 
 
+def _from_file(name: str) -> Benchmark:
+    benchmark, file = load_hook(name, "BENCHMARK", key="benchmark"), Path(name).expanduser().resolve()
+    if not isinstance(benchmark, Benchmark) or not isinstance(benchmark.layout, BenchmarkFiles):
+        raise UserError(f"{name}: BENCHMARK must be Benchmark(name, BenchmarkFiles(hub_id, files), read)")
+    if not re.fullmatch(r"\w+", str(benchmark.name)) or benchmark.name.lower() in benchmarks():
+        raise UserError(
+            f"{name}: a benchmark cannot be called {benchmark.name!r}; choose a name of letters, digits and "
+            "underscores that no built-in benchmark has"
+        )
+    layout = replace(benchmark.layout, folder=benchmark.layout.folder or file.parent)
+    return replace(benchmark, layout=layout, file=file, user_code=local_sources([file]))
+
+
 def find_benchmark(name: str) -> Benchmark:
-    """The benchmark with this name or hub id."""
+    """The benchmark with this name or hub id, or the `BENCHMARK` of this Python file."""
+    if name.endswith(".py"):
+        return _from_file(name)
     for benchmark in benchmarks().values():
         if name.lower() in (benchmark.name, (benchmark.layout.hub_id or benchmark.name).lower()):
             return benchmark

@@ -9,12 +9,12 @@ from typing import Any
 from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.tsv import table_item
+from mvstride.evaluation.comparison import Comparison, Thing
 from mvstride.evaluation.intervals import QuestionScore
 from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.points import comparing, scaled
 from mvstride.evaluation.rules import Measures, plain
 from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
-from mvstride.geoug.comparison import Comparison, Thing
 from mvstride.records.media.loading import image_size
 from mvstride.records.record import Image
 
@@ -86,7 +86,7 @@ def caveat(items: Sequence[Item]) -> str | None:
 
 BENCHMARK = Benchmark(
     "cvbench",
-    BenchmarkFiles("nyu-visionx/CV-Bench", ("test_[23]d.parquet", "test_[23]d.jsonl")),
+    BenchmarkFiles("nyu-visionx/CV-Bench", ("test_[23]d.parquet", "test_[23]d.jsonl"), vlmevalkit=True),
     read,
     rule,
     caveat=caveat,

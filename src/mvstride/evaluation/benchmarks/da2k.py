@@ -7,10 +7,10 @@ from pathlib import PurePosixPath
 
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.tsv import table_item
+from mvstride.evaluation.comparison import Comparison, Thing
 from mvstride.evaluation.items import Item, multiple_choice, stable_hash
 from mvstride.evaluation.points import Pointer, comparing, scaled
 from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
-from mvstride.geoug.comparison import Comparison, Thing
 from mvstride.records.media.loading import image_size
 
 KEYS = ("point1", "point2")
@@ -48,5 +48,7 @@ def read(source: BenchmarkSource) -> Iterator[Item]:
 
 
 BENCHMARK = Benchmark(
-    "da2k", BenchmarkFiles("depth-anything/DA-2K", ("annotations.json",), ("DA-2K.zip",)), read
+    "da2k",
+    BenchmarkFiles("depth-anything/DA-2K", ("annotations.json",), ("DA-2K.zip",), vlmevalkit=True),
+    read,
 )

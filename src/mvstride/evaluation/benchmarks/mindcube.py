@@ -36,6 +36,7 @@ BENCHMARK = Benchmark(
         "MLL-Lab/MindCube",
         ("data/raw/MindCube_tinybench.jsonl", "raw/MindCube_tinybench.jsonl"),
         ("data.zip",),
+        vlmevalkit=True,
     ),
     read,
     rule,

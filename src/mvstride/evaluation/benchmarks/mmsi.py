@@ -15,5 +15,7 @@ def read(source: BenchmarkSource) -> Iterator[Item]:
 
 
 BENCHMARK = Benchmark(
-    "mmsi", BenchmarkFiles("RunsenXu/MMSI-Bench", ("MMSI_Bench.parquet", "MMSI_bench.tsv")), read
+    "mmsi",
+    BenchmarkFiles("RunsenXu/MMSI-Bench", ("MMSI_Bench.parquet", "MMSI_bench.tsv"), vlmevalkit=True),
+    read,
 )

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import Benchmark
+from mvstride.evaluation.comparison import comparison_of, gap_bin
 from mvstride.evaluation.intervals import QuestionScore
 from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.points import with_cue
 from mvstride.evaluation.rules import Measures, plain
 from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
-from mvstride.geoug.comparison import comparison_of, gap_bin
 from mvstride.records.answers import (
     choose,
     direct_reply,
@@ -64,7 +64,7 @@ def _with_drawn_box(record: Record) -> Record:
 
 def read(source: BenchmarkSource) -> Iterator[Item]:
     reader = RowReader.for_file(source.files[0], source.image_root)
-    for number, row in enumerate(source.rows(vlmevalkit=False)):
+    for number, row in enumerate(source.rows()):
         record = reader.record(row, number)
         item = record_item(replace(record, id=source.id(record.id)))
         yield replace(item, record=_with_drawn_box(item.record)) if source.marks == "drawn" else item

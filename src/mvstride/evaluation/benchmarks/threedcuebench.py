@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mvstride.evaluation.benchmarks import Benchmark
+from mvstride.evaluation.comparison import Comparison, Thing
 from mvstride.evaluation.items import Item, multiple_choice
 from mvstride.evaluation.points import CUE, CUE_NAMES, Pointer, comparing, scaled
 from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
-from mvstride.geoug.comparison import Comparison, Thing
 
 _POINT = re.compile(r"\s*(?:at\s*)?<point>.*?</point>")
 
@@ -48,6 +48,7 @@ BENCHMARK = Benchmark(
         "rayruiyang/3DCueBench",
         ("data/test-*.parquet", "test-*.parquet"),
         revision="36ba0ed4fedc29e95acae9557b28f9aa201ca31c",
+        vlmevalkit=True,
     ),
     read,
 )

@@ -50,7 +50,9 @@ def caveat(items: Sequence[Item]) -> str | None:
 
 BENCHMARK = Benchmark(
     "3dsrbench",
-    BenchmarkFiles("ccvl/3DSRBench", ("3dsrbench_v1_vlmevalkit_circular.tsv", "3dsrbench_v1-*.parquet")),
+    BenchmarkFiles(
+        "ccvl/3DSRBench", ("3dsrbench_v1_vlmevalkit_circular.tsv", "3dsrbench_v1-*.parquet"), vlmevalkit=True
+    ),
     read,
     rule,
     caveat=caveat,

@@ -37,4 +37,4 @@ def read(source: BenchmarkSource) -> Iterator[Item]:
         yield table_item(source, row, {name: row.get(name) for name in ("category", "l2-category", "split")})
 
 
-BENCHMARK = Benchmark("tsv", BenchmarkFiles(None, ()), read)
+BENCHMARK = Benchmark("tsv", BenchmarkFiles(None, (), vlmevalkit=True), read)

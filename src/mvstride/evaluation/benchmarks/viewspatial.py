@@ -20,5 +20,7 @@ def read(source: BenchmarkSource) -> Iterator[Item]:
 
 
 BENCHMARK = Benchmark(
-    "viewspatial", BenchmarkFiles("lidingm/ViewSpatial-Bench", ("ViewSpatial-Bench.json",), ("*.zip",)), read
+    "viewspatial",
+    BenchmarkFiles("lidingm/ViewSpatial-Bench", ("ViewSpatial-Bench.json",), ("*.zip",), vlmevalkit=True),
+    read,
 )

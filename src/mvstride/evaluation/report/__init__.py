@@ -1,7 +1,5 @@
 """One report on some runs: tables for the terminal, Markdown and CSV, and a page that needs no other file."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,34 +14,19 @@ from mvstride.evaluation.report.comparisons import Change, Model
 from mvstride.evaluation.report.curves import as_uri, curves
 from mvstride.evaluation.report.differences import in_training, unfinished_table
 from mvstride.evaluation.report.runs import find_runs
-from mvstride.evaluation.tables import INDENT, Table, markdown
+from mvstride.evaluation.report.sections import extension_sections
+from mvstride.evaluation.tables import INDENT, Table, csv_text, markdown
 from mvstride.files import staged
-from mvstride.geoug.evaluation import gate_report as gates
-from mvstride.geoug.evaluation.gate_plot import gate_plot
-from mvstride.terminal import printable
 
 MARKER = ".mvstride-report"
 """Says that the report files in a folder are ours to replace, and lists those that not every report has."""
-_GATE_FILES = re.compile(r"gates\.csv|gate_curves\.csv|gate-\d+\.svg")
+_SECTION_FILE = re.compile(r"[\w-]+\.(csv|svg)")
 
 
 @dataclass(frozen=True)
 class Report:
     tables: list[Table]
     page: Path
-
-
-def _csv(header: list[str], rows: Iterator[list[Any]]) -> str:
-    """A spreadsheet would run text that begins like a formula, so an apostrophe goes before it."""
-
-    def cell(value: Any) -> Any:
-        if not isinstance(value, str):
-            return round(value, 6) if isinstance(value, float) else value
-        return "'" * printable(value).lstrip().startswith(("=", "+", "-", "@")) + printable(value)
-
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([header, *(map(cell, row) for row in rows)])
-    return text.getvalue()
 
 
 def _score_rows(models: Sequence[Model]) -> Iterator[list[Any]]:
@@ -97,27 +80,16 @@ def _page(**contents: Any) -> str:
     return environment.get_template("page.html").render(indent=INDENT, **contents)
 
 
-def _gate_files(contests: Sequence[gates.GateComparison]) -> dict[str, str]:
-    if not contests:
-        return {}
-    who = ["run", "stage", "benchmark", "depth", "measure"]
-    return {
-        "gates.csv": _csv([*who, "figure", "value", "low", "high", "count"], gates.figure_rows(contests)),
-        "gate_curves.csv": _csv([*who, "threshold", "rate", "accuracy"], gates.curve_rows(contests)),
-    } | {f"gate-{number}.svg": gate_plot(contest) for number, contest in enumerate(contests, 1)}
-
-
-def _replace_files(out: Path, files: dict[str, str]) -> None:
-    """Write `files`, and remove what only the report before had."""
+def _replace_files(out: Path, own: dict[str, str], added: dict[str, str]) -> None:
+    """Write the report's `own` files and those `added` by extensions. Remove what only the last one had."""
     marker = out / MARKER
-    listed = set(filter(_GATE_FILES.fullmatch, marker.read_text().split())) if marker.exists() else set()
-    for name in files:
-        is_ours = name in listed if _GATE_FILES.fullmatch(name) else marker.exists()
-        if (out / name).exists() and not is_ours:
+    listed = set(filter(_SECTION_FILE.fullmatch, marker.read_text().split())) if marker.exists() else set()
+    for name in own | added:
+        if (out / name).exists() and not (name in listed if name in added else marker.exists()):
             raise UserError(f"{out / name} was not written by `mvstride report`; choose another --out")
-    for name in listed - files.keys():
+    for name in listed - added.keys():
         (out / name).unlink(missing_ok=True)
-    for name, text in {MARKER: "\n".join(filter(_GATE_FILES.fullmatch, files)), **files}.items():
+    for name, text in {MARKER: "\n".join(added), **own, **added}.items():
         with staged(out / name) as partial:
             partial.write_text(text, encoding="utf-8", errors="replace")
 
@@ -140,15 +112,11 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
         for title, group in groups.items()
         for test in compare.tests_of(group)
     ]
-    contests = gates.contests(runs)
-    gate_files = _gate_files(contests)
-    plots = {f"gate-{number}.svg": gates.gate_table(contest) for number, contest in enumerate(contests, 1)}
+    added = extension_sections(runs)
+    added_files = {name: text for section in added for name, text in section.files().items()}
     sections = [
         *map(markdown, tables),
-        *(
-            f"{markdown(table)}\n\n![Accuracy against generation rate]({name})"
-            for name, table in plots.items()
-        ),
+        *(f"{markdown(section.table)}\n\n![{section.caption}]({section.name}.svg)" for section in added),
     ]
     figures = ["low", "high", "count"]
     files = {
@@ -156,7 +124,7 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
             ["# Results", *sections, "## By category", *(markdown(t, 3) for t in details)]
         )
         + "\n",
-        "scores.csv": _csv(
+        "scores.csv": csv_text(
             [
                 "run",
                 "stage",
@@ -171,7 +139,7 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
             ],
             _score_rows(models),
         ),
-        "differences.csv": _csv(
+        "differences.csv": csv_text(
             [
                 "run",
                 "stage",
@@ -188,11 +156,11 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
         "report.html": _page(
             title=", ".join(run.name for run in runs),
             tables=tables,
-            gates=[(table, as_uri(gate_files[name])) for name, table in plots.items()],
+            added=[(section, as_uri(added_files[f"{section.name}.svg"])) for section in added],
             details=details,
             curves=curves(runs),
             samples=_samples(models, len(runs) > 1),
         ),
     }
-    _replace_files(out, files | gate_files)
-    return Report([*tables, *plots.values()], out / "report.html")
+    _replace_files(out, files, added_files)
+    return Report([*tables, *(section.table for section in added)], out / "report.html")

@@ -113,7 +113,8 @@ def accuracy_table(title: str, models: Sequence[Model]) -> Table:
     for model in models:
         invalid = [test for test, result in model.stage.controls.items() if result.score["invalid"]]
         notes += [
-            f"{model.label}: {test} is invalid, and is left out of the gate's table." for test in invalid
+            f"{model.label}: {test} is invalid, and is left out of the comparison of modes."
+            for test in invalid
         ]
     return Table(title, ["", *(model.label for model in models)], rows, notes)
 

@@ -7,7 +7,8 @@ from mvstride.evaluation.report.runs import Run, StageResults, StoredScore
 from mvstride.evaluation.tables import Table
 from mvstride.provenance import Provenance
 
-_ASKED = ("prompts", "depth", "geometry")
+_NOT_COMPARED = ("model", "questions", "prompt_parts")
+"""Content that is meant to differ, or whose difference is reported under another name."""
 
 
 def _engine(before: Provenance, after: Provenance, what: str) -> list[str]:
@@ -22,10 +23,10 @@ def in_asking(before: StoredScore, after: StoredScore) -> list[str]:
     def without_the_model(made: Provenance) -> Provenance:
         settings = {key: value for key, value in made.settings.items() if key not in ("model", "endpoint")}
         # With other questions or in another mode, these could not be the same.
-        comparable = (
-            _ASKED if all(before.score[key] == after.score[key] for key in ("questions", "mode")) else ()
-        )
-        content = {key: made.content[key] for key in comparable if key in made.content}
+        comparable = all(before.score[key] == after.score[key] for key in ("questions", "mode"))
+        content = {
+            key: known for key, known in made.content.items() if comparable and key not in _NOT_COMPARED
+        }
         return replace(made, settings=settings, content=content, engine={})
 
     found = without_the_model(after.provenance).differences(without_the_model(before.provenance))

@@ -46,11 +46,6 @@ class StoredScore:
         path = self.folder / SCORE_RECORD
         return Provenance.load(path) if path.exists() else Provenance("score", engine=None)
 
-    @cached_property
-    def decisions(self) -> dict[str, dict[str, Any]]:
-        """What a gated mode did with each question in each option order, by id."""
-        return {row["id"]: row for row in read_whole_lines(self.folder / "decisions.jsonl")}
-
     @property
     def samples(self) -> list[dict[str, Any]]:
         path = self.folder / "samples.json"
@@ -65,7 +60,7 @@ class StageResults:
     unfinished: list[str]
     metrics: list[dict[str, Any]]
     controls: dict[str, StoredScore]
-    """The further gated modes, such as "records+never". Only the gate's table and plot show them."""
+    """The results of `--controls`, named TEST+MODE. Only the sections of extensions show them."""
 
     @property
     def record(self) -> Path | None:

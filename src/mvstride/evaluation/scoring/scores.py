@@ -1,7 +1,7 @@
 """From a benchmark's items and a model's responses to a score."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,12 +40,17 @@ def load_items(
     try:
         items = list(benchmark.read(source))
     except KeyError as error:
-        raise UserError(f"{source.where}: it has no {error}; is this a {benchmark.name} file?") from None
+        where = source.where or source.files[0]
+        raise UserError(f"{where}: it has no {error}; is this a {benchmark.name} file?") from error
     except (TypeError, ValueError, AttributeError, IndexError, ZeroDivisionError) as error:
-        raise UserError(f"{source.where}: it is not in {benchmark.name}'s layout ({error})") from None
+        where, reader = source.where or source.files[0], benchmark.file or benchmark.name
+        raise UserError(f"{where}: it is not in {reader}'s layout ({error})") from error
     except UserError as error:
-        is_placed = any(str(error).startswith(str(path)) for path in source.files)
-        raise UserError(str(error) if is_placed else f"{source.where}: {error}") from None
+        raise UserError(f"{source.where}: {error}" if source.where else str(error)) from None
+    if not all(isinstance(item, Item) for item in items):
+        raise UserError(f"{benchmark.file}: its `read` must yield Items, as `multiple_choice` makes them")
+    if twice := [id for id, count in Counter(item.id for item in items).items() if count > 1]:
+        raise UserError(f"{benchmark.name} has two questions with the id {twice[0]!r}; use source.id(...)")
     if not items:
         raise UserError(f"{source.files[0]} holds no questions")
     return items

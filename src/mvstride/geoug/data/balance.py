@@ -11,7 +11,7 @@ from typing import cast, get_args
 
 import numpy as np
 
-from mvstride.geoug.comparison import GAP_BINS
+from mvstride.evaluation.comparison import GAP_BINS
 from mvstride.geoug.data.candidates import NO_ANCHOR, cells, ranks
 from mvstride.geoug.data.settings import QuestionSettings, References, Task
 from mvstride.geoug.wordings import Reference

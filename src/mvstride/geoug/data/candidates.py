@@ -5,7 +5,7 @@ from itertools import permutations
 
 import numpy as np
 
-from mvstride.geoug.comparison import GAP_EDGES
+from mvstride.evaluation.comparison import GAP_EDGES
 from mvstride.geoug.data.settings import QuestionSettings
 from mvstride.geoug.data.spots import Picture
 

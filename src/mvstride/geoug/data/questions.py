@@ -3,15 +3,15 @@
 from dataclasses import replace
 from random import Random
 
+from mvstride.evaluation.comparison import Comparison, Thing
 from mvstride.geoug import wordings
-from mvstride.geoug.comparison import Comparison, Thing
 from mvstride.geoug.data.balance import Choice
 from mvstride.geoug.data.candidates import NO_ANCHOR, relative_gap
 from mvstride.geoug.data.rows import Origin, Row
 from mvstride.geoug.data.settings import DataSettings
 from mvstride.geoug.data.spots import ImagePoint, Picture
 from mvstride.geoug.gate.trace import draft_reply
-from mvstride.models.inference_config import GATED_PROMPT
+from mvstride.geoug.wordings import GATED_PROMPT
 
 
 def question_row(

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 from mvstride.errors import UserError
-from mvstride.geoug.comparison import Thing
+from mvstride.evaluation.comparison import Thing
 from mvstride.geoug.measuring import read_depth
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.scenes import Scene

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mvstride.errors import UserError
+from mvstride.evaluation.comparison import Comparison, comparison_of
 from mvstride.evaluation.items import Item
 from mvstride.evaluation.points import CUE, CUE_NAMES
 from mvstride.evaluation.runner import Request
 from mvstride.evaluation.scoring.scores import load_items
 from mvstride.evaluation.tables import INDENT, Table
-from mvstride.geoug.comparison import Comparison, comparison_of
 
 
 class _Case(NamedTuple):

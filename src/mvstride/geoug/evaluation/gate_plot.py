@@ -34,21 +34,21 @@ def _marks(gate: GateFigures) -> dict[str, list[tuple[float, float]]]:
     return {name: points for name, points in zip(_STYLES, found, strict=True) if points}
 
 
-def gate_plot(contest: GateComparison) -> str:
+def gate_plot(comparison: GateComparison) -> str:
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
     from matplotlib.ticker import PercentFormatter
 
     def draw(figure: Any) -> None:
         axes, used = figure.add_axes((0.11, 0.12, 0.56, 0.84)), set()
-        for number, entrant in enumerate(contest.entrants):
-            for name, points in _marks(entrant.gate).items():
+        for number, model in enumerate(comparison.models):
+            for name, points in _marks(model.gate).items():
                 axes.plot(*zip(*points, strict=True), color=f"C{number}", **_STYLES[name])
                 used.add(name)
-            if adaptive := entrant.gate.figures.get("adaptive"):
-                rate = entrant.gate.figures["adaptive: generation rate"].value
+            if adaptive := model.gate.figures.get("adaptive"):
+                rate = model.gate.figures["adaptive: generation rate"].value
                 axes.vlines(rate, adaptive.low, adaptive.high, color=f"C{number}", lw=1)
-        axes.set(xlim=(-0.03, 1.03), xlabel="generation rate", ylabel=contest.measure)
+        axes.set(xlim=(-0.03, 1.03), xlabel="generation rate", ylabel=comparison.measure)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
         axes.spines[["top", "right"]].set_visible(False)
@@ -56,7 +56,7 @@ def gate_plot(contest: GateComparison) -> str:
         keys: list[tuple[Any, str]] = [
             (Line2D([], [], color="0.25", **style), name) for name, style in _STYLES.items() if name in used
         ]
-        keys += [(Patch(color=f"C{n}"), printable(e.label)[-32:]) for n, e in enumerate(contest.entrants)]
+        keys += [(Patch(color=f"C{n}"), printable(e.label)[-32:]) for n, e in enumerate(comparison.models)]
         figure.legend(*zip(*keys, strict=True), loc="upper left", bbox_to_anchor=(0.68, 0.97), frameon=False)
 
     return drawn((7.6, 4.2), draw)

@@ -11,6 +11,8 @@ from mvstride.evaluation.intervals import Estimate
 from mvstride.evaluation.report.runs import Run, StageResults, StoredScore
 from mvstride.evaluation.tables import INDENT, Table, percent, points
 from mvstride.geoug.evaluation.gate_figures import GateFigures
+from mvstride.geoug.evaluation.modes import DECISIONS
+from mvstride.inference.journal import read_whole_lines
 from mvstride.provenance import digest
 
 RATES = (0.25, 0.5, 0.75)
@@ -39,6 +41,10 @@ _ROWS = {
 }
 
 
+def _decisions(result: StoredScore) -> dict[str, dict[str, Any]]:
+    return {row["id"]: row for row in read_whole_lines(result.folder / DECISIONS)}
+
+
 @dataclass(frozen=True)
 class ModelResult:
     """One model with one depth provider: a column of the table, and a colour in the plot."""
@@ -50,7 +56,7 @@ class ModelResult:
 
     @cached_property
     def gate(self) -> GateFigures:
-        return GateFigures({mode: result.decisions for mode, result in self.modes.items()})
+        return GateFigures({mode: _decisions(result) for mode, result in self.modes.items()})
 
     @property
     def depth(self) -> str:
@@ -59,17 +65,17 @@ class ModelResult:
 
 @dataclass(frozen=True)
 class GateComparison:
-    """All who were asked one set of gated questions."""
+    """The results of all models on one set of gated questions."""
 
     test: str
-    entrants: list[ModelResult]
+    models: list[ModelResult]
 
     @property
     def measure(self) -> str:
-        return "circular accuracy" if self.entrants[0].gate.is_circular else "accuracy"
+        return "circular accuracy" if self.models[0].gate.is_circular else "accuracy"
 
 
-def _makers(result: StoredScore) -> dict[str, Any]:
+def _origin(result: StoredScore) -> dict[str, Any]:
     """What a result's replies came from: `never` has no depth, and `readout` no model."""
     made = result.provenance.settings | result.provenance.content
     found = {"model": digest([made.get(key) for key in ("model", "max_image_tokens", "precision")])}
@@ -77,24 +83,24 @@ def _makers(result: StoredScore) -> dict[str, Any]:
     return found | ({"depth": digest([made["depth"], made["geometry"]])} if "depth" in made else {})
 
 
-def _joined(entrants: Sequence[ModelResult]) -> list[ModelResult]:
+def _joined(models: Sequence[ModelResult]) -> list[ModelResult]:
     """Modes that were evaluated into separate folders come together, and what runs share is shown once."""
-    everything = [result for entrant in entrants for result in entrant.modes.values()]
+    everything = [result for model in models for result in model.modes.values()]
     contents = []
-    for entrant in entrants:
-        makers = {pair for result in entrant.modes.values() for pair in _makers(result).items()}
+    for model in models:
+        makers = {pair for result in model.modes.values() for pair in _origin(result).items()}
         for result in everything:
-            if makers.issuperset(_makers(result).items()):
-                entrant.modes.setdefault(result.score["mode"], result)
-        contents.append({(mode, *_makers(result).items()) for mode, result in entrant.modes.items()})
+            if makers.issuperset(_origin(result).items()):
+                model.modes.setdefault(result.score["mode"], result)
+        contents.append({(mode, *_origin(result).items()) for mode, result in model.modes.items()})
     return [
-        entrant
-        for index, (entrant, own) in enumerate(zip(entrants, contents, strict=True))
+        model
+        for index, (model, own) in enumerate(zip(models, contents, strict=True))
         if own not in contents[:index] and not any(own < other for other in contents)
     ]
 
 
-def contests(runs: Sequence[Run]) -> list[GateComparison]:
+def gate_comparisons(runs: Sequence[Run]) -> list[GateComparison]:
     """One for each set of questions on which something generated depth. Invalid scores take no part."""
     found: dict[str, tuple[str, dict[str, ModelResult]]] = {}
     for run in runs:
@@ -102,11 +108,14 @@ def contests(runs: Sequence[Run]) -> list[GateComparison]:
             label = stage.name if len(runs) == 1 or stage.name == run.name else f"{run.name}: {stage.name}"
             for test, result in (stage.results | stage.controls).items():
                 if "gated" in result.score and result.score["views"] == "all" and not result.score["invalid"]:
-                    _, entrants = found.setdefault(result.score["gated"], (test.partition("+")[0], {}))
-                    entrant = entrants.setdefault(label, ModelResult(label, run, stage, {}))
-                    entrant.modes[result.score["mode"]] = result
-    joined = [GateComparison(test, _joined(list(entrants.values()))) for test, entrants in found.values()]
-    return [contest for contest in joined if any(entrant.depth for entrant in contest.entrants)]
+                    _, models = found.setdefault(result.score["gated"], (test.partition("+")[0], {}))
+                    model = models.setdefault(label, ModelResult(label, run, stage, {}))
+                    model.modes[result.score["mode"]] = result
+    joined = [GateComparison(test, _joined(list(models.values()))) for test, models in found.values()]
+    return [comparison for comparison in joined if any(model.depth for model in comparison.models)]
+
+
+contests = gate_comparisons  # TO DELETE once pipeline/results.py has switched
 
 
 def _cell(name: str, figure: Estimate | None) -> str:
@@ -119,52 +128,52 @@ def _cell(name: str, figure: Estimate | None) -> str:
     return percent({"accuracy": figure.value, "interval": (figure.low, figure.high)})
 
 
-def _curve_at(rate: float, entrant: ModelResult) -> str:
-    if not entrant.gate.curve:
+def _curve_at(rate: float, model: ModelResult) -> str:
+    if not model.gate.curve:
         return "-"
-    _, rates, accuracies = zip(*entrant.gate.curve, strict=True)
+    _, rates, accuracies = zip(*model.gate.curve, strict=True)
     return f"{100 * np.interp(rate, rates, accuracies):.1f}"
 
 
-def _notes(contest: GateComparison) -> Iterator[str]:
-    count = next(iter(contest.entrants[0].gate.figures.values())).count
+def _notes(comparison: GateComparison) -> Iterator[str]:
+    count = next(iter(comparison.models[0].gate.figures.values())).count
     yield (
-        f"Percent {contest.measure} on {count:,} questions, with 95% intervals over scenes. Differences are "
-        "paired; * marks one that excludes zero."
+        f"Percent {comparison.measure} on {count:,} questions, with 95% intervals over scenes. "
+        "Differences are paired; * marks one that excludes zero."
     )
-    if contest.measure == "accuracy":
+    if comparison.measure == "accuracy":
         yield "Each question was asked in one option order; --circular asks them all."
-    if any("fix rate" in name for entrant in contest.entrants for name in entrant.gate.figures):
+    if any("fix rate" in name for model in comparison.models for name in model.gate.figures):
         yield (
             "Fix rate: wrong under never, and right here. Harm rate: right under never, and wrong here. "
             "Rates count each option order."
         )
-    if drafts := [entrant.label for entrant in contest.entrants if entrant.gate.never_is_draft]:
+    if drafts := [model.label for model in comparison.models if model.gate.never_is_draft]:
         yield f"{', '.join(drafts)}: never was not run, so the drafts stand for it."
 
 
-def gate_table(contest: GateComparison) -> Table:
-    entrants, rows = contest.entrants, []
+def gate_table(comparison: GateComparison) -> Table:
+    models, rows = comparison.models, []
     for name, label in _ROWS.items():
-        found = [entrant.gate.figures.get(name) for entrant in entrants]
+        found = [model.gate.figures.get(name) for model in models]
         if any(figure and (figure.value or "failed" not in name) for figure in found):
             rows.append([label, *(_cell(name, figure) for figure in found)])
-    if any(entrant.gate.curve for entrant in entrants):
+    if any(model.gate.curve for model in models):
         rows += [
-            [f"thresholded at rate {rate:.0%}", *(_curve_at(rate, entrant) for entrant in entrants)]
+            [f"thresholded at rate {rate:.0%}", *(_curve_at(rate, model) for model in models)]
             for rate in RATES
         ]
-    rows.append(["depth", *(entrant.depth or "-" for entrant in entrants)])
-    header = ["", *(entrant.label for entrant in entrants)]
-    return Table(f"Generating depth: {contest.test}", header, rows, list(_notes(contest)))
+    rows.append(["depth", *(model.depth or "-" for model in models)])
+    header = ["", *(model.label for model in models)]
+    return Table(f"Generating depth: {comparison.test}", header, rows, list(_notes(comparison)))
 
 
 def _entries(found: Sequence[GateComparison]) -> Iterator[tuple[list[str], GateFigures]]:
-    for contest in found:
-        for entrant in contest.entrants:
+    for comparison in found:
+        for model in comparison.models:
             yield (
-                [entrant.run.name, entrant.stage.name, contest.test, entrant.depth, contest.measure],
-                entrant.gate,
+                [model.run.name, model.stage.name, comparison.test, model.depth, comparison.measure],
+                model.gate,
             )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.evaluation.asking import digest, probed
+from mvstride.evaluation.generation import digest, probed
 from mvstride.evaluation.intervals import QuestionScore, mean_of
 from mvstride.evaluation.items import Item, stable_hash
 from mvstride.evaluation.sources import Ids

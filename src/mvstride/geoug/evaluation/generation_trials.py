@@ -49,8 +49,8 @@ def _with_wrong_images(items: Sequence[Item]) -> list[Record] | None:
     """None if all are about one scene."""
     if len({item.cluster for item in items}) < 2:
         return None
-    strangers = ImageSwapControl(items)
-    return [showing(item.record, strangers.media_for(item)) for item in items]
+    swap = ImageSwapControl(items)
+    return [showing(item.record, swap.media_for(item)) for item in items]
 
 
 def _instructed(record: Record, text: str) -> Record:

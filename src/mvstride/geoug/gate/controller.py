@@ -124,7 +124,7 @@ class _From:
 
 
 def reason(
-    responder: Generator,
+    generator: Generator,
     records: Sequence[Record],
     provider: DepthProvider | None,
     gate: trace.Gate,
@@ -135,8 +135,8 @@ def reason(
     seed: int = 0,
 ) -> Iterator[tuple[int, list[Attempt]]]:
     """Yield (index, attempts) as records finish. Inserted results count towards `max_new_tokens`."""
-    keeper = DepthToolController(responder.policy.encoder, records, provider, [gate] * samples)
-    for index, rollouts in responder.sample(
+    keeper = DepthToolController(generator.policy.encoder, records, provider, [gate] * samples)
+    for index, rollouts in generator.sample(
         records, max_new_tokens, temperature, samples, seed, lambda first: _From(keeper, first, keeper.pause)
     ):
         yield index, [keeper.read(index, number, rollout) for number, rollout in enumerate(rollouts)]

@@ -10,7 +10,7 @@ import re
 from itertools import groupby
 from typing import Any, Literal
 
-from mvstride.geoug.comparison import Comparison, Thing
+from mvstride.evaluation.comparison import Comparison, Thing
 from mvstride.geoug.measuring import ANCHOR, ToolResult, ranking, write_call
 
 MARKER = "?"

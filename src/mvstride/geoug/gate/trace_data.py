@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.evaluation.asking import GenerationOptions, fill, prompt_content
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.records import record_item
+from mvstride.evaluation.comparison import comparison_of
+from mvstride.evaluation.generation import GenerationOptions, fill, prompt_content
 from mvstride.evaluation.items import stable_hash
-from mvstride.geoug.comparison import comparison_of
-from mvstride.geoug.evaluation.gated_backends import GATES, Depth, GatedModel
 from mvstride.geoug.gate import trace
+from mvstride.geoug.gate.backends import GATES, Depth, GatedModel
 from mvstride.geoug.measuring import intrinsics_of, run_call, write_call
+from mvstride.geoug.wordings import GATED_PROMPT
 from mvstride.inference.journal import Journal, Placer, replies_beside, replies_provenance, write_once
-from mvstride.models.inference_config import GATED_PROMPT
 from mvstride.records import Image, Record, load_records
 from mvstride.records.answers import choose
 from mvstride.records.formats.dialects import with_system_prompt
@@ -144,14 +144,14 @@ def write_traces(model: str | Path, data: Path, out: Path | Placer, settings: Tr
     folder = replies_beside(out) if isinstance(out, Path) else Path()
     records, depth = read_questions(data, settings.image_root), Depth(settings.depth, model)
     depth.identity(records)
-    respondent = settings.respondent(model)
-    is_gated = respondent.inference_config.mode in GATES
+    backend = settings.backend(model)
+    is_gated = backend.inference_config.mode in GATES
     settings = settings.model_copy(update={"mode": "never" if is_gated else settings.mode})
     numbered = [replace(record, id=str(index)) for index, record in enumerate(records)]  # ids may repeat
-    prompts = [settings.prompt(record, respondent, Benchmark.instruction) for record in numbered]
-    limit, ids = settings.token_limit(respondent), [record.id for record in numbered]
+    prompts = [settings.prompt(record, backend, Benchmark.instruction) for record in numbered]
+    limit, ids = settings.token_limit(backend), [record.id for record in numbered]
     made = replies_provenance(
-        respondent.identity | prompt_content(prompts) | {"max_new_tokens": limit}, __name__
+        backend.identity | prompt_content(prompts) | {"max_new_tokens": limit}, __name__
     )
     folder, file = (folder, out) if isinstance(out, Path) else out(made)
     journal = Journal(folder, made, settings.on_engine_change)
@@ -159,7 +159,7 @@ def write_traces(model: str | Path, data: Path, out: Path | Placer, settings: Tr
         return None
     fill(
         journal,
-        GatedModel(respondent, "never", depth, set(ids)) if is_gated else respondent,
+        GatedModel(backend, "never", depth, set(ids)) if is_gated else backend,
         prompts,
         lambda replies: {"response": replies[0].text, "finished": replies[0].finished},
         max_new_tokens=limit,

@@ -15,6 +15,7 @@ from mvstride.geoug.codec import encode_depth, fill_holes
 from mvstride.geoug.head.conditions import Conditions, as_tensor
 from mvstride.geoug.head.latent_codec import LatentCodec
 from mvstride.geoug.head.model import GenerationHead, stored_settings
+from mvstride.inference.ranks import Ranks
 from mvstride.models.families import Family
 from mvstride.models.loader import DTYPES
 from mvstride.models.location import HEAD, has_head, locate, model_digests
@@ -25,7 +26,6 @@ from mvstride.training.job import TrainingJob
 from mvstride.training.objectives.reference import Reference
 from mvstride.training.objectives.sft import StepRecords, StepRow, Supervised
 from mvstride.training.plugins import Plugin
-from mvstride.training.ranks import Ranks
 from mvstride.training.run.log import Log
 from mvstride.training.sections import Architecture, Generation
 

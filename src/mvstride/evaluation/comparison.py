@@ -14,6 +14,9 @@ from typing import Any
 from mvstride.errors import UserError
 from mvstride.records.record import Record
 
+POINT_NOTE = " Points are [x, y], from 0 to 1000 across the image's width and height."
+"""Follows a question that gives points as coordinates."""
+
 GAP_EDGES = (0.10, 0.16, 0.25, 0.40)
 GAP_BINS = ("0.10-0.16", "0.16-0.25", "0.25-0.40", "0.40-1.00")
 
@@ -53,11 +56,11 @@ class Comparison:
 
         The rule takes what is lower in the image, or nearer to the anchor in the image, to be closer.
         """
-        seeming = {letter: self._seeming(thing) for letter, thing in self.things.items()}
-        letter = self.pick(seeming)
-        return letter if list(seeming.values()).count(seeming[letter]) == 1 else None
+        apparent = {letter: self._apparent_distance(thing) for letter, thing in self.things.items()}
+        letter = self.pick(apparent)
+        return letter if list(apparent.values()).count(apparent[letter]) == 1 else None
 
-    def _seeming(self, thing: Thing) -> float:
+    def _apparent_distance(self, thing: Thing) -> float:
         x, y = thing.point
         if self.anchor:
             return math.hypot((x - self.anchor.point[0]) * self.aspect, y - self.anchor.point[1])

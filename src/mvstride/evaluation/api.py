@@ -1,0 +1,95 @@
+"""`evaluate` and `ask`: what the commands `mvstride eval` and `mvstride ask` do, from Python."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mvstride import extensions
+from mvstride.endpoint import Endpoint
+from mvstride.errors import UserError
+from mvstride.evaluation.generation import GenerationOptions
+from mvstride.evaluation.modes import Answer, ModeContext, find_mode
+from mvstride.evaluation.runner import Evaluation, run_eval
+from mvstride.records.media.loading import probe
+from mvstride.records.record import Image, Message, Part, Record
+from mvstride.settings import validate
+
+Paths = str | Path | Sequence[str | Path]
+
+
+class Scores(dict[str, dict[str, Any]]):
+    """Each finished test's score, by the test's name."""
+
+    unfinished: Sequence[str] = ()
+    """The tests that another rank is still answering. The last rank to finish one scores it."""
+
+
+def _texts(paths: Paths) -> list[str]:
+    return list(map(os.fspath, [paths] if isinstance(paths, str | Path) else paths))
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def evaluate(model: str | Path | Endpoint, benchmarks: Paths, out: str | Path, **options: Any) -> Scores:
+    """Answer and score benchmarks. Calling it again with the same `out` resumes, or adds benchmarks.
+
+    Args:
+        model: A model folder, a hub id, or a `mvstride.endpoint.Endpoint`.
+        benchmarks: One or several of: a benchmark's name, such as "mmsi"; "NAME=PATH" for a local copy; a
+            file of records; a Python file that defines a benchmark.
+        out: The folder for this model's replies and scores.
+        **options: Those of `mvstride eval`, with underscores: `mode`, `limit`, `views`, `circular`, `marks`,
+            `controls`, `max_new_tokens`, `max_image_tokens`, `precision`, `image_root`, `on_engine_change`,
+            and any that an extension adds.
+
+    Returns:
+        What each test's score.json holds, by the test's name: `scores["mmsi"]["accuracy"]` is from 0 to 1.
+        With `views`, a name is like "mmsi@none". With several ranks, a test that another rank is still
+        answering is listed in `scores.unfinished` instead.
+    """
+    if not (names := _texts(benchmarks)):
+        raise UserError("name at least one benchmark")
+    given = {
+        name: str(value) if isinstance(value, Path) else value for name, value in _given(options).items()
+    }
+    results = run_eval(model, names, Path(out).expanduser(), validate(Evaluation, given, "options"))
+    scores = Scores({name: summary for name, summary in results.items() if summary})
+    scores.unfinished = [name for name in results if name not in scores]
+    return scores
+
+
+def _record(images: Sequence[str], question: str) -> Record:
+    if not question.strip():
+        raise UserError("the question is empty")
+    texts = question.split("<image>") if "<image>" in question else [""] * len(images) + [question]
+    if len(texts) != len(images) + 1:
+        raise UserError(f"the question has {len(texts) - 1} <image> placeholders for {len(images)} images")
+    pictures: list[Part] = [Image(str(Path(path).expanduser().absolute())) for path in images]
+    parts = [part for pair in zip(texts, [*pictures, ""], strict=True) for part in pair if part]
+    return probe(Record("0", (Message("user", tuple(parts)),)))
+
+
+def ask(model: str | Path | Endpoint, images: Paths, question: str, **options: Any) -> Answer:
+    """Answer one question about some images, with greedy decoding.
+
+    Args:
+        model: A model folder, a hub id, or a `mvstride.endpoint.Endpoint`.
+        images: One image file, or a list of them in order.
+        question: The text. The images go where it says `<image>`, or else before it.
+        **options: Those of `mvstride ask`, with underscores: `mode`, `max_new_tokens`, `max_image_tokens`,
+            `precision`, and any that an extension adds.
+
+    Returns:
+        An `Answer`: its `text` is the reply, and `finished` is false if the token limit cut it off.
+    """
+    options = _given(options)
+    added = {name: options.pop(name) for name in extensions.ASK_OPTIONS if name in options}
+    settings, record = validate(GenerationOptions, options, "options"), _record(_texts(images), question)
+    context = ModeContext(model, dict(settings) | added, lambda: settings.backend(model))
+    answer = find_mode(settings.mode or context.backend.inference_config.mode).ask(record, context)
+    cut_off = [] if answer.finished else ["the reply was cut off; raise --max-new-tokens"]
+    return replace(answer, warnings=[*cut_off, *answer.warnings])
