@@ -28,6 +28,15 @@ REGISTRY: dict[str, dict[str, str]] = {
         "generation": "mvstride.geoug.head.cotraining:CoTraining",
         "gate": "mvstride.geoug.gate.rl:GatedRl",
     },
+    # A `training.config.RecipeSection` class, by its key in a recipe.
+    "recipe_sections": {
+        "generation": "mvstride.geoug.config:Generation",
+        "gate": "mvstride.geoug.config:Gate",
+    },
+    # A `pipeline.inputs.PipelineInput` class, by the value of `make` in a pipeline's `inputs`.
+    "pipeline_inputs": {"geoug": "mvstride.geoug.pipeline.inputs:GeoUGData"},
+    # A `pipeline.plan.DataStep` class, by its key in a pipeline file.
+    "data_steps": {"traces": "mvstride.geoug.pipeline.traces:TracesStep"},
 }
 
 # The options that `evaluate` and `ask` take on behalf of the modes above. Those of `evaluate` are texts,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.pipeline.cotraining import comparison_plans
+from mvstride.geoug.pipeline.compare import comparison_plans
 from mvstride.pipeline.file import load_plan
 from mvstride.pipeline.steps import steps_of
 from tests.pipeline.support import mvstride

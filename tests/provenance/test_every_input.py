@@ -17,15 +17,16 @@ import yaml
 from pydantic import BaseModel
 
 from mvstride.errors import UserError
+from mvstride.geoug.pipeline.inputs import GeoUGData
 from mvstride.inference.backends import LocalBackend
-from mvstride.pipeline import inputs, stages
+from mvstride.pipeline import inputs
 from mvstride.pipeline.file import PipelineFile, load_plan
 from mvstride.pipeline.making import make
 from mvstride.pipeline.plan import Benchmarks, Filter
 from mvstride.pipeline.runner import perform
 from mvstride.pipeline.steps import steps_of
 from mvstride.settings import merge
-from mvstride.training.recipe import Recipe
+from mvstride.training.recipe import recipe_class, stages_with
 from tests.provenance.support import RUN, write, write_questions
 
 SEED = int(os.environ.get("MVSTRIDE_SEED", 0))
@@ -59,10 +60,9 @@ SPEED_AND_LOGGING = {
 }
 # With sound data and unchanged code, these have nothing to decide.
 IDLE = {"skip_bad_records", "allow_urls", "on_engine_change", "resume_with_new_code"}
-GRPO_ONLY = {"rewards", "reward_weights", "use_vllm", "gate"}
-SFT_ONLY = {"generation", "max_text_tokens", "eval_text_tokens"}
 VALUES = {
     "group_size": 2,
+    **{"objective": "other/objective.py", "advantage_estimator": "rloo", "loss_type": "dapo"},
     **{"data": "other/rows.jsonl", "eval_data": "other/rows.jsonl", "image_root": "other"},
     **{"rewards": ["other/reward.py"], "reward_weights": [2], "freeze": ["vision"], "lora": {"r": 2}},
     **{"generation": {}, "gate": {"forced": 1}, "deepspeed": "zero3", "report_to": ["wandb"]},
@@ -81,7 +81,7 @@ def outcome(experiment, monkeypatch):
     def redo(*_, **__):
         raise RedoneError
 
-    monkeypatch.setattr(stages, "run_script", redo)
+    monkeypatch.setattr("mvstride.training.trainer.run_job", redo)
     monkeypatch.setattr(LocalBackend, "respond", redo)
     links = shutil.copytree(RUN, Path("runs/links"), symlinks=True)
 
@@ -102,6 +102,7 @@ def outcome(experiment, monkeypatch):
 @pytest.fixture
 def other_files(experiment):
     write_questions("other", 9)
+    write("other/objective.py", "def objective(*parts): ...\n")
     write("other/reward.py", "def reward(completions, **_): return [0] * len(completions)\n")
 
 
@@ -200,10 +201,11 @@ def overriding(section, schema, key, current, draw, base=None):
 
 def test_a_changed_recipe_key_redoes_its_stage_unless_it_is_for_speed_or_logging(outcome, other_files):
     draw, plan, found = random.Random(SEED), load_plan(Path("pipeline.yaml")), {}
-    for key in sorted(Recipe.model_fields.keys() - {"stage", "model", "output_dir"}):
-        stage = "grpo" if key in GRPO_ONLY else "sft" if key in SFT_ONLY else draw.choice(list(plan.stages))
+    keys = {key for stage in plan.stages for key in recipe_class(stage).model_fields}
+    for key in sorted(keys - {"stage", "model", "output_dir"}):
+        stage = "sft" if key == "eval_text_tokens" else draw.choice(stages_with(key))
         current = getattr(plan.stages[stage].recipe, key)
-        overrides = overriding(f"stages.{stage}", Recipe, key, current, draw)
+        overrides = overriding(f"stages.{stage}", recipe_class(stage), key, current, draw)
         found[key] = outcome(stage, overrides)
     assert {key for key in found if found[key] == "reused"} == SPEED_AND_LOGGING | IDLE
     # Refusals are of what this experiment cannot do: it has no vLLM, no generation records and no depth.
@@ -277,7 +279,7 @@ def test_a_changed_setting_or_file_of_an_input_makes_it_anew(tmp_path, monkeypat
     write_questions("texts", 0)
     wanted = [rooms, {"make": "tiny_model", "texts": ["texts/rows.jsonl"]}]
     wanted += [{"make": kind, "scenes": [str(scenes)]} for kind in ("questions", "geoug")]
-    for kind in (inputs.Rooms, inputs.Questions, inputs.GeoUGData, inputs.TinyModel):
+    for kind in (inputs.Rooms, inputs.Questions, GeoUGData, inputs.TinyModel):
         monkeypatch.setattr(kind, "write", lambda self, folder: folder.mkdir(exist_ok=True))
 
     def folder(values):

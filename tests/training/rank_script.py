@@ -10,7 +10,7 @@ import torch
 
 from mvstride.errors import UserError
 from mvstride.training.ranks import Ranks
-from mvstride.training.recipe import Recipe
+from mvstride.training.recipe import recipe_of
 from mvstride.training.trainer import train
 
 if __name__ == "__main__":
@@ -26,7 +26,7 @@ if __name__ == "__main__":
             folder.mkdir(exist_ok=True)
             ranks.on_main((folder / "STOP").touch)
         try:
-            train(Recipe(**values), ranks)
+            train(recipe_of(values), ranks)
         except UserError as error:
             (folder / f"error-{ranks.index}.txt").write_text(str(error))
     # Stands for gloo's threads, which now and then abort a process while Python shuts down.

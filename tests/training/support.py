@@ -12,7 +12,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from mvstride.training.recipe import Recipe
+from mvstride.training.recipe import recipe_of
 from mvstride.training.trainer import train
 from tests.support import WORDS
 
@@ -67,7 +67,7 @@ def grpo_settings(folder, reward=VARIED):
 
 def recipe(model, data, output_dir, **changes):
     paths = {"model": str(model), "data": str(data), "output_dir": str(output_dir)}
-    return Recipe(**{"stage": "sft"} | SETTINGS | paths | changes)
+    return recipe_of({"stage": "sft"} | SETTINGS | paths | changes)
 
 
 def run(model, data, output_dir, **changes):

@@ -60,7 +60,7 @@ def compare(
     dry_run: DryRun = False,
 ) -> None:
     """Co-train with each generation task and with none, on equal text tokens, and report the differences."""
-    from mvstride.pipeline.cotraining import comparison_plans
+    from mvstride.geoug.pipeline.compare import comparison_plans
     from mvstride.settings import parse_overrides
 
     plans = comparison_plans(

@@ -21,9 +21,11 @@ def _checked(recipe: Path, overrides: list[str]) -> "TrainingJob":
 
     loaded = load_recipe(recipe, parse_overrides(overrides))
 
+    from mvstride.pipeline.experiment import stage_script
     from mvstride.training.job import prepare
+    from mvstride.training.launch import wiring_of
 
-    return prepare(loaded, assume_gpu=True)
+    return prepare(loaded, wiring_of(stage_script(loaded.stage)), assume_gpu=True)
 
 
 @app.command(context_settings=WITH_OVERRIDES)

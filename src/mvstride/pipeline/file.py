@@ -5,23 +5,25 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
+from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints, create_model
 
+from mvstride import extensions
 from mvstride.errors import UserError
 from mvstride.evaluation.runner import Request
 from mvstride.models.inference_config import BUDGETS
 from mvstride.pipeline.inputs import read_input
-from mvstride.pipeline.plan import STAGES, STORE, Benchmarks, Filter, Plan, Tracing, Training
+from mvstride.pipeline.plan import STORE, Benchmarks, Filter, Plan, Training
 from mvstride.pipeline.variables import Variables
 from mvstride.provenance import EngineChoice
 from mvstride.records.mixture import Mixture, Source
 from mvstride.settings import Settings, merge, read_yaml, validate
-from mvstride.training.recipe import Listed, Recipe, Stage, load_recipe
+from mvstride.training.config import Stage
+from mvstride.training.recipe import STAGES, Listed, keys_for, read_recipe, stages_with
 
 Changes = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 
 
-class PipelineFile(Settings):
+class _OwnKeys(Settings):
     """docs/experiments.md describes each key. Sections with `${name}` are checked once it is filled in."""
 
     output_dir: str = "runs"
@@ -30,13 +32,16 @@ class PipelineFile(Settings):
     stages: dict[Stage, Changes] = Field(min_length=1)
     all_stages: Changes = Field(default={})
     skip: Annotated[list[Stage], Listed] = Field(default=[])
-    traces: dict[str, Any] | None = None
     filter: dict[str, Any] | None = None
     evaluate: dict[str, Any] | None = None
     on_leak: Literal["refuse", "drop"] = "refuse"
     on_engine_change: EngineChoice = "refuse"
     processes: PositiveInt | None = None
     cluster: str = "scripts/cluster.sh"
+
+
+_STEP_KEYS: dict[str, Any] = dict.fromkeys(extensions.names("data_steps"), (dict[str, Any] | None, None))
+PipelineFile = create_model("PipelineFile", __base__=_OwnKeys, **_STEP_KEYS)
 
 
 class StageKeys(Settings):
@@ -52,10 +57,11 @@ def _read(path: Path, overrides: Mapping[str, Any], children: tuple[Path, ...] =
     if path.resolve() in children:
         raise UserError(f"{path} is its own base")
     values = merge(read_yaml(path), overrides)
-    if misplaced := [key for key in Recipe.model_fields.keys() - PipelineFile.model_fields if key in values]:
+    if misplaced := [key for key in values.keys() - PipelineFile.model_fields if stages_with(key)]:
         key = min(misplaced)
         raise UserError(
-            f"{path}: {key} is a recipe's key, not a pipeline's; write all_stages.{key} or stages.sft.{key}"
+            f"{path}: {key} is a recipe's key, not a pipeline's; "
+            f"write all_stages.{key} or stages.{stages_with(key)[0]}.{key}"
         )
     if not values.get("base"):
         return values
@@ -74,14 +80,14 @@ def _anchored(source: dict[str, Any]) -> dict[str, Any]:
 class _Stages:
     """Reads the stages of one file."""
 
-    def __init__(self, file: PipelineFile, path: Path) -> None:
+    def __init__(self, file: _OwnKeys, path: Path) -> None:
         self._file, self._path = file, path
 
     def _own(self, stage: Stage, variables: Variables) -> tuple[StageKeys, Training]:
         where = f"{self._path}: stages.{stage}"
         if stage not in self._file.stages:
             raise UserError(f"{where} is missing")
-        values = variables.fill(merge(self._file.all_stages, self._file.stages[stage]))
+        values = variables.fill(merge(keys_for(stage, self._file.all_stages), self._file.stages[stage]))
         keys = validate(StageKeys, {k: values.pop(k) for k in StageKeys.model_fields if k in values}, where)
         if taken := sorted(values.keys() & {"model", "output_dir", "stage"}):
             raise UserError(f"{where}: the pipeline chains the stages, and sets {taken[0]} at its top level")
@@ -94,7 +100,7 @@ class _Stages:
             raise UserError(f"{where}.select takes a part of the stage's data; name other files in `data`")
         validate(Source, {"path": "data", **keys.select}, f"{where}.select")
         try:
-            recipe = load_recipe(keys.recipe, values | {"model": "", "output_dir": ""}, stage)
+            recipe = read_recipe(keys.recipe, values | {"model": "", "output_dir": ""}, stage)
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
         recipe.stage = stage
@@ -154,13 +160,14 @@ def load_plan(
         if not skipped:
             stages[stage] = training
 
-    evaluate, pool, traces = None, None, None
+    evaluate, pool, data_steps = None, None, {}
     if file.evaluate is not None:
         evaluate = validate(Benchmarks, used.fill(file.evaluate), f"{path}: evaluate")
         for benchmark in evaluate.benchmarks:
             Request.parse(benchmark)
-    if file.traces is not None and "cold_start" in stages:
-        traces = validate(Tracing, used.fill(file.traces), f"{path}: traces")
+    for key, section in file.model_dump(include=set(_STEP_KEYS), exclude_none=True).items():
+        if (kind := extensions.load("data_steps", key)).stage in stages:
+            data_steps[key] = validate(kind, used.fill(section), f"{path}: {key}")
     if file.filter is not None and "grpo" in stages:
         pool = validate(Filter, used.fill(file.filter), f"{path}: filter")
     if not stages and not (evaluate and "base" in evaluate.after):
@@ -172,7 +179,7 @@ def load_plan(
         model=str(model),
         inputs={key: read_input(value, f"{path}: inputs.{key}") for key, value in used.needed.items()},
         stages=stages,
-        traces=traces,
+        data_steps=data_steps,
         filter=pool,
         evaluate=evaluate,
         on_leak=file.on_leak,

@@ -15,9 +15,9 @@ from mvstride.provenance import listed
 from mvstride.provenance.record import changed_settings
 from mvstride.settings import load_settings
 from mvstride.terminal import printable
-from mvstride.training.recipe import Stage
+from mvstride.training.config import Stage
 
-PLAN, TRAINING, POOL, TRACES = "plan.yaml", "training", "pool.jsonl", "traces.jsonl"
+PLAN, TRAINING, POOL = "plan.yaml", "training", "pool.jsonl"
 INTERRUPTED = "interrupted"
 """Links to the stage's earlier, unfinished folder, which could go on with new code."""
 STAGE_FILES = ("recipe.yaml", "metrics.jsonl", "final")

@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from mvstride import extensions
 from mvstride.errors import UserError
-from mvstride.geoug.data.settings import DataSettings
 from mvstride.provenance import Provenance
 from mvstride.provenance.engine import engine_code
-from mvstride.questions.generation.generate import generate
+from mvstride.provenance.user_code import code_digests, local_sources
+from mvstride.questions.api import generate
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.records import read_records
 from mvstride.records.cache_folder import files_digest
@@ -23,7 +25,21 @@ from mvstride.terminal import progress_bar
 from mvstride.training.recipe import Listed
 
 
-class Rooms(RoomSettings):
+class PipelineInput(Settings):
+    """The base of what a pipeline's `inputs` can make. Its fields are the input's keys."""
+
+    make: str
+
+    def provenance(self, store: Path) -> Provenance:
+        """All that decides the input, which will lie in a folder of `store`."""
+        raise NotImplementedError
+
+    def write(self, folder: Path) -> None:
+        """Make the input in `folder`, which may hold an earlier attempt that was cut short."""
+        raise NotImplementedError
+
+
+class Rooms(PipelineInput, RoomSettings):
     make: Literal["rooms"]
     count: PositiveInt
     seed: NonNegativeInt = 0
@@ -39,70 +55,62 @@ class Rooms(RoomSettings):
             raise UserError(f"{len(outcome.failed)} rooms could not be built, such as {name}: {cause}")
 
 
-class _FromScenes(Settings):
-    make: str
+class DatasetInput(PipelineInput):
+    """Records that are made from scenes."""
+
     scenes: Annotated[list[Path], Listed] = Field(min_length=1)
     settings: Path | None = None
     changes: Settings
     """Laid over the file `settings`."""
     out: Path | None = None
-    _maker: ClassVar[str]
+    maker: ClassVar[str]
+    """The module that writes the records. It counts in their provenance, with all that it imports."""
 
-    def _scenes(self) -> list[Path]:
+    def scene_paths(self) -> list[Path]:
         return [path.expanduser().resolve() for path in self.scenes]
 
     def scene_folders(self, store: Path) -> dict[str, Path]:
-        """By the way that leads to each from the records, which name their images by relative paths."""
+        """Each scene's folder, by its path relative to the records, since they name their images so."""
         start = (self.out or store / self.make).expanduser().resolve()
-        return {os.path.relpath(folder, start): folder for folder in find_scenes(self._scenes())}
+        return {os.path.relpath(folder, start): folder for folder in find_scenes(self.scene_paths())}
 
     def provenance(self, store: Path) -> Provenance:
         scenes = {
-            way: files_digest(sorted(filter(Path.is_file, folder.rglob("[!.]*"))))
-            for way, folder in self.scene_folders(store).items()
+            relative: files_digest(sorted(filter(Path.is_file, folder.rglob("[!.]*"))))
+            for relative, folder in self.scene_folders(store).items()
         }
         settings = self.changes.model_dump(mode="json")
-        return Provenance(self.make, settings, {"scenes": scenes}, engine=engine_code(self._maker))
+        return Provenance(self.make, settings, {"scenes": scenes}, engine=engine_code(self.maker))
 
     def write(self, folder: Path) -> None:
         try:
-            self._write(folder)
+            self.write_dataset(folder)
         except UserError as error:
             advice = "choose another --out, or pass --overwrite", "delete it, or set another `out`"
             raise UserError(str(error).replace(*advice)) from None
 
-    def _write(self, folder: Path) -> None:
+    def write_dataset(self, folder: Path) -> None:
         raise NotImplementedError
 
 
-class Questions(_FromScenes):
+class Questions(DatasetInput):
     make: Literal["questions"]
     changes: GeneratorSettings = GeneratorSettings()
-    _maker = "mvstride.questions.generation.generate"
+    maker = "mvstride.questions.api"
 
-    def _write(self, folder: Path) -> None:
+    def provenance(self, store: Path) -> Provenance:
+        files = [file.expanduser() for file in self.changes.question_types]
+        return replace(super().provenance(store), code=code_digests(local_sources(files)))
+
+    def write_dataset(self, folder: Path) -> None:
         from mvstride.questions.generation.report import print_summary
 
         with progress_bar("questions") as progress:
-            summary = generate(self._scenes(), folder, self.changes, progress=progress)
+            summary = generate(self.scene_paths(), folder, self.changes, progress=progress)
         print_summary(summary, self.changes, folder)
 
 
-class GeoUGData(_FromScenes):
-    make: Literal["geoug"]
-    changes: DataSettings = DataSettings()
-    _maker = "mvstride.geoug.data.build"
-
-    def _write(self, folder: Path) -> None:
-        from mvstride.geoug.data.build import build
-        from mvstride.geoug.data.report import print_summary
-
-        with progress_bar("geoug") as progress:
-            summary = build(self._scenes(), folder, self.changes, progress=progress)
-        print_summary(summary, self.changes, folder)
-
-
-class TinyModel(Settings):
+class TinyModel(PipelineInput):
     make: Literal["tiny_model"]
     texts: Annotated[list[Path], Listed] = Field(default=[])
     """Data files from which the tokenizer is learned."""
@@ -131,18 +139,19 @@ class TinyModel(Settings):
         )
 
 
-Input = Annotated[Rooms | Questions | GeoUGData | TinyModel, Field(discriminator="make")]
-_KINDS: dict[str, type[Input]] = {
-    "rooms": Rooms,
-    "questions": Questions,
-    "geoug": GeoUGData,
-    "tiny_model": TinyModel,
-}
+_BUILT_IN: dict[str, type[PipelineInput]] = {"rooms": Rooms, "questions": Questions, "tiny_model": TinyModel}
 
 
-def read_input(values: dict[str, Any], where: str) -> Input:
-    if str(values.get("make")) not in _KINDS:
-        raise UserError(f"{where}: make must be one of {', '.join(_KINDS)}")
-    if issubclass(_KINDS[values["make"]], _FromScenes) and values.get("settings"):
+def input_class(make: object, where: str = "inputs") -> type[PipelineInput]:
+    if make in (registered := extensions.names("pipeline_inputs")):
+        return extensions.load("pipeline_inputs", str(make))
+    if str(make) not in _BUILT_IN:
+        raise UserError(f"{where}: make must be one of {', '.join([*_BUILT_IN, *registered])}")
+    return _BUILT_IN[str(make)]
+
+
+def read_input(values: dict[str, Any], where: str) -> PipelineInput:
+    kind = input_class(values.get("make"), where)
+    if issubclass(kind, DatasetInput) and values.get("settings"):
         values = merge({"changes": read_yaml(Path(str(values["settings"])))}, values)
-    return validate(_KINDS[values["make"]], values, where)
+    return validate(kind, values, where)

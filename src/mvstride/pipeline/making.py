@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mvstride.pipeline.experiment import file_key
-from mvstride.pipeline.inputs import Input, Rooms, TinyModel
+from mvstride.pipeline.inputs import DatasetInput, PipelineInput, Rooms, TinyModel
 from mvstride.pipeline.store import folder_for, waiting_for
 from mvstride.provenance import EngineChoice, Provenance
 from mvstride.provenance.migration import input_key
@@ -19,7 +19,7 @@ def _data_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.jsonl"))
 
 
-def _migrate(wanted: Input, store: Path, out: Path | None, now: Provenance) -> None:
+def _migrate(wanted: PipelineInput, store: Path, out: Path | None, now: Provenance) -> None:
     """An earlier release marked a folder with a bare key. If that is `wanted`'s, give it a provenance."""
     markers = [out / MADE] if out else list(store.glob(f"{wanted.make}-*/{MADE}"))
     if not (bare := [path for path in markers if path.exists() and path.stat().st_size == 12]):
@@ -30,6 +30,7 @@ def _migrate(wanted: Input, store: Path, out: Path | None, now: Provenance) -> N
         settings = wanted.model_dump(exclude={"texts"}, exclude_defaults=True)
         key = input_key([list(map(file_key, wanted.texts)), settings])
     else:
+        assert isinstance(wanted, DatasetInput)
         scenes = [(way, file_key(folder / SCENE_FILE)) for way, folder in wanted.scene_folders(store).items()]
         key = input_key([scenes, wanted.changes.model_dump(exclude_defaults=True)])
     key = input_key([key, list(map(file_key, _data_files(out)))]) if out else key
@@ -39,7 +40,7 @@ def _migrate(wanted: Input, store: Path, out: Path | None, now: Provenance) -> N
 
 
 def make(
-    name: str, wanted: Input, store: Path, choice: EngineChoice = "refuse", linked: Path | None = None
+    name: str, wanted: PipelineInput, store: Path, choice: EngineChoice = "refuse", linked: Path | None = None
 ) -> Path:
     """The folder that holds `wanted`, made now unless it is there. `linked` is the one that the run had."""
     inputs = wanted.provenance(store)

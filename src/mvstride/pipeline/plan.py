@@ -1,20 +1,20 @@
 """What a run does, with every file read and every `${name}` filled in."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, model_serializer, model_validator
 
+from mvstride import extensions
 from mvstride.evaluation.asking import GenerationOptions
 from mvstride.evaluation.runner import Evaluation
-from mvstride.geoug.gate.trace_data import Traces
-from mvstride.pipeline.inputs import Input
+from mvstride.pipeline.inputs import PipelineInput, input_class
 from mvstride.pipeline.pool_filter import PoolFilter
 from mvstride.provenance import EngineChoice
 from mvstride.settings import Settings
-from mvstride.training.recipe import Listed, Recipe, Stage
+from mvstride.training.config import Stage
+from mvstride.training.recipe import STAGES, Listed, Recipe, migrated, recipe_of
 
-STAGES: tuple[Stage, ...] = get_args(Stage)
 Point = Literal["base", "sft", "cold_start", "grpo"]
 """A model of the chain: the starting one, or a stage's output."""
 POINTS: tuple[Point, ...] = get_args(Point)
@@ -31,15 +31,39 @@ class Filter(PoolFilter):
     judge: Literal["base", "sft", "cold_start"] = "sft"
 
 
-class Tracing(Traces):
-    data: Path
-    """The questions that the model before the cold start drafts answers to."""
+class DataStep(Settings):
+    """The base of an extension's step, in which the model before a stage writes more records for that stage.
+
+    Its fields are the keys of the step's section in a pipeline file.
+    """
+
+    stage: ClassVar[Stage]
+    """The stage that waits for the step, and trains on its records besides its own data."""
+
+    def describe(self, model: str) -> str:
+        """What the step does with `model`, for `--dry-run`."""
+        raise NotImplementedError
+
+    def check(self, plan: "Plan") -> None:
+        """Raise a `UserError` if the step could not run. This is called before any stage of `plan` trains."""
+
+    def run(self, plan: "Plan", point: Point, out: Path) -> None:
+        """Ask the model at `point`, and make `out` a link to the file of records. Every rank calls this."""
+        raise NotImplementedError
+
+
+def _stored_recipe(value: Any) -> Any:
+    return recipe_of(migrated(value)) if isinstance(value, dict) else value
+
+
+def _stored_input(value: Any) -> Any:
+    return input_class(value.get("make")).model_validate(value) if isinstance(value, dict) else value
 
 
 class Training(Settings):
     """A stage. The recipe's `model` and `output_dir` are known only once the stage before has ended."""
 
-    recipe: Recipe
+    recipe: Annotated[SerializeAsAny[Recipe], BeforeValidator(_stored_recipe)]
     sources: list[dict[str, Any]] = Field(default=[])
     """A mixture, in place of the recipe's `data`."""
     select: dict[str, Any] = Field(default={})
@@ -52,9 +76,10 @@ class Plan(Settings):
     format: Literal[1] = 1
     run: Path
     model: str
-    inputs: dict[str, Input]
+    inputs: dict[str, Annotated[SerializeAsAny[PipelineInput], BeforeValidator(_stored_input)]]
     stages: dict[Stage, Training]
-    traces: Tracing | None = None
+    data_steps: dict[str, SerializeAsAny[DataStep]] = Field(default={})
+    """In plan.yaml, each is a key of the top level, as in the pipeline file."""
     filter: Filter | None
     evaluate: Benchmarks | None
     base_budget: PositiveInt | None
@@ -64,6 +89,21 @@ class Plan(Settings):
     cluster: Path
     on_leak: Literal["refuse", "drop"] = "refuse"
     on_engine_change: EngineChoice = "refuse"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_data_steps(cls, values: dict[str, Any]) -> dict[str, Any]:
+        values, steps = dict(values), {}
+        for name in extensions.names("data_steps"):
+            if (step := values.pop(name, None)) is not None:
+                steps[name] = extensions.load("data_steps", name).model_validate(step)
+        return {"data_steps": steps} | values
+
+    @model_serializer(mode="wrap")
+    def _spread_data_steps(self, serialize: Any) -> dict[str, Any]:
+        values = serialize(self)
+        steps = values.pop("data_steps", {})
+        return values | steps
 
     @property
     def store(self) -> Path:
@@ -79,16 +119,22 @@ class Plan(Settings):
 
     def outcome(self) -> dict[str, Any]:
         """The settings that decide the results, with files by their names."""
-        incidental: dict[str, Any] = {name: {"on_engine_change"} for name in ("traces", "filter", "evaluate")}
+        incidental: dict[str, Any] = {name: {"on_engine_change"} for name in ("filter", "evaluate")}
+        incidental["data_steps"] = {"__all__": {"on_engine_change"}}
         incidental |= dict.fromkeys(("run", "baseline", "processes", "cluster", "on_engine_change"), True)
         values = self.model_dump(mode="json", exclude=incidental)
         for stage, training in self.stages.items():
             files = training.recipe.model_dump(
-                mode="json", include={"data", "eval_data", "image_root", "rewards"}
+                mode="json", include={"data", "eval_data", "image_root", "rewards", "objective"}
             )
             del values["stages"][stage]["recipe"]
             values["stages"][stage] |= training.recipe.outcome() | files
         return values
+
+    def data_files(self, stage: Stage) -> dict[str, Path]:
+        """Where the run links to the records that data steps write for `stage`, by each step's name."""
+        names = [name for name, step in self.data_steps.items() if step.stage == stage]
+        return {name: self.run / stage / f"{name}.jsonl" for name in names}
 
     def latest(self, point: Point) -> Point:
         """`point`, or, if it is skipped, the last one before it that is not."""

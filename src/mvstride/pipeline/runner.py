@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mvstride.errors import UserError
 from mvstride.inference.ranks import Rank
-from mvstride.pipeline import asking, results, stages
+from mvstride.pipeline import inference_steps, results, stages
 from mvstride.pipeline.experiment import is_edited
 from mvstride.pipeline.folder import begin, refuse_if_replaced
 from mvstride.pipeline.plan import Plan
@@ -23,11 +23,12 @@ def perform(plan: Plan, step: PipelineStep) -> None:
     if step.action == "prepare":
         stages.prepare(plan)
     elif step.action == "evaluate":
-        asking.evaluate_model(plan, step.point)
-    elif step.action == "traces":
-        asking.write_own_traces(plan, step.point)
+        inference_steps.evaluate_model(plan, step.point)
+    elif step.action == "data":
+        data_step = plan.data_steps[step.name]
+        data_step.run(plan, step.point, plan.data_files(data_step.stage)[step.name])
     elif step.action == "filter":
-        asking.filter_questions(plan, step.point)
+        inference_steps.filter_questions(plan, step.point)
     elif step.action == "train" and step.point != "base":
         stages.train(plan, step.point)
     else:
@@ -40,11 +41,14 @@ def step_arguments(stored: Path, step: PipelineStep) -> list[str]:
 
 
 def _launcher(plan: Plan, step: PipelineStep) -> list[str] | None:
-    """None where this process can do the work.
+    """The command that starts the step's processes, or None if this process does the step itself.
 
-    On a GPU it does not, so that each step finds memory free. Nor does it run an edited script, since what
-    that changes in the engine would reach the later steps.
+    A step on a GPU gets a new process, so that it finds the memory free. So does one that loads an edited
+    script, since whatever the script patches in mvstride would otherwise reach the later steps.
     """
+    if not step.uses_model:
+        return [sys.executable] if step.action == "prepare" and any(map(is_edited, plan.stages)) else None
+
     import torch
 
     gpus = torch.cuda.device_count()
@@ -85,7 +89,7 @@ def run_here(plan: Plan) -> None:
         began = time.monotonic()
         with waiting_for(plan.store, step.work):
             refuse_if_replaced(plan, stored)
-            if step.uses_model and (launcher := _launcher(plan, step)):
+            if launcher := _launcher(plan, step):
                 _launch([*launcher, *step_arguments(stored, step)], step)
             else:
                 perform(plan, step)

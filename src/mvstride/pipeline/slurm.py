@@ -13,10 +13,11 @@ from mvstride.errors import UserError
 from mvstride.files import staged
 from mvstride.pipeline.experiment import own_or_shipped
 from mvstride.pipeline.folder import begin, plan_file
-from mvstride.pipeline.plan import STAGES, Plan
+from mvstride.pipeline.plan import Plan
 from mvstride.pipeline.runner import step_arguments
 from mvstride.pipeline.steps import PipelineStep, steps_of
 from mvstride.terminal import printable
+from mvstride.training.recipe import STAGES
 
 STAGE_SCRIPT = Path("scripts/stage.sbatch")
 SUBMIT_SCRIPT = Path("scripts/submit.sh")

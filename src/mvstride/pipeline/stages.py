@@ -1,7 +1,10 @@
 """The steps that prepare and train. Under several ranks, each runs the step, and rank 0 sets the links."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +12,21 @@ from mvstride.errors import UserError
 from mvstride.inference.ranks import Rank
 from mvstride.models.location import locate, model_digests
 from mvstride.pipeline.experiment import stage_script
-from mvstride.pipeline.folder import INTERRUPTED, POOL, TRACES, TRAINING, link_training, start_over
+from mvstride.pipeline.folder import INTERRUPTED, POOL, TRAINING, link_training, start_over
 from mvstride.pipeline.leaks import check_leaks, with_exclusion
 from mvstride.pipeline.making import make
 from mvstride.pipeline.plan import Plan, Point
 from mvstride.pipeline.store import folder_for, keep_file, link
+from mvstride.processes import Workers
 from mvstride.provenance import Provenance, listed
-from mvstride.provenance.user_code import run_script
+from mvstride.records.fields import count_rows
+from mvstride.records.mixture import Selection, select
 from mvstride.terminal import printable
-from mvstride.training.recipe import Recipe, Stage
+from mvstride.training.config import Stage
+from mvstride.training.launch import BuildJob, run_with_script, wiring_of
+from mvstride.training.recipe import STAGES, Recipe
 from mvstride.training.run.folder import RECORD, RunFolder
+from mvstride.training.run.stopping import STOPPED
 
 
 def model_folder(plan: Plan, point: Point) -> Path:
@@ -49,8 +57,8 @@ def whole_data(plan: Plan, stage: Stage) -> str:
 
 
 def _recipe(plan: Plan, stage: Stage, model: Path, data: str) -> Recipe:
-    if select := with_exclusion(plan, plan.stages[stage].select):
-        data = _mixture(plan.store, [{"path": data, **select}])
+    if selection := with_exclusion(plan, plan.stages[stage].select):
+        data = _mixture(plan.store, [{"path": data, **selection}])
     recipe = plan.stages[stage].recipe
     return recipe.model_copy(
         update={"model": str(model), "data": data, "on_engine_change": plan.engine_choice(recipe)}
@@ -58,7 +66,7 @@ def _recipe(plan: Plan, stage: Stage, model: Path, data: str) -> Recipe:
 
 
 def _notice_another_model(plan: Plan, model: Path) -> None:
-    """Every result follows from the starting model, so none of another's may stay beside its first score."""
+    """If the starting model's files have changed, keep the earlier run apart, so that the two never mix."""
     now = Provenance("stage", content={"model": model_digests(model)})
     for stage in plan.points[1:2]:
         with suppress(UserError):
@@ -72,52 +80,75 @@ def _notice_another_model(plan: Plan, model: Path) -> None:
 
 
 def prepare(plan: Plan) -> None:
-    """Make the inputs, and find now what would stop the last stage a day from now."""
+    """Make the inputs and check every stage, so that a fault in the last one does not wait a day to show."""
     for name, wanted in plan.inputs.items():
         link(
             plan.run / "inputs" / name,
             make(name, wanted, plan.store, plan.on_engine_change, plan.run / "inputs" / name),
         )
 
-    from mvstride.pipeline.asking import check_trace_questions, pool_source
-    from mvstride.training import job
-
     model = model_folder(plan, "base")
     _notice_another_model(plan, model)
     for stage in plan.stages:
-        try:
-            recipe = _recipe(plan, stage, model, whole_data(plan, stage))
-            will_have_head = any(training.recipe.generation for training in plan.stages.values())
-            if recipe.gate and recipe.gate.depth == "own" and will_have_head:  # but the stand-in has none
-                recipe.gate = recipe.gate.model_copy(update={"depth": "stored"})
-            checked = job.prepare(recipe, script=stage_script(stage))
-            check_leaks(plan, checked.records)
-        except UserError as error:
-            raise UserError(f"{stage}: {error}") from None
-        print(f"{stage}: {len(checked.records):,} records, {checked.steps:,} steps", flush=True)
-    if plan.traces:
-        check_trace_questions(plan)
+        with _naming(stage):
+            _check_stage(plan, stage, model)
+    for name, step in plan.data_steps.items():
+        with _naming(name):
+            step.check(plan)
     if plan.filter:
         pool_source(plan)
 
 
-def _filtered_data(plan: Plan) -> str:
-    from mvstride.pipeline.asking import pool_source
+@contextmanager
+def _naming(part: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{part}: {error}") from None
 
+
+def _check_stage(plan: Plan, stage: Stage, model: Path) -> None:
+    """The starting `model` stands in for the one that the earlier stages will make."""
+    from mvstride.training.job import prepare as prepare_job
+
+    recipe = _recipe(plan, stage, model, whole_data(plan, stage))
+    before = [plan.stages[other].recipe for other in STAGES[: STAGES.index(stage)] if other in plan.stages]
+    earlier = [section for other in before for section in other.sections.values()]
+    sections = {name: section.before_earlier_stages(earlier) for name, section in recipe.sections.items()}
+    job = prepare_job(recipe.model_copy(update=sections), wiring_of(stage_script(stage)))
+    check_leaks(plan, job.records)
+    print(f"{stage}: {len(job.records):,} records, {job.steps:,} steps", flush=True)
+
+
+def pool_source(plan: Plan) -> Selection:
+    recipe = plan.stages["grpo"].recipe
+    with Workers(None) as workers:
+        found = select(
+            whole_data(plan, "grpo"), recipe.image_root, recipe.system_prompt, recipe.seed, workers
+        )
+    if len(found) != 1 or found[0].columns or len(found[0].rows) != count_rows(found[0].path):
+        raise UserError(
+            "filter: the data of grpo must be one whole file, with no renamed columns. Take a part of the "
+            "filtered pool with stages.grpo.select, or run `mvstride filter` on each file yourself"
+        )
+    return found[0]
+
+
+def _filtered_data(plan: Plan) -> str:
     source, pool = pool_source(plan), (plan.run / "grpo" / POOL).resolve()
     image_root = source.image_root and str(source.image_root)
     values = {"name": source.source, "system_prompt": source.system_prompt, "image_root": image_root}
     return _mixture(plan.store, [{"path": str(pool), **values}])
 
 
-def _with_traces(plan: Plan) -> str:
-    traces = {
-        "name": "traces",
-        "path": str((plan.run / "cold_start" / TRACES).resolve()),
-        "system_prompt": "",
-    }
-    traces["image_root"] = str(Path(traces["path"]).parent)
-    return _mixture(plan.store, [traces, {"path": whole_data(plan, "cold_start")}])
+def _with_written_data(plan: Plan, stage: Stage, data: str) -> str:
+    """`data`, with the records that data steps wrote for the stage. Those bring their own system prompts."""
+    files = {name: path.resolve() for name, path in plan.data_files(stage).items()}
+    sources = [
+        {"name": name, "path": str(file), "system_prompt": "", "image_root": str(file.parent)}
+        for name, file in files.items()
+    ]
+    return _mixture(plan.store, [*sources, {"path": data}]) if sources else data
 
 
 def _folder(plan: Plan, stage: Stage, recipe: Recipe, now: Provenance) -> RunFolder:
@@ -159,15 +190,21 @@ def _link(plan: Plan, stage: Stage, folder: RunFolder, now: Provenance) -> None:
 
 
 def train(plan: Plan, stage: Stage) -> None:
-    from mvstride.training import job
-
+    """Run the stage's script. Its job is prepared once, and then either found in the store or trained."""
     model = model_folder(plan, plan.start_of(stage))
     data = _filtered_data(plan) if stage == "grpo" and plan.filter else whole_data(plan, stage)
-    data = _with_traces(plan) if stage == "cold_start" and plan.traces else data
-    recipe = _recipe(plan, stage, model, data)
-    checked = job.prepare(recipe, script=stage_script(stage))
-    check_leaks(plan, checked.records)
-    now = checked.identity(model)
+    recipe = _recipe(plan, stage, model, _with_written_data(plan, stage, data))
+    run_with_script(stage_script(stage), stage, partial(_reuse_or_train, plan, recipe))
+
+
+def _reuse_or_train(plan: Plan, recipe: Recipe, build_job: BuildJob) -> None:
+    from mvstride.training import trainer
+    from mvstride.training.job import prepare as prepare_job
+    from mvstride.training.ranks import Ranks
+
+    stage, job = recipe.stage, prepare_job(recipe, build_job)
+    check_leaks(plan, job.records)
+    now = job.identity(locate(job.recipe.model))
     folder = _folder(plan, stage, recipe, now)
     finished = folder.is_finished()
     if Rank.of_this_process().index == 0:
@@ -176,5 +213,6 @@ def train(plan: Plan, stage: Stage) -> None:
         _link(plan, stage, folder, now)
         print(f"{stage}: {'reusing' if finished else 'training in'} {folder.path}", flush=True)
     if not finished:
-        values = recipe.model_dump(mode="json") | {"output_dir": str(folder.path)}
-        run_script(stage_script(stage), keep_file(plan.store, stage, values))
+        job = replace(job, recipe=job.recipe.model_copy(update={"output_dir": str(folder.path)}))
+        ranks = Ranks()
+        ranks.exit(0 if trainer.run_job(job, ranks) else STOPPED)

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from mvstride.pipeline.plan import STAGES, Plan, Point
+from mvstride.pipeline.plan import Plan, Point
 from mvstride.provenance.digests import canonical, digest
+from mvstride.training.recipe import STAGES
 
 
 @dataclass(frozen=True)
 class PipelineStep:
     name: str
-    action: Literal["prepare", "train", "evaluate", "traces", "filter", "report"]
+    action: Literal["prepare", "train", "evaluate", "data", "filter", "report"]
     point: Point
     """The stage to train, or the model to ask."""
     after: tuple[str, ...]
@@ -32,34 +33,51 @@ def steps_of(plan: Plan) -> dict[str, PipelineStep]:
         work = f"{name}-{digest(decided_by.replace(canonical(plan.run / 'inputs')[1:-1], ''))[:12]}"
         steps[name] = PipelineStep(name, action, point, tuple(after), description, work)
 
-    def making(point: Point) -> str:
+    def made_by(point: Point) -> str:
         return "prepare" if point == "base" else point
 
     def add_evaluation(point: Point) -> None:
         if plan.evaluate and point in plan.evaluate.after:
             description = f"evaluate {plan.model_at(point)} on {', '.join(plan.evaluate.benchmarks)}"
-            add(f"eval-{point}", "evaluate", point, [making(point)], description, plan.model, plan.evaluate)
+            add(
+                f"eval-{point}",
+                "evaluate",
+                point,
+                [made_by(point)],
+                description,
+                plan.model,
+                plan.evaluate,
+            )
 
     making_inputs = f"make {', '.join(plan.inputs)}, then " if plan.inputs else ""
     add("prepare", "prepare", "base", [], f"{making_inputs}check all recipes and data", plan.run.absolute())
     add_evaluation("base")
     for stage in (stage for stage in STAGES if stage in plan.stages):
         training, start = plan.stages[stage], plan.start_of(stage)
-        after = [making(start)]
+        after = [made_by(start)]
         data = ", ".join(source["path"] for source in training.sources) or training.recipe.data
-        if stage == "cold_start" and plan.traces:
-            description = f"write traces from the drafts of {plan.model_at(start)} on {plan.traces.data}"
-            add("traces", "traces", start, after, description, plan.model, plan.traces)
-            after, data = ["traces"], f"the traces and {data}"
+        for name in plan.data_files(stage):
+            step = plan.data_steps[name]
+            add(name, "data", start, after, step.describe(plan.model_at(start)), plan.model, step)
+            after, data = [name], f"the {name} and {data}"
         if stage == "grpo" and plan.filter:
             judge = plan.latest(plan.filter.judge)
             description = f"keep what {plan.model_at(judge)} sometimes gets right of {data}"
-            add("filter", "filter", judge, [making(judge)], description, plan.model, plan.filter, data)
+            add(
+                "filter",
+                "filter",
+                judge,
+                [made_by(judge)],
+                description,
+                plan.model,
+                plan.filter,
+                data,
+            )
             after, data = [*after, "filter"], "the filtered pool"
         description = f"train {plan.model_at(start)} on {data}" + f", with {training.select}" * bool(
             training.select
         )
-        settings = plan.model, training.recipe.outcome(), training.recipe.rewards, data, training.select
+        settings = plan.model, training.recipe.outcome(), training.recipe.code_files(), data, training.select
         add(stage, "train", stage, after, description, *settings, training.sources)
         add_evaluation(stage)
     last = [name for name in steps if not any(name in step.after for step in steps.values())]

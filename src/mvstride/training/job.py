@@ -1,11 +1,13 @@
-"""All that a run needs, checked before any weights load."""
+"""A training job: all that a run needs, built from its parts and checked before any weights load."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,10 +24,11 @@ from mvstride.provenance.engine import engine_code
 from mvstride.provenance.user_code import code_digests, fresh_imports, local_sources, running_script
 from mvstride.records import RecordTable, load_records, refuse_leaks
 from mvstride.records.cache_folder import code_version
+from mvstride.training.config import ModelConfig
 from mvstride.training.engines.zero_config import zero_config
 from mvstride.training.length_check import LengthCheck
-from mvstride.training.plugins import Plugin, load_plugin
-from mvstride.training.recipe import Recipe
+from mvstride.training.plugins import ObjectiveFactory, Plugin, load_objective, load_plugin
+from mvstride.training.recipe import GrpoRecipe, Recipe, SupervisedRecipe
 from mvstride.training.rewards import Reward, load_rewards
 
 
@@ -39,8 +42,15 @@ class TrainingJob:
     order: BatchSampler
     steps: int
     plugin: Plugin
-    code: dict[Path, bytes]
-    """The source of the script, the rewards and the local modules that they import."""
+    objective: ObjectiveFactory | None = None
+    code: dict[Path, bytes] = field(default_factory=dict)
+    """The source of the script, the recipe's Python files and the local modules that they import."""
+
+    @property
+    def grpo(self) -> GrpoRecipe:
+        """The recipe, for code that runs in GRPO alone."""
+        assert isinstance(self.recipe, GrpoRecipe)
+        return self.recipe
 
     @cached_property
     def text_tokens(self) -> list[int]:
@@ -59,23 +69,25 @@ class TrainingJob:
         ]
 
     def validates_after(self, step: int) -> bool:
-        if every := self.recipe.eval_text_tokens:
+        if isinstance(self.recipe, SupervisedRecipe) and (every := self.recipe.eval_text_tokens):
             return step == self.steps or self.text_tokens[step] // every > self.text_tokens[step - 1] // every
         return step == self.steps or step % self.recipe.eval_steps == 0
 
     def identity(self, model_folder: Path) -> Provenance:
         """All that decides what this job makes of the model in `model_folder`."""
-        rewards = [Path(path).resolve().name for path in self.recipe.rewards]
+        recipe = self.recipe
+        names = recipe.grpo.file_names() if recipe.grpo else {}
+        names |= {"objective": Path(recipe.objective).resolve().name} if recipe.objective else {}
         content = {"model": model_digests(model_folder), "data": self.records.fingerprint}
         content |= {"eval_data": self.eval_records.fingerprint} if self.eval_records else {}
         modules = "mvstride.training.trainer", type(self.plugin).__module__
         return Provenance(
             "stage",
-            self.recipe.outcome() | {"rewards": rewards},
+            recipe.outcome() | names,
             content | self.plugin.content(self, model_folder),
             code_digests(self.code),
             engine_code(*modules, scripts=self.code.items()),
-            defaults=Recipe.model_construct().outcome(),
+            defaults={"objective": None} | type(recipe).model_construct().outcome(),
         )
 
     def eval_order(self, records: RecordTable) -> BatchSampler:
@@ -83,41 +95,35 @@ class TrainingJob:
         return BatchSampler(records.image_keys, self.recipe.global_batch_size, len(records), self.recipe.seed)
 
 
-def prepare(recipe: Recipe, *, assume_gpu: bool = False, script: Path | None = None) -> TrainingJob:
-    """Resolve the recipe and check every record. Raises a `UserError` that lists what is wrong.
+JobBuilder = Callable[[Recipe], TrainingJob]
+"""A script's `build_job`."""
 
-    `script` is the one that will run the job, if it is not the one that is running.
-    """
-    if recipe.precision == "auto":  # most CPUs only emulate bf16, many times slower than fp32
-        gpu = assume_gpu or torch.cuda.is_available()
-        recipe = recipe.model_copy(update={"precision": "bf16" if gpu else "fp32"})
-    zero_config(recipe)
-    if recipe.use_vllm and (missing := [name for name in ("vllm", "trl") if not find_spec(name)]):
-        raise UserError(
-            f"use_vllm needs {' and '.join(missing)}: install mvstride's 'vllm' extra, or set use_vllm: false"
-        )
-    files = list(filter(None, [script or running_script(), *map(Path, recipe.rewards)]))
-    with fresh_imports(files):
-        code, rewards = local_sources(files), load_rewards(recipe.rewards)
-    folder = locate(recipe.model, weights=False)
-    inference_config = InferenceConfig.load(folder).changed(**recipe.model_dump(include=set(BUDGETS)))
-    budgets = inference_config.model_dump(include=set(BUDGETS))
-    recipe = recipe.model_copy(update=budgets)
-    family = load_family(folder, inference_config)
-    if recipe.use_vllm and family.config.model_type.endswith("_moe"):
-        # vLLM expects the experts' weights in another layout than transformers may give them.
-        raise UserError("use_vllm: mixture-of-experts models are not supported; set use_vllm: false")
 
-    reply_tokens = recipe.max_completion_length if recipe.stage == "grpo" else 0
-    limits = (recipe.row_tokens, reply_tokens, recipe.use_vllm, recipe.generation is not None)
+def load_model_family(config: ModelConfig) -> Family:
+    """The processor and architecture of `config.model`, set to its image budgets. No weights are loaded."""
+    folder = locate(config.model, weights=False)
+    budgets = config.model_dump(include=set(BUDGETS))
+    return load_family(folder, InferenceConfig.load(folder).changed(**budgets))
+
+
+def load_data(recipe: Recipe, family: Family) -> tuple[RecordTable, RecordTable | None]:
+    """The records of `recipe.data` and of `recipe.eval_data`, each checked against the model of `family`."""
+    grpo = recipe.grpo
+    limits = (
+        recipe.row_tokens,
+        grpo.max_completion_length if grpo else 0,
+        bool(grpo and grpo.use_vllm),
+        any(section.learns_targets for section in recipe.sections.values()),
+    )
     counting = code_version("mvstride.training.length_check", "mvstride.models.families")
-    key = digest([counting, transformers.__version__, model_digests(folder, weights=False), budgets, limits])
+    processor = model_digests(locate(recipe.model, weights=False), weights=False)
+    key = digest([counting, transformers.__version__, processor, _budgets(family), limits])
     check = LengthCheck(Encoder(family.processor, family), key, *limits)
 
     def load(data: str, held_out: bool) -> RecordTable:
         return load_records(
             data,
-            purpose="eval" if held_out else "grpo" if reply_tokens else "sft",
+            purpose="eval" if held_out else "grpo" if grpo else "sft",
             image_root=recipe.image_root,
             system_prompt=recipe.system_prompt,
             seed=recipe.seed,
@@ -126,21 +132,89 @@ def prepare(recipe: Recipe, *, assume_gpu: bool = False, script: Path | None = N
             check=check,
         )
 
-    records, eval_records = load(recipe.data, False), None
-    if recipe.eval_data:
-        eval_records = load(recipe.eval_data, True)
+    return load(recipe.data, False), load(recipe.eval_data, True) if recipe.eval_data else None
+
+
+def make_job(
+    recipe: Recipe,
+    family: Family,
+    records: RecordTable,
+    eval_records: RecordTable | None = None,
+    *,
+    rewards: Sequence[Reward] = (),
+    objective: ObjectiveFactory | None = None,
+) -> TrainingJob:
+    """Put a stage's parts together, and work out the order of its records and the number of its steps.
+
+    Args:
+        recipe: The settings. The job holds a copy with the image budgets and `group_size` filled in.
+        family: The model, from `load_model_family`.
+        records: What to train on, from `load_data`.
+        eval_records: What to validate on. It may share no scene or image with `records`.
+        rewards: GRPO's rewards, from `load_rewards`.
+        objective: Makes the objective once the weights are loaded. None stands for the stage's usual one.
+    """
+    if eval_records:
         refuse_leaks(records, eval_records)
     size = default_group_size(recipe.global_batch_size) if recipe.group_size == "auto" else recipe.group_size
-    recipe = recipe.model_copy(update={"group_size": size})
+    recipe = recipe.model_copy(update=_budgets(family) | {"group_size": size})
     order = BatchSampler(records.image_keys, recipe.global_batch_size, size, recipe.seed)
-    steps = _steps(recipe, records, order)
-    job = TrainingJob(recipe, family, records, eval_records, rewards, order, steps, load_plugin(recipe), code)
-    job.plugin.check(job, folder)
+    steps, plugin = _steps(recipe, records, order), load_plugin(recipe)
+    return TrainingJob(recipe, family, records, eval_records, list(rewards), order, steps, plugin, objective)
+
+
+def default_job(recipe: Recipe) -> TrainingJob:
+    """The job that the recipe describes by itself, with no script."""
+    rewards, objective = load_rewards(recipe.grpo.rewards if recipe.grpo else []), load_objective(recipe)
+    family = load_model_family(recipe)
+    return make_job(recipe, family, *load_data(recipe, family), rewards=rewards, objective=objective)
+
+
+def prepare(recipe: Recipe, build_job: JobBuilder | None = None, *, assume_gpu: bool = False) -> TrainingJob:
+    """Build the job and check all of it. Raises a `UserError` that lists what is wrong.
+
+    Args:
+        recipe: The settings.
+        build_job: A script's wiring. By default, `default_job`.
+        assume_gpu: Resolve `precision: auto` as a machine with a GPU would.
+    """
+    if recipe.precision == "auto":  # most CPUs only emulate bf16, many times slower than fp32
+        gpu = assume_gpu or torch.cuda.is_available()
+        recipe = recipe.model_copy(update={"precision": "bf16" if gpu else "fp32"})
+    zero_config(recipe)
+    if recipe.grpo and recipe.grpo.use_vllm:
+        _check_vllm(recipe)
+    files = list(filter(None, [running_script(), _file_of(build_job), *recipe.code_files()]))
+    with fresh_imports(files):
+        code, job = local_sources(files), (build_job or default_job)(recipe)
+    if not isinstance(job, TrainingJob):
+        raise UserError(f"build_job must return what make_job gives, not {type(job).__name__}")
+    job = replace(job, code=local_sources(job.recipe.code_files()) | code)
+    job.plugin.check(job, locate(job.recipe.model, weights=False))
     return job
 
 
+def _file_of(function: object) -> Path | None:
+    file = getattr(getattr(function, "__code__", None), "co_filename", None)
+    return Path(file) if file else None
+
+
+def _check_vllm(config: ModelConfig) -> None:
+    if missing := [name for name in ("vllm", "trl") if not find_spec(name)]:
+        raise UserError(
+            f"use_vllm needs {' and '.join(missing)}: install mvstride's 'vllm' extra, or set use_vllm: false"
+        )
+    if load_model_family(config).config.model_type.endswith("_moe"):
+        # vLLM expects the experts' weights in another layout than transformers may give them.
+        raise UserError("use_vllm: mixture-of-experts models are not supported; set use_vllm: false")
+
+
+def _budgets(family: Family) -> dict[str, Any]:
+    return family.inference_config.model_dump(include=set(BUDGETS))
+
+
 def _steps(recipe: Recipe, records: RecordTable, order: BatchSampler) -> int:
-    if not recipe.max_text_tokens:
+    if not isinstance(recipe, SupervisedRecipe) or not recipe.max_text_tokens:
         return recipe.max_steps or math.ceil(recipe.num_train_epochs * order.steps_per_epoch)
     if not records.text_tokens.any():
         raise UserError(f"max_text_tokens: no record of {recipe.data} has text to learn")

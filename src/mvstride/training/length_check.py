@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mvstride.batching.encoder import Encoder
 from mvstride.errors import UserError
 from mvstride.records.record import Image, Record, Video
+from mvstride.training.recipe import SECTIONS
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,12 @@ class LengthCheck:
     row_tokens: int
     reply_tokens: int  # room to keep for a sampled reply; 0 in supervised training
     use_vllm: bool = False
-    generates: bool = False
+    learns_targets: bool = False
 
     def __call__(self, record: Record) -> tuple[int, int]:
-        if record.target and not self.generates:
-            raise UserError(f"has a target_{record.target.kind}, but the recipe has no `generation` section")
+        if record.target and not self.learns_targets:
+            sections = " or ".join(f"`{name}`" for name, kind in SECTIONS.items() if kind.learns_targets)
+            raise UserError(f"has a target_{record.target.kind}, but the recipe has no {sections} section")
         if self.use_vllm and any(isinstance(item, Video) for item in record.media):
             raise UserError("vLLM rollouts take images but no video; set use_vllm: false")
         sequence = self.encoder.prompt(record) if self.reply_tokens else self.encoder.conversation(record)

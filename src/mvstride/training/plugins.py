@@ -1,65 +1,85 @@
-"""How another package changes what a stage optimises, without the trainer knowing its code."""
+"""How an extension or a user's file changes what a stage optimises, without the trainer knowing its code."""
 
+from collections.abc import Callable
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import torch
 
+from mvstride import extensions
+from mvstride.errors import UserError
+from mvstride.provenance.user_code import load_hook
 from mvstride.records import RecordTable
+from mvstride.training.engines.base import Engine
 from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
 
-if TYPE_CHECKING:
-    from mvstride.training.engines.base import Engine
-    from mvstride.training.job import TrainingJob
-    from mvstride.training.objectives.reference import Reference
-    from mvstride.training.run.log import Log
-
-# A recipe's section, and the plugin that is loaded when it is set.
-PLUGINS = {
-    "generation": "mvstride.geoug.head.cotraining:CoTraining",
-    "gate": "mvstride.geoug.gate.rl:GatedRl",
-}
-
 
 class Objective(Protocol):
-    def train(self, step: int) -> dict[str, float]:
-        """Run a step, update included, and return its metrics. Steps come in order."""
+    """What the training loop calls."""
 
-    def validate(self, records: RecordTable) -> dict[str, float]: ...
+    def train(self, step: int) -> dict[str, float]:
+        """Run step number `step`, its update included, and return its metrics. Steps come in order."""
+
+    def validate(self, records: RecordTable) -> dict[str, float]:
+        """Return metrics on the held-out `records`."""
+
+
+ObjectiveFactory = Callable[..., Objective]
+"""Called as `objective(job, engine, steps, reference, log)` once the weights are loaded: see `Plugin`."""
 
 
 class Plugin:
-    """The hooks, in the order in which a run calls them."""
+    """The hooks of a recipe's section, in the order in which a run calls them.
 
-    def check(self, job: "TrainingJob", start: Path) -> None:
-        """Refuse a job that cannot run. No weights are loaded yet."""
+    In each, `job` is the `TrainingJob` that holds this plugin, and `start` is the starting model's folder.
+    """
 
-    def content(self, job: "TrainingJob", start: Path) -> dict[str, Any]:
+    def check(self, job: Any, start: Path) -> None:
+        """Raise a `UserError` if the job cannot run. No weights are loaded yet."""
+
+    def content(self, job: Any, start: Path) -> dict[str, Any]:
         """Digests, by name, of what the plugin reads besides the records and the starting model."""
         return {}
 
-    def notes(self, job: "TrainingJob") -> list[str]:
+    def notes(self, job: Any) -> list[str]:
         """Lines for `mvstride check`."""
         return []
 
-    def before_loading(self, job: "TrainingJob", start: Path, ranks: Ranks) -> None:
-        """Work that needs the device's memory to itself."""
+    def before_loading(self, job: Any, start: Path, ranks: Ranks) -> None:
+        """Work that needs the device's memory to itself. All of the `ranks` call it."""
 
-    def attach(self, job: "TrainingJob", start: Path, model: torch.nn.Module) -> None:
-        """Add modules to the model. The engine trains, shards and checkpoints them with the rest."""
+    def attach(self, job: Any, start: Path, model: torch.nn.Module) -> None:
+        """Add modules to `model`. The engine trains, shards and checkpoints them with the rest."""
 
-    def objective(
-        self, job: "TrainingJob", engine: "Engine", steps: range, reference: "Reference | None", log: "Log"
-    ) -> Objective | None:
-        """The objective, or None for the stage's usual one."""
-        return None
+    def objective(self, job: Any, engine: Engine, steps: range, reference: Any, log: Any) -> Objective:
+        """The objective that replaces the stage's usual one.
 
-    def save(self, job: "TrainingJob", weights: dict[str, torch.Tensor], folder: Path) -> None:
+        Args:
+            job: The recipe, the records and the rewards.
+            engine: The model under its optimizer, with `log_probs`, `add` and `update`.
+            steps: The steps still to run. After a resume, they do not start at 1.
+            reference: The `Reference` model of GRPO's KL term, or None where there is none.
+            log: The run's `Log`.
+        """
+        raise NotImplementedError
+
+    def save(self, job: Any, weights: dict[str, torch.Tensor], folder: Path) -> None:
         """Write the attached modules into the final model's `folder`, and take them out of `weights`."""
 
 
 def load_plugin(recipe: Recipe) -> Plugin:
-    names = [name for section, name in PLUGINS.items() if getattr(recipe, section)]
-    return resolve_name(names[0])() if names else Plugin()
+    return next((extensions.load("plugins", name)() for name in recipe.sections), Plugin())
+
+
+def load_objective(recipe: Recipe) -> ObjectiveFactory | None:
+    """The objective of the recipe's `objective` file or of its section, or None if it has neither."""
+    if recipe.sections:
+        return lambda job, *others: job.plugin.objective(job, *others)
+    if not recipe.objective:
+        return None
+    if not callable(objective := load_hook(recipe.objective, "objective", key="objective")):
+        raise UserError(
+            f"objective: {recipe.objective} must define objective(job, engine, steps, reference, log)"
+        )
+    return objective

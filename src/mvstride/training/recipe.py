@@ -1,160 +1,25 @@
-"""The recipe: every setting of one training stage."""
+"""A recipe: the settings of one training stage. Each stage's class has only the keys that it uses."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar, get_args
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import PositiveInt, create_model, model_validator
+from pydantic_core import to_jsonable_python
 
+from mvstride import extensions
 from mvstride.errors import UserError
 from mvstride.models.inference_config import GATED_PROMPT, REASONING_PROMPT, AnswerMode
-from mvstride.settings import Settings, merge, read_yaml, validate
-from mvstride.training.sections import Gate, Generation, Share
+from mvstride.settings import merge, read_yaml, validate
+from mvstride.training.config import DataConfig, EngineConfig, RecipeSection, RunConfig, Stage
+from mvstride.training.grpo_config import GrpoConfig
+from mvstride.training.grpo_config import Listed as Listed
 
-Stage = Literal["sft", "cold_start", "grpo"]
-
-
-def _listed(value: Any) -> Any:
-    """`--freeze vision,projector` and `freeze: vision` mean lists, and `none` an empty one."""
-    if value is None or value in ("", "none"):
-        return []
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",")]
-    return value if isinstance(value, list | tuple) else [value]
-
-
-Listed = BeforeValidator(_listed)
-
-
-class Lora(Settings):
-    """Adapters on every linear layer of the parts that are not frozen, the output head excepted."""
-
-    r: PositiveInt = 32
-    lora_alpha: PositiveFloat = 32
-
-
-class Recipe(Settings):
-    """docs/recipes.md describes each key."""
-
-    stage: Stage
-    model: str
-    data: str
-    output_dir: str
-
-    eval_data: str | None = None
-    image_root: str | None = None
-    system_prompt: str = ""
-    mode: AnswerMode | None = None
-    skip_bad_records: bool = False
-    allow_urls: bool = False
-    max_image_tokens: PositiveInt | None = None
-    max_total_image_tokens: PositiveInt | None = None
-    max_video_tokens: PositiveInt | None = None
-    max_video_frames: PositiveInt | None = None
-
-    global_batch_size: PositiveInt = 256
-    group_size: PositiveInt | Literal["auto"] = "auto"
-    num_train_epochs: PositiveFloat = 1
-    max_steps: PositiveInt | None = None
-    max_text_tokens: PositiveInt | None = None
-    seed: NonNegativeInt = 0
-
-    freeze: Annotated[list[Literal["vision", "projector", "language"]], Listed] = Field(default=["vision"])
-    lora: Lora | None = None
-    precision: Literal["auto", "bf16", "fp32"] = "auto"
-    master_weights: bool = True
-    optim: Literal["adamw_torch", "adamw_torch_fused", "sgd"] = "adamw_torch"
-    learning_rate: NonNegativeFloat = 1e-5
-    vision_learning_rate: NonNegativeFloat | None = None
-    projector_learning_rate: NonNegativeFloat | None = None
-    lr_scheduler_type: Literal["cosine", "linear", "constant"] = "cosine"
-    warmup_ratio: Share = 0
-    weight_decay: NonNegativeFloat = 0
-    adam_beta1: Annotated[float, Field(ge=0, lt=1)] = 0.9
-    adam_beta2: Annotated[float, Field(ge=0, lt=1)] = 0.999
-    max_grad_norm: NonNegativeFloat = 1
-
-    rewards: Annotated[list[str], Listed] = Field(default=[])
-    reward_weights: Annotated[list[float], Listed] = Field(default=[])
-    num_generations: Annotated[int, Field(ge=2)] = 8
-    max_completion_length: PositiveInt = 3072
-    temperature: PositiveFloat = 1
-    beta: NonNegativeFloat = 0.04
-    epsilon: PositiveFloat = 0.2
-    epsilon_high: PositiveFloat | None = None
-    loss_type: Literal["grpo", "dapo", "dr_grpo"] = "grpo"
-    scale_rewards: Literal["group", "none"] = "group"
-    importance_sampling_level: Literal["token", "sequence"] = "token"
-    num_iterations: PositiveInt = 1
-    use_vllm: bool = False
-    vllm_gpu_memory_utilization: Annotated[float, Field(gt=0, lt=1)] = 0.3
-    vllm_importance_sampling_correction: bool = True
-    vllm_importance_sampling_clip_max: Annotated[float, Field(ge=1)] = 3
-
-    generation: Generation | None = None
-    gate: Gate | None = None
-
-    deepspeed: str | None = "zero2"
-    row_tokens: PositiveInt = 8192
-    gradient_reduction: Literal["auto", "per_step", "per_row"] = "auto"
-    gradient_checkpointing: bool | Literal["auto"] = "auto"
-    torch_compile: bool = True
-    attn_implementation: Literal["flex_attention", "sdpa"] = "flex_attention"
-    self_check: bool | Literal["auto"] = "auto"
-    cache_gib: PositiveFloat | None = None
-    dataloader_num_workers: NonNegativeInt = 4
-    logging_steps: PositiveInt = 1
-    eval_steps: PositiveInt = 500
-    eval_text_tokens: PositiveInt | None = None
-    save_minutes: PositiveFloat | None = 30
-    save_steps: PositiveInt | None = None
-    save_total_limit: PositiveInt = 2
-    report_to: Annotated[list[Literal["wandb"]], Listed] = Field(default=[])
-    on_engine_change: Literal["refuse", "keep", "redo"] = "refuse"
-    resume_with_new_code: bool = False
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if len(set(self.freeze)) == 3:
-            raise ValueError("freeze: every part is frozen, so nothing would be trained")
-        for part in set(self.freeze) - {"language"}:
-            if getattr(self, f"{part}_learning_rate"):
-                raise ValueError(f"{part}_learning_rate is set, but freeze lists {part}")
-        if (self.stage == "grpo") != bool(self.rewards):
-            raise ValueError("rewards: GRPO needs at least one file, and the other stages take none")
-        if self.use_vllm and self.stage != "grpo":
-            raise ValueError("use_vllm: only GRPO samples rollouts")
-        if self.reward_weights and len(self.reward_weights) != len(self.rewards):
-            raise ValueError(f"reward_weights: give one for each of the {len(self.rewards)} rewards")
-        if self.stage == "grpo" and self.max_completion_length >= self.row_tokens:
-            raise ValueError("row_tokens must hold a prompt and max_completion_length tokens; raise it")
-        return self
-
-    @model_validator(mode="after")
-    def _fits_the_stage(self) -> Self:
-        for key in ("generation", "max_text_tokens", "eval_text_tokens"):
-            if self.stage == "grpo" and getattr(self, key):
-                raise ValueError(f"{key}: only the supervised stages take it")
-        if self.eval_text_tokens and not self.eval_data:
-            raise ValueError("eval_text_tokens needs eval_data")
-        if self.gate and (self.stage != "grpo" or self.use_vllm):
-            raise ValueError("gate: only GRPO on the built-in sampler takes it")
-        if self.gate and self.gate.forced >= self.num_generations:
-            raise ValueError("gate.forced must be less than num_generations, or no rollout would decide")
-        return self
-
-    def outcome(self) -> dict[str, Any]:
-        """The settings that decide the trained weights."""
-        return self.model_dump(mode="json", exclude=INCIDENTAL)
-
+STAGES: tuple[Stage, ...] = get_args(Stage)
+SECTIONS: dict[str, type[RecipeSection]] = {
+    name: extensions.load("recipe_sections", name) for name in extensions.names("recipe_sections")
+}
+S = TypeVar("S", bound=RecipeSection)
 
 # Keys that change speed, memory or logs, or that name things which a run compares by their content.
 INCIDENTAL = {
@@ -162,18 +27,167 @@ INCIDENTAL = {
     *("deepspeed", "row_tokens", "gradient_checkpointing", "torch_compile", "cache_gib"),
     *("dataloader_num_workers", "logging_steps", "eval_steps", "save_steps", "save_total_limit", "report_to"),
     *("vllm_gpu_memory_utilization", "eval_text_tokens", "on_engine_change", "resume_with_new_code"),
-    *("gradient_reduction", "attn_implementation", "self_check", "save_minutes"),
+    *("gradient_reduction", "attn_implementation", "self_check", "save_minutes", "objective"),
 }
 
 
-def load_recipe(path: Path, overrides: Mapping[str, Any] | None = None, stage: Stage | None = None) -> Recipe:
-    """The recipe at `path`. `stage` is that of the entry point, and stands in where the file names none."""
-    values = merge(read_yaml(path), overrides or {})
+class Recipe(RunConfig, EngineConfig, DataConfig):
+    """The keys that all stages have. `load_recipe` and `recipe_of` give an instance of the stage's class."""
+
+    stage: Stage
+    objective: str | None = None
+    mode: AnswerMode | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_other_stages_keys(cls, values: Any) -> Any:
+        """Such a key may be null, which unsets one that `extends` brought."""
+        if not isinstance(values, dict):
+            return values
+        foreign = [key for key in values if key not in cls.model_fields and stages_with(key)]
+        for key in (key for key in foreign if values[key] is not None):
+            takers = " and ".join(stages_with(key))
+            raise ValueError(
+                f"{key} is a key of {takers}, and does nothing in {values.get('stage')}; remove it"
+            )
+        return {key: value for key, value in values.items() if key not in foreign}
+
+    @model_validator(mode="after")
+    def _sections_fit(self) -> Self:
+        if len(chosen := [*self.sections, *["objective"] * bool(self.objective)]) > 1:
+            raise ValueError(f"{' and '.join(chosen)} each bring their own objective; set only one of them")
+        for section in self.sections.values():
+            section.check(self)
+        return self
+
+    @property
+    def grpo(self) -> GrpoConfig | None:
+        """GRPO's settings, or None in a supervised stage."""
+        return self if isinstance(self, GrpoConfig) else None
+
+    @property
+    def sections(self) -> dict[str, RecipeSection]:
+        """The extensions' sections that are set, by their keys."""
+        return {name: section for name in SECTIONS if (section := vars(self).get(name))}
+
+    def section(self, kind: type[S]) -> S | None:
+        """The section of the class `kind`, if it is set."""
+        return next((section for section in self.sections.values() if isinstance(section, kind)), None)
+
+    @property
+    def answer_mode(self) -> AnswerMode | None:
+        """How the trained model is asked, if `mode` or a section decides that."""
+        return self.mode or next((section.mode for section in self.sections.values()), None)
+
+    def module_learning_rates(self) -> dict[str, float]:
+        rates = {section.module: section.module_learning_rate() for section in self.sections.values()}
+        return {module: rate for module, rate in rates.items() if module and rate is not None}
+
+    def code_files(self) -> list[Path]:
+        """The user's Python files that the keys name."""
+        own = [Path(self.objective).expanduser()] if self.objective else []
+        return own + (self.grpo.user_files() if self.grpo else [])
+
+    def outcome(self) -> dict[str, Any]:
+        """The settings that decide the trained weights."""
+        return self.model_dump(mode="json", exclude=INCIDENTAL)
+
+
+def _with_sections(cls: Any) -> Any:
+    """Add a key for each registered section that belongs to the class's stages."""
+    stages = set(get_args(cls.model_fields["stage"].annotation))
+    keys: dict[str, Any] = {
+        name: (section | None, None) for name, section in SECTIONS.items() if stages & set(section.stages)
+    }
+    return create_model(cls.__name__, __base__=cls, __module__=__name__, __doc__=cls.__doc__, **keys)
+
+
+@_with_sections
+class SupervisedRecipe(Recipe):
+    """Stage 1 and the cold start."""
+
+    stage: Literal["sft", "cold_start"]
+    max_text_tokens: PositiveInt | None = None
+    eval_text_tokens: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _has_data_to_validate_on(self) -> Self:
+        if self.eval_text_tokens and not self.eval_data:
+            raise ValueError("eval_text_tokens needs eval_data")
+        return self
+
+
+@_with_sections
+class GrpoRecipe(Recipe, GrpoConfig):
+    """Stage 3."""
+
+    stage: Literal["grpo"]
+
+    @property
+    def generation(self) -> None:  # until engines/optimizers.py uses module_learning_rates
+        return None
+
+    @model_validator(mode="after")
+    def _a_row_holds_a_rollout(self) -> Self:
+        if self.max_completion_length >= self.row_tokens:
+            raise ValueError("row_tokens must hold a prompt and max_completion_length tokens; raise it")
+        return self
+
+
+def recipe_class(stage: object) -> type[Recipe]:
+    if stage not in STAGES:
+        raise UserError(f"stage: '{stage}' is not one of {', '.join(STAGES)}")
+    return GrpoRecipe if stage == "grpo" else SupervisedRecipe
+
+
+def stages_with(key: str) -> list[Stage]:
+    """The stages whose recipes have `key`."""
+    return [stage for stage in STAGES if key in recipe_class(stage).model_fields]
+
+
+def keys_for(stage: object, values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` without the keys that only other stages have."""
+    return {key: value for key, value in values.items() if stage in stages_with(key) or not stages_with(key)}
+
+
+def migrated(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Earlier releases stored a recipe with the keys of every stage. This leaves those of its own."""
+    marks = {"stage", "max_text_tokens", "eval_text_tokens", "num_generations", "vllm_gpu_memory_utilization"}
+    return keys_for(values["stage"], values) if marks <= values.keys() else dict(values)
+
+
+def recipe_of(values: Mapping[str, Any], where: object = "recipe") -> Recipe:
+    """The recipe of the stage that `values["stage"]` names. Errors begin with `where`."""
+    return validate(recipe_class(values.get("stage")), dict(values), where)
+
+
+def read_recipe(path: Path, overrides: Mapping[str, Any], stage: Stage | None = None) -> Recipe:
+    """The recipe at `path`, for the script of `stage`, which also stands in where the file names no stage."""
+    values = merge(migrated(read_yaml(path)), overrides)
     values.setdefault("stage", stage or ("grpo" if values.get("rewards") else "sft"))
-    if stage and (stage == "grpo") != (values["stage"] == "grpo"):
+    if stage and recipe_class(stage) is not recipe_class(values["stage"]):
         raise UserError(f"{path} is a recipe for train/{values['stage']}.py, not for train/{stage}.py")
-    gated = values.get("gate") is not None or values.get("mode") == "adaptive"
-    reasoning = GATED_PROMPT if gated else REASONING_PROMPT
-    values.setdefault("system_prompt", "" if values["stage"] == "sft" else reasoning)
-    values["system_prompt"] = values["system_prompt"] or ""
-    return validate(Recipe, values, path)
+    recipe = recipe_of(values | {"system_prompt": values.get("system_prompt") or ""}, path)
+    if "system_prompt" not in values and recipe.stage != "sft":
+        modes = {recipe.mode, *(section.mode for section in recipe.sections.values())}
+        recipe.system_prompt = GATED_PROMPT if "adaptive" in modes else REASONING_PROMPT
+    return recipe
+
+
+def load_recipe(path: str | Path, overrides: Mapping[str, Any] | None = None, **keys: Any) -> Recipe:
+    """Read and validate a recipe, without loading its data or its model.
+
+    Args:
+        path: The recipe's YAML file.
+        overrides: Values that replace the file's. A dot reaches a nested key, as in `{"lora.r": 16}`.
+        **keys: The same, as keywords: `learning_rate=1e-4, lora={"r": 16}`.
+
+    Raises:
+        UserError: If a key is unknown, belongs to another stage, or has a bad value.
+    """
+    changes: dict[str, Any] = {}
+    for key, value in to_jsonable_python({**(overrides or {}), **keys}, fallback=str).items():
+        for name in reversed(key.split(".")):
+            value = {name: value}
+        changes = merge(changes, value)
+    return read_recipe(Path(path).expanduser(), changes)

@@ -23,8 +23,8 @@ def check_engine(job: TrainingJob, engine: Engine, sizes: Sizes, strategy: Strat
     with engine.whole_weights():
         try:
             check.forest()
-            if recipe.stage == "grpo" and not recipe.use_vllm:
-                check.sampler(recipe.num_generations, recipe.temperature, cuda_graphs=recipe.torch_compile)
+            if (grpo := recipe.grpo) and not grpo.use_vllm:
+                check.sampler(grpo.num_generations, grpo.temperature, cuda_graphs=recipe.torch_compile)
         except MismatchError as error:
             failure = error.message(lambda key, value: f"{key}: {value}")
     if failure := next(filter(None, ranks.gather(failure)), None):

@@ -19,7 +19,7 @@ def set_up(
 ) -> tuple[Engine, Reference | None]:
     recipe, config = job.recipe, strategy.zero_config
 
-    def on_forests(model: Any) -> Policy:
+    def as_policy(model: Any) -> Policy:
         return Policy(model, job.family, ranks.device, flex=recipe.attn_implementation == "flex_attention")
 
     job.plugin.before_loading(job, folder, ranks)
@@ -27,14 +27,14 @@ def set_up(
         from mvstride.training.engines import zero
     with zero.sharded_loading(config) if config else nullcontext():
         model, adapted = load_trainable(recipe, job.family, folder)
-    policy = on_forests(model)
+    policy = as_policy(model)
     _tune(policy, strategy)
 
     reference = None
-    if recipe.stage == "grpo" and recipe.beta and adapted:
+    if recipe.grpo and recipe.grpo.beta and adapted:
         reference = adapter_reference(folder, policy, adapted)
-    elif recipe.stage == "grpo" and recipe.beta:
-        start = on_forests(load_weights(folder, DTYPES[recipe.precision]))
+    elif recipe.grpo and recipe.grpo.beta:
+        start = as_policy(load_weights(folder, DTYPES[recipe.precision]))
         reference = separate_reference(start, policy, ranks)
         _tune(start, strategy)  # as the policy is, so that the two share their graphs
     job.plugin.attach(job, folder, model)

@@ -1,24 +1,28 @@
 """The training loop of all three stages."""
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from mvstride import private_apis
 from mvstride.errors import UserError
 from mvstride.models.location import locate
 from mvstride.training.engines.base import Engine, NotFiniteError
 from mvstride.training.engines.optimizers import allocate_state, schedule
-from mvstride.training.job import TrainingJob, prepare
+from mvstride.training.job import JobBuilder, TrainingJob, prepare
 from mvstride.training.objectives.grpo import Grpo
 from mvstride.training.objectives.sft import Supervised
 from mvstride.training.planning.estimate import count_parameters
 from mvstride.training.planning.resources import HostNeeds, choose_strategy, find_hardware
 from mvstride.training.plugins import Objective
 from mvstride.training.ranks import Ranks
-from mvstride.training.recipe import Recipe
+from mvstride.training.recipe import Recipe, load_recipe
 from mvstride.training.run.checkpoints import Checkpoints
 from mvstride.training.run.export import export
 from mvstride.training.run.folder import RunFolder
@@ -29,22 +33,58 @@ from mvstride.training.self_check import check_engine
 from mvstride.training.setup import set_up
 
 
-def train(recipe: Recipe, ranks: Ranks | None = None) -> bool:
-    """Run a stage, from its newest checkpoint if it has one. False means that it was asked to stop."""
+@dataclass(frozen=True)
+class TrainingResult:
+    """What a stage left in its `output_dir`. It is true if the stage finished."""
+
+    output_dir: Path
+    model: Path | None
+    """The trained model's folder, or None if the run was asked to stop."""
+
+    def __bool__(self) -> bool:
+        return self.model is not None
+
+    @property
+    def metrics(self) -> list[dict[str, Any]]:
+        """The lines of metrics.jsonl."""
+        return list(map(json.loads, (self.output_dir / "metrics.jsonl").read_bytes().splitlines()))
+
+
+def train(
+    recipe: Recipe | str | Path, ranks: Ranks | None = None, *, build_job: JobBuilder | None = None
+) -> TrainingResult:
+    """Run a stage. It resumes from its newest checkpoint, and does nothing if it has already finished.
+
+    Args:
+        recipe: What `load_recipe` returned, or a recipe's file.
+        ranks: The processes that train together. By default, those that the launcher started.
+        build_job: Wires the recipe to a model, data, rewards and an objective, as in the scripts of train/.
+            By default, the recipe alone decides these.
+    """
+    recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
     ranks = ranks or Ranks()
-    folder = RunFolder(recipe.output_dir)
-    job, start = prepare(folder.continuing(recipe)), locate(recipe.model)
+    return run_job(prepare(RunFolder(recipe.output_dir).continuing(recipe), build_job), ranks)
+
+
+def run_job(job: TrainingJob, ranks: Ranks) -> TrainingResult:
+    """Train a job that `prepare` has checked. Each of the `ranks` calls this."""
+    recipe = job.recipe
+    folder, start = RunFolder(recipe.output_dir), locate(recipe.model)
     with closing(folder), StopRequests(folder.path) as requests, _naming_the_setting(recipe):
         ranks.on_main(lambda: folder.claim(job.recipe.model_dump(mode="json"), job.identity(start)))
         if ranks.on_main(folder.final.exists):
             ranks.say(f"{folder.final} is already finished")
-            return True
-        if not (engine := _train(job, start, folder, ranks, requests)):
-            return False
-        weights = engine.trained_weights()
-        ranks.on_main(lambda: export(job, start, weights, folder.final))
-        ranks.say(f"saved {folder.final}")
-        return True
+        elif engine := _train(job, start, folder, ranks, requests):
+            weights = engine.trained_weights()
+            ranks.on_main(lambda: export(job, start, weights, folder.final))
+            ranks.say(f"saved {folder.final}")
+        else:
+            return TrainingResult(folder.path, None)
+    return TrainingResult(folder.path, folder.final)
+
+
+def _usual_objective(job: TrainingJob, engine: Engine, steps: range, reference: Any, log: Log) -> Objective:
+    return Grpo(job, engine, steps, reference, log) if job.recipe.grpo else Supervised(job, engine, steps)
 
 
 def _train(
@@ -64,11 +104,7 @@ def _train(
         allocate_state(engine.optimizer)
         check_engine(job, engine, sizes, strategy)
     with closing(Log(job, folder.path, steps, writes=ranks.is_main)) as log, Watchdog(checkpoints, requests):
-        objective = job.plugin.objective(job, engine, steps, reference, log) or (
-            Grpo(job, engine, steps, reference, log)
-            if recipe.stage == "grpo"
-            else Supervised(job, engine, steps)
-        )
+        objective = (job.objective or _usual_objective)(job, engine, steps, reference, log)
         rate, stop = schedule(recipe, job.steps), False
         for step in steps:
             metrics = _take_step(job, engine, objective, step, rate(step))
@@ -116,7 +152,7 @@ def _naming_the_setting(recipe: Recipe) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
-        budget = "vllm_gpu_memory_utilization" if recipe.use_vllm else "cache_gib"
+        budget = "vllm_gpu_memory_utilization" if recipe.grpo and recipe.grpo.use_vllm else "cache_gib"
         cache = f"{budget} or " if recipe.stage == "grpo" else ""
         recompute = "" if recipe.gradient_checkpointing is True else "gradient_checkpointing: true or "
         sharding = "" if recipe.stage == "grpo" else ", zero3"  # sampling needs the whole weights anyway
@@ -125,7 +161,7 @@ def _naming_the_setting(recipe: Recipe) -> Iterator[None]:
             "gradient_reduction: per_row; the run resumes with any of them. If the weights themselves do not "
             f"fit, use more GPUs{sharding} or lora. `mvstride check` estimates what is needed.\n{error}"
         ) from None
-    except torch._dynamo.exc.FailOnRecompileLimitHit as error:
+    except private_apis.recompile_limit_error() as error:
         raise UserError(
             f"the layers keep being compiled again; set torch_compile: false, and the run resumes.\n{error}"
         ) from None

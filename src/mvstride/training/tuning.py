@@ -8,49 +8,49 @@ import torch
 from mvstride.errors import UserError
 from mvstride.models.families import Family
 from mvstride.models.loader import ADAPTER, DTYPES, has_adapter, load_adapted, load_weights
-from mvstride.training.recipe import Recipe
+from mvstride.training.config import ModelConfig
 
 
-def load_trainable(recipe: Recipe, family: Family, folder: Path) -> tuple[Any, Any]:
-    """The model with `requires_grad` set, and the peft model around it, if the recipe has `lora`."""
-    dtype, adapted = DTYPES[recipe.precision], None
-    if recipe.lora is None:
+def load_trainable(config: ModelConfig, family: Family, folder: Path) -> tuple[Any, Any]:
+    """The model with `requires_grad` set, and the peft model around it, if `lora` is set."""
+    dtype, adapted = DTYPES[config.precision], None
+    if config.lora is None:
         model = load_weights(folder, dtype)
     else:
-        adapted = load_adapted(folder, dtype) if has_adapter(folder) else _new_adapter(recipe, family, folder)
-        model, config = adapted.get_base_model(), adapted.active_peft_config
-        if (config.r, config.lora_alpha) != (recipe.lora.r, recipe.lora.lora_alpha):
+        adapted = load_adapted(folder, dtype) if has_adapter(folder) else _new_adapter(config, family, folder)
+        model, settings = adapted.get_base_model(), adapted.active_peft_config
+        if (settings.r, settings.lora_alpha) != (config.lora.r, config.lora.lora_alpha):
             raise UserError(
-                f"lora: this stage continues {folder / ADAPTER}; set r to {config.r} and lora_alpha to "
-                f"{config.lora_alpha:g}, as it has them"
+                f"lora: this stage continues {folder / ADAPTER}; set r to {settings.r} and lora_alpha to "
+                f"{settings.lora_alpha:g}, as it has them"
             )
     trained = set()
     for name, parameter in model.named_parameters():
-        parameter.requires_grad_(family.part(name) not in recipe.freeze and (not adapted or ".lora_" in name))
+        parameter.requires_grad_(family.part(name) not in config.freeze and (not adapted or ".lora_" in name))
         if parameter.requires_grad:
             trained.add(family.part(name))
-    if missing := {"vision", "projector", "language"} - trained - set(recipe.freeze):
+    if missing := {"vision", "projector", "language"} - trained - set(config.freeze):
         raise UserError(
             f"freeze: {folder / ADAPTER} has no adapter on {', '.join(sorted(missing))}; freeze it"
         )
     return model, adapted
 
 
-def lora_targets(model: Any, family: Family, recipe: Recipe) -> list[str]:
+def lora_targets(model: Any, family: Family, config: ModelConfig) -> list[str]:
     return [
         name
         for name, module in model.named_modules()
         if isinstance(module, torch.nn.Linear)
         and name != "lm_head"
-        and family.part(name) not in recipe.freeze
+        and family.part(name) not in config.freeze
     ]
 
 
-def _new_adapter(recipe: Recipe, family: Family, folder: Path) -> Any:
+def _new_adapter(config: ModelConfig, family: Family, folder: Path) -> Any:
     from peft import LoraConfig, get_peft_model
 
-    assert recipe.lora is not None
-    model = load_weights(folder, DTYPES[recipe.precision])
-    torch.manual_seed(recipe.seed)
-    config = LoraConfig(target_modules=lora_targets(model, family, recipe), **recipe.lora.model_dump())
-    return get_peft_model(model, config, autocast_adapter_dtype=False)
+    assert config.lora is not None
+    model = load_weights(folder, DTYPES[config.precision])
+    torch.manual_seed(config.seed)
+    settings = LoraConfig(target_modules=lora_targets(model, family, config), **config.lora.model_dump())
+    return get_peft_model(model, settings, autocast_adapter_dtype=False)

@@ -11,9 +11,10 @@ from mvstride.inference.sampler import CACHE_SHARE, MAX_SEQUENCES, slot_bytes
 from mvstride.models.families import Family
 from mvstride.models.loader import DTYPES
 from mvstride.models.output_head import CHUNK_LOGITS
+from mvstride.training.config import EngineConfig, ModelConfig
 from mvstride.training.engines.base import PlainEngine
 from mvstride.training.engines.strategy import Strategy
-from mvstride.training.recipe import Recipe
+from mvstride.training.recipe import GrpoRecipe, Recipe
 from mvstride.training.tuning import lora_targets
 
 # Assumed for one H100: 45% of its dense bf16 peak (allowing for the vision tower), 75% of its bandwidth.
@@ -31,25 +32,25 @@ class Sizes:
     text: Any  # the decoder's configuration
 
 
-def count_parameters(recipe: Recipe, family: Family) -> Sizes:
+def count_parameters(config: ModelConfig, family: Family) -> Sizes:
     with torch.device("meta"):
         model = AutoModelForImageTextToText.from_config(family.config)
     total = sum(parameter.numel() for parameter in model.parameters())
-    if recipe.lora:
-        adapted = [model.get_submodule(name) for name in lora_targets(model, family, recipe)]
-        trainable = sum(recipe.lora.r * (layer.in_features + layer.out_features) for layer in adapted)
+    if config.lora:
+        adapted = [model.get_submodule(name) for name in lora_targets(model, family, config)]
+        trainable = sum(config.lora.r * (layer.in_features + layer.out_features) for layer in adapted)
         total += trainable
     else:
         trainable = sum(
-            p.numel() for name, p in model.named_parameters() if family.part(name) not in recipe.freeze
+            p.numel() for name, p in model.named_parameters() if family.part(name) not in config.freeze
         )
     layers = sum(parameter.numel() for parameter in family.decoder(model).layers.parameters())
     return Sizes(total, trainable, layers, model.lm_head.weight.numel(), family.config.get_text_config())
 
 
-def _kept_per_token(recipe: Recipe, sizes: Sizes, compiled: bool) -> float:
+def _kept_per_token(config: ModelConfig, sizes: Sizes, compiled: bool) -> float:
     """The bytes that one layer keeps of one token for the backward pass."""
-    size, text = DTYPES[recipe.precision].itemsize, sizes.text
+    size, text = DTYPES[config.precision].itemsize, sizes.text
     _, key_heads, width = cache_shape(text)
     hidden, inner = text.hidden_size, text.intermediate_size
     queries, keys = text.num_attention_heads * width, key_heads * width
@@ -59,50 +60,56 @@ def _kept_per_token(recipe: Recipe, sizes: Sizes, compiled: bool) -> float:
     return size * (2 * hidden + 4 * inner + 3 * queries + 2 * keys) + (4 + size) * normalised
 
 
-def optimizer_bytes(recipe: Recipe, strategy: Strategy) -> dict[str, int]:
+def optimizer_bytes(config: EngineConfig, strategy: Strategy) -> dict[str, int]:
     """For each trained weight."""
-    size = DTYPES[recipe.precision].itemsize
-    masters = 4 if strategy.stage or (size == 2 and recipe.master_weights) else 0
-    return {"masters": masters, "moments": 0 if recipe.optim == "sgd" else 2 * (masters or size)}
+    size = DTYPES[config.precision].itemsize
+    masters = 4 if strategy.stage or (size == 2 and config.master_weights) else 0
+    return {"masters": masters, "moments": 0 if config.optim == "sgd" else 2 * (masters or size)}
 
 
-def _resident(recipe: Recipe, sizes: Sizes, strategy: Strategy) -> dict[str, float]:
+def _resident(config: EngineConfig, sizes: Sizes, strategy: Strategy) -> dict[str, float]:
     """What a rank holds from step to step."""
-    size, stage, ranks = DTYPES[recipe.precision].itemsize, strategy.stage, strategy.hardware.ranks
+    size, stage, ranks = DTYPES[config.precision].itemsize, strategy.stage, strategy.hardware.ranks
     weights = 0 if strategy.offloads("param") else size * sizes.total / (ranks if stage == 3 else 1)
-    optimizer = sum(optimizer_bytes(recipe, strategy).values()) * sizes.trainable / (ranks if stage else 1)
+    optimizer = sum(optimizer_bytes(config, strategy).values()) * sizes.trainable / (ranks if stage else 1)
     return {"weights": weights, "optimizer": 0 if strategy.offloads("optimizer") else optimizer}
 
 
 def update_memory(
-    recipe: Recipe, sizes: Sizes, strategy: Strategy, row_tokens: int, targets: int, *, one_row: bool = False
+    config: EngineConfig,
+    sizes: Sizes,
+    strategy: Strategy,
+    row_tokens: int,
+    targets: int,
+    *,
+    one_row: bool = False,
 ) -> dict[str, float]:
     """Bytes per rank at the peak of an update on rows of `row_tokens` tokens with `targets` targets.
 
     With `one_row` a step, gradients arise only as the activations are freed.
     """
-    size, stage, ranks = DTYPES[recipe.precision].itemsize, strategy.stage, strategy.hardware.ranks
-    layer, depth = _kept_per_token(recipe, sizes, strategy.compiled), sizes.text.num_hidden_layers
+    size, stage, ranks = DTYPES[config.precision].itemsize, strategy.stage, strategy.hardware.ranks
+    layer, depth = _kept_per_token(config, sizes, strategy.compiled), sizes.text.num_hidden_layers
     kept = layer + depth * size * sizes.text.hidden_size if strategy.recompute else layer * depth
     logits = min(CHUNK_LOGITS, targets * sizes.text.vocab_size)
     # Beside what is kept, the backward pass holds gradients of about a quarter of one layer.
-    in_pass = row_tokens * (kept + layer / 4) + 2 * 4 * logits + (0 if recipe.lora else size * sizes.head)
+    in_pass = row_tokens * (kept + layer / 4) + 2 * 4 * logits + (0 if config.lora else size * sizes.head)
     own = 0 if strategy.offloads("optimizer") else sizes.trainable / ranks
-    in_step = optimizer_bytes(recipe, strategy)["masters"] * (
+    in_step = optimizer_bytes(config, strategy)["masters"] * (
         own if stage else min(sizes.trainable, PlainEngine.CHUNK + sizes.head)
     )
     gradients = sizes.trainable if strategy.whole_gradients else own
     if one_row and stage:
         gradients, in_pass = own, max(in_pass, size * sizes.trainable * (stage == 1))
     buckets = 2 * strategy.zero["reduce_bucket_size"] if stage else 0
-    return _resident(recipe, sizes, strategy) | {
+    return _resident(config, sizes, strategy) | {
         "gradients": size * (gradients + buckets),
         "activations": max(in_pass, in_step),
     }
 
 
 def sampling_memory(
-    recipe: Recipe, sizes: Sizes, strategy: Strategy, longest_prompt: int
+    recipe: GrpoRecipe, sizes: Sizes, strategy: Strategy, longest_prompt: int
 ) -> dict[str, float]:
     """Bytes per rank while GRPO samples, with as many prompts in progress as the sampler will take."""
     dtype, hardware, held = DTYPES[recipe.precision], strategy.hardware, _resident(recipe, sizes, strategy)
@@ -121,12 +128,12 @@ def sampling_memory(
     return held | {"cache": rows * row, "prefill": prefill}
 
 
-def update_flops(recipe: Recipe, sizes: Sizes, tokens: float, targets: float, attended: float) -> float:
+def update_flops(config: ModelConfig, sizes: Sizes, tokens: float, targets: float, attended: float) -> float:
     """The decoder's arithmetic in one update. `attended` counts the query-key pairs that are not masked."""
     depth, _, width = cache_shape(sizes.text)
     products = 2 * (tokens * sizes.layers + targets * sizes.head)
     attention = 4 * attended * depth * sizes.text.num_attention_heads * width
-    return products * (2 if recipe.lora else 3) + attention * 3
+    return products * (2 if config.lora else 3) + attention * 3
 
 
 def step_seconds(
@@ -134,7 +141,7 @@ def step_seconds(
 ) -> float:
     """One step on H100s, without communication. `flops` is the slowest rank's update."""
     seconds = flops / FLOPS * (4 / 3 if strategy.recompute else 1)
-    if recipe.stage != "grpo":
+    if not isinstance(recipe, GrpoRecipe):
         return seconds
     dtype, prompts = DTYPES[recipe.precision], -(-recipe.global_batch_size // strategy.hardware.ranks)
     cache = prompts * (prompt + recipe.num_generations * reply / 2) * slot_bytes(sizes.text, dtype)

@@ -9,6 +9,7 @@ import torch
 from mvstride.errors import UserError
 from mvstride.machine import memory_limit
 from mvstride.models.loader import DTYPES
+from mvstride.training.config import EngineConfig
 from mvstride.training.engines.strategy import Hardware, Strategy
 from mvstride.training.planning.estimate import Sizes, optimizer_bytes, update_memory
 from mvstride.training.ranks import Ranks
@@ -26,12 +27,12 @@ def find_hardware(ranks: Ranks) -> Hardware:
     return Hardware(ranks.count, ranks.on_node, min(sizes) or None, ranks.launched)
 
 
-def choose_strategy(recipe: Recipe, sizes: Sizes, hardware: Hardware) -> Strategy:
+def choose_strategy(config: EngineConfig, sizes: Sizes, hardware: Hardware) -> Strategy:
     """ZeRO-2 reduces once a step if whole gradients fit beside the longest row, or else after each row."""
-    strategy = Strategy.preferred(recipe, hardware)
-    if strategy.stage != 2 or recipe.gradient_reduction != "auto" or hardware.gpu_bytes is None:
+    strategy = Strategy.preferred(config, hardware)
+    if strategy.stage != 2 or config.gradient_reduction != "auto" or hardware.gpu_bytes is None:
         return strategy
-    needed = sum(update_memory(recipe, sizes, strategy, recipe.row_tokens, recipe.row_tokens).values())
+    needed = sum(update_memory(config, sizes, strategy, config.row_tokens, config.row_tokens).values())
     return replace(strategy, whole_gradients=needed <= USABLE * hardware.gpu_bytes)
 
 
@@ -51,11 +52,10 @@ class HostNeeds:
         weights, state = size * sizes.total, optimizer_bytes(recipe, strategy)
         checkpoint = sizes.trainable * (state["moments"] + (state["masters"] or size))
         node = hardware.ranks_on_node / hardware.ranks  # its share of what is sharded
-        ram: float = (
-            weights + hardware.ranks_on_node * PROCESS_BYTES
-        )  # rank 0 exports through a model on the host
+        # Rank 0 exports through a copy of the model on the host.
+        ram: float = weights + hardware.ranks_on_node * PROCESS_BYTES
         ram += size * sizes.trainable * (strategy.stage > 0)
-        ram += node * weights * (recipe.stage == "grpo" and recipe.beta > 0 and not recipe.lora)
+        ram += node * weights * bool(recipe.grpo and recipe.grpo.beta and not recipe.lora)
         ram += node * weights * strategy.offloads("param")
         ram += node * (checkpoint + (4 + size) * sizes.trainable) * strategy.offloads("optimizer")
         most = steps if recipe.save_minutes else -(-steps // (recipe.save_steps or steps))

@@ -58,7 +58,9 @@ def step_shape(sequences: list[TokenSequence], ranks: int, row_tokens: int) -> S
 def mean_shape(job: TrainingJob, ranks: int, steps: range, reply_tokens: int) -> StepShape:
     """The mean over `steps`. In GRPO, each rollout is taken to have `reply_tokens` tokens."""
     recipe, encoder = job.recipe, Encoder(job.family.processor, job.family)
-    replies = [np.full(reply_tokens, rollout) for rollout in range(recipe.num_generations)]
+    replies = [
+        np.full(reply_tokens, rollout) for rollout in range(recipe.grpo.num_generations if recipe.grpo else 0)
+    ]
     shapes = []
     for step in steps:
         records = job.records.take(job.order.records(step))
@@ -71,7 +73,7 @@ def mean_shape(job: TrainingJob, ranks: int, steps: range, reply_tokens: int) ->
 
 
 def _typical_reply(job: TrainingJob) -> int:
-    return min(REPLY_TOKENS, job.recipe.max_completion_length)
+    return min(REPLY_TOKENS, job.grpo.max_completion_length) if job.recipe.grpo else 0
 
 
 def typical_shape(job: TrainingJob, ranks: int) -> StepShape:
@@ -85,8 +87,8 @@ def peak_memory(
     recipe, row = job.recipe, int(shape.longest)
     targets = int(row * shape.targets / shape.forest)
     phases = {"updating": update_memory(recipe, sizes, strategy, row, targets, one_row=shape.rows == 1)}
-    if recipe.stage == "grpo" and not recipe.use_vllm:
-        phases["sampling"] = sampling_memory(recipe, sizes, strategy, int(job.records.tokens.max()))
+    if recipe.grpo and not recipe.grpo.use_vllm:
+        phases["sampling"] = sampling_memory(job.grpo, sizes, strategy, int(job.records.tokens.max()))
     return phases
 
 

@@ -8,8 +8,8 @@ import torch
 from mvstride.errors import UserError
 from mvstride.files import staged
 from mvstride.models.loader import ADAPTER, BASE, DTYPES, has_adapter, load_weights, save_weights
-from mvstride.models.location import HEAD, has_head
 from mvstride.training.job import TrainingJob
+from mvstride.training.recipe import SECTIONS
 from mvstride.training.run.checkpoints import WRITE_ERRORS
 from mvstride.training.run.inference_config import trained_inference_config
 from mvstride.training.tuning import load_trainable
@@ -25,8 +25,9 @@ def export(job: TrainingJob, start: Path, weights: dict[str, torch.Tensor], targ
     try:
         with staged(target, durable=True) as partial, torch.no_grad():
             job.plugin.save(job, weights, partial)
-            if has_head(start) and not has_head(partial):  # a stage that does not train it hands it on
-                shutil.copytree(start / HEAD, partial / HEAD)
+            for module in filter(None, (section.module for section in SECTIONS.values())):
+                if (start / module).is_dir() and not (partial / module).exists():  # not trained here
+                    shutil.copytree(start / module, partial / module)
             for name, weight in weights.items():
                 model.get_parameter(name).copy_(weight)
             if adapted:

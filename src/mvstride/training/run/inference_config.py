@@ -8,15 +8,17 @@ from mvstride.training.job import TrainingJob
 
 def trained_inference_config(job: TrainingJob) -> InferenceConfig:
     """What the trained model remembers: how it was asked, and how long its replies could be."""
-    lengths: dict[str, int | None] = {"max_completion_length": job.recipe.max_completion_length}
-    if job.recipe.stage != "grpo":
+    lengths: dict[str, int | None]
+    if grpo := job.recipe.grpo:
+        lengths = {"max_completion_length": grpo.max_completion_length}
+    else:
         lengths = {"max_completion_length": None, "longest_reply": int(job.records.text_tokens.max()) or None}
     return _with_prompts(job).model_copy(update=lengths)
 
 
 def _with_prompts(job: TrainingJob) -> InferenceConfig:
     """The system prompts that most of the job's records had."""
-    mode = job.recipe.mode or ("adaptive" if job.recipe.gate else None)
+    mode = job.recipe.answer_mode
     counts: Counter[str] = Counter()
     for source, count in job.records.counts.items():
         counts[job.records.system_prompts[source]] += count

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
+from mvstride.geoug.config import Generation
 from mvstride.pipeline.file import load_plan
 from mvstride.pipeline.plan import Plan
+from mvstride.training.recipe import SupervisedRecipe
 
 TASKS = ("depth", "view", "ego")  # sources with these names are never taken for questions
 
@@ -18,11 +20,12 @@ def comparison_plans(path: Path, tasks: Sequence[str], overrides: Mapping[str, A
         plan = load_plan(path, overrides, skip=["cold_start", "grpo"], name=f"{path.stem}-{kept}")
         stage = plan.stages.get("sft")
         names = [source.get("name") for source in stage.sources] if stage else []
-        if not stage or not stage.recipe.generation or not set(tasks) < set(names):
+        if not stage or not stage.recipe.section(Generation) or not set(tasks) < set(names):
             raise UserError(
                 f"{path}: stages.sft needs a `generation` section, and `data` as a list with questions and "
                 f"with sources named {', '.join(tasks)}"
             )
+        assert isinstance(stage.recipe, SupervisedRecipe)
         if not stage.recipe.max_text_tokens or stage.recipe.max_steps:
             raise UserError(
                 f"{path}: set stages.sft.max_text_tokens, and max_steps to null. At equal steps, a run with "
@@ -34,6 +37,6 @@ def comparison_plans(path: Path, tasks: Sequence[str], overrides: Mapping[str, A
         if plans:
             plan.baseline = plans[0].run
         else:
-            stage.recipe.generation, plan.baseline = None, None
+            stage.recipe, plan.baseline = stage.recipe.model_copy(update={"generation": None}), None
         plans.append(plan)
     return plans
