@@ -15,7 +15,7 @@ import torch
 
 from benchmarks.speed.__main__ import WORKLOADS
 from benchmarks.speed.workloads import PRESETS, Data, with_spread_lengths
-from mvstride.training.run.stopping import STOP, STOPPED
+from mvstride.training.run.stopping import STOP
 from tests.training.support import ROOT, launch_command, metrics
 
 STEPS = 3
@@ -92,14 +92,11 @@ def stage(machine, number, script, shape):
         if log.exists() and log.read_bytes().count(b"\n") == STEPS - 1:
             (folder / STOP).touch()
 
-    stopped = (
-        STOPPED if machine.gpus == 1 else None
-    )  # with several ranks, the launcher has a status of its own
-    printed = machine.run(*command, status=stopped, meanwhile=stop_soon)
+    printed = machine.run(*command, status=None, meanwhile=stop_soon)  # the launcher has its own status
     assert "as asked" in printed, printed[-3000:]
     before = metrics(folder)
     (folder / STOP).touch()
-    assert f"resuming after step {len(before)}" in machine.run(*command, status=stopped)
+    assert f"resuming after step {len(before)}" in machine.run(*command, status=None)
     lines = metrics(folder)
     shutil.rmtree(folder)
     assert lines[:-1] == before

@@ -22,10 +22,20 @@ EXACT = "STANDIN_EXACT" in os.environ
 SMALL_FLOATS, SMALL_INTEGERS = 2**18, 2**22  # the elements of a tensor whose values are computed
 SMALL_IN_GRAPHS = 2**11
 
-SIZED_BY_VALUES = {aten.nonzero.default, aten.repeat_interleave.Tensor, aten.unique_consecutive.default}
+# Their host code reads values that their kernels should have computed, so they run on the CPU alone.
+SIZED_BY_VALUES = {
+    *(aten.nonzero.default, aten.repeat_interleave.Tensor, aten.unique_consecutive.default),
+    *(aten.isin.Tensor_Tensor, aten.masked_select.default, aten.masked_scatter_backward.default),
+}
 INDEXING = {aten.index.Tensor, aten.index_put_.default, aten.index_put.default, aten._index_put_impl_.default}
 # On a GPU these keep a bf16 input's mean and spread in fp32, which their CPU twins refuse.
 WITH_FP32_STATISTICS = {aten.native_layer_norm.default, aten.native_layer_norm_backward.default}
+WITH_FP32_OUTPUT = {
+    aten.mm.dtype,
+    aten.mm.dtype_out,
+    aten.addmm.dtype,
+    aten.addmm.dtype_out,
+}  # on a GPU alone
 WITHOUT_VALUES = ("empty", "new_empty", "set_", "_unsafe_view", "resize", "record_stream")
 
 _recording = []  # the twins of the graph that is being captured
@@ -71,6 +81,9 @@ def _is_small(tensor):
 def _compute(operator, args, kwargs, outputs):
     if operator in WITH_FP32_STATISTICS:
         args = tree_map_only(torch.Tensor, torch.Tensor.float, args)
+    if operator in WITH_FP32_OUTPUT:
+        operator, args = operator.overloadpacket.default, [tensor.float() for tensor in tensors(args)]
+        kwargs = {name: value for name, value in kwargs.items() if name != "out"}
     for output, result in zip(outputs, tensors(operator(*args, **kwargs)), strict=False):
         if output.data_ptr() != result.data_ptr() and output.shape == result.shape:
             output.copy_(result)
