@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from mvstride.pipeline.experiment import write_experiment
@@ -11,5 +13,6 @@ def experiment(tmp_path, monkeypatch):
     folder = tmp_path / AWKWARD
     write_experiment(folder)
     monkeypatch.chdir(folder)
+    monkeypatch.setenv("PYTHON", sys.executable)
     yield folder
     assert not list(tmp_path.rglob("injected"))

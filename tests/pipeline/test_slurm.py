@@ -8,6 +8,7 @@ import pytest
 from mvstride.errors import UserError
 from mvstride.pipeline.file import load_plan
 from mvstride.pipeline.slurm import describe_jobs, jobs_of, submit
+from tests.pipeline.support import mvstride
 
 PAPER = Path("recipes/pipeline.yaml")
 
@@ -113,6 +114,18 @@ def test_jobs_stay_on_the_cluster_that_took_the_first_and_are_cancelled_there(sl
             submit(load_plan(PAPER))
     assert ["--clusters=far" in call for call in slurm()[:3]] == [False, True, True]
     assert slurm()[3:] == ["scancel --clusters=far 1 2"]
+
+
+def test_the_chain_gives_each_stage_the_overrides_that_it_has_and_queues_no_slip(slurm, tmp_path):
+    with pytest.raises(UserError, match="did you mean 'seed'"):
+        mvstride("chain", "--sead", "0")
+    assert not (tmp_path / "calls").exists()
+    with pytest.raises(UserError, match="Slurm refused grpo"):
+        mvstride("chain", "recipes/lora", "--beta", "0", "--seed=3")
+    first, second, third = slurm()[:3]
+    assert first.endswith("stage.sbatch train/sft.py recipes/lora/stage1.yaml --seed=3")
+    assert third.endswith("train/grpo.py recipes/lora/stage3.yaml --beta 0 --seed=3")
+    assert "--dependency" not in first and "--dependency=afterok:1 " in second and "afterok:2 " in third
 
 
 def test_a_job_inherits_nothing_of_the_job_that_submits_it(slurm):

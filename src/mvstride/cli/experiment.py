@@ -1,5 +1,6 @@
-"""`mvstride init`, `demo` and `run`."""
+"""`mvstride init`, `demo`, `run` and `chain`."""
 
+import os
 from contextlib import chdir
 from itertools import islice
 from pathlib import Path
@@ -23,14 +24,14 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the steps, or the
 def _write_experiment(folder: Path) -> None:
     from mvstride.pipeline.experiment import write_experiment
 
-    outcome = write_experiment(folder)
-    if outcome.written or not outcome.edited:
+    result = write_experiment(folder)
+    if result.written or not result.edited:
         print(
-            f"Wrote {len(outcome.written)} files to {folder}"
-            if outcome.written
+            f"Wrote {len(result.written)} files to {folder}"
+            if result.written
             else f"{folder} is up to date"
         )
-    for name in outcome.edited:
+    for name in result.edited:
         print(f"Kept your own {folder / name}; delete it to get the shipped one")
 
 
@@ -74,14 +75,14 @@ def demo(
             run_here(plan)
 
 
-def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """Bare words, and `--key value` pairs."""
+def _split(arguments: list[str]) -> tuple[list[str], list[list[str]]]:
+    """Bare words, and the words of each `--key value` or `--key=value`."""
     bare, pairs, words = [], [], iter(arguments)
     for word in words:
         if not word.startswith("--"):
             bare.append(word)
         else:
-            pairs += [word] if "=" in word else [word, *islice(words, 1)]
+            pairs.append([word] if "=" in word else [word, *islice(words, 1)])
     return bare, pairs
 
 
@@ -106,7 +107,24 @@ def run(
     if bare and not skip:
         raise UserError(f"expected '--key value', got '{bare[0]}'")
     skipped = [stage.replace("-", "_") for text in [*(skip or ()), *bare] for stage in text.split(",")]
-    start(load_plan(pipeline, parse_overrides(pairs), skip=skipped, name=name), slurm, dry_run)
+    overrides = parse_overrides([word for pair in pairs for word in pair])
+    start(load_plan(pipeline, overrides, skip=skipped, name=name), slurm, dry_run)
+
+
+@app.command(context_settings=WITH_OVERRIDES, options_metavar="[RECIPE_FOLDER] [--key value ...]")
+def chain(context: typer.Context) -> None:
+    """Submit a folder's stage1.yaml to stage3.yaml to Slurm, each after the one before, with no evaluation.
+
+    The folder is recipes by default. An override goes to each stage that has its key.
+    """
+    from mvstride.pipeline.slurm import submit_recipes
+
+    folders, pairs = _split(context.args)
+    if folders[1:]:
+        raise UserError(f"expected '--key value', got '{folders[1]}'")
+    cluster = Path(os.environ.get("CLUSTER") or "scripts/cluster.sh")
+    for stage, job in submit_recipes(Path(*folders or ["recipes"]), pairs, cluster).items():
+        print(job, stage)
 
 
 def start(plan: "Plan", slurm: bool, dry_run: bool) -> None:

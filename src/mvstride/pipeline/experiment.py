@@ -58,7 +58,7 @@ class InitResult:
 
 def write_experiment(folder: Path) -> InitResult:
     """Write the experiment folders under `folder`, and bring unedited files up to date."""
-    root, outcome, record = shipped_root(), InitResult(), folder / WRITTEN
+    root, result, record = shipped_root(), InitResult(), folder / WRITTEN
     try:
         known = dict(json.loads(record.read_bytes())["files"]) if record.exists() else {}
     except (ValueError, LookupError, TypeError):
@@ -67,16 +67,16 @@ def write_experiment(folder: Path) -> InitResult:
         source, target = root / name, folder / name
         held, shipped = file_key(target) if target.exists() else None, file_key(source)
         if held not in (None, shipped, known.get(name.as_posix())):
-            outcome.edited.append(name)
+            result.edited.append(name)
             continue
         if held != shipped:
             with staged(target) as partial:
                 partial.write_bytes(content := source.read_bytes())
                 if content.startswith(b"#!"):
                     partial.chmod(partial.stat().st_mode | 0o100)
-            outcome.written.append(name)
+            result.written.append(name)
         known[name.as_posix()] = shipped
-    if outcome.written:
+    if result.written:
         with staged(record) as partial:
             partial.write_text(json.dumps({"format": 1, "files": known}, indent=1))
-    return outcome
+    return result

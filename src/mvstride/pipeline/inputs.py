@@ -50,9 +50,9 @@ class Rooms(PipelineInput, RoomSettings):
     def write(self, folder: Path) -> None:
         settings = RoomSettings(**self.model_dump(include=set(RoomSettings.model_fields)))
         with progress_bar("rooms") as progress:
-            outcome = build_rooms(folder, self.count, self.seed, settings, progress=progress)
-        for name, cause in outcome.failed.items():
-            raise UserError(f"{len(outcome.failed)} rooms could not be built, such as {name}: {cause}")
+            built = build_rooms(folder, self.count, self.seed, settings, progress=progress)
+        for name, cause in built.failed.items():
+            raise UserError(f"{len(built.failed)} rooms could not be built, such as {name}: {cause}")
 
 
 class DatasetInput(PipelineInput):

@@ -1,4 +1,4 @@
-"""A plan as dependent Slurm jobs. Each is a short script that hands one step to scripts/stage.sbatch."""
+"""Dependent Slurm jobs, for a plan's steps or for three recipes. Each job runs scripts/stage.sbatch."""
 
 import codecs
 import re
@@ -6,18 +6,22 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from mvstride.errors import UserError
-from mvstride.files import staged
+from mvstride.files import write_text
 from mvstride.pipeline.experiment import own_or_shipped
 from mvstride.pipeline.folder import begin, plan_file
 from mvstride.pipeline.plan import Plan
 from mvstride.pipeline.runner import step_arguments
 from mvstride.pipeline.steps import PipelineStep, steps_of
 from mvstride.terminal import printable
-from mvstride.training.recipe import STAGES
+from mvstride.settings import parse_overrides
+from mvstride.training.config import Stage
+from mvstride.training.recipe import STAGES, keys_for, read_recipe
 
 STAGE_SCRIPT = Path("scripts/stage.sbatch")
 SUBMIT_SCRIPT = Path("scripts/submit.sh")
@@ -34,11 +38,6 @@ class SlurmJob:
     step: PipelineStep
     path: Path
     script: str
-
-    def dependency(self, ids: dict[str, str]) -> str:
-        """`singleton` makes it wait for a job of its name, which does the same work for another run."""
-        earlier = ":".join(ids[name] for name in self.step.after)
-        return f"afterok:{earlier},singleton" if earlier else "singleton"
 
 
 def _read_cluster(path: Path) -> dict[str, list[str]]:
@@ -74,11 +73,10 @@ def _name(option: str) -> str:
     return option.partition("=")[0]
 
 
-def _options(lists: dict[str, list[str]], step: PipelineStep) -> list[str]:
+def _options(lists: dict[str, list[str]], kind: str, job: str) -> list[str]:
     """From the most general list to the most specific, each replacing the options that it names."""
-    kind = "TRAIN" if step.action == "train" else "EVAL" if step.uses_model else "CPU"
     options: list[str] = []
-    for name in (f"{kind}_DEFAULTS", "ALL_JOBS", f"{kind}_JOBS", f"{step.name.upper()}_JOB"):
+    for name in (f"{kind}_DEFAULTS", "ALL_JOBS", f"{kind}_JOBS", f"{job.upper()}_JOB"):
         own = lists.get(name, [])
         options = [option for option in options if _name(option) not in map(_name, own)] + own
     return options
@@ -98,7 +96,8 @@ def jobs_of(plan: Plan) -> list[SlurmJob]:
     shared = [line for line in stage_script.read_text("utf-8-sig").splitlines() if line.startswith("#SBATCH")]
     for step in steps_of(plan).values():
         log = str((plan.run / "slurm").absolute()).replace("%", "%%") + f"/{step.name}-%j.log"
-        options = [*_options(lists, step), f"--job-name={step.work}", f"--output={log}"]
+        kind = "TRAIN" if step.action == "train" else "EVAL" if step.uses_model else "CPU"
+        options = [*_options(lists, kind, step.name), f"--job-name={step.work}", f"--output={log}"]
         command = ["bash", str(stage_script), *step_arguments(plan_file(plan), step)]
         lines = [
             "#!/bin/bash",
@@ -112,10 +111,15 @@ def jobs_of(plan: Plan) -> list[SlurmJob]:
     return jobs
 
 
-def _arguments(job: SlurmJob, ids: dict[str, str]) -> list[str]:
+def _dependency(earlier: Sequence[str], *others: str) -> list[str]:
     """Without --kill-on-invalid-dep, what follows a failed job would stay in the queue for ever."""
-    options = ["--parsable", f"--dependency={job.dependency(ids)}", "--kill-on-invalid-dep=yes"]
-    return [*options, str(job.path.absolute())]
+    conditions = [f"afterok:{':'.join(earlier)}"] * bool(earlier) + list(others)
+    return [f"--dependency={','.join(conditions)}", "--kill-on-invalid-dep=yes"] if conditions else []
+
+
+def _arguments(job: SlurmJob, ids: dict[str, str]) -> list[str]:
+    """`singleton` makes a job wait for one of the same name, which does the same work for another run."""
+    return [*_dependency([ids[name] for name in job.step.after], "singleton"), str(job.path.absolute())]
 
 
 def describe_jobs(plan: Plan) -> str:
@@ -123,35 +127,70 @@ def describe_jobs(plan: Plan) -> str:
     names = {job.step.name: job.step.name.upper().replace("-", "_") for job in jobs}
     parts = [
         f"# {names[job.step.name]}: {printable(job.step.description)}\n"
-        f"# {printable(shlex.join(['sbatch', *_arguments(job, names)]))}\n{job.script}"
+        f"# {printable(shlex.join(['sbatch', '--parsable', *_arguments(job, names)]))}\n{job.script}"
         for job in jobs
     ]
     return printable("\n".join(parts), keep="\n")
 
 
-def submit(plan: Plan) -> dict[str, str]:
-    """Queue every step, or none, and return the jobs' ids by step."""
-    jobs, ids = jobs_of(plan), dict[str, str]()
+def _require_sbatch() -> None:
     if not shutil.which("sbatch"):
-        raise UserError("--slurm needs sbatch, which is not on the PATH; --dry-run shows the jobs without it")
-    begin(plan)
-    sbatch, cluster = ["bash", str(own_or_shipped(SUBMIT_SCRIPT))], list[str]()
+        raise UserError("submitting needs sbatch, which is not on the PATH")
+
+
+def _queue(jobs: Mapping[str, Callable[[dict[str, str]], list[str]]], cluster_file: Path) -> dict[str, str]:
+    """Queue all of the jobs or none, and return their ids by name.
+
+    Each of `jobs` gives its arguments for sbatch, from the ids of the jobs before it.
+    """
+    sbatch, cluster, ids = ["bash", str(own_or_shipped(SUBMIT_SCRIPT))], list[str](), dict[str, str]()
     try:
-        for job in jobs:
-            with staged(job.path) as partial:
-                partial.write_text(job.script, encoding="utf-8")
-            result = subprocess.run(
-                [*sbatch, *cluster, *_arguments(job, ids)], capture_output=True, text=True
-            )
+        for name, arguments in jobs.items():
+            command = [*sbatch, *cluster, "--parsable", *arguments(ids)]
+            result = subprocess.run(command, capture_output=True, text=True)
             if result.returncode:
                 raise UserError(
-                    f"Slurm refused {job.step.name}, so no job is left queued; check {plan.cluster}:\n"
+                    f"Slurm refused {name}, so no job is left queued; check {cluster_file}:\n"
                     + result.stderr.strip()
                 )
-            ids[job.step.name], _, chosen = result.stdout.split()[-1].partition(";")
+            ids[name], _, chosen = result.stdout.split()[-1].partition(";")
             cluster = [f"--clusters={chosen}"] if chosen else cluster  # an id holds only on its own cluster
     except BaseException:
         if ids:
             subprocess.run(["scancel", *cluster, *ids.values()])
         raise
     return ids
+
+
+def submit(plan: Plan) -> dict[str, str]:
+    """Queue the plan's steps, and return the jobs' ids by step."""
+    jobs = jobs_of(plan)
+    _require_sbatch()
+    begin(plan)
+    for job in jobs:
+        write_text(job.path, job.script)
+    return _queue({job.step.name: partial(_arguments, job) for job in jobs}, plan.cluster)
+
+
+def submit_recipes(folder: Path, overrides: Sequence[Sequence[str]], cluster: Path) -> dict[str, str]:
+    """Queue the three stages' scripts with no pipeline, each after the one before, and return the jobs' ids.
+
+    Args:
+        folder: Holds stage1.yaml, stage2.yaml and stage3.yaml.
+        overrides: The words of each `--key value`. Each goes to the stages that have its key.
+        cluster: The file with the options for sbatch.
+    """
+    lists = _read_cluster(cluster)
+    recipes = {stage: folder / f"stage{number}.yaml" for number, stage in enumerate(STAGES, 1)}
+    commands = {}
+    for stage, recipe in recipes.items():
+        words = [word for pair in overrides if keys_for(stage, parse_overrides(pair)) for word in pair]
+        read_recipe(recipe, parse_overrides(words), stage)  # so that a slip does not wait in the queue
+        commands[stage] = [str(STAGE_SCRIPT), f"train/{stage}.py", str(recipe), *words]
+
+    def arguments(stage: Stage, ids: dict[str, str]) -> list[str]:
+        options = [f"--job-name={stage}", *_options(lists, "TRAIN", stage)]
+        return [*options, *_dependency([*ids.values()][-1:]), *commands[stage]]
+
+    _require_sbatch()
+    return _queue({stage: partial(arguments, stage) for stage in STAGES}, cluster)
