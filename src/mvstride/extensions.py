@@ -33,7 +33,7 @@ REGISTRY: dict[str, dict[str, str]] = {
         "generation": "mvstride.geoug.config:Generation",
         "gate": "mvstride.geoug.config:Gate",
     },
-    # A `pipeline.inputs.PipelineInput` class, by the value of `make` in a pipeline's `inputs`.
+    # A `pipeline.inputs.kinds.PipelineInput` class, by the value of `make` in a pipeline's `inputs`.
     "pipeline_inputs": {"geoug": "mvstride.geoug.pipeline.inputs:GeoUGData"},
     # A `pipeline.plan.DataStep` class, by its key in a pipeline file.
     "data_steps": {"traces": "mvstride.geoug.pipeline.traces:TracesStep"},

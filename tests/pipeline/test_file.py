@@ -147,3 +147,22 @@ def test_a_dry_run_needs_no_torch_data_or_slurm_and_writes_nothing():
     assert "--dependency=afterok:COLD_START:FILTER,singleton --kill-on-invalid-dep=yes" in printed
     assert printed.count("#!/bin/bash") == 10
     assert not Path("runs").exists()
+
+
+def test_all_stages_gives_each_stage_the_keys_that_it_has(experiment):
+    path, shared = Path("recipes/pipeline.yaml"), {"beta": 0.5, "max_text_tokens": 9, "seed": 3}
+    stages = load_plan(path, {"all_stages": shared}).stages
+    assert stages["sft"].recipe.model_dump(include=set(shared)) == {"max_text_tokens": 9, "seed": 3}
+    assert stages["grpo"].recipe.model_dump(include=set(shared)) == {"beta": 0.5, "seed": 3}
+    with pytest.raises(UserError, match="did you mean 'seed'"):
+        load_plan(path, {"all_stages": {"sead": 1}})
+    with pytest.raises(UserError, match=r"stages\.sft: .*beta is a key of grpo"):
+        load_plan(path, {"stages": {"sft": {"beta": 0.5}}})
+
+
+def test_a_plan_with_an_extensions_parts_reads_back_as_it_was_stored(experiment):
+    plan = load_plan(Path("recipes/geoug/demo.yaml"))
+    stored = plan.model_dump(mode="json")
+    assert stored["traces"]["data"] and stored["stages"]["grpo"]["recipe"]["gate"]["cost"]
+    assert Plan.model_validate(stored).model_dump(mode="json") == stored
+    assert "on_engine_change" not in plan.outcome()["traces"]

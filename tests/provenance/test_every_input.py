@@ -19,9 +19,9 @@ from pydantic import BaseModel
 from mvstride.errors import UserError
 from mvstride.geoug.pipeline.inputs import GeoUGData
 from mvstride.inference.backends import LocalBackend
-from mvstride.pipeline import inputs
 from mvstride.pipeline.file import PipelineFile, load_plan
-from mvstride.pipeline.making import make
+from mvstride.pipeline.inputs import kinds as inputs
+from mvstride.pipeline.inputs.making import make
 from mvstride.pipeline.plan import Benchmarks, Filter
 from mvstride.pipeline.runner import perform
 from mvstride.pipeline.steps import steps_of

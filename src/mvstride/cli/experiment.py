@@ -27,9 +27,7 @@ def _write_experiment(folder: Path) -> None:
     result = write_experiment(folder)
     if result.written or not result.edited:
         print(
-            f"Wrote {len(result.written)} files to {folder}"
-            if result.written
-            else f"{folder} is up to date"
+            f"Wrote {len(result.written)} files to {folder}" if result.written else f"{folder} is up to date"
         )
     for name in result.edited:
         print(f"Kept your own {folder / name}; delete it to get the shipped one")

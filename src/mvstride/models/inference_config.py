@@ -59,7 +59,3 @@ class InferenceConfig(Settings):
 
     def save(self, folder: Path) -> None:
         write_yaml(folder / FILE, self.model_dump())
-
-
-AnswerMode = TrainedMode  # TO DELETE once training/recipe.py has switched
-GATED_PROMPT = extensions.load("trained_modes", "never")  # TO DELETE likewise

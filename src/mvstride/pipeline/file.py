@@ -11,9 +11,9 @@ from mvstride import extensions
 from mvstride.errors import UserError
 from mvstride.evaluation.runner import Request
 from mvstride.models.inference_config import BUDGETS
-from mvstride.pipeline.inputs import read_input
+from mvstride.pipeline.inputs.kinds import read_input
+from mvstride.pipeline.inputs.variables import Variables
 from mvstride.pipeline.plan import STORE, Benchmarks, Filter, Plan, Training
-from mvstride.pipeline.variables import Variables
 from mvstride.provenance import EngineChoice
 from mvstride.records.mixture import Mixture, Source
 from mvstride.settings import Settings, merge, read_yaml, validate

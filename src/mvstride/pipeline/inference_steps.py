@@ -51,7 +51,7 @@ def evaluate_model(plan: Plan, point: Point) -> None:
             link_tests(plan.run, point, folders)
         return folders
 
-    benchmarks = [f"{r.label}={r.location.resolve()}" if r.location else r.label for r in requests]
+    benchmarks = [request.resolved for request in requests]
     run_eval(model, benchmarks, place, settings.suited_to(model))
 
 

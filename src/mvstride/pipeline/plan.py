@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, model_serializer, model_validator
 
 from mvstride import extensions
-from mvstride.evaluation.asking import GenerationOptions
+from mvstride.evaluation.generation import GenerationOptions
 from mvstride.evaluation.runner import Evaluation
-from mvstride.pipeline.inputs import PipelineInput, input_class
+from mvstride.pipeline.inputs.kinds import PipelineInput, input_class
 from mvstride.pipeline.pool_filter import PoolFilter
 from mvstride.provenance import EngineChoice
 from mvstride.settings import Settings

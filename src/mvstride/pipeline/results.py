@@ -2,8 +2,8 @@
 
 from mvstride.evaluation.report import write_report
 from mvstride.evaluation.report.runs import find_runs
+from mvstride.evaluation.report.sections import extension_sections
 from mvstride.evaluation.tables import INDENT, Table, percent, print_tables
-from mvstride.geoug.evaluation import gate_report as gates
 from mvstride.pipeline.plan import Plan, Point
 from mvstride.terminal import printable
 
@@ -11,7 +11,7 @@ VIEWS = {"all": "own images", "one": "one image", "none": "no image", "other": "
 
 
 def print_accuracy(plan: Plan, point: Point) -> None:
-    """A row for each benchmark and level, with the controls beside it; then the gated modes."""
+    """A row for each benchmark and level, with the controls beside it; then the extensions' tables."""
     [run] = find_runs([plan.run / point])
     [stage] = run.stages
     cells: dict[tuple[str, str], dict[str, str]] = {}
@@ -27,7 +27,7 @@ def print_accuracy(plan: Plan, point: Point) -> None:
     ]
     title = "before training" if point == "base" else f"after {point}"
     table = Table(f"Held-out accuracy {title}, % (95% interval)", ["", *map(VIEWS.__getitem__, shown)], rows)
-    print_tables([table, *map(gates.gate_table, gates.contests([run]))])
+    print_tables([table, *(section.table for section in extension_sections([run]))])
 
 
 def report(plan: Plan) -> None:

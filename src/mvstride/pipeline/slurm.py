@@ -18,8 +18,8 @@ from mvstride.pipeline.folder import begin, plan_file
 from mvstride.pipeline.plan import Plan
 from mvstride.pipeline.runner import step_arguments
 from mvstride.pipeline.steps import PipelineStep, steps_of
-from mvstride.terminal import printable
 from mvstride.settings import parse_overrides
+from mvstride.terminal import printable
 from mvstride.training.config import Stage
 from mvstride.training.recipe import STAGES, keys_for, read_recipe
 

@@ -13,8 +13,8 @@ from mvstride.inference.ranks import Rank
 from mvstride.models.location import locate, model_digests
 from mvstride.pipeline.experiment import stage_script
 from mvstride.pipeline.folder import INTERRUPTED, POOL, TRAINING, link_training, start_over
+from mvstride.pipeline.inputs.making import make
 from mvstride.pipeline.leaks import check_leaks, with_exclusion
-from mvstride.pipeline.making import make
 from mvstride.pipeline.plan import Plan, Point
 from mvstride.pipeline.store import folder_for, keep_file, link
 from mvstride.processes import Workers

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from mvstride.models.inference_config import AnswerMode
+from mvstride.models.inference_config import TrainedMode
 from mvstride.settings import Settings
 from mvstride.training.grpo_config import Listed
 
@@ -115,7 +115,7 @@ class RecipeSection(Settings):
 
     stages: ClassVar[tuple[Stage, ...]]
     """The stages whose recipes have the section."""
-    mode: ClassVar[AnswerMode | None] = None
+    mode: ClassVar[TrainedMode | None] = None
     """How the trained model is asked, unless the recipe sets `mode`."""
     learns_targets: ClassVar[bool] = False
     """Whether the plugin trains on records that have a picture or a depth map as their target."""

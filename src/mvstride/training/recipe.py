@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from mvstride import extensions
 from mvstride.errors import UserError
-from mvstride.models.inference_config import GATED_PROMPT, REASONING_PROMPT, AnswerMode
+from mvstride.models.inference_config import REASONING_PROMPT, TrainedMode
 from mvstride.settings import merge, read_yaml, validate
 from mvstride.training.config import DataConfig, EngineConfig, RecipeSection, RunConfig, Stage
 from mvstride.training.grpo_config import GrpoConfig
@@ -36,7 +36,7 @@ class Recipe(RunConfig, EngineConfig, DataConfig):
 
     stage: Stage
     objective: str | None = None
-    mode: AnswerMode | None = None
+    mode: TrainedMode | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -75,7 +75,7 @@ class Recipe(RunConfig, EngineConfig, DataConfig):
         return next((section for section in self.sections.values() if isinstance(section, kind)), None)
 
     @property
-    def answer_mode(self) -> AnswerMode | None:
+    def answer_mode(self) -> TrainedMode | None:
         """How the trained model is asked, if `mode` or a section decides that."""
         return self.mode or next((section.mode for section in self.sections.values()), None)
 
@@ -169,8 +169,9 @@ def read_recipe(path: Path, overrides: Mapping[str, Any], stage: Stage | None = 
         raise UserError(f"{path} is a recipe for train/{values['stage']}.py, not for train/{stage}.py")
     recipe = recipe_of(values | {"system_prompt": values.get("system_prompt") or ""}, path)
     if "system_prompt" not in values and recipe.stage != "sft":
-        modes = {recipe.mode, *(section.mode for section in recipe.sections.values())}
-        recipe.system_prompt = GATED_PROMPT if "adaptive" in modes else REASONING_PROMPT
+        modes = [*(section.mode for section in recipe.sections.values()), recipe.mode]
+        own = [mode for mode in extensions.names("trained_modes") if mode in modes]
+        recipe.system_prompt = extensions.load("trained_modes", own[0]) if own else REASONING_PROMPT
     return recipe
 
 

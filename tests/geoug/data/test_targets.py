@@ -11,8 +11,8 @@ from mvstride.errors import UserError
 from mvstride.geoug.data.build import FILES, build
 from mvstride.geoug.data.settings import DataSettings
 from mvstride.geoug.wordings import Motion, describe_motion
-from mvstride.pipeline.inputs import read_input
-from mvstride.pipeline.making import make
+from mvstride.pipeline.inputs.kinds import read_input
+from mvstride.pipeline.inputs.making import make
 from mvstride.questions.settings import Splits
 from mvstride.records import load_records, read_records
 from tests.geoug.data.support import EVEN, asked, contents, rows

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from mvstride.geoug.data.settings import DataSettings
-from mvstride.pipeline.inputs import DatasetInput
+from mvstride.pipeline.inputs.kinds import DatasetInput
 from mvstride.terminal import progress_bar
 
 

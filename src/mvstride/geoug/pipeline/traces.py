@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mvstride.geoug.evaluation.gated_backends import Depth
+from mvstride.geoug.gate.backends import Depth
 from mvstride.geoug.gate.trace_data import Traces, read_questions, write_traces
 from mvstride.pipeline.inference_steps import data_file_placer, options_at
 from mvstride.pipeline.leaks import check_leaks

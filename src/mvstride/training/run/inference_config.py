@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from mvstride import extensions
 from mvstride.models.inference_config import InferenceConfig
 from mvstride.training.job import TrainingJob
 
@@ -24,7 +25,7 @@ def _with_prompts(job: TrainingJob) -> InferenceConfig:
         counts[job.records.system_prompts[source]] += count
     prompts = [prompt for prompt, _ in counts.most_common()]
     supervised = job.recipe.stage == "sft"
-    if mode in ("adaptive", "never"):  # these have a prompt of their own
+    if mode in extensions.names("trained_modes"):  # these have a prompt of their own
         direct = [prompt for prompt in prompts if supervised and "<think>" not in prompt]
         return job.family.inference_config.changed(mode=mode, direct_prompt=next(filter(None, direct), None))
     if supervised:  # pooled data has chains too

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mvstride.pipeline.experiment import file_key
-from mvstride.pipeline.inputs import DatasetInput, PipelineInput, Rooms, TinyModel
+from mvstride.pipeline.inputs.kinds import DatasetInput, PipelineInput, Rooms, TinyModel
 from mvstride.pipeline.store import folder_for, waiting_for
 from mvstride.provenance import EngineChoice, Provenance
 from mvstride.provenance.migration import input_key
