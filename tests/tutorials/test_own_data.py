@@ -33,4 +33,4 @@ def test_the_pages_files_and_commands_train_score_and_answer(experiment, mvstrid
     for point in ("base", "sft", "grpo"):
         replies = Path(f"runs/mine/{point}/eval/records/predictions.jsonl").read_text()
         assert len(replies.splitlines()) == len(test.splitlines())
-    assert "grpo - base" in Path("runs/mine/report/report.md").read_text()
+    assert "| base | sft | grpo |" in Path("runs/mine/report/report.md").read_text()
