@@ -3,6 +3,9 @@
 
 seed: 0
 
+# Python files that add question types of your own: see docs/tutorials/5-your-own-question-type.md.
+question_types: []
+
 # Type names and levels (level1, level2, level3) to write, or null for all.
 types: null
 
@@ -63,7 +66,7 @@ filters:
   min_separation: 0.5     # metres between two points whose direction is asked
 
 balance:
-  # How far the sampler's own guesser may favour a question's answer. Lower is stricter, and yields fewer.
+  # How strongly a shortcut may predict a question's answer. Lower is stricter, and yields fewer questions.
   text: 0.5               # from the words
   view: 10                # from one image
   candidates: 16          # drawn for each Level III question wanted; more is slower and fills more counts

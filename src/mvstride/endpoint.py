@@ -85,8 +85,9 @@ class Endpoint(Settings):
 
         Conversations are drawn only as they are needed. With a `cache` folder, a request that was answered
         before is not sent again. When a request fails for good, those under way are finished and kept first.
-        With `or_fewer`, a server that cannot give `max_tokens` is left to set the limit. With `keep_going`,
-        a request that is refused for its content gives a `Refusal`, and the others go on.
+        With `or_fewer`, a refused request is sent once more without `max_tokens`, which may have been more
+        than the server can give. With `keep_going`, a request that is refused for its content gives a
+        `Refusal`, and the others go on.
         """
         fields = {"model": self.model, "max_tokens": max_tokens, "temperature": temperature, "seed": seed}
         fields = {key: value for key, value in (fields | self.request).items() if value is not None}
@@ -139,7 +140,7 @@ class Endpoint(Settings):
         try:
             return self._send(client, index, body)
         except RequestError as error:
-            if not (or_fewer and error.is_refusal and "token" in str(error) and "max_tokens" in body):
+            if not (or_fewer and error.is_refusal and "max_tokens" in body):
                 raise
         return self._send(client, index, {key: value for key, value in body.items() if key != "max_tokens"})
 

@@ -223,7 +223,7 @@ class Check:
         time.sleep(float(sys.argv[2]))
         return 1, 0
 print(load_records(sys.argv[1], purpose="sft", check=Check(), workers=2).fingerprint)
-assert not {"torch", "pandas", "datasets", "av"} & set(sys.modules)
+assert not {"torch", "datasets", "av"} & set(sys.modules)
 """
 
 
@@ -231,6 +231,14 @@ def rank(path, seconds):
     return subprocess.Popen(
         [sys.executable, "-c", RANK, path, str(seconds)], stdout=subprocess.PIPE, text=True
     )
+
+
+def test_data_that_is_checked_already_loads_without_importing_pandas(folder):
+    path = folder.write("a.jsonl", [folder.row()])
+    for ending in ("", 'assert "pandas" not in sys.modules'):
+        run = subprocess.run([sys.executable, "-c", RANK + ending, path, "0"], capture_output=True, text=True)
+        assert run.returncode == 0, run.stderr
+    assert "checked" not in run.stdout
 
 
 def test_of_several_ranks_one_checks_even_after_a_killed_job_and_none_imports_torch(folder):

@@ -32,6 +32,18 @@ def test_counts_and_fractions_take_exactly_their_share(folder):
     assert Counter(Counter(ids(mixture)).values()) == {1: 12, 2: 5, 3: 5}
 
 
+def test_loss_weights_multiply_through_mixtures_and_count_in_the_fingerprint(folder):
+    def load(inner, outer):
+        sources = f"sources: [{{path: open.json, count: 2, {inner}}}]"
+        folder.text("inner.yaml", sources)
+        mixture = folder.mixture({"path": "inner.yaml", **outer}, {"path": "ours.jsonl", "count": 1})
+        return load_records(mixture, purpose="sft")
+
+    weighted, plain = load("loss_weight: 0.5", {"loss_weight": 3}), load("", {})
+    assert [record.loss_weight for record in weighted] == [1.5, 1.5, 1]
+    assert weighted.fingerprint != plain.fingerprint == load("loss_weight: 1", {}).fingerprint
+
+
 def test_a_sample_follows_the_seed_alone_and_grows_by_adding(folder):
     def sample(count, *others, seed=0):
         return {

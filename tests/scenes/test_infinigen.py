@@ -111,6 +111,27 @@ def test_opengl_copies_of_one_mesh_are_separate_objects(tmp_path):
     assert pixels == pytest.approx(np.sort(counts)[::-1][:2], rel=0.1)
 
 
+@pytest.mark.parametrize("has_digests", [True, False])
+def test_a_source_may_move_but_an_edit_of_the_same_size_is_refused(tmp_path, has_digests):
+    write_infinigen(tmp_path / "in" / "room", size=(64, 48), views=2)
+    out = tmp_path / "out"
+    stored = imported(tmp_path / "in" / "room", out).folder / "scene.json"
+    if not has_digests:  # as earlier releases wrote it
+        values = json.loads(stored.read_text())
+        values["meta"] = {"origin": {"images": "0123456789ab", "boxes": None, "max_views": 40}}
+        stored.write_text(json.dumps(values))
+    before, moved = stored.read_bytes(), (tmp_path / "in").rename(tmp_path / "moved")
+    assert import_infinigen(moved, out, workers=1).kept == ["room"]
+
+    depth = next(moved.glob("room/frames/Depth/camera_0/*.npy"))
+    size = depth.stat().st_size
+    np.save(depth, np.load(depth) * 0.9)
+    assert depth.stat().st_size == size
+    with pytest.raises(UserError, match=depth.name if has_digests else "other files or options"):
+        import_infinigen(moved, out, workers=1)
+    assert stored.read_bytes() == before
+
+
 def test_broken_scenes_are_named_and_the_rest_kept(tmp_path, run):
     write_infinigen(tmp_path / "in" / "good", size=(64, 48), views=2)
     for name in ("cut short", "no depth", "strange boxes"):

@@ -127,6 +127,19 @@ def imported(run, scan, *options):
     return load_scene(scan.parents[2] / "out" / scan.name)
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["scans/mesh_aligned_0.05.ply", "dslr/colmap/images.txt", "dslr/resized_undistorted_images/DSC00000.JPG"],
+)
+def test_an_edited_scan_is_not_taken_for_the_imported_one(run, scan, name):
+    assert imported(run, scan).model_dump() == imported(run, scan).model_dump()
+    content = bytearray((scan / name).read_bytes())
+    content[-5] ^= 1
+    (scan / name).write_bytes(content)
+    with pytest.raises(UserError, match=f"another version of .*{name}"):
+        imported(run, scan)
+
+
 def assert_masks_cover_their_objects(scene):
     """To within a pixel, which is what resampling and JPEG blur."""
     for view in scene.views:

@@ -68,6 +68,49 @@ def test_a_scene_of_boxes_alone_gets_sightings_with_occlusion_and_truncation(tmp
     assert scene.floor_height == 0
 
 
+def two_rooms():
+    """The camera's room ends at y = 3. The wall's own window lies just beyond its outline."""
+    objects = [box("near", [-1, 2.5, 1], [0.3] * 3), box("next door", [0, 6, 1], [1] * 3)]
+    objects.append(box("window", [1.2, 3.1, 1], [0.5, 0.1, 0.5]))
+    return minimal() | {"objects": objects, "views": [view("a.png")]}
+
+
+def visible(folder):
+    return {name: seen.visible for name, seen in load_scene(folder).views[0].sightings.items()}
+
+
+def test_what_lies_behind_a_rooms_outline_is_neither_clear_nor_absent(tmp_path):
+    regions = [{"category": "hall", "polygon": [[-2, -1], [2, -1], [2, 3], [-2, 3]]}]
+    assert visible(write(tmp_path / "open", two_rooms()))["next door"] == 1
+    walled = write(tmp_path / "walled", two_rooms() | {"regions": regions})
+    assert visible(walled) == {"near": 1, "next door": 0, "window": 1}
+
+
+def test_a_depth_map_shows_the_walls_that_the_boxes_lack(tmp_path):
+    values = two_rooms()
+    values["views"][0]["depth"] = "depth.png"
+    folder = write(tmp_path / "room", values)
+    Image.fromarray(np.full((480, 640), 3000, np.uint16)).save(folder / "depth.png")
+    assert visible(folder) == {"near": 1, "next door": 0, "window": 1}
+
+
+def test_several_rooms_without_their_walls_are_refused(tmp_path):
+    values = two_rooms()
+    values["objects"][0]["category"], values["objects"][1]["category"] = "double bed", "Toilet"
+    with pytest.raises(UserError, match=r"several rooms \(it has a Toilet and a double bed\).*`regions`"):
+        load_scene(write(tmp_path / "flat", values))
+    values = two_rooms()
+    values["objects"][1]["center"][1] = 22.5
+    with pytest.raises(UserError, match="span 20 m"):
+        load_scene(write(tmp_path / "house", values))
+
+
+def test_what_a_tables_box_hides_may_show_between_its_legs(tmp_path):
+    values = minimal()
+    values["objects"][0]["category"] = "dining table"
+    assert visible(write(tmp_path / "room", values))["hidden"] == 0
+
+
 def test_a_saved_scene_loads_unchanged(tmp_path):
     scene = load_scene(write(tmp_path / "room"))
     save_scene(scene, tmp_path / "room")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mvstride.errors import UserError
 from mvstride.processes import Workers
-from mvstride.records.cache.checking import Problem, Purpose, RecordCheck
+from mvstride.records.cache.checking import BadRecord, Purpose, RecordCheck
 from mvstride.records.cache.shards import Shard, ShardMaker
 from mvstride.records.cache.table import RecordTable
 from mvstride.records.cache_folder import entry, writing
@@ -15,7 +15,7 @@ from mvstride.terminal import printable
 _SHOWN_PROBLEMS = 200
 
 
-def _line(shard: Shard, problem: Problem) -> str:
+def _line(shard: Shard, problem: BadRecord) -> str:
     return printable(f"{shard.file}:{problem.line} (id {problem.id!r}): {problem.cause}")
 
 

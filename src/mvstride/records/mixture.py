@@ -53,6 +53,7 @@ class Source(Settings):
     count: int | None = Field(default=None, ge=0)
     fraction: float | None = Field(default=None, ge=0, le=100)  # above 1, records repeat
     max_count: int | None = Field(default=None, gt=0)
+    loss_weight: float = Field(default=1, ge=0)  # those of nested mixtures multiply
     filter: dict[str, Value | list[Value]] = Field(default_factory=dict)
     exclude: dict[str, Value | list[Value]] = Field(default_factory=dict)
     exclude_scenes_of: Paths = Field(default=[])  # data files, such as the generated test.jsonl
@@ -65,7 +66,7 @@ class Source(Settings):
     subset: str | None = None  # of a hub dataset, like `split`
     split: str | None = None
 
-    @field_validator("count", "fraction", "max_count", mode="before")
+    @field_validator("count", "fraction", "max_count", "loss_weight", mode="before")
     @classmethod
     def _number(cls, value: Any) -> Any:
         if isinstance(value, bool):
@@ -100,6 +101,7 @@ class Selection:
     reply_with_solution: bool = False
     shuffle_options: bool = False
     held_out: tuple[Path, ...] = ()
+    loss_weight: float = 1.0
 
 
 def _hub_files(source: Source) -> list[Path]:
@@ -193,6 +195,10 @@ def _sampled(selections: list[Selection], source: Source, seed: int) -> list[Sel
     return [replace(s, rows=np.repeat(s.rows, share)) for s, share in zip(selections, shares, strict=True)]
 
 
+class _SourceErrors(UserError):
+    """Problems that already name their mixture file and source."""
+
+
 def _select(
     source: Source,
     folder: Path,
@@ -205,6 +211,7 @@ def _select(
         return []
     given = given | {"columns": given["columns"] | source.columns}
     given["held_out"] += tuple(_resolved(source.exclude_overlap_with, folder))
+    given["loss_weight"] *= source.loss_weight
     given["shuffle_options"] |= source.shuffle_options
     if source.system_prompt is not None:
         given["system_prompt"] = source.system_prompt
@@ -225,13 +232,12 @@ def _select(
         for inner in load_settings(Mixture, path).sources:
             try:
                 selections += _select(inner, path.parent, given, (*parents, path.resolve()), seed, workers)
+            except _SourceErrors as error:
+                problems.append(str(error))
             except UserError as error:
-                is_nested = inner.path.lower().endswith(_MIXTURE_SUFFIXES) and ", source " in str(error)
-                problems.append(
-                    str(error) if is_nested else f"{path}, source {inner.name or inner.path}: {error}"
-                )
+                problems.append(f"{path}, source {inner.name or inner.path}: {error}")
     if problems:
-        raise UserError("\n".join(problems))
+        raise _SourceErrors("\n".join(problems))
     if named := joined(column for name, column in source.columns.items() if name != "ignore"):
         require_columns([selection.path for selection in selections], set(named))
     return _sampled(_filtered(selections, source, folder, workers), source, seed)
@@ -248,6 +254,7 @@ def select(
         "image_root": Path(image_root) if image_root else None,
         "columns": {},
         "held_out": (),
+        "loss_weight": 1.0,
         "shuffle_options": False,
     }
     selections = _select(Source(path=str(data)), Path(), given, (), seed, workers)

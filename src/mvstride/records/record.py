@@ -84,7 +84,7 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """The picture or depth map that answers a generation record. `media.probe` fills in the last two."""
+    """The picture or depth map that answers a generation record. `probe` fills in `digest` and `size`."""
 
     source: str | bytes
     kind: Literal["image", "depth"]
@@ -103,6 +103,8 @@ class Record:
     meta: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, Any] = field(default_factory=dict)
     target: Target | None = None
+    loss_weight: float = 1.0
+    """Its source's weight in a step's mean loss."""
 
     @property
     def media(self) -> list[Image | Video]:

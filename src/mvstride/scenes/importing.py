@@ -1,20 +1,27 @@
 """What the readers of other people's scenes share."""
 
-import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mvstride.errors import UserError
+from mvstride.provenance import digest
 
 T = TypeVar("T")
+
+_read: ContextVar[set[Path]] = ContextVar("read")
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Blame `path` for whatever goes wrong. Decoders raise all sorts of things on a damaged file."""
+    """Blame `path` for whatever goes wrong. Decoders raise all sorts of things on a damaged file.
+
+    Importers read every file within this, which is how a scene comes to record what it was made from.
+    """
+    _read.get(set()).add(path)
     try:
         yield
     except (UserError, MemoryError):
@@ -38,7 +45,18 @@ def spread(items: Sequence[T], count: int) -> list[T]:
     return [items[index * len(items) // count] for index in range(count)]
 
 
-def fingerprint(paths: Iterable[Path]) -> str:
-    """A short digest of files' names and sizes: it tells sources apart, and survives moving them."""
-    listing = sorted((path.name, path.stat().st_size) for path in paths if path.is_file())
-    return hashlib.sha256(repr(listing).encode()).hexdigest()[:12]
+@contextmanager
+def noting_reads() -> Iterator[set[Path]]:
+    """Yields a set that collects every path given to `reading` within this context."""
+    read: set[Path] = set()
+    token = _read.set(read)
+    try:
+        yield read
+    finally:
+        _read.reset(token)
+
+
+def names_digest(folder: Path, *patterns: str) -> str:
+    """Changes when a file that matches is added or removed. `SceneTask.source` covers their content."""
+    found = (path for pattern in patterns for path in folder.glob(pattern))
+    return digest({path.relative_to(folder).as_posix() for path in found if path.name[0] != "."})

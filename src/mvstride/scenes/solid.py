@@ -1,14 +1,28 @@
 """Objects as solid boxes: all that a scene says when it comes without masks."""
 
-import numpy as np
+import re
 
+import numpy as np
+from PIL import Image
+
+from mvstride.errors import UserError
 from mvstride.scenes.camera import Camera
+from mvstride.scenes.importing import reading
 from mvstride.scenes.mesh import Mesh
-from mvstride.scenes.scene import Scene, SceneObject
+from mvstride.scenes.scene import Scene, SceneObject, Sighting, View
 from mvstride.scenes.visibility import SAMPLES_PER_OBJECT, Frame, covisibility, sightings
 
 # Rays are cast at no more than this many pixels along an image's longer side.
 CAST_SIDE = 320
+# In metres. Windows and doors lie within a wall, so what is this near an object does not hide it.
+WALL_DEPTH = 0.3
+# In metres. Objects that are further apart than this are not taken to share a room.
+LARGEST_ROOM = 15
+# Things that fill little of their boxes.
+_SEE_THROUGH = re.compile(r"(table|desk|chair|stool|bench|rack|plant|lamp)s?$", re.IGNORECASE)
+# No one room holds something of both kinds.
+_BATHROOM = re.compile(r"(toilet|bathtub|shower)$", re.IGNORECASE)
+_LIVING_SPACE = re.compile(r"\b(bed|sofa|couch|stove|oven|refrigerator|fridge|dining table)$", re.IGNORECASE)
 
 # Indices into `SceneObject.corners`, two triangles to a face.
 _FACES = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
@@ -25,15 +39,78 @@ def box_mesh(objects: list[SceneObject], floor: float) -> Mesh:
     return Mesh(np.concatenate([ground, corners[:, _TRIANGLES].reshape(-1, 3, 3)]), np.append([0, 0], labels))
 
 
+def _walls(scene: Scene) -> Mesh | None:
+    """The outlines of the scene's rooms as walls. A scene of several rooms must say where its walls are."""
+    if scene.regions:
+        top = max((item.corners[:, 2].max() for item in scene.objects), default=0.0) + 10
+        bottom, triangles = (scene.floor_height or 0.0) - 10, []
+        for region in scene.regions:
+            for a, b in zip(region.polygon, [*region.polygon[1:], region.polygon[0]], strict=True):
+                triangles += [[(*a, bottom), (*b, bottom), (*b, top)], [(*a, bottom), (*b, top), (*a, top)]]
+        return Mesh(np.array(triangles), np.zeros(len(triangles)))
+    categories = [item.category for item in scene.objects]
+    has_wall_boxes = "wall" in map(str.lower, categories)
+    if (
+        not categories
+        or has_wall_boxes
+        or all(view.sightings is not None or view.depth for view in scene.views)
+    ):
+        return None
+    apart = [next(filter(kind.search, categories), None) for kind in (_BATHROOM, _LIVING_SPACE)]
+    span = np.ptp([item.center[:2] for item in scene.objects], axis=0).max()
+    if all(apart) or (span > LARGEST_ROOM and scene.meta.get("units") != "metres"):
+        sign = f"it has a {apart[0]} and a {apart[1]}" if all(apart) else f"its objects span {span:.0f} m"
+        raise UserError(
+            f"{scene.folder} seems to have several rooms ({sign}), and questions would see through its "
+            "walls. Give each room's outline in `regions`, or each view its `depth` or its `sightings`"
+        )
+    return None
+
+
+def _mark_doubtful(scene: Scene, view: View, frame: Frame, samples: np.ndarray, walls: Mesh | None) -> None:
+    """Give `visible: 0` to each object that may or may not show, so that no answer depends on seeing it.
+
+    That is one behind a wall, which may have a doorway, or behind the box of a table or the like.
+    """
+    assert view.sightings is not None
+    camera, measured = frame.camera, None
+    if view.depth:
+        with reading(path := scene.folder / view.depth), Image.open(path) as image:
+            measured = (
+                np.asarray(image.resize((camera.width, camera.height), Image.Resampling.NEAREST)) / 1000
+            )
+    see_through = np.array([False, *(bool(_SEE_THROUGH.search(item.category)) for item in scene.objects)])
+    for label, (item, points) in enumerate(zip(scene.objects, samples, strict=True), 1):
+        inside, pixel, _ = camera.project(points)
+        if seen := view.sightings.get(item.id):
+            if measured is not None:
+                real, boxed = measured[frame.mask == label], frame.depth[frame.mask == label]
+                hidden = (real > 0) & (real < boxed - WALL_DEPTH)
+            elif walls:
+                rays = points - camera.position
+                shortened = rays * (1 - WALL_DEPTH / np.linalg.norm(rays, axis=1, keepdims=True)).clip(1e-3)
+                hidden = walls.blocked(camera.position, shortened, 1)
+            else:
+                continue
+            if hidden.mean() > 0.1:
+                seen.visible = 0
+        elif see_through[frame.mask.ravel()[pixel[inside]]].any():
+            rows, columns = np.divmod(pixel[inside], camera.width)
+            box = (int(columns.min()), int(rows.min()), int(columns.max()) + 1, int(rows.max()) + 1)
+            view.sightings[item.id] = Sighting(box=box, pixels=1, visible=0, truncation=1 - inside.mean())
+
+
 def observe_boxes(scene: Scene) -> None:
     """Fill in the sightings and the covisibility that `scene` lacks."""
     mesh = box_mesh(scene.objects, scene.floor_height or 0.0)
     samples = mesh.surface_samples(len(scene.objects), SAMPLES_PER_OBJECT)
     cameras = [Camera.of(view).at_most(CAST_SIDE) for view in scene.views]
     frames = [Frame(camera, *mesh.depth_and_mask(camera)) for camera in cameras]
+    walls = _walls(scene) if any(view.sightings is None for view in scene.views) else None
     for view, frame in zip(scene.views, frames, strict=True):
         if view.sightings is None:
             view.sightings = sightings(frame, list(scene.by_id), samples)
+            _mark_doubtful(scene, view, frame, samples, walls)
             across, down = view.width / frame.camera.width, view.height / frame.camera.height
             for seen in view.sightings.values():
                 x1, y1, x2, y2 = seen.box

@@ -21,14 +21,14 @@ UNKNOWN = math.nan
 
 
 @dataclass(slots=True)
-class Item:
+class ChoiceItem:
     scene: str
     options: list[str]
     answer: int
     geometry: str
 
 
-def blind(items: Sequence[Item], cut: int, *, question: bool) -> float:
+def blind(items: Sequence[ChoiceItem], cut: int, *, question: bool) -> float:
     """Accuracy from the options alone, or with `question`, from all the words."""
     from sklearn.feature_extraction import FeatureHasher
     from sklearn.linear_model import LogisticRegression
@@ -43,7 +43,7 @@ def blind(items: Sequence[Item], cut: int, *, question: bool) -> float:
     return float(hits.mean())
 
 
-def one_view(items: Sequence[Item], cut: int) -> float:
+def one_view(items: Sequence[ChoiceItem], cut: int) -> float:
     """Accuracy from the words and the true geometry of one image, for the image that tells most."""
     from sklearn.ensemble import HistGradientBoostingClassifier
 

@@ -89,7 +89,7 @@ def audit(folder: Path, sample: int = SAMPLE) -> Audit:
         asked.add(hash((*row["images"], row["messages"][0]["content"])))
         if entry.level == 3:
             entry.letters[solution] += 1
-            solution = blind_baselines.Item(
+            solution = blind_baselines.ChoiceItem(
                 meta["scene"], meta["options"], LETTERS.index(solution), meta["geometry"]
             )
         kept, size = samples[meta["task"]], sample if entry.level == 3 else 2 * SOLUTIONS
@@ -112,7 +112,7 @@ def audit(folder: Path, sample: int = SAMPLE) -> Audit:
     )
 
 
-def _score_baselines(entry: TypeAudit, items: list[blind_baselines.Item]) -> None:
+def _score_baselines(entry: TypeAudit, items: list[blind_baselines.ChoiceItem]) -> None:
     # Earlier scenes against later ones. The sampler keeps every stretch of a file balanced, whereas
     # halves drawn at random would lean opposite ways, and make any baseline look worse than chance.
     borders = [i for i in range(1, len(items)) if items[i].scene != items[i - 1].scene]

@@ -54,6 +54,15 @@ def lines(rows: Iterable[dict[str, Any]], out: Path) -> list[str]:
     ]
 
 
+class DifferentDatasetError(UserError):
+    """`problem` is the message without its advice, which names the command's options."""
+
+    def __init__(self, out: Path, differences: Sequence[str]) -> None:
+        what, how = f"{out} already holds a different dataset", listed(differences)
+        super().__init__(f"{what}: choose another --out, or pass --overwrite{how}")
+        self.problem = what + how
+
+
 class DatasetOrigin(NamedTuple):
     """How a dataset is made: a file of its settings for people to read and reuse, and its provenance."""
 
@@ -99,10 +108,7 @@ def writing(
 
     def refuse_unless(same: bool) -> None:
         if not same and not overwrite:
-            advice = "choose another --out, or pass --overwrite"
-            raise UserError(
-                f"{out} already holds a different dataset: {advice}{listed(_differences(out, origin))}"
-            )
+            raise DifferentDatasetError(out, _differences(out, origin))
 
     def refuse() -> None:
         raise UserError(f"another process is writing a dataset to {out}")

@@ -12,6 +12,7 @@ from mvstride.records.cache.codec import encode
 from mvstride.records.fields import as_text, scene_of
 from mvstride.records.formats.dialects import Reading, RowReader, with_system_prompt
 from mvstride.records.formats.files import RawRow, parse_row
+from mvstride.records.formats.references import FetchError
 from mvstride.records.formats.targets import refuse_unfit_target
 from mvstride.records.formats.turns import with_reasoning
 from mvstride.records.formats.unread import refuse_unlearned
@@ -37,10 +38,11 @@ class RecordCheck(Protocol):
         """A probed record's tokens, and those of them that carry loss; a `UserError` if it is unusable."""
 
 
-class Problem(NamedTuple):
+class BadRecord(NamedTuple):
     line: int
     id: str
     cause: str
+    fetch_failed: bool = False  # so another try may succeed
 
 
 class Chunk(NamedTuple):
@@ -66,8 +68,8 @@ class Checked(NamedTuple):
     media: list[int]  # the start of each digest
     scene: str
     scene_source: str
-    is_test: bool
-    generates: bool
+    is_test: int  # 0 or 1, like the next: NumPy cannot map Arrow's booleans
+    generates: int
     images: int
     videos: int
 
@@ -75,7 +77,7 @@ class Checked(NamedTuple):
 @dataclass
 class ChunkResult:
     records: list[Checked] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[BadRecord] = field(default_factory=list)
     generated: bool = False  # whether any record comes from our generator
     unread: Counter[str] = field(default_factory=Counter)  # how many records have each unread column
 
@@ -149,7 +151,7 @@ def _refuse_unfit(record: Record, purpose: Purpose) -> None:
 
 
 def _key(*values: object) -> int:
-    """Never 0, which stands for no media."""
+    """Never 0, which stands for no media. It decides the order of training, so stored runs depend on it."""
     return int.from_bytes(hashlib.sha256(repr(values).encode()).digest()[:8]) or 1
 
 
@@ -167,8 +169,8 @@ def _checked(record: Record, scene: str, line: int, tokens: tuple[int, int]) -> 
         [int(item.digest[:16], 16) for item in leaves(record)],
         scene,
         as_text(record.meta.get("source", "")) if "scene" in record.meta else "",
-        str(record.meta.get("split", record.columns.get("split"))).lower() == "test",
-        record.target is not None,
+        int(str(record.meta.get("split", record.columns.get("split"))).lower() == "test"),
+        int(record.target is not None),
         images,
         len(media) - images,
     )
@@ -178,7 +180,7 @@ def check_chunk(check: RecordCheck | None, chunk: Chunk) -> ChunkResult:
     def look_up(source: str | bytes, kind: Kind) -> MediaInfo:
         info = chunk.media.get((source, kind)) if isinstance(source, str) else inspect(source, kind)
         if not isinstance(info, MediaInfo):
-            raise UserError(info or "cannot fetch its media reliably")
+            raise UserError(info) if info else FetchError("cannot fetch its media reliably")
         return info
 
     result = ChunkResult()
@@ -201,5 +203,6 @@ def check_chunk(check: RecordCheck | None, chunk: Chunk) -> ChunkResult:
             result.generated |= any(keys <= record.meta.keys() for keys in _GENERATED)
         except UserError as error:
             name = chunk.reader.layout.renamed(row).get("id", number)
-            result.problems += [Problem(line, str(name)[:200], str(error)[:1000])] * times
+            problem = BadRecord(line, str(name)[:200], str(error)[:1000], isinstance(error, FetchError))
+            result.problems += [problem] * times
     return result

@@ -43,7 +43,7 @@ def encode(record: Record) -> Encoded:
     )
 
 
-def decode(content: bytes, paths: bytes, embedded: list[bytes]) -> Record:
+def decode(content: bytes, paths: bytes, embedded: list[bytes], loss_weight: float = 1.0) -> Record:
     name, turns, solution, meta, columns, *wanted = from_json(content)
     files, pictures = iter(from_json(paths)), iter(embedded)
 
@@ -71,4 +71,4 @@ def decode(content: bytes, paths: bytes, embedded: list[bytes]) -> Record:
     if wanted:
         kind, scale, digest, size = wanted
         target = Target(next(files) or next(pictures), kind, scale, digest, tuple(size))
-    return Record(name, tuple(messages), solution, meta, columns, target)
+    return Record(name, tuple(messages), solution, meta, columns, target, loss_weight)

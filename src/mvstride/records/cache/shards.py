@@ -17,7 +17,7 @@ from pydantic_core import from_json, to_json
 from mvstride.errors import UserError
 from mvstride.processes import Workers
 from mvstride.records.arrays import mapped_batches, record_batch
-from mvstride.records.cache.checking import Chunk, Problem, Purpose, check_chunk, list_media
+from mvstride.records.cache.checking import BadRecord, Chunk, Purpose, check_chunk, list_media
 from mvstride.records.cache_folder import discard_abandoned, entry, locked, writing
 from mvstride.records.formats.dialects import RowReader
 from mvstride.records.formats.files import raw_rows
@@ -59,6 +59,7 @@ class Shard:
     generated: bool
     unread: dict[str, int] = field(default_factory=dict)  # how many records have each unread column
     excluded: int = 0  # records left out for overlapping with held-out data
+    loss_weight: float = 1.0
 
 
 def _weight(value: object) -> int:
@@ -132,7 +133,7 @@ class ShardMaker:
         with writing(manifest) as partial:
             partial.write_bytes(to_json((name, length, fingerprint.hexdigest(), generated, unread, problems)))
 
-    def _stored(self, selection: Selection, manifest: Path) -> tuple[Shard, list[Problem]]:
+    def _stored(self, selection: Selection, manifest: Path) -> tuple[Shard, list[BadRecord]]:
         name, length, fingerprint, generated, unread, problems = from_json(manifest.read_bytes())
         table = manifest.with_name(f"{name}.arrow")
         shard = Shard(
@@ -144,24 +145,25 @@ class ShardMaker:
             fingerprint,
             generated,
             unread,
+            loss_weight=selection.loss_weight,
         )
-        return shard, list(dict.fromkeys(map(Problem._make, problems)))
+        return shard, list(dict.fromkeys(map(BadRecord._make, problems)))
 
     def _current(
         self, selection: Selection, manifest: Path, stale: set[Path]
-    ) -> tuple[Shard, list[Problem]] | None:
+    ) -> tuple[Shard, list[BadRecord]] | None:
         """The stored shard, if its media are unchanged. Tables found `stale` are not examined twice."""
         with suppress(*_UNUSABLE):
             shard, problems = self._stored(selection, manifest)
             if shard.table not in stale:
                 stale.add(shard.table)
-                retry = self._retry_urls and any("cannot fetch" in problem.cause for problem in problems)
+                retry = self._retry_urls and any(problem.fetch_failed for problem in problems)
                 is_whole = sum(map(len, mapped_batches(shard.table))) == shard.length
                 if is_whole and not retry and unchanged(shard.table.with_suffix(".media")):
                     return shard, problems
         return None
 
-    def shard(self, selection: Selection) -> tuple[Shard, list[Problem]]:
+    def shard(self, selection: Selection) -> tuple[Shard, list[BadRecord]]:
         """The selection's good records, and what is wrong with each of the others."""
         reader = RowReader.for_file(
             selection.path,

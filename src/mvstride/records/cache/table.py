@@ -47,13 +47,17 @@ class RecordTable:
         batch = bisect_right(self._batch_starts, index) - 1
         return batch, index - self._batch_starts[batch]
 
+    def _shard(self, batch: int, row: int) -> Shard:
+        return self.shards[bisect_right(self._shard_starts, self._batch_starts[batch] + row) - 1]
+
     def __getitem__(self, index: int) -> Record:
         batch, row = self._locate(index)
         if batch not in self._opened:
             self._opened[batch] = [self._batches[batch][name] for name in ("content", "paths", "embedded")]
         content, paths, embedded = self._opened[batch]
         listed = paths[row].as_py()
-        return decode(content[row].as_py(), listed, embedded[row].as_py() if b"null" in listed else [])
+        pictures = embedded[row].as_py() if b"null" in listed else []
+        return decode(content[row].as_py(), listed, pictures, self._shard(batch, row).loss_weight)
 
     def __iter__(self) -> Iterator[Record]:
         return map(self.__getitem__, range(len(self)))
@@ -64,8 +68,7 @@ class RecordTable:
     def where(self, index: int) -> str:
         """The file and line of a record, since ids need not be unique."""
         batch, row = self._locate(index)
-        shard = self.shards[bisect_right(self._shard_starts, self._batch_starts[batch] + row) - 1]
-        return f"{shard.file}:{self._batches[batch]['line'][row].as_py()}"
+        return f"{self._shard(batch, row).file}:{self._batches[batch]['line'][row].as_py()}"
 
     def find(self, id: str) -> list[int]:
         """The places of the records with this id."""
@@ -110,8 +113,13 @@ class RecordTable:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the records and their media, in order. Paths and file times are no part of it."""
-        return digest_of("".join(shard.fingerprint for shard in self.shards if shard.length).encode())
+        """A hash of the records, their media and weights, in order. Paths and file times do not count."""
+        parts = [
+            shard.fingerprint + ("" if shard.loss_weight == 1 else f"*{shard.loss_weight};")
+            for shard in self.shards
+            if shard.length
+        ]
+        return digest_of("".join(parts).encode())
 
     @property
     def counts(self) -> dict[str, int]:

@@ -332,4 +332,11 @@ def with_system_prompt(record: Record, prompt: str) -> Record:
         return record
     own = first.role == "system"
     system = Message("system", (f"{first.text}\n\n{prompt}" if own else prompt,))
-    return Record(record.id, (system, *record.messages[own:]), record.solution, record.meta, record.columns)
+    return Record(
+        record.id,
+        (system, *record.messages[own:]),
+        record.solution,
+        record.meta,
+        record.columns,
+        loss_weight=record.loss_weight,
+    )

@@ -5,7 +5,7 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Collection, Iterator
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -23,6 +23,9 @@ RawRow = str | Row
 
 _BLOCK = 1 << 20
 _GAP = re.compile(r"[\s,]*")
+_OPEN_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?')
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
+_DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
 _TOO_LONG = f"a record is longer than the limit of {MAX_ROW_CHARACTERS:,} characters"
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING}"
 
@@ -39,7 +42,11 @@ def _json_lines(path: Path, file: TextIO) -> Iterator[tuple[int, str]]:
 
 
 def _json_values(path: Path, file: TextIO, in_array: bool) -> Iterator[tuple[int, str]]:
-    """The items of an array, or values that follow each other, holding little more than one at a time."""
+    """The items of an array, or values that follow each other, holding little more than one at a time.
+
+    `json` does the parsing. The streaming libraries give no line numbers; ijson also refuses the NaN that
+    Python writes for a missing value, and json-stream is several times slower.
+    """
     decode = json.JSONDecoder().raw_decode
     text, at, line, brackets = "", 0, 1, "[]" if in_array else ""
     while True:
@@ -60,7 +67,7 @@ def _json_values(path: Path, file: TextIO, in_array: bool) -> Iterator[tuple[int
         try:
             end = decode(text, at)[1]
         except json.JSONDecodeError as error:
-            if error.msg.startswith("Unterminated") or error.pos > len(text) - 16:
+            if error.pos > len(text) - 16 or _OPEN_STRING.fullmatch(text, error.pos):  # cut by the block
                 if len(text) - at > MAX_ROW_CHARACTERS:
                     raise UserError(f"{path}:{line}: {_TOO_LONG}") from None
                 if more := file.read(max(_BLOCK, min(len(text) - at, MAX_ROW_CHARACTERS // 8))):
@@ -147,7 +154,8 @@ def parse_json(text: str) -> Any:
     try:
         return from_json(text, cache_strings="keys")
     except ValueError as error:
-        if "recursion limit" in str(error):
+        depths = accumulate(_DEPTH_CHANGE.get(token[0], 0) for token in _STRING_OR_BRACKET.finditer(text))
+        if any(depth > MAX_NESTING for depth in depths):
             raise UserError(_TOO_DEEP) from None
         raise UserError(f"not valid JSON: {str(error).replace(' line 1 ', ' ')}") from None
 

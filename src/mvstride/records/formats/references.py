@@ -47,6 +47,10 @@ def _stored(name: str, content: Callable[[], bytes]) -> str:
     return str(path)
 
 
+class FetchError(UserError):
+    """A download that failed, and may succeed when the data is next checked."""
+
+
 def _shown(url: str) -> str:
     """`url` without the password or signed query that would otherwise reach logs."""
     return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url)[0])
@@ -69,10 +73,10 @@ def _download(url: str) -> bytes:
                     limits = f"{MAX_IMAGE_BYTES >> 20} MiB or {MAX_DOWNLOAD_SECONDS} s"
                     raise UserError(f"{_shown(url)} takes more than the limit of {limits}")
             if response.length:
-                raise UserError(f"cannot fetch {_shown(url)}: the reply was cut short")
+                raise FetchError(f"cannot fetch {_shown(url)}: the reply was cut short")
     except (OSError, ValueError, http.client.HTTPException) as error:
         cause = error if isinstance(error, OSError) else "not a valid URL or reply"
-        raise UserError(f"cannot fetch {_shown(url)}: {cause}") from None
+        raise FetchError(f"cannot fetch {_shown(url)}: {cause}") from None
     return bytes(content)
 
 

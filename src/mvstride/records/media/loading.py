@@ -179,6 +179,7 @@ def probe(record: Record, look_up: Callable[[str | bytes, Kind], MediaInfo] = in
             raise UserError("a video has no frames")
         if len(sizes := {frame.size for frame in frames}) > 1:
             raise UserError(f"a video's frames must have one size, not {sorted(sizes)[:4]}")
+        # This text is part of the data's fingerprint in stored runs, which resume only if it stays the same.
         digest = digest_of(repr([(frame.digest, frame.markers) for frame in frames]).encode())
         return replace(part, source=frames, digest=digest, size=frames[0].size, frame_count=len(frames))
 
@@ -187,4 +188,6 @@ def probe(record: Record, look_up: Callable[[str | bytes, Kind], MediaInfo] = in
     if (target := record.target) and not target.digest:
         info = look_up(target.source, target.kind)
         target = replace(target, digest=info.digest, size=(info.width, info.height))
-    return Record(record.id, messages, record.solution, record.meta, record.columns, target)
+    return Record(
+        record.id, messages, record.solution, record.meta, record.columns, target, record.loss_weight
+    )

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from mvstride.errors import UserError
+from mvstride.provenance import file_digest
 from mvstride.scenes.batch import BatchResult, SceneTask, make_scenes
 from mvstride.scenes.box import LARGEST_SIDE, Box, about_z, tightest_turn
-from mvstride.scenes.importing import fingerprint, spread
+from mvstride.scenes.importing import names_digest, spread
 from mvstride.scenes.infinigen import files, house, names, recovery
 from mvstride.scenes.scene import SceneObject
 from mvstride.scenes.store import find_folders
@@ -37,11 +38,13 @@ def import_infinigen(
         exported = folder / (boxes or BOXES_FILE)
         used = exported if boxes or exported.exists() else None
         origin = {
-            "images": fingerprint(folder.glob("frames/Image/camera_0/*.png")),
-            "boxes": used and fingerprint([used]),
+            "images": names_digest(folder, "frames/Image/camera_0/*.png", "coarse/solve_state.json"),
+            "boxes": file_digest(used) if used and used.is_file() else None,
             "max_views": max_views,
         }
-        jobs.append(SceneTask(folder.name, origin, partial(capture_scene, folder, used, max_views)))
+        jobs.append(
+            SceneTask(folder.name, origin, partial(capture_scene, folder, used, max_views), source=folder)
+        )
     return make_scenes(jobs, out, workers, progress)
 
 

@@ -1,6 +1,7 @@
 """A scan's mesh, and the objects that its annotators marked on it."""
 
 import csv
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from mvstride.scenes.importing import read_json, reading
 from mvstride.scenes.mesh import Mesh
 from mvstride.scenes.scene import SceneObject
 
+SYNONYMS = "../../metadata/semantic_benchmark/map_benchmark.csv"  # from the folder of a scan
 # Labels that end like this are the building, or name nothing that a question could point at.
 NOT_OBJECTS = re.compile(
     r"\b(wall|floor|ceiling|beam|pillar|column|(door|window) ?(frame|sill)|skirting( board)?|baseboard"
@@ -23,7 +25,7 @@ NOT_OBJECTS = re.compile(
 
 def read_synonyms(scan: Path) -> dict[str, str]:
     """The benchmark's table that gives one name to labels meaning the same, if it was downloaded."""
-    path = scan.parent.parent / "metadata" / "semantic_benchmark" / "map_benchmark.csv"
+    path = Path(os.path.normpath(scan / SYNONYMS))
     if not path.exists():
         return {}
     with reading(path), path.open(encoding="utf-8-sig", newline="") as file:

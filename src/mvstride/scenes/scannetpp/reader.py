@@ -10,9 +10,9 @@ from pydantic import Field
 
 from mvstride.errors import UserError
 from mvstride.scenes.batch import BatchResult, SceneTask, make_scenes
-from mvstride.scenes.importing import fingerprint, reading, spread
+from mvstride.scenes.importing import names_digest, reading, spread
 from mvstride.scenes.mesh import Mesh
-from mvstride.scenes.scannetpp.annotations import read_annotated_mesh
+from mvstride.scenes.scannetpp.annotations import SYNONYMS, read_annotated_mesh
 from mvstride.scenes.scannetpp.photos import Photo, dslr_photos, iphone_photos, open_photos
 from mvstride.scenes.store import find_folders
 from mvstride.scenes.visibility import SAMPLES_PER_OBJECT, Frame
@@ -54,19 +54,30 @@ def import_scannetpp(
     jobs = [
         SceneTask(
             scan.name,
-            {"scan": fingerprint(scan.glob("scans/segments*.json")), **settings.model_dump()},
+            {"scan": _listing(scan, settings), **settings.model_dump()},
             partial(capture_scan, scan, settings),
+            source=scan,
         )
         for scan in scans
     ]
     return make_scenes(jobs, out, workers, progress)
 
 
+def _uses_dslr(scan: Path, settings: ScanSettings) -> bool:
+    return settings.camera == "dslr" or (settings.camera == "auto" and any(scan.glob("dslr/*_images/*")))
+
+
+def _listing(scan: Path, settings: ScanSettings) -> str:
+    """A digest of the names of the files among which the reader chooses."""
+    folder = "dslr" if _uses_dslr(scan, settings) else "iphone"
+    patterns = ("*_images/*", "rgb/*", "rgb.m*", "colmap/images.txt", "nerfstudio/*.json")
+    return names_digest(scan, SYNONYMS, *(f"{folder}/{pattern}" for pattern in patterns))
+
+
 def capture_scan(scan: Path, settings: ScanSettings) -> Capture:
     if not scan.is_dir():
         raise UserError(f"{scan} is missing")
-    has_dslr = any(scan.glob("dslr/*_images/*"))
-    use_dslr = settings.camera == "dslr" or (settings.camera == "auto" and has_dslr)
+    use_dslr = _uses_dslr(scan, settings)
     photos = dslr_photos(scan) if use_dslr else iphone_photos(scan)
     mesh, objects, floor_height = read_annotated_mesh(scan)
     photos = spread(_usable(photos, mesh), settings.max_views)

@@ -14,7 +14,7 @@ from mvstride.evaluation.scoring.scores import score_file
 from mvstride.records.answers import choose, direct_reply, grade, solution_problem
 
 HERE = Path(__file__).parent
-reward = runpy.run_path(str(HERE.parents[1] / "rewards/correctness.py"))["reward"]
+reward = runpy.run_path(str(HERE.parents[2] / "rewards/correctness.py"))["reward"]
 
 SIDE = "Where is the sofa?\nA. left\nB. right"
 CHAIRS = "How many chairs are there?"

@@ -31,11 +31,13 @@ def items(answer_of, count=400):
         }
         geometry |= {"roles": [[0, None], [1, None]], "family": "", "options": options, "option_roles": None}
         answer = options.index(answer_of(tilt, rng))
-        made.append(blind_baselines.Item(str(number), [*map(str, options)], answer, json.dumps(geometry)))
+        made.append(
+            blind_baselines.ChoiceItem(str(number), [*map(str, options)], answer, json.dumps(geometry))
+        )
     return made
 
 
-def test_the_guessers_find_a_planted_shortcut_and_only_that():
+def test_the_baselines_find_a_planted_shortcut_and_only_that():
     def scores(made):
         return blind_baselines.blind(made, 200, question=True), blind_baselines.one_view(made, 200)
 

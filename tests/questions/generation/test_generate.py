@@ -25,7 +25,7 @@ def tasks(folder):
 
 
 def test_the_shipped_settings_file_states_every_default():
-    path = Path(__file__).parents[2] / "data" / "generator.yaml"
+    path = Path(__file__).parents[3] / "data" / "generator.yaml"
     shipped = load_settings(GeneratorSettings, path)
     assert shipped == GeneratorSettings()
     assert shipped.model_dump(exclude_unset=True) == shipped.model_dump()

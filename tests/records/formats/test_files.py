@@ -60,6 +60,18 @@ def test_a_row_past_the_length_limit_is_refused(folder, monkeypatch, name):
         list(read_rows(folder.write(name, [{"q": "x" * 2**22}])))
 
 
+def test_an_array_holds_all_that_python_writes(folder):
+    [(_, row)] = read_rows(folder.text("a.json", json.dumps([{"id": 2**64, "depth": float("nan")}])))
+    assert row["id"] == 2**64
+    assert row["depth"] != row["depth"]
+
+
+def test_a_slip_early_in_a_long_array_is_not_taken_for_a_long_record(folder, monkeypatch):
+    monkeypatch.setattr(files, "MAX_ROW_CHARACTERS", 2**10)
+    with pytest.raises(UserError, match=r"a\.json:1: not valid JSON: Expecting ','"):
+        list(read_rows(folder.text("a.json", '[{"a": 1 "b": 2}' + ', {"a": 1}' * 1000 + "]")))
+
+
 def test_an_array_is_streamed(folder):
     rows = read_rows(folder.text("a.json", b"[" + b'{"q": 1},' * 400_000 + b"\xff"))
     assert next(rows) == (1, {"q": 1})
