@@ -20,7 +20,7 @@ from mvstride.training.planning.estimate import count_parameters, update_flops
 from mvstride.training.planning.resources import choose_strategy, find_hardware
 from mvstride.training.planning.summary import mean_shape, peak_memory
 from mvstride.training.ranks import Ranks
-from mvstride.training.recipe import Recipe
+from mvstride.training.recipe import recipe_of
 
 ROOT = Path(__file__).parents[2]
 
@@ -42,7 +42,7 @@ def train(settings: dict[str, Any]) -> dict[str, float]:
             if end.code:
                 raise
     lines = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()][warm_up:]
-    job = prepare(Recipe(**settings))
+    job = prepare(recipe_of(settings))
     recipe, sizes = job.recipe, count_parameters(job.recipe, job.family)
     reply = round(np.mean([line.get("completion_length", 0) for line in lines]))
     shape = mean_shape(job, 1, range(warm_up + 1, job.steps + 1), reply)

@@ -17,14 +17,14 @@ def _model_and_overrides(scenario, layers):
     if not scenario.recipe:
         return model, {}
     recipe, overrides = load_recipe(ROOT / scenario.recipe), {"dataloader_num_workers": 0}
-    if recipe.generation:
+    if getattr(recipe, "generation", None):
         overrides["generation.vae"] = str(inputs.vae())
-    if recipe.gate:
+    if getattr(recipe, "gate", None):
         cotraining = load_recipe(
             ROOT / "recipes/geoug/cotrain.yaml", {"generation": {"vae": str(inputs.vae())}}
         )
         model = inputs.with_head(model, cotraining.generation)
-    if recipe.rewards:
+    if recipe.grpo:
         overrides["rewards"] = ",".join([*recipe.rewards, str(Path(__file__).with_name("reward.py"))])
         overrides["reward_weights"] = "none"
     return model, overrides

@@ -123,10 +123,6 @@ class GrpoRecipe(Recipe, GrpoConfig):
 
     stage: Literal["grpo"]
 
-    @property
-    def generation(self) -> None:  # until engines/optimizers.py uses module_learning_rates
-        return None
-
     @model_validator(mode="after")
     def _a_row_holds_a_rollout(self) -> Self:
         if self.max_completion_length >= self.row_tokens:

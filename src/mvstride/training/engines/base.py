@@ -13,9 +13,9 @@ import torch.distributed as dist
 from mvstride import private_apis
 from mvstride.batching.collator import PackedBatch
 from mvstride.models.policy import Policy, Reader
+from mvstride.training.config import OptimizerConfig
 from mvstride.training.engines.optimizers import detach_from_files, make_optimizer
 from mvstride.training.ranks import Ranks
-from mvstride.training.recipe import Recipe
 
 
 class NotFiniteError(Exception):
@@ -95,12 +95,12 @@ class PlainEngine(Engine):
     layout = "no ZeRO"
     CHUNK = 2**28  # fp32 gradients exist for about this many weights at a time
 
-    def __init__(self, policy: Policy, ranks: Ranks, recipe: Recipe) -> None:
+    def __init__(self, policy: Policy, ranks: Ranks, settings: OptimizerConfig) -> None:
         super().__init__(policy.to(ranks.device), ranks)
-        self.max_norm = recipe.max_grad_norm or math.inf
-        separate = recipe.master_weights and policy.dtype != torch.float32
+        self.max_norm = settings.max_grad_norm or math.inf
+        separate = settings.master_weights and policy.dtype != torch.float32
         self.masters = {name: p.detach().float() if separate else p for name, p in self.trainable.items()}
-        self.optimizer = make_optimizer(recipe, policy.family, self.masters)
+        self.optimizer = make_optimizer(settings, policy.family, self.masters)
 
     def _backward(self, loss: torch.Tensor, last: bool) -> None:
         loss.backward()

@@ -7,30 +7,30 @@ import torch
 from transformers import get_scheduler
 
 from mvstride.models.families import Family
-from mvstride.models.location import HEAD
-from mvstride.training.recipe import Recipe
+from mvstride.training.config import OptimizerConfig
 
 
 def make_optimizer(
-    recipe: Recipe, family: Family, parameters: Mapping[str, torch.Tensor]
+    settings: OptimizerConfig, family: Family, parameters: Mapping[str, torch.Tensor]
 ) -> torch.optim.Optimizer:
     """Each group keeps its `peak_lr`. Biases and norms do not decay."""
-    rates = {"vision": recipe.vision_learning_rate, "projector": recipe.projector_learning_rate}
+    rates = {"vision": settings.vision_learning_rate, "projector": settings.projector_learning_rate}
     members: dict[tuple[float, float], list[torch.Tensor]] = {}
     for name, parameter in parameters.items():
-        rate = rates.get(family.part(name))
-        if recipe.generation and name.startswith(f"{HEAD}."):
-            rate = recipe.generation.learning_rate
+        rate = settings.module_learning_rates().get(name.partition(".")[0], rates.get(family.part(name)))
         shape = getattr(parameter, "ds_shape", parameter.shape)  # ZeRO-3 empties the tensor itself
-        key = (recipe.learning_rate if rate is None else rate, recipe.weight_decay if len(shape) > 1 else 0.0)
+        key = (
+            settings.learning_rate if rate is None else rate,
+            settings.weight_decay if len(shape) > 1 else 0.0,
+        )
         members.setdefault(key, []).append(parameter)
     groups = [
         {"params": tensors, "lr": rate, "peak_lr": rate, "weight_decay": decay}
         for (rate, decay), tensors in members.items()
     ]
-    if recipe.optim == "sgd":
+    if settings.optim == "sgd":
         return torch.optim.SGD(groups)
-    return torch.optim.AdamW(groups, betas=(recipe.adam_beta1, recipe.adam_beta2), fused=True)
+    return torch.optim.AdamW(groups, betas=(settings.adam_beta1, settings.adam_beta2), fused=True)
 
 
 def allocate_state(optimizer: torch.optim.Optimizer) -> None:
@@ -47,11 +47,11 @@ def detach_from_files(optimizer: torch.optim.Optimizer) -> None:
         state.update({k: v.clone() for k, v in state.items() if torch.is_tensor(v) and not v.is_cuda})
 
 
-def schedule(recipe: Recipe, steps: int) -> Callable[[int], float]:
+def schedule(settings: OptimizerConfig, steps: int) -> Callable[[int], float]:
     """The share of the peak rate at a step, counted from 1.
 
     It is transformers' schedule, begun one step in, so that no step runs at a rate of zero.
     """
-    kind = recipe.lr_scheduler_type.replace("constant", "constant_with_warmup")
-    warmup = max(1, math.ceil(recipe.warmup_ratio * steps))
+    kind = settings.lr_scheduler_type.replace("constant", "constant_with_warmup")
+    warmup = max(1, math.ceil(settings.warmup_ratio * steps))
     return get_scheduler(kind, torch.optim.SGD([torch.zeros(1)]), warmup, steps + 1).lr_lambdas[0]

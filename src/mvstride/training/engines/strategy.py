@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from mvstride.training.config import EngineConfig
 from mvstride.training.engines.zero_config import zero_config
-from mvstride.training.recipe import Recipe
 
 H100_BYTES = 78.5 * 2**30  # what torch can use of an 80 GB card
 
@@ -34,7 +34,7 @@ class Strategy:
     whole_gradients: bool
 
     @classmethod
-    def preferred(cls, recipe: Recipe, hardware: Hardware) -> "Strategy":
+    def preferred(cls, recipe: EngineConfig, hardware: Hardware) -> "Strategy":
         """The fastest that the recipe allows, whether or not it fits."""
         config = zero_config(recipe, hardware.ranks) if hardware.launched else None
         stage = config["zero_optimization"]["stage"] if config else 0

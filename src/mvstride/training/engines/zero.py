@@ -16,10 +16,10 @@ from mvstride import private_apis
 from mvstride.batching.collator import PackedBatch
 from mvstride.errors import UserError
 from mvstride.models.policy import Policy, Reader
+from mvstride.training.config import OptimizerConfig
 from mvstride.training.engines.base import Engine
 from mvstride.training.engines.optimizers import detach_from_files, make_optimizer
 from mvstride.training.ranks import Ranks
-from mvstride.training.recipe import Recipe
 
 try:
     import deepspeed
@@ -82,12 +82,18 @@ class ZeroEngine(Engine):
     """With `per_step`, ZeRO-2 keeps whole gradients from row to row, and reduces them during the last."""
 
     def __init__(
-        self, policy: Policy, ranks: Ranks, recipe: Recipe, config: dict[str, Any], *, per_step: bool
+        self,
+        policy: Policy,
+        ranks: Ranks,
+        settings: OptimizerConfig,
+        config: dict[str, Any],
+        *,
+        per_step: bool,
     ) -> None:
         super().__init__(policy, ranks)
         self.stage, self.per_step = config["zero_optimization"]["stage"], per_step
         self.layout = f"ZeRO-{self.stage} on {ranks.count} ranks"
-        self.optimizer = make_optimizer(recipe, policy.family, self.trainable)
+        self.optimizer = make_optimizer(settings, policy.family, self.trainable)
         self.engine = deepspeed.initialize(model=policy, optimizer=self.optimizer, config=config)[0]
 
     def log_probs(self, row: PackedBatch, temperature: float = 1.0, also: Reader | None = None) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from mvstride.errors import UserError
 from mvstride.settings import merge
-from mvstride.training.recipe import Recipe
+from mvstride.training.config import EngineConfig
 
 PRESETS = {
     f"zero{stage}": {"zero_optimization": {"stage": stage, "overlap_comm": True}} for stage in (1, 2, 3)
@@ -38,7 +38,7 @@ def _read(path: Path) -> dict[str, Any]:
     return config
 
 
-def zero_config(recipe: Recipe, ranks: int = 1) -> dict[str, Any] | None:
+def zero_config(recipe: EngineConfig, ranks: int = 1) -> dict[str, Any] | None:
     if recipe.deepspeed is None:
         return None
     decided_here = {
