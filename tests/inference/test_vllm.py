@@ -16,7 +16,7 @@ from transformers import AutoConfig, AutoProcessor
 from mvstride.errors import UserError
 from mvstride.inference import vllm_sampler
 from mvstride.inference.sampler import Sampler
-from mvstride.inference.vllm_sampler import VllmSampler, collapsed, write_view
+from mvstride.inference.vllm_sampler import collapsed, write_view
 from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.tiny import write_tiny_model
 from mvstride.records.media.loading import load_image
@@ -24,7 +24,8 @@ from mvstride.records.record import Image
 from mvstride.training import job
 from mvstride.training.engines.strategy import Strategy
 from mvstride.training.objectives import rollouts
-from mvstride.training.objectives.grpo_loss import sampler_correction
+from mvstride.training.objectives.grpo import sampler_correction
+from mvstride.training.objectives.rollouts import Rollouts
 from mvstride.training.planning.resources import find_hardware
 from mvstride.training.ranks import Ranks
 from mvstride.training.setup import set_up
@@ -177,7 +178,7 @@ def test_draws_follow_the_seeds_the_softmax_and_the_stop_tokens(
     engine, _ = set_up(
         checked, real_vllm, Ranks(), Strategy.preferred(checked.recipe, find_hardware(Ranks()))
     )
-    policy, sampler = engine.policy, VllmSampler(checked, engine)
+    policy, sampler = engine.policy, Rollouts(checked, engine).sampler
     prompts = [policy.encoder.prompt(record) for record in three_prompts(images)]
 
     def draw(indices, seed):

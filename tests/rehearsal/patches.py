@@ -41,8 +41,8 @@ def _script_replies():
         start(decoder, policy, *others)
 
     def scripted(choose):
-        def with_scripted_tokens(logits, uniform, inserted, temperature):
-            choose(logits, uniform, inserted, temperature)
+        def with_scripted_tokens(logits, uniform, inserted, *settings):
+            choose(logits, uniform, inserted, *settings)
             tokens = torch.where(uniform < 1 / MEAN_REPLY, stop[0], (uniform * 500).long() + 300)
             return torch.where(inserted == decoding.DRAWN, tokens, inserted), torch.zeros_like(uniform)
 

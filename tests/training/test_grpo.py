@@ -5,6 +5,7 @@ import torch
 from mvstride.errors import UserError
 from mvstride.models.families import load_family
 from mvstride.models.loader import load_weights
+from mvstride.records import read_records
 from mvstride.records.media.loading import load_image
 from mvstride.training.engines.base import Engine
 from mvstride.training.objectives.rollouts import Rollouts
@@ -14,14 +15,15 @@ from tests.training.support import grpo_settings, metrics, row, run, update, wri
 SGD = {"optim": "sgd", "learning_rate": 0.05, "max_grad_norm": 0, "lr_scheduler_type": "constant"}
 
 
-def spy_on_groups(monkeypatch, change=lambda group: group):
-    seen = []
+def spy_on_groups(monkeypatch, change=lambda group: group, stops=None):
+    seen, stops = [], [] if stops is None else stops
 
     def groups(self, prompts, *arguments, original=Rollouts.groups):
         self.engine.policy.stop_tokens = [
             *self.engine.policy.stop_tokens,
             *range(20, 400, 9),
         ]  # uneven lengths
+        stops[:] = self.engine.policy.stop_tokens
         seen.append((prompts.records, [change(group) for group in original(self, prompts, *arguments)]))
         return seen[-1][1]
 
@@ -29,7 +31,7 @@ def spy_on_groups(monkeypatch, change=lambda group: group):
     return seen
 
 
-def train_with_trl(folder, steps, output_dir, settings):
+def train_with_trl(folder, steps, output_dir, settings, stops):
     """TRL's trainer on given rollouts and rewards. Everything after the sampling is TRL's own."""
     from datasets import Dataset
     from trl import GRPOConfig, GRPOTrainer
@@ -76,6 +78,7 @@ def train_with_trl(folder, steps, output_dir, settings):
         Dataset.from_list(rows),
         processing_class=load_family(folder, INFERENCE_CONFIG).processor,
     )
+    trainer.eos_token_ids = stops
     trainer.train()
     logged = [line for line in trainer.state.log_history if "grad_norm" in line]
     means = {
@@ -98,8 +101,12 @@ def train_with_trl(folder, steps, output_dir, settings):
             "importance_sampling_level": "sequence",
             "epsilon": 0.01,
         },
+        {"loss_type": "cispo", "beta": 0.0, "num_iterations": 2, "epsilon_high": 1.01},
+        {"loss_type": "grpo", "beta": 0.0, "entropy_coef": 5.0, "temperature": 0.3, "top_p": 0.9},
+        {"loss_type": "dapo", "beta": 0.1, "mask_truncated_completions": True, "entropy_coef": 0.3},
+        {"loss_type": "grpo", "beta": 0.0, "mask_truncated_completions": True},
     ],
-    ids=["grpo", "dapo", "dr_grpo", "gspo"],
+    ids=["grpo", "dapo", "dr_grpo", "gspo", "cispo", "entropy-top_p", "masked-dapo", "masked-grpo"],
 )
 def test_loss_and_updates_equal_trl_on_the_same_rollouts(
     model_folder, images, tmp_path, monkeypatch, settings
@@ -112,7 +119,7 @@ def test_loss_and_updates_equal_trl_on_the_same_rollouts(
         "    counted = [prompt[0]['content'].count('chair') > 1 for prompt in prompts]\n"
         "    return [sum(ids) % 5 * counts for counts, ids in zip(counted, completion_ids)]\n"
     )
-    steps = spy_on_groups(monkeypatch)
+    steps = spy_on_groups(monkeypatch, stops=(stops := []))
     ours = (
         grpo_settings(tmp_path, reward)
         | SGD
@@ -122,14 +129,16 @@ def test_loss_and_updates_equal_trl_on_the_same_rollouts(
     folder = run(model_folder(), data, tmp_path / "ours", **ours)
     assert len({len(rollout.tokens) for _, groups in steps for g in groups for rollout in g.rollouts}) > 3
 
-    model, means, logged = train_with_trl(model_folder(), steps, tmp_path / "trl", settings)
+    model, means, logged = train_with_trl(model_folder(), steps, tmp_path / "trl", settings, stops)
     start = load_weights(model_folder(), torch.float32).state_dict()
     expected = {name: weight.detach().double() - start[name] for name, weight in model.named_parameters()}
     assert_same_tensors(update(folder, model_folder()), expected, 2e-4)
     for key, values in means.items():
         assert [line[key] for line in metrics(folder)] == pytest.approx(values, rel=1e-4, abs=1e-6)
+    assert all(0 < line["truncated_share"] < 1 for line in metrics(folder))
     if "num_iterations" in settings:
-        assert max(line["clip_ratio/region_mean"] for line in logged) > 0, "nothing was clipped"
+        key = "cispo_clip_ratio" if settings["loss_type"] == "cispo" else "clip_ratio/region_mean"
+        assert max(line[key] for line in logged) > 0, "nothing was clipped"
 
 
 def test_grpo_raises_a_reward_that_can_be_learned(model_folder, images, tmp_path):
@@ -150,18 +159,20 @@ def test_grpo_raises_a_reward_that_can_be_learned(model_folder, images, tmp_path
     assert metrics(tmp_path / "run", "completions.jsonl")[0].keys() == {
         "step",
         "id",
+        "prompt",
         "solution",
         "completion",
         "reward",
+        "rewards/score",
     }
 
 
 def test_without_kl_equal_rewards_cost_no_update_work(model_folder, data, tmp_path, monkeypatch):
     sizes = []
 
-    def log_probs(engine, row, temperature, original=Engine.log_probs):
+    def log_probs(engine, row, temperature, original=Engine.log_probs, **options):
         sizes.append(len(row.tokens))
-        return original(engine, row, temperature)
+        return original(engine, row, temperature, **options)
 
     monkeypatch.setattr(Engine, "log_probs", log_probs)
     settings = grpo_settings(tmp_path, "def reward(completions, **_):\n    return [0.1] * len(completions)\n")
@@ -199,11 +210,15 @@ def test_reward_weights_and_validation(model_folder, data, tmp_path):
     (tmp_path / "two.py").write_text("def reward(completions, **_):\n    return [2] * len(completions)\n")
     settings = grpo_settings(tmp_path)
     settings["rewards"].append(str(tmp_path / "two.py"))
+    questions = {record.id: record.prompt[0].text for record in read_records(data)}
     held_out = write_data(tmp_path / "valid.jsonl", write_images(tmp_path / "other", seed=1), count=7, seed=1)
     line = metrics(
         run(model_folder(), data, tmp_path / "run", **settings, reward_weights=[1, 5], eval_data=held_out)
     )[-1]
     assert line["reward"] == pytest.approx(line["rewards/score"] + 10)
+    for shown in metrics(tmp_path / "run", "completions.jsonl"):
+        assert (shown["reward"], shown["rewards/two"]) == (shown["rewards/score"] + 10, 2)
+        assert shown["prompt"] == f"user: {questions[shown['id']]}"
     assert line["eval_reward"] == pytest.approx(line["eval_rewards/score"] + 10)
 
 

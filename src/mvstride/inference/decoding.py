@@ -69,10 +69,20 @@ class _Decode:
         return by_head.reshape(1, -1, *query.shape[2:]).transpose(1, 2)
 
 
+def _nucleus(probs: torch.Tensor, top_p: torch.Tensor) -> torch.Tensor:
+    """`probs` with zero for all but the fewest likeliest tokens that together reach `top_p`."""
+    ranked, order = probs.sort(dim=-1, descending=True, stable=True)
+    return torch.zeros_like(probs).scatter(-1, order, ranked * (ranked.cumsum(-1) - ranked < top_p))
+
+
 def choose(
-    logits: torch.Tensor, uniform: torch.Tensor, inserted: torch.Tensor, temperature: torch.Tensor | None
+    logits: torch.Tensor,
+    uniform: torch.Tensor,
+    inserted: torch.Tensor,
+    temperature: torch.Tensor | None,
+    top_p: torch.Tensor | None = None,
 ) -> tuple[torch.Tensor, ...]:
-    """Tokens from the whole softmax, by inverting its distribution function, and their log-probabilities.
+    """Tokens drawn by inverting the distribution function, and their log-probabilities in the whole softmax.
 
     Without a temperature, they are the likeliest ones.
     """
@@ -80,7 +90,8 @@ def choose(
     if temperature is None:
         tokens = log_probs.argmax(-1, keepdim=True)
     else:
-        cumulative = log_probs.exp().cumsum(-1)
+        probs = log_probs.exp()
+        cumulative = (probs if top_p is None else _nucleus(probs, top_p)).cumsum(-1)
         tokens = torch.searchsorted(cumulative, uniform * cumulative[..., -1:], right=True)
         tokens = tokens.clamp(max=logits.shape[-1] - 1)
     tokens = torch.where(inserted == DRAWN, tokens, inserted)
@@ -103,6 +114,7 @@ class DecodeSettings:
     limit: int
     temperature: float
     pause: int | None = None
+    top_p: float = 1.0
 
 
 class Decoder:
@@ -121,6 +133,7 @@ class Decoder:
         self.temperature = (
             torch.full((), settings.temperature, device=device) if settings.temperature else None
         )
+        self.top_p = torch.full((), settings.top_p, device=device) if settings.top_p < 1 else None
         self.stops = upload(policy.stop_tokens, device)
         self.rollout = torch.arange(settings.rollouts, device=device)
         self.prompt_length, self.position, self.step = (
@@ -198,7 +211,7 @@ class Decoder:
                 mark_varying(given[1].clone(), 0),
                 mark_varying(given[2].clone(), 0),
             )
-        chosen = (_compiled_choose() if fused else choose)(*given, self.temperature)
+        chosen = (_compiled_choose() if fused else choose)(*given, self.temperature, self.top_p)
         tokens, log_probs = (column.view(inserted.shape) for column in chosen)
         self.tokens[row, :, step] = self.last[rows] = tokens
         self.log_probs[row, :, step] = log_probs

@@ -31,7 +31,7 @@ class StuckError(RuntimeError):
 
 @dataclass(frozen=True)
 class Rollout:
-    """Sampled tokens, with the stop token if `finished`, and the log-probability that each was drawn with."""
+    """Sampled tokens, with the stop token if `finished`, and their log-probabilities at the temperature."""
 
     tokens: np.ndarray
     log_probs: np.ndarray
@@ -88,18 +88,21 @@ class Sampler:
         rollouts: int,
         max_new_tokens: int,
         temperature: float,
+        top_p: float = 1.0,
         pixels: Iterable[dict[int, Pixels]] | None = None,
         steering: ToolHook | None = None,
     ) -> Iterator[tuple[int, list[Rollout]]]:
-        """Yield (index, rollouts) as prompts finish. Temperature 0 is greedy; no other setting shapes a draw.
+        """Yield (index, rollouts) as prompts finish: `rollouts` replies of up to `max_new_tokens` to each.
 
-        A prompt's draws depend on its seeds alone, not on its neighbours. `pixels` gives, prompt by prompt,
-        those of its visuals that are already decoded.
+        Only `temperature` (0 is greedy) and `top_p` shape a draw; the model's own generation settings do not.
+        A prompt's draws depend on its `seeds` alone, not on its neighbours. `pixels` gives, prompt by prompt,
+        those of its visuals that are already decoded. `steering` may insert a tool's result into a reply.
         """
         if not prompts:
             return
         policy = self.policy
-        settings = DecodeSettings(rollouts, max_new_tokens, temperature, steering.pause if steering else None)
+        pause = steering.pause if steering else None
+        settings = DecodeSettings(rollouts, max_new_tokens, temperature, pause, top_p)
         decoder, graphs = self._open(prompts, settings)
         rows = decoder.rows
         waiting = zip(range(len(prompts)), pixels or ({} for _ in prompts), strict=False)

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+import torch
 
 from mvstride.batching.encoder import Encoder
 from mvstride.batching.sequence import Pixels, TokenSequence
@@ -17,9 +19,6 @@ from mvstride.inference.sampler import MAX_SEQUENCES, Rollout
 from mvstride.models.policy import Policy
 from mvstride.records.media.loading import load_image
 from mvstride.records.record import Image
-from mvstride.training.engines.base import Engine
-from mvstride.training.job import TrainingJob
-from mvstride.training.ranks import Ranks
 
 # Left alone, vLLM reports its use to its makers, and finds its own address by a route to a public host.
 # At every copy of the weights, it also warns of each layer that has none.
@@ -52,7 +51,18 @@ def collapsed(prompt: TokenSequence, encoder: Encoder) -> list[int]:
     return tokens
 
 
-def _as_accelerator(ranks: Ranks) -> SimpleNamespace:
+class Processes(Protocol):
+    """What is needed of the ranks of a run."""
+
+    device: torch.device
+    count: int
+    index: int
+    closing: ExitStack
+
+    def barrier(self) -> None: ...
+
+
+def _as_accelerator(ranks: Processes) -> SimpleNamespace:
     """What TRL reads of an `Accelerator`. It names no ZeRO stage, as TRL sees only whole weights."""
     return SimpleNamespace(
         state=SimpleNamespace(deepspeed_plugin=None),
@@ -60,35 +70,45 @@ def _as_accelerator(ranks: Ranks) -> SimpleNamespace:
         num_processes=ranks.count,
         process_index=ranks.index,
         local_process_index=ranks.device.index or 0,
-        is_main_process=ranks.is_main,
-        wait_for_everyone=lambda: ranks.barrier(),
+        is_main_process=ranks.index == 0,
+        wait_for_everyone=ranks.barrier,
     )
 
 
 class VllmSampler:
-    """Stands in for `Sampler`. Every rank must build it at the same time."""
+    """Stands in for `Sampler`. Every rank must build it at the same time.
 
-    def __init__(self, job: TrainingJob, engine: Engine) -> None:
+    `adapted` is the peft model around the policy's, if it has one. vLLM keeps `memory_share` of the GPU, and
+    runs up to `max_sequences` sequences of `max_length` tokens.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        ranks: Processes,
+        *,
+        adapted: object | None,
+        memory_share: float,
+        max_length: int,
+        max_sequences: int,
+    ) -> None:
         for name, value in ENVIRONMENT.items():
             os.environ.setdefault(name, value)
         from trl.generation import VLLMGeneration
 
-        self.policy = policy = engine.policy
-        recipe, ranks = job.recipe, engine.ranks
-        longest = max(int(records.tokens.max()) for records in (job.records, job.eval_records) if records)
-        sequences = -(-recipe.global_batch_size // ranks.count) * recipe.num_generations
+        self.policy = policy
         self._view = TemporaryDirectory(prefix="mvstride-vllm-")  # vLLM may read the processor at any time
         write_view(policy, Path(self._view.name))
         source, policy.model.name_or_path = policy.model.name_or_path, self._view.name
         try:
             self.generation = VLLMGeneration(
-                engine.adapted or policy.model,
+                adapted or policy.model,
                 _as_accelerator(ranks),
                 policy.family.processor,
                 mode="colocate",
-                gpu_memory_utilization=recipe.vllm_gpu_memory_utilization,
-                max_model_length=longest + recipe.max_completion_length,
-                max_num_seqs=min(sequences, MAX_SEQUENCES),
+                gpu_memory_utilization=memory_share,
+                max_model_length=max_length,
+                max_num_seqs=min(max_sequences, MAX_SEQUENCES),
             )
         finally:
             policy.model.name_or_path = source
@@ -103,6 +123,7 @@ class VllmSampler:
         rollouts: int,
         max_new_tokens: int,
         temperature: float,
+        top_p: float = 1.0,
         pixels: Iterable[dict[int, Pixels]] | None = None,
     ) -> Iterator[tuple[int, list[Rollout]]]:
         """As `Sampler.sample`, within `Engine.whole_weights`. vLLM takes pictures, so `pixels` is not used.
@@ -120,6 +141,7 @@ class VllmSampler:
                 n=rollouts,
                 seed=int(np.random.default_rng(seed).integers(2**62)),  # vLLM adds the rollout's number
                 temperature=temperature,
+                top_p=top_p,
                 max_tokens=max_new_tokens,
                 stop_token_ids=list(stop_tokens),
                 ignore_eos=True,  # the tokenizer's own end token stops a reply only if it is among ours

@@ -56,10 +56,17 @@ class Policy(torch.nn.Module):
     def decoder(self) -> Any:
         return self.family.decoder(self.model)
 
-    def forward(self, row: PackedBatch, temperature: float = 1.0, also: Reader | None = None) -> Any:
-        """With `also`, a pair: the log-probabilities, and what it makes of the row's hidden states."""
+    def forward(
+        self, row: PackedBatch, temperature: float = 1.0, also: Reader | None = None, *, entropy: bool = False
+    ) -> Any:
+        """With `also`, a pair: the log-probabilities, and what it makes of the row's hidden states.
+
+        With `entropy`, the log-probabilities have a second row: the entropy at each target.
+        """
         hidden = self.read(row, self.forest_attention(row))
-        log_probs = self.model.lm_head(hidden.index_select(0, row.target_at), row.target_tokens, temperature)
+        log_probs = self.model.lm_head(
+            hidden.index_select(0, row.target_at), row.target_tokens, temperature, entropy
+        )
         return (log_probs, also(hidden)) if also else log_probs
 
     def forest_attention(self, row: PackedBatch) -> Attend:

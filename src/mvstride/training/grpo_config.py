@@ -62,18 +62,23 @@ class GrpoConfig(Settings):
             raise ValueError(f"reward_weights: give one for each of the {len(self.rewards)} rewards")
         for key, names in HOOKS.items():
             if (value := getattr(self, key)) not in names and not value.endswith(".py"):
-                raise ValueError(
-                    f"{key}: '{value}' is no .py file or built-in name; {suggestion(value, names)}"
-                )
+                raise ValueError(f"{key}: '{value}' is not a .py file; {suggestion(value, names)}")
         if self.loss_type == "cispo" and self.epsilon_high and self.epsilon_high < 1:
             raise ValueError(
-                "epsilon_high: cispo caps the ratio at this value, not at 1 plus it; give 1 or more (5 is usual)"
+                "epsilon_high: cispo caps the ratio at this value, not at 1 plus it; give 1 or more"
+            )
+        if self.use_vllm and self.vllm_importance_sampling_correction and self.top_p < 1:
+            raise ValueError(
+                "top_p: vLLM's probabilities would be those within the likeliest tokens, which the trainer's "
+                "cannot be compared with; set vllm_importance_sampling_correction: false, or use_vllm: false"
             )
         return self
 
     def hook_files(self) -> dict[str, Path]:
         """The user's advantage and loss files, by their key. A built-in name has no entry."""
-        return {key: Path(value) for key in HOOKS if (value := getattr(self, key)) not in HOOKS[key]}
+        return {
+            key: Path(value).expanduser() for key in HOOKS if (value := getattr(self, key)) not in HOOKS[key]
+        }
 
     def user_files(self) -> list[Path]:
         """Every Python file that these settings name: the rewards, the advantage and the loss."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mvstride.geoug.gate.controller import Attempt
-from mvstride.training.objectives.grpo import TokenAdvantages
+from mvstride.training.algorithms import TokenAdvantages
 
 SCALE = 0.5
 """Divides every advantage. A group's own deviation would cancel the cost wherever all replies are right."""

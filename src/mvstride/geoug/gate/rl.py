@@ -1,6 +1,7 @@
 """RL that learns when measuring pays: GRPO with steered rollouts and another advantage function."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -8,20 +9,22 @@ from typing import Any
 import numpy as np
 
 from mvstride.batching.encoder import Encoder
+from mvstride.errors import UserError
 from mvstride.geoug.gate import trace
 from mvstride.geoug.gate.controller import DepthToolController, gate_tokens
 from mvstride.geoug.gate.credit import Judged, credits
 from mvstride.geoug.providers import DepthProvider, load_provider
 from mvstride.inference.sampler import Rollout
 from mvstride.records.record import Record
+from mvstride.training.algorithms import TokenAdvantages
 from mvstride.training.engines.base import Engine
 from mvstride.training.job import TrainingJob
-from mvstride.training.objectives.grpo import Grpo, TokenAdvantages
+from mvstride.training.objectives.grpo import Grpo
 from mvstride.training.objectives.reference import Reference
-from mvstride.training.objectives.rollouts import Group, Rollouts
+from mvstride.training.objectives.rollouts import Rollouts
 from mvstride.training.plugins import Plugin
 from mvstride.training.ranks import Ranks
-from mvstride.training.recipe import Recipe
+from mvstride.training.rewards import Group
 from mvstride.training.run.log import Log
 from mvstride.training.sections import Gate
 
@@ -33,9 +36,11 @@ class GatedGroup(Group):
     judged: list[Judged]
 
 
-def gated_advantages(group: Group, recipe: Recipe) -> list[TokenAdvantages]:
-    assert isinstance(group, GatedGroup) and recipe.gate
-    return credits(group.judged, recipe.gate.cost)
+def gated_advantages(
+    rewards: np.ndarray, groups: list[GatedGroup], cost: float, **context: Any
+) -> list[list[TokenAdvantages]]:
+    """The advantage hook. Each part of a reply gets its own advantage, by what that part could change."""
+    return [credits(group.judged, cost) for group in groups]
 
 
 class GatedRollouts(Rollouts):
@@ -48,12 +53,13 @@ class GatedRollouts(Rollouts):
     def sampling(self, records: list[Record], rollouts: int) -> dict[str, Any]:
         forced = self.gate.forced if rollouts > 1 else 0  # validation asks once, and lets the model decide
         gates: list[trace.Gate] = ["always" if number < forced else "adaptive" for number in range(rollouts)]
-        self.keeper = DepthToolController(self.engine.policy.encoder, records, self.provider, gates)
-        return {"steering": self.keeper}
+        self.controller = DepthToolController(self.engine.policy.encoder, records, self.provider, gates)
+        return {"steering": self.controller}
 
     def score(self, records: list[Record], sampled: list[list[Rollout]]) -> list[Group]:
         attempts = [
-            [self.keeper.read(i, n, rollout) for n, rollout in enumerate(g)] for i, g in enumerate(sampled)
+            [self.controller.read(i, n, rollout) for n, rollout in enumerate(g)]
+            for i, g in enumerate(sampled)
         ]
         kept = [
             [
@@ -104,6 +110,10 @@ class GatedRl(Plugin):
     def check(self, job: TrainingJob, start: Path) -> None:
         assert job.recipe.gate
         self.gate = job.recipe.gate
+        if job.recipe.advantage_estimator != "grpo":
+            raise UserError(
+                "advantage_estimator: `gate` has an advantage rule of its own; remove one of them"
+            )
         gate_tokens(Encoder(job.family.processor, job.family))
         self.provider = load_provider(self.gate.depth, start)
 
@@ -126,4 +136,6 @@ class GatedRl(Plugin):
         self, job: TrainingJob, engine: Engine, steps: range, reference: Reference | None, log: Log
     ) -> Grpo:
         rollouts = GatedRollouts(job, engine, self.gate, self.provider)
-        return Grpo(job, engine, steps, reference, log, rollouts, gated_advantages)
+        return Grpo(
+            job, engine, steps, reference, log, rollouts, partial(gated_advantages, cost=self.gate.cost)
+        )

@@ -36,9 +36,11 @@ class Engine(ABC):
         self.lock = threading.Lock()  # held while the weights change, or while another thread saves them
         self.updates = 0  # that this process has applied, or has begun to
 
-    def log_probs(self, row: PackedBatch, temperature: float = 1.0, also: Reader | None = None) -> Any:
+    def log_probs(
+        self, row: PackedBatch, temperature: float = 1.0, also: Reader | None = None, *, entropy: bool = False
+    ) -> Any:
         """As calling the policy."""
-        return self.policy(row, temperature, also)
+        return self.policy(row, temperature, also, entropy=entropy)
 
     def set_rate(self, share: float) -> None:
         for group in self.optimizer.param_groups:

@@ -96,8 +96,10 @@ class ZeroEngine(Engine):
         self.optimizer = make_optimizer(settings, policy.family, self.trainable)
         self.engine = deepspeed.initialize(model=policy, optimizer=self.optimizer, config=config)[0]
 
-    def log_probs(self, row: PackedBatch, temperature: float = 1.0, also: Reader | None = None) -> Any:
-        return self.engine(row, temperature, also)
+    def log_probs(
+        self, row: PackedBatch, temperature: float = 1.0, also: Reader | None = None, *, entropy: bool = False
+    ) -> Any:
+        return self.engine(row, temperature, also, entropy=entropy)
 
     def _backward(self, loss: torch.Tensor, last: bool) -> None:
         self.engine.set_gradient_accumulation_boundary(last)

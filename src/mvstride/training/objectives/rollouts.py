@@ -15,13 +15,14 @@ from mvstride.records import RecordTable
 from mvstride.records.record import Record
 from mvstride.training.engines.base import Engine
 from mvstride.training.job import TrainingJob
-from mvstride.training.rewards import reward_arguments
+from mvstride.training.rewards import Group, Scorer, TrainerState
 
 
 @dataclass(frozen=True)
 class Prompts:
     """All of a step's prompts, with the pixels of those that this rank samples."""
 
+    step: int
     records: list[Record]
     sequences: list[TokenSequence]
     seeds: list[tuple[int, ...]]
@@ -29,21 +30,31 @@ class Prompts:
     pixels: dict[int, Pixels]
 
 
-@dataclass(frozen=True)
-class Group:
-    """One prompt's rollouts. `scores` is (rewards, rollouts), and `rewards` is its weighted sum."""
+def trainer_state(job: TrainingJob, finished_steps: int) -> TrainerState:
+    epoch = finished_steps / job.order.steps_per_epoch
+    return TrainerState(finished_steps, job.steps, epoch, job.recipe.max_completion_length)
 
-    rollouts: list[Rollout]
-    texts: list[str]
-    scores: np.ndarray
-    rewards: np.ndarray
+
+def _vllm_sampler(job: TrainingJob, engine: Engine) -> VllmSampler:
+    recipe, ranks = job.recipe, engine.ranks
+    longest = max(int(records.tokens.max()) for records in (job.records, job.eval_records) if records)
+    return VllmSampler(
+        engine.policy,
+        ranks,
+        adapted=engine.adapted,
+        memory_share=recipe.vllm_gpu_memory_utilization,
+        max_length=longest + recipe.max_completion_length,
+        max_sequences=-(-recipe.global_batch_size // ranks.count) * recipe.num_generations,
+    )
 
 
 class Rollouts:
+    """Samples and rewards. A subclass may override `sampling`, `score` and `summary`."""
+
     def __init__(self, job: TrainingJob, engine: Engine) -> None:
         self.job, self.engine, recipe = job, engine, job.recipe
         self.sampler = (
-            VllmSampler(job, engine)
+            _vllm_sampler(job, engine)
             if recipe.use_vllm
             else Sampler(
                 engine.policy,
@@ -53,7 +64,8 @@ class Rollouts:
                 longest_prompt=int(job.records.tokens.max()),
             )
         )
-        self.weights = np.array(recipe.reward_weights or [1.0] * len(job.rewards))
+        self.scorer = Scorer(job.rewards, recipe.reward_weights, engine.policy.encoder)
+        self.finished_steps = 0  # the objective keeps it current, for the rewards
 
     def prompts(self, records: RecordTable, order: BatchSampler, steps: range) -> Iterator[Prompts]:
         """Each step's prompts, prepared in a thread while the step before runs.
@@ -63,20 +75,45 @@ class Rollouts:
         with ThreadPoolExecutor(1) as thread:
             ready = None
             for step in steps:
-                ready, previous = thread.submit(self._prepare, records, order, step), ready
+                ready, previous = thread.submit(self._prepare, records, order.records(step), step), ready
                 if previous:
                     yield previous.result()
             if ready:
                 yield ready.result()
 
-    def _prepare(self, records: RecordTable, order: BatchSampler, step: int) -> Prompts:
-        policy, ranks, indices = self.engine.policy, self.engine.ranks, order.records(step)
+    def _prepare(self, records: RecordTable, indices: np.ndarray, step: int, *attempt: int) -> Prompts:
+        policy, ranks = self.engine.policy, self.engine.ranks
         batch = records.take(indices)
         sequences = [policy.encoder.prompt(record) for record in batch]
         mine = np.array_split(np.arange(len(batch)), ranks.count)[ranks.index].tolist()
         visuals = {visual.key: visual for index in mine for visual in sequences[index].visuals}
         pixels = {key: policy.collate.load(visual) for key, visual in visuals.items()}
-        return Prompts(batch, sequences, [(order.seed, step, int(i)) for i in indices], mine, pixels)
+        seeds = [(self.job.order.seed, step, int(index), *attempt) for index in indices]
+        return Prompts(step, batch, sequences, seeds, mine, pixels)
+
+    def resampled(self, prompts: Prompts, groups: list[Group]) -> tuple[Prompts, list[Group], int]:
+        """Dynamic sampling: groups of equal rewards give their places to groups of further prompts.
+
+        Those depend only on the seed and the step, so a resumed run draws the same. Also returns how many
+        further batches were sampled.
+        """
+        config, table, groups = self.job.recipe, self.job.records, list(groups)
+        records, sequences, seeds = list(prompts.records), list(prompts.sequences), list(prompts.seeds)
+        pixels, attempt = dict(prompts.pixels), 0
+        while attempt < config.max_resample_times and any(group.all_equal for group in groups):
+            attempt += 1
+            random = np.random.default_rng([self.job.order.seed, prompts.step, attempt])
+            indices = random.choice(len(table), len(groups), replace=False)
+            further = self._prepare(table, indices, prompts.step, attempt)
+            drawn = self.groups(further, config.num_generations, config.temperature)
+            places = [place for place, group in enumerate(groups) if group.all_equal]
+            useful = [new for new, group in enumerate(drawn) if not group.all_equal]
+            for place, new in zip(places, useful, strict=False):
+                records[place], sequences[place] = further.records[new], further.sequences[new]
+                seeds[place], groups[place] = further.seeds[new], drawn[new]
+                keys = {visual.key for visual in sequences[place].visuals} & further.pixels.keys()
+                pixels |= {key: further.pixels[key] for key in keys}
+        return Prompts(prompts.step, records, sequences, seeds, prompts.mine, pixels), groups, attempt
 
     def groups(self, prompts: Prompts, rollouts: int, temperature: float) -> list[Group]:
         """Every prompt's group, on every rank."""
@@ -89,6 +126,7 @@ class Rollouts:
                     rollouts=rollouts,
                     max_new_tokens=self.job.recipe.max_completion_length,
                     temperature=temperature,
+                    top_p=self.job.recipe.top_p,
                     pixels=[prompts.pixels] * len(prompts.mine),
                     **self.sampling(records, rollouts),
                 )
@@ -97,31 +135,19 @@ class Rollouts:
         return [group for share in self.engine.ranks.gather(own) for group in share]
 
     def sampling(self, records: list[Record], rollouts: int) -> dict[str, Any]:
-        """Further arguments for the sampler, which is about to answer these records."""
+        """Further arguments for the sampler, which is about to draw `rollouts` replies to each of `records`."""
         return {}
 
     def score(self, records: list[Record], sampled: list[list[Rollout]]) -> list[Group]:
-        size = len(sampled[0])
-        rollouts, encoder = [rollout for group in sampled for rollout in group], self.engine.policy.encoder
-        texts = [encoder.reply_prefix + encoder.decode(rollout.tokens) for rollout in rollouts]
-        arguments = reward_arguments(
-            [record for record in records for _ in range(size)],
-            texts,
-            [rollout.tokens for rollout in rollouts],
-            [rollout.finished for rollout in rollouts],
-        )
-        scores = np.stack([reward(arguments) for reward in self.job.rewards]).reshape(-1, len(records), size)
-        return [
-            Group(group, texts[i * size : (i + 1) * size], scores[:, i], self.weights @ scores[:, i])
-            for i, group in enumerate(sampled)
-        ]
+        """The rewarded group of each of this rank's `records`, whose rollouts are in `sampled`."""
+        return self.scorer(records, sampled, trainer_state(self.job, self.finished_steps))
 
     def summary(self, groups: list[Group]) -> dict[str, float]:
+        """The metrics of `groups`, which are those of all ranks."""
         rollouts = [rollout for group in groups for rollout in group.rollouts]
-        scores = np.hstack([group.scores for group in groups]).mean(1)
         return {
-            "reward": float(self.weights @ scores),
-            **{f"rewards/{r.name}": float(mean) for r, mean in zip(self.job.rewards, scores, strict=True)},
+            "reward": float(np.mean([group.rewards for group in groups])),
+            **{f"rewards/{n}": float(np.mean([g.scores[n] for g in groups])) for n in groups[0].scores},
             "completion_length": float(np.mean([len(rollout.tokens) for rollout in rollouts])),
             "truncated_share": float(np.mean([not rollout.finished for rollout in rollouts])),
         }

@@ -1,7 +1,7 @@
 """The supervised objective, for Stage 1 and the cold start: the mean loss over a step's assistant tokens."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -56,11 +56,15 @@ class _Rows:
     def __call__(self) -> Iterator[Callable[[], StepRow]]:
         for number in self.steps:
             records = self.records.take(self.indices(number))
-            step = StepRecords(number, records, list(map(self.encoder.conversation, records)))
+            step = StepRecords(number, records, list(map(self._encode, records)))
             totals = sum(float(s.weights.sum()) for s in step.sequences), sum(map(len, step.sequences))
             rows = plan_rows([s.inputs for s in step.sequences], self.ranks, self.row_tokens)[self.rank]
             for place, members in enumerate(rows, 1):
                 yield partial(self._build, step, members, place == len(rows), *totals)
+
+    def _encode(self, record: Record) -> TokenSequence:
+        sequence = self.encoder.conversation(record)
+        return replace(sequence, weights=sequence.weights * np.float32(getattr(record, "loss_weight", 1.0)))
 
     def _build(
         self, step: StepRecords, members: list[int], last: bool, weight: float, tokens: int

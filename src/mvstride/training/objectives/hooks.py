@@ -1,0 +1,45 @@
+"""For `mvstride check`: runs the rewards, the advantage and the loss once, on made-up replies."""
+
+import numpy as np
+import torch
+
+from mvstride.batching.encoder import Encoder
+from mvstride.inference.sampler import Rollout
+from mvstride.training.algorithms import load_algorithm
+from mvstride.training.job import TrainingJob
+from mvstride.training.objectives.rollouts import trainer_state
+from mvstride.training.rewards import Scorer
+
+
+def _replies(solution: str | None, encoder: Encoder, count: int) -> list[Rollout]:
+    """By turns, the solution after some reasoning, and a reply that was cut off before any answer."""
+    right = f"<think>I compare the views.</think><answer>{solution}</answer>"
+    replies = []
+    for number in range(count):
+        finished = number % 2 == 0
+        tokens = np.array(encoder.encode(right if finished else "I cannot tell"))
+        log_probs = np.full(len(tokens), -1, np.float32)
+        replies.append(Rollout(tokens, log_probs, finished, np.ones(len(tokens), bool)))
+    return replies
+
+
+def try_hooks(job: TrainingJob) -> None:
+    """Raises a `UserError` that names the file, if one of the GRPO job's hooks fails or returns nonsense."""
+    config, algorithm = job.recipe, load_algorithm(job.recipe)
+    encoder, records = Encoder(job.family.processor, job.family), job.records.take(job.order.records(1)[:2])
+    sampled = [_replies(record.solution, encoder, config.num_generations) for record in records]
+    groups = Scorer(job.rewards, config.reward_weights, encoder)(records, sampled, trainer_state(job, 0))
+    algorithm.rollout_weights(np.array([[len(r.tokens) for r in group] for group in sampled]), config)
+    advantages, segments = algorithm.token_advantages(records, groups, config, 1)[0][0]
+    old = torch.from_numpy(sampled[0][0].log_probs)
+    log_probs = old.clone().requires_grad_()
+    algorithm.token_losses(
+        log_probs,
+        old,
+        torch.from_numpy(segments),
+        config,
+        advantages=torch.from_numpy(advantages).float(),
+        ref_log_probs=old if config.beta else None,
+        entropies=-log_probs if config.entropy_coef or algorithm.needs_entropies else None,
+        step=1,
+    )
