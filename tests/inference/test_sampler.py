@@ -6,11 +6,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from transformers import TopPLogitsWarper
 
 from mvstride.batching.collator import Collator
 from mvstride.inference import generator as responder
 from mvstride.inference import sampler as sampler_module
-from mvstride.inference.decoding import Decoder
+from mvstride.inference.decoding import DRAWN, Decoder, choose
 from mvstride.inference.generator import Generator
 from mvstride.inference.sampler import Sampler, slot_bytes
 from mvstride.models.loader import load_weights
@@ -46,6 +47,20 @@ def test_greedy_sampling_equals_generate(model_folder, images, family):
         inputs = stock_inputs(policy.family, record.prompt, open_reply=True)
         expected = stock.generate(**inputs, max_new_tokens=12, do_sample=False, pad_token_id=0)
         assert group == [expected[0, inputs["input_ids"].shape[1] :].tolist()] * 2
+
+
+@pytest.mark.parametrize("top_p", [0.01, 0.5, 0.9])
+def test_top_p_draws_from_the_distribution_that_transformers_keeps(top_p):
+    logits, draws = 2 * torch.randn(1, 30, generator=torch.manual_seed(0)), 4000
+    uniform, free = (torch.arange(draws)[:, None] + 0.5) / draws, torch.full((draws, 1), DRAWN)
+    drawn, log_probs = choose(logits.expand(draws, -1), uniform, free, torch.tensor(0.7), torch.tensor(top_p))
+    expected = TopPLogitsWarper(top_p)(None, logits / 0.7).softmax(-1)[0]
+    torch.testing.assert_close(drawn[:, 0].bincount(minlength=30) / draws, expected, atol=1 / draws, rtol=0)
+    torch.testing.assert_close(log_probs, (logits[0] / 0.7).log_softmax(-1)[drawn])
+
+
+def test_the_smallest_top_p_is_greedy(restless):
+    assert tokens(sample(*restless, top_p=1e-6)) == tokens(sample(*restless, temperature=0))
 
 
 def test_sampler_and_trainer_agree_on_log_probs(restless):

@@ -1,5 +1,6 @@
 import re
 from collections import Counter
+from itertools import cycle
 
 import pytest
 
@@ -42,6 +43,28 @@ def test_only_questions_that_are_sometimes_right_stay_and_still_find_their_image
     ]
     assert "2 were always answered right, and 1 never" in run_filter(data, out)
     assert (len(server.bodies), server.bodies[0]["temperature"]) == (24, 1)
+
+
+def test_right_replies_become_sft_records_in_place_of_the_rows_own(mvstride, tmp_path):
+    (tmp_path / "red.png").write_bytes(picture("red"))
+    flat = {"question": "Colour?", "options": ["red", "blue"], "answer": "A", "reasoning": "Old thoughts."}
+    turns = [("human", "<image>Hello"), ("gpt", "Hi"), ("human", "Colour?"), ("gpt", "old")]
+    chat = {"conversations": [{"from": role, "value": text} for role, text in turns], "solution": "red"}
+    rows = [flat | {"image": "red.png"}, chat | {"images": ["red.png"]}, {"query": "Sum?", "solution": "7"}]
+    data, out = write(tmp_path / "data.jsonl", rows), tmp_path / "out" / "right.jsonl"
+    reasoned = "<think>Look.</think><answer>red</answer>"
+    replies = cycle(["red", "blue", "red", reasoned])
+    with chat_server(lambda body: next(replies)) as server:
+        options = ["--samples", 4, "--endpoint", server.url, "--endpoint-set", "concurrency=1"]
+        said = mvstride("filter", "m", data, "--out", out, "--keep", "right", *options)
+    assert "4 right replies to 2 of 3 records" in said
+    kept, before = list(load_records(out, purpose="sft")), list(load_records(data, purpose="grpo"))
+    assert [record.id for record in kept] == ["0/0", "0/1", "1/0", "1/1"]
+    assert [record.messages[-1].text for record in kept] == ["red", reasoned] * 2
+    for record, source in zip(kept, [before[0], before[0], before[1], before[1]], strict=True):
+        assert [turn.text for turn in record.prompt] == [turn.text for turn in source.prompt]
+        assert (record.media[0].digest, record.solution) == (source.media[0].digest, source.solution)
+    assert [turn.weight for turn in kept[2].messages if turn.role == "assistant"] == [0, 1]
 
 
 def test_embedded_images_survive(run_filter, tmp_path):

@@ -1,20 +1,25 @@
+import asyncio
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import PIL.Image
 import pytest
 
 from mvstride.errors import UserError
 from mvstride.evaluation.asking import GenerationOptions
-from mvstride.training.rewards import Reward
+from mvstride.records.media.loading import probe
+from mvstride.records.record import Image, Message, Record, Video
+from mvstride.training.rewards import Reward, Scorer, reward_arguments
 from tests.support import write_images
 from tests.training.support import ROOT, grpo_settings, metrics, run, write_data
 
 
-def called(folder, body):
+def called(folder, body, kind=""):
     (path := folder / "mine.py").write_text(
-        f"import sys, json\ndef reward(completions, **columns):\n    {body}\n"
+        f"import sys, json\n{kind}def reward(completions, **columns):\n    {body}\n"
     )
     return Reward(str(path))({"completions": ["a", "b"], "solution": ["a", "a"]})
 
@@ -48,6 +53,49 @@ def test_a_reward_that_fails_or_exits_is_named(tmp_path, body, message):
 def test_an_interrupt_is_not_the_rewards_fault(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         called(tmp_path, "raise KeyboardInterrupt")
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [("sys.exit()", r"called sys\.exit\(\) at line 3$"), ("1 / 0", "raised ZeroDivisionError at line 3:")],
+)
+def test_an_async_reward_that_fails_is_named_and_the_next_one_still_runs(tmp_path, body, message):
+    with pytest.raises(UserError, match=rf"the reward .*mine\.py {message}"):
+        called(tmp_path, body, "async ")
+    np.testing.assert_array_equal(called(tmp_path, "return [1, None]", "async "), [1, 0])
+
+
+MEETING = """import asyncio
+async def reward(completions, meta, **columns):
+    meta[0]["{0}"].set()
+    await asyncio.wait_for(meta[0]["{1}"].wait(), 20)
+    return [{2}] * len(completions)
+"""
+
+
+def test_async_rewards_run_at_the_same_time_and_always_in_one_loop(tmp_path):
+    (tmp_path / "one.py").write_text(MEETING.format("a", "b", 1))
+    (tmp_path / "two.py").write_text(MEETING.format("b", "a", 2))
+    rewards = [Reward(str(tmp_path / name)) for name in ("one.py", "two.py")]
+    scorer = Scorer(rewards, [1, 10], SimpleNamespace(reply_prefix="", decode=str))
+    events = {"a": asyncio.Event(), "b": asyncio.Event()}  # each belongs to the first loop that waits for it
+    record = Record("0", (Message("user", ("?",)),), meta=events)
+    for _ in range(2):
+        (group,) = scorer([record], [[SimpleNamespace(tokens=np.array([1]), finished=True)]], None)
+        assert group.rewards.tolist() == [21]
+        events["b"].clear()
+
+
+def test_rewards_get_each_completions_media_which_are_decoded_only_when_read(tmp_path):
+    PIL.Image.new("RGB", (4, 3), "red").save(tmp_path / "red.png")
+    red = Image(str(tmp_path / "red.png"))
+    turns = [(red, "?", Video("clip.mp4"), Video((red, red))), ("?",), (Image(str(tmp_path / "gone.png")),)]
+    records = [probe(Record("0", (Message("user", (red,)),)))]
+    records += [Record("0", (Message("user", parts),)) for parts in turns]
+    given = reward_arguments(records, [""] * 4, [np.array([1])] * 4, [True] * 4)
+    (picture,), (same,), nothing = given["images"][:3]
+    assert (picture.size, picture.getpixel((0, 0)), same, nothing) == ((4, 3), (255, 0, 0), picture, [])
+    assert list(given["videos"]) == [[], ["clip.mp4", [picture, picture]], [], []]
 
 
 SPY = """import json

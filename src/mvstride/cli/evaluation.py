@@ -212,6 +212,10 @@ def filter_pool(
     model: Model,
     data: Annotated[Path, typer.Argument(help="A file of records with solutions, such as stage3.jsonl.")],
     out: Annotated[Path, typer.Option(help="The .jsonl file for the records that are kept.")],
+    keep: Annotated[
+        Literal["mixed", "right"],
+        typer.Option(help="mixed: questions with right and wrong answers. right: each right reply, for SFT."),
+    ] = "mixed",
     samples: Annotated[int, typer.Option(min=2, help="Answers to each question.")] = 10,
     temperature: float = 1.0,
     seed: int = 0,
@@ -224,7 +228,7 @@ def filter_pool(
     endpoint: Url = None,
     endpoint_settings: UrlSettings = None,
 ) -> None:
-    """Keep the questions that a model gets right sometimes, but not always, as a pool for GRPO."""
+    """Keep the questions that a model gets right only sometimes, as a pool for GRPO; or its right replies."""
     from mvstride.pipeline import pool_filter as pool
 
     settings = settings_of(
@@ -239,9 +243,10 @@ def filter_pool(
         image_root=image_root,
         on_engine_change=on_engine_change,
     )
-    if tally := pool.filter_pool(_model(model, endpoint, endpoint_settings), data, out, settings):
+    if tally := pool.filter_pool(_model(model, endpoint, endpoint_settings), data, out, settings, keep):
+        replies = f"{tally.lines:,} right replies to " if keep == "right" else ""
         print(
-            f"Wrote {tally.kept:,} of {sum(tally):,} records to {out}; "
+            f"Wrote {replies}{tally.kept:,} of {tally.questions:,} records to {out}; "
             f"{tally.always_right:,} were always answered right, and {tally.never_right:,} never"
         )
     else:

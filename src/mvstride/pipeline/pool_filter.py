@@ -1,11 +1,14 @@
-"""The RL pool filter: a question that a model always or never gets right gives GRPO no gradient."""
+"""Filters questions by a model's replies: into a pool for GRPO, or into its right replies for SFT.
+
+A question that a model always or never gets right gives GRPO no gradient.
+"""
 
 import base64
 import json
 import os
 from collections import Counter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
@@ -14,10 +17,11 @@ from mvstride.errors import UserError
 from mvstride.evaluation.asking import GenerationOptions, Mode, fill, probed, prompt_content
 from mvstride.evaluation.benchmarks import find_benchmark
 from mvstride.evaluation.scoring.scores import load_items
-from mvstride.geoug.evaluation.gated_backends import GATES
 from mvstride.inference.journal import Journal, Placer, replies_beside, replies_provenance, write_once
+from mvstride.records.formats.columns import ColumnMap
 from mvstride.records.formats.dialects import RowReader, meta_of
 from mvstride.records.formats.files import read_rows
+from mvstride.records.formats.turns import take_turns
 from mvstride.records.record import Record, Video
 
 
@@ -32,16 +36,23 @@ class PoolFilter(GenerationOptions):
 
 
 class PoolCounts(NamedTuple):
-    kept: int
+    kept: int  # questions
     always_right: int
     never_right: int
+    questions: int
+    lines: int
 
 
 def filter_pool(
-    model: str | Path | Endpoint, data: Path, out: Path | Placer, settings: PoolFilter | None = None
+    model: str | Path | Endpoint,
+    data: Path,
+    out: Path | Placer,
+    settings: PoolFilter | None = None,
+    keep: Literal["mixed", "right"] = "mixed",
 ) -> PoolCounts | None:
     """Write to `out` the rows of `data` that the model sometimes gets right, each with `meta.pass_rate`.
 
+    With `keep="right"`, write a row for each distinct right reply instead, which ends with that reply.
     Replies are kept in the folder `<out>.replies`. Returns None while another rank is still answering, and
     if a `Placer` chooses a file that is already made.
     """
@@ -53,7 +64,7 @@ def filter_pool(
         raise UserError(f"{out} already exists; choose another --out")
     items = load_items(benchmark, data, image_root=settings.image_root)
     respondent = settings.respondent(model)
-    if not settings.mode and respondent.inference_config.mode in GATES:
+    if not settings.mode and respondent.inference_config.mode not in get_args(Mode):
         settings = settings.model_copy(update={"mode": "direct"})
     prompts = [settings.prompt(record, respondent) for record in probed([item.record for item in items])]
     sampling = {"max_new_tokens": settings.token_limit(respondent)}
@@ -71,20 +82,23 @@ def filter_pool(
     with journal.finishing([item.id for item in items]) as answers:
         if answers is None:
             return None
-        reader, lines, passes = RowReader.for_file(data, settings.image_root), [], Counter[int]()
+        reader, lines = RowReader.for_file(data, settings.image_root), list[str]()
+        passes, kept = Counter[int](), 0
         for item, answer, (_, row) in zip(items, answers, read_rows(data), strict=True):
             replies = zip(answer["responses"], answer.get("finished", [True] * settings.samples), strict=True)
-            right = sum(bool(benchmark.grade(item, *reply)) for reply in replies)
-            passes[right] += 1
-            if 0 < right < settings.samples:
-                row = reader.layout.renamed(row)
-                row["meta"] = meta_of(row) | {"pass_rate": right / settings.samples}
-                if not settings.image_root:
-                    row = _moved(row, item.record, reader.resolver.root, file.parent.resolve())
-                lines.append(
-                    json.dumps({"id": item.record.id} | row, ensure_ascii=False, default=_as_text) + "\n"
-                )
-        tally = PoolCounts(len(lines), passes[settings.samples], passes[0])
+            right = [(text, finished) for text, finished in replies if benchmark.grade(item, text, finished)]
+            whole = list(dict.fromkeys(text for text, finished in right if finished))
+            passes[len(right)] += 1
+            if not (whole if keep == "right" else 0 < len(right) < settings.samples):
+                continue
+            row = {"id": item.record.id} | reader.layout.renamed(row)
+            row["meta"] = meta_of(row) | {"pass_rate": len(right) / settings.samples}
+            if not settings.image_root:
+                row = _moved(row, item.record, reader.resolver.root, file.parent.resolve())
+            rows = _answered(row, item.record, whole, reader.layout) if keep == "right" else [row]
+            lines += [json.dumps(one, ensure_ascii=False, default=_as_text) + "\n" for one in rows]
+            kept += 1
+        tally = PoolCounts(kept, passes[settings.samples], passes[0], len(items), len(lines))
         if not lines:
             raise UserError(
                 f"no question is left: {tally.always_right} were always right and {tally.never_right} "
@@ -92,6 +106,28 @@ def filter_pool(
             )
         write_once(file, lines)
         return tally
+
+
+def _answered(
+    row: dict[str, Any], record: Record, replies: list[str], layout: ColumnMap
+) -> list[dict[str, Any]]:
+    """A copy of the row for each of `replies`, which takes the place of the row's own reply and reasoning."""
+    turns = take_turns(row, layout)
+    turns = turns[:-1] if turns[-1].role == "assistant" else turns
+    asked = [
+        {"role": turn.role, "content": turn.content} | ({"loss": False} if turn.role == "assistant" else {})
+        for turn in turns
+    ]
+    row.pop("reasoning", None)
+    return [
+        row
+        | {
+            "id": f"{record.id}/{number}",
+            "messages": [*asked, {"role": "assistant", "content": reply}],
+            "solution": record.solution,
+        }
+        for number, reply in enumerate(replies)
+    ]
 
 
 def _as_text(value: Any) -> str:
