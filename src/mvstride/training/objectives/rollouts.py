@@ -135,7 +135,7 @@ class Rollouts:
         return [group for share in self.engine.ranks.gather(own) for group in share]
 
     def sampling(self, records: list[Record], rollouts: int) -> dict[str, Any]:
-        """Further arguments for the sampler, which is about to draw `rollouts` replies to each of `records`."""
+        """Further arguments for the sampler, which will draw `rollouts` replies to each of `records`."""
         return {}
 
     def score(self, records: list[Record], sampled: list[list[Rollout]]) -> list[Group]:
