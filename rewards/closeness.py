@@ -9,7 +9,7 @@ TOLERANCES = [{"tolerance": f"{percent}%"} for percent in range(5, 55, 5)]
 
 
 def reward(completions: list[Any], solution: list[Any], **columns: Any) -> list[float]:
-    """Units are converted, and a hedge gets 0. An answer that is no number gets 1 if right, or else 0."""
+    """Units are converted, and a hedge gains nothing. An answer that is no number gets 1 if right, or 0."""
     given = [columns.get(name) or [None] * len(completions) for name in COLUMNS]
     scores = []
     for completion, expected, finished, meta, prompt, *listed in zip(

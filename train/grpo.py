@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 def build_job(recipe: GrpoRecipe) -> TrainingJob:
     """Wire the recipe to its parts. The weights load later, once all of this has been checked."""
+    from mvstride.training.algorithms import load_algorithm
     from mvstride.training.job import load_data, load_model_family, make_job
     from mvstride.training.plugins import load_objective
     from mvstride.training.rewards import load_rewards
@@ -30,8 +31,11 @@ def build_job(recipe: GrpoRecipe) -> TrainingJob:
     family = load_model_family(recipe)  # the processor and the architecture
     records, eval_records = load_data(recipe, family)
     rewards = load_rewards(recipe.rewards)
+    algorithm = load_algorithm(recipe)  # replace its `advantages` or `loss` to try a function of your own
     objective = load_objective(recipe) or grpo  # a recipe may bring its own
-    return make_job(recipe, family, records, eval_records, rewards=rewards, objective=objective)
+    return make_job(
+        recipe, family, records, eval_records, rewards=rewards, algorithm=algorithm, objective=objective
+    )
 
 
 def grpo(job: TrainingJob, engine: Engine, steps: range, reference: Reference | None, log: Log) -> Objective:
@@ -40,7 +44,7 @@ def grpo(job: TrainingJob, engine: Engine, steps: range, reference: Reference | 
     from mvstride.training.objectives.rollouts import Rollouts
 
     rollouts = Rollouts(job, engine)
-    return Grpo(job, engine, steps, reference, log, rollouts=rollouts)
+    return Grpo(job, engine, steps, reference, log, rollouts=rollouts, algorithm=job.algorithm)
 
 
 if __name__ == "__main__":

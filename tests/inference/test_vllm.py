@@ -72,10 +72,10 @@ def test_the_correction_scales_the_update(
             for index, group in super().sample(*arguments, **options):
                 yield index, [replace(r, log_probs=r.log_probs - math.log(2)) for r in group]
 
-    monkeypatch.setattr(rollouts, "VllmSampler", lambda job, engine: Halving(engine.policy))
+    monkeypatch.setattr(rollouts, "VllmSampler", lambda policy, ranks, **_: Halving(policy))
     start, common = model_folder(), grpo_settings(tmp_path) | SGD
     plain = update(run(start, data, tmp_path / "plain", **common), start)
-    folder = run(start, data, tmp_path / "vllm", **common, use_vllm=True, **settings)
+    folder = run(start, data, tmp_path / "corrected", **common, use_vllm=True, **settings)
     assert_same_tensors(update(folder, start), {name: factor * move for name, move in plain.items()}, 1e-3)
     assert metrics(folder)[0]["sampler_gap"] == pytest.approx(math.log(2), abs=1e-4)
 
@@ -123,7 +123,7 @@ def test_a_mixture_of_experts_is_refused(model_folder, data, tmp_path, as_if_ins
 
 
 def test_supervised_stages_refuse_vllm():
-    with pytest.raises(ValueError, match="only GRPO samples"):
+    with pytest.raises(UserError, match="use_vllm"):
         recipe("model", "data", "out", use_vllm=True)
 
 

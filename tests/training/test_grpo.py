@@ -225,7 +225,7 @@ def test_reward_weights_and_validation(model_folder, data, tmp_path):
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("def score(completions): ...", "must define reward"),
+        ("def score(completions): ...", "must define `reward`"),
         ("def reward(completions, solution): ...", "must define reward"),
         ("def reward(**columns): return [1.0]", "must return 24 finite numbers"),
         (

@@ -9,7 +9,7 @@ import PIL.Image
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.evaluation.asking import GenerationOptions
+from mvstride.evaluation.generation import GenerationOptions
 from mvstride.records.media.loading import probe
 from mvstride.records.record import Image, Message, Record, Video
 from mvstride.training.rewards import Reward, Scorer, reward_arguments
@@ -115,4 +115,4 @@ def test_grpo_shows_rewards_the_whole_reply_and_its_model_remembers_the_limit(mo
     texts, finished = json.loads(Path(f"{settings['rewards'][0]}.json").read_text())
     assert texts and all(text.startswith("<think>\n") for text in texts)
     assert finished.count(False) / len(texts) == metrics(out)[0]["truncated_share"] > 0
-    assert GenerationOptions().token_limit(GenerationOptions().respondent(out / "final")) == 3
+    assert GenerationOptions().token_limit(GenerationOptions().backend(out / "final")) == 3

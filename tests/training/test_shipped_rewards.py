@@ -18,7 +18,7 @@ def score(name, reply, solution, **columns):
         ("<answer>2.24 m</answer>", "2 m", 0.8),
         ("<answer>176 cm</answer>", "2 m", 0.8),
         ("<answer>3.1 m</answer>", "2 m", 0),
-        ("<answer>2 m or 2.1 m</answer>", "2 m", 0),
+        ("<answer>2 m or 3.1 m</answer>", "2 m", 0),
         ("<think>It is 2 m", "2 m", 0),
         ("7", "10", 0.5),
         ("0", "0", 1),

@@ -37,8 +37,11 @@ def check(
     """Validate a recipe and all its data, and print the plan. Loads no weights."""
     job = _checked(recipe, context.args)
 
+    from mvstride.training.objectives.hooks import try_hooks
     from mvstride.training.planning.summary import summary
 
+    if job.recipe.grpo:
+        try_hooks(job)
     print("\n".join(summary(job, gpus)))
 
 

@@ -2,19 +2,18 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
-import torch
 
 from mvstride.batching.encoder import Encoder
 from mvstride.batching.sequence import Pixels, TokenSequence
 from mvstride.errors import UserError
+from mvstride.inference.ranks import Ranks
 from mvstride.inference.sampler import MAX_SEQUENCES, Rollout
 from mvstride.models.policy import Policy
 from mvstride.records.media.loading import load_image
@@ -51,18 +50,7 @@ def collapsed(prompt: TokenSequence, encoder: Encoder) -> list[int]:
     return tokens
 
 
-class Processes(Protocol):
-    """What is needed of the ranks of a run."""
-
-    device: torch.device
-    count: int
-    index: int
-    closing: ExitStack
-
-    def barrier(self) -> None: ...
-
-
-def _as_accelerator(ranks: Processes) -> SimpleNamespace:
+def _as_accelerator(ranks: Ranks) -> SimpleNamespace:
     """What TRL reads of an `Accelerator`. It names no ZeRO stage, as TRL sees only whole weights."""
     return SimpleNamespace(
         state=SimpleNamespace(deepspeed_plugin=None),
@@ -70,7 +58,7 @@ def _as_accelerator(ranks: Processes) -> SimpleNamespace:
         num_processes=ranks.count,
         process_index=ranks.index,
         local_process_index=ranks.device.index or 0,
-        is_main_process=ranks.index == 0,
+        is_main_process=ranks.is_main,
         wait_for_everyone=ranks.barrier,
     )
 
@@ -85,7 +73,7 @@ class VllmSampler:
     def __init__(
         self,
         policy: Policy,
-        ranks: Processes,
+        ranks: Ranks,
         *,
         adapted: object | None,
         memory_share: float,

@@ -91,7 +91,7 @@ def filter_questions(plan: Plan, point: Point) -> None:
     place = data_file_placer(plan, plan.run / "grpo" / POOL, settings, source.path, records)
     if tally := filter_pool(model, source.path, place, settings):
         print(
-            f"filter: kept {tally.kept:,} of {tally.questions:,} questions; {tally.always_right:,} were always "
-            f"answered right, and {tally.never_right:,} never",
+            f"filter: kept {tally.kept:,} of {tally.questions:,} questions; {tally.always_right:,} were "
+            f"always answered right, and {tally.never_right:,} never",
             flush=True,
         )

@@ -8,16 +8,17 @@ import json
 import os
 from collections import Counter
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from mvstride.endpoint import Completion, Endpoint
 from mvstride.errors import UserError
-from mvstride.evaluation.asking import GenerationOptions, Mode, fill, probed, prompt_content
 from mvstride.evaluation.benchmarks import find_benchmark
+from mvstride.evaluation.generation import GenerationOptions, Mode, fill, probed, prompt_content
 from mvstride.evaluation.scoring.scores import load_items
 from mvstride.inference.journal import Journal, Placer, replies_beside, replies_provenance, write_once
+from mvstride.models.inference_config import PLAIN_MODES
 from mvstride.records.formats.columns import ColumnMap
 from mvstride.records.formats.dialects import RowReader, meta_of
 from mvstride.records.formats.files import read_rows
@@ -63,13 +64,13 @@ def filter_pool(
     if isinstance(out, Path) and out.exists() and out.samefile(data):
         raise UserError(f"{out} already exists; choose another --out")
     items = load_items(benchmark, data, image_root=settings.image_root)
-    respondent = settings.respondent(model)
-    if not settings.mode and respondent.inference_config.mode not in get_args(Mode):
+    backend = settings.backend(model)
+    if not settings.mode and backend.inference_config.mode not in PLAIN_MODES:
         settings = settings.model_copy(update={"mode": "direct"})
-    prompts = [settings.prompt(record, respondent) for record in probed([item.record for item in items])]
-    sampling = {"max_new_tokens": settings.token_limit(respondent)}
+    prompts = [settings.prompt(record, backend) for record in probed([item.record for item in items])]
+    sampling = {"max_new_tokens": settings.token_limit(backend)}
     sampling |= settings.model_dump(include={"samples", "temperature", "seed"})
-    made = replies_provenance(respondent.identity | prompt_content(prompts) | sampling, __name__)
+    made = replies_provenance(backend.identity | prompt_content(prompts) | sampling, __name__)
     replies_folder, file = (replies_folder, out) if isinstance(out, Path) else out(made)
     journal = Journal(replies_folder, made, settings.on_engine_change)
     if file is not out and file.exists():
@@ -78,7 +79,7 @@ def filter_pool(
     def as_row(replies: list[Completion]) -> dict[str, Any]:
         return {"responses": [r.text for r in replies], "finished": [r.finished for r in replies]}
 
-    fill(journal, respondent, prompts, as_row, **sampling)
+    fill(journal, backend, prompts, as_row, **sampling)
     with journal.finishing([item.id for item in items]) as answers:
         if answers is None:
             return None

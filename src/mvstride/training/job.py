@@ -24,6 +24,7 @@ from mvstride.provenance.engine import engine_code
 from mvstride.provenance.user_code import code_digests, fresh_imports, local_sources, running_script
 from mvstride.records import RecordTable, load_records, refuse_leaks
 from mvstride.records.cache_folder import code_version
+from mvstride.training.algorithms import Algorithm, load_algorithm
 from mvstride.training.config import ModelConfig
 from mvstride.training.engines.zero_config import zero_config
 from mvstride.training.length_check import LengthCheck
@@ -43,6 +44,7 @@ class TrainingJob:
     steps: int
     plugin: Plugin
     objective: ObjectiveFactory | None = None
+    algorithm: Algorithm | None = None  # in GRPO
     code: dict[Path, bytes] = field(default_factory=dict)
     """The source of the script, the recipe's Python files and the local modules that they import."""
 
@@ -142,6 +144,7 @@ def make_job(
     eval_records: RecordTable | None = None,
     *,
     rewards: Sequence[Reward] = (),
+    algorithm: Algorithm | None = None,
     objective: ObjectiveFactory | None = None,
 ) -> TrainingJob:
     """Put a stage's parts together, and work out the order of its records and the number of its steps.
@@ -152,6 +155,7 @@ def make_job(
         records: What to train on, from `load_data`.
         eval_records: What to validate on. It may share no scene or image with `records`.
         rewards: GRPO's rewards, from `load_rewards`.
+        algorithm: GRPO's advantage and loss. By default, those that the recipe names.
         objective: Makes the objective once the weights are loaded. None stands for the stage's usual one.
     """
     if eval_records:
@@ -160,7 +164,10 @@ def make_job(
     recipe = recipe.model_copy(update=_budgets(family) | {"group_size": size})
     order = BatchSampler(records.image_keys, recipe.global_batch_size, size, recipe.seed)
     steps, plugin = _steps(recipe, records, order), load_plugin(recipe)
-    return TrainingJob(recipe, family, records, eval_records, list(rewards), order, steps, plugin, objective)
+    algorithm = algorithm or (load_algorithm(recipe.grpo) if recipe.grpo else None)
+    return TrainingJob(
+        recipe, family, records, eval_records, list(rewards), order, steps, plugin, objective, algorithm
+    )
 
 
 def default_job(recipe: Recipe) -> TrainingJob:

@@ -108,9 +108,10 @@ class GatedRl(Plugin):
     provider: DepthProvider
 
     def check(self, job: TrainingJob, start: Path) -> None:
-        assert job.recipe.gate
-        self.gate = job.recipe.gate
-        if job.recipe.advantage_estimator != "grpo":
+        gate = job.recipe.sections["gate"]
+        assert isinstance(gate, Gate)
+        self.gate = gate
+        if job.grpo.advantage_estimator != "grpo":
             raise UserError(
                 "advantage_estimator: `gate` has an advantage rule of its own; remove one of them"
             )
@@ -136,6 +137,6 @@ class GatedRl(Plugin):
         self, job: TrainingJob, engine: Engine, steps: range, reference: Reference | None, log: Log
     ) -> Grpo:
         rollouts = GatedRollouts(job, engine, self.gate, self.provider)
-        return Grpo(
-            job, engine, steps, reference, log, rollouts, partial(gated_advantages, cost=self.gate.cost)
-        )
+        assert job.algorithm
+        algorithm = replace(job.algorithm, advantages=partial(gated_advantages, cost=self.gate.cost))
+        return Grpo(job, engine, steps, reference, log, rollouts, algorithm)

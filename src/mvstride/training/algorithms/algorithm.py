@@ -1,4 +1,4 @@
-"""Calls an algorithm's three functions, and checks what they return. docs/rl.md lists their arguments."""
+"""Calls an algorithm's three functions, and checks what they return."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -22,8 +22,10 @@ class TokenAdvantages(NamedTuple):
     segments: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass
 class Algorithm:
+    """The three functions that make an RL method. docs/rl.md lists their arguments."""
+
     advantages: Callable[..., Any]
     """From (prompts, rollouts) rewards to an advantage for each rollout, or for each of its tokens."""
     loss: Callable[..., torch.Tensor]

@@ -1,6 +1,5 @@
 """The GRPO objective: sample, reward, then update on forests in which each prompt is computed once."""
 
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +11,7 @@ from mvstride.batching.collator import PackedBatch, upload
 from mvstride.batching.planner import plan_rows
 from mvstride.batching.sequence import Pixels, TokenSequence
 from mvstride.records import RecordTable
-from mvstride.training.algorithms import load_algorithm
+from mvstride.training.algorithms import Algorithm
 from mvstride.training.engines.base import Engine
 from mvstride.training.grpo_config import GrpoConfig
 from mvstride.training.job import TrainingJob
@@ -71,7 +70,7 @@ class Grpo:
     """A step samples once and updates `num_iterations` times.
 
     `steps` are those still to run, and `reference` is None without a KL term. `rollouts` samples and rewards.
-    `advantages` and `loss` are functions as in docs/rl.md, and replace those that the recipe names.
+    `algorithm` holds the advantage and the loss, and is by default the job's.
     """
 
     def __init__(
@@ -82,13 +81,13 @@ class Grpo:
         reference: Reference | None,
         log: Log,
         rollouts: Rollouts | None = None,
-        advantages: Callable[..., Any] | None = None,
-        loss: Callable[..., torch.Tensor] | None = None,
+        algorithm: Algorithm | None = None,
     ) -> None:
-        self.job, self.recipe, self.engine = job, job.recipe, engine
+        self.job, self.recipe, self.engine = job, job.grpo, engine
         self.reference, self.log = reference, log
-        self.rollouts, named = rollouts or Rollouts(job, engine), load_algorithm(job.recipe)
-        self.algorithm = replace(named, advantages=advantages or named.advantages, loss=loss or named.loss)
+        algorithm = algorithm or job.algorithm
+        assert algorithm
+        self.rollouts, self.algorithm = rollouts or Rollouts(job, engine), algorithm
         self.prompts = self.rollouts.prompts(job.records, job.order, steps)
 
     def train(self, step: int) -> dict[str, float]:

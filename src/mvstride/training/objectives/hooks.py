@@ -5,7 +5,6 @@ import torch
 
 from mvstride.batching.encoder import Encoder
 from mvstride.inference.sampler import Rollout
-from mvstride.training.algorithms import load_algorithm
 from mvstride.training.job import TrainingJob
 from mvstride.training.objectives.rollouts import trainer_state
 from mvstride.training.rewards import Scorer
@@ -25,7 +24,8 @@ def _replies(solution: str | None, encoder: Encoder, count: int) -> list[Rollout
 
 def try_hooks(job: TrainingJob) -> None:
     """Raises a `UserError` that names the file, if one of the GRPO job's hooks fails or returns nonsense."""
-    config, algorithm = job.recipe, load_algorithm(job.recipe)
+    config, algorithm = job.grpo, job.algorithm
+    assert algorithm
     encoder, records = Encoder(job.family.processor, job.family), job.records.take(job.order.records(1)[:2])
     sampled = [_replies(record.solution, encoder, config.num_generations) for record in records]
     groups = Scorer(job.rewards, config.reward_weights, encoder)(records, sampled, trainer_state(job, 0))

@@ -32,11 +32,11 @@ class Prompts:
 
 def trainer_state(job: TrainingJob, finished_steps: int) -> TrainerState:
     epoch = finished_steps / job.order.steps_per_epoch
-    return TrainerState(finished_steps, job.steps, epoch, job.recipe.max_completion_length)
+    return TrainerState(finished_steps, job.steps, epoch, job.grpo.max_completion_length)
 
 
 def _vllm_sampler(job: TrainingJob, engine: Engine) -> VllmSampler:
-    recipe, ranks = job.recipe, engine.ranks
+    recipe, ranks = job.grpo, engine.ranks
     longest = max(int(records.tokens.max()) for records in (job.records, job.eval_records) if records)
     return VllmSampler(
         engine.policy,
@@ -52,7 +52,7 @@ class Rollouts:
     """Samples and rewards. A subclass may override `sampling`, `score` and `summary`."""
 
     def __init__(self, job: TrainingJob, engine: Engine) -> None:
-        self.job, self.engine, recipe = job, engine, job.recipe
+        self.job, self.engine, recipe = job, engine, job.grpo
         self.sampler = (
             _vllm_sampler(job, engine)
             if recipe.use_vllm
@@ -97,7 +97,7 @@ class Rollouts:
         Those depend only on the seed and the step, so a resumed run draws the same. Also returns how many
         further batches were sampled.
         """
-        config, table, groups = self.job.recipe, self.job.records, list(groups)
+        config, table, groups = self.job.grpo, self.job.records, list(groups)
         records, sequences, seeds = list(prompts.records), list(prompts.sequences), list(prompts.seeds)
         pixels, attempt = dict(prompts.pixels), 0
         while attempt < config.max_resample_times and any(group.all_equal for group in groups):
@@ -124,9 +124,9 @@ class Rollouts:
                     [prompts.sequences[index] for index in prompts.mine],
                     [prompts.seeds[index] for index in prompts.mine],
                     rollouts=rollouts,
-                    max_new_tokens=self.job.recipe.max_completion_length,
+                    max_new_tokens=self.job.grpo.max_completion_length,
                     temperature=temperature,
-                    top_p=self.job.recipe.top_p,
+                    top_p=self.job.grpo.top_p,
                     pixels=[prompts.pixels] * len(prompts.mine),
                     **self.sampling(records, rollouts),
                 )
