@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from mvstride.processes import Workers
 from mvstride.records import RecordTable, load_records
 from mvstride.records.leaks.overlap import NONE, find_overlap
 from mvstride.records.leaks.picture_matching import near_hashes
-from mvstride.records.workers import Workers
 from mvstride.scenes.rooms import RoomSettings, build_rooms
 
 DEMO_ROOMS = RoomSettings(width=96, height=96, views=8, field_of_view=75, draft=True, maps=False)

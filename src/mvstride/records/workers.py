@@ -1,3 +1,0 @@
-from mvstride.processes import Workers
-
-__all__ = ["Workers"]
