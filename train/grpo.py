@@ -6,8 +6,6 @@
 The functions import what they use, so that a mistyped key is refused before torch has to load.
 """
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from mvstride.training.launch import main
@@ -21,7 +19,7 @@ if TYPE_CHECKING:
     from mvstride.training.run.log import Log
 
 
-def build_job(recipe: GrpoRecipe) -> TrainingJob:
+def build_job(recipe: "GrpoRecipe") -> "TrainingJob":
     """Wire the recipe to its parts. The weights load later, once all of this has been checked."""
     from mvstride.training.algorithms import load_algorithm
     from mvstride.training.job import load_data, load_model_family, make_job
@@ -38,7 +36,9 @@ def build_job(recipe: GrpoRecipe) -> TrainingJob:
     )
 
 
-def grpo(job: TrainingJob, engine: Engine, steps: range, reference: Reference | None, log: Log) -> Objective:
+def grpo(
+    job: "TrainingJob", engine: "Engine", steps: range, reference: "Reference | None", log: "Log"
+) -> "Objective":
     """Each step samples and rewards rollouts, turns the rewards into advantages, and minimises the loss."""
     from mvstride.training.objectives.grpo import Grpo
     from mvstride.training.objectives.rollouts import Rollouts

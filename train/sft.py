@@ -6,8 +6,6 @@
 The functions import what they use, so that a mistyped key is refused before torch has to load.
 """
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from mvstride.training.launch import main
@@ -19,7 +17,7 @@ if TYPE_CHECKING:
     from mvstride.training.recipe import SupervisedRecipe
 
 
-def build_job(recipe: SupervisedRecipe) -> TrainingJob:
+def build_job(recipe: "SupervisedRecipe") -> "TrainingJob":
     """Wire the recipe to its parts. The weights load later, once all of this has been checked."""
     from mvstride.training.job import load_data, load_model_family, make_job
     from mvstride.training.plugins import load_objective
@@ -30,7 +28,7 @@ def build_job(recipe: SupervisedRecipe) -> TrainingJob:
     return make_job(recipe, family, records, eval_records, objective=objective)
 
 
-def supervised(job: TrainingJob, engine: Engine, steps: range, *_: object) -> Objective:
+def supervised(job: "TrainingJob", engine: "Engine", steps: range, *_: object) -> "Objective":
     """The mean loss over a step's assistant tokens. For another loss, override `Supervised.losses`."""
     from mvstride.training.objectives.sft import Supervised
 

@@ -141,7 +141,7 @@ def test_stored_depth_maps_are_part_of_a_gated_stage(tmp_path):
 def test_a_mended_reward_resumes_only_when_asked_and_the_run_records_it():
     write("rewards/varied.py", BREAKING)
     settings = ["--stages.grpo.max_steps=3", "--stages.grpo.save_steps=1"]
-    with pytest.raises(AssertionError, match="a slip"):
+    with pytest.raises(UserError, match="a slip"):
         run(*settings)
     broken, first = stage("grpo"), metrics(RUN / "grpo")
     edit("rewards/varied.py", 'raise ValueError("a slip")', "pass")
@@ -171,15 +171,15 @@ def test_other_engine_code_is_named_and_the_user_chooses(change_engine):
     before = stage("sft")
     change_engine("evaluation/report/curves.py")
     assert "training in" not in run()
-    change_engine("training/sft.py")
-    with pytest.raises(UserError, match=r"other code of mvstride \(training/sft\.py\)"):
+    change_engine("training/objectives/sft.py")
+    with pytest.raises(UserError, match=r"other code of mvstride \(training/objectives/sft\.py\)"):
         run()
     for arguments in (["--on-engine-change", "keep"], []):
         assert "training in" not in run(*arguments)
     assert run("--on-engine-change", "redo").count("training in") == 3
     assert stage("sft") != before and (before / "final/model.safetensors").exists()
     assert "training in" not in run() and stage("sft") != before
-    assert "sft: trained by other code of mvstride (training/sft.py)" in mvstride(
+    assert "sft: trained by other code of mvstride (training/objectives/sft.py)" in mvstride(
         "report", "runs/pipeline.1", RUN
     )
 
