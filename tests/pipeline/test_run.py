@@ -170,7 +170,7 @@ def test_questions_in_a_folder_of_the_users_are_never_replaced():
     changes = {"inputs.generated.out": "mine", "skip": "sft,cold_start,grpo", "evaluate.after": "base"}
     run(changes)
     before = Path("mine/stage1.jsonl").read_bytes()
-    with pytest.raises(UserError, match="mine already holds a different dataset: delete it"):
+    with pytest.raises(UserError, match=r"(?s)mine already holds a different dataset.*delete it"):
         run(changes | {"inputs.generated.changes.seed": 5})
     assert Path("mine/stage1.jsonl").read_bytes() == before
     Path("mine/stage1.jsonl").write_bytes(before[: before.index(b"\n") + 1])

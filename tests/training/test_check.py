@@ -37,6 +37,7 @@ def test_check_prints_the_plan_without_weights(model_folder, data, tmp_path, mon
     assert "Data: 16 records" in result.output
     assert "Plan on 2 GPU(s): 4 steps of up to 5 records" in result.output
     assert "Estimates, not measurements" in result.output
+    assert ("memory when scoring with the reference" in result.output) == (number == 3)
 
 
 def peak_bytes(work):

@@ -110,3 +110,17 @@ def test_the_documented_objective_file_trains_and_counts_in_provenance():
     write("method/focal.py", "objective = 1\n")
     with pytest.raises(UserError, match="must define objective"):
         loss("broken", 0)
+
+
+def test_a_reward_that_a_script_adds_is_used_and_needs_its_weight(model_folder, data, tmp_path):
+    edit(
+        "train/grpo.py",
+        "load_rewards(recipe.rewards)",
+        'load_rewards([*recipe.rewards, "rewards/format.py"])',
+    )
+    settings = recipe(model_folder(), data, "out", **grpo_settings(tmp_path))
+    built = job.prepare(settings, build_job := wiring_of(Path("train/grpo.py")))
+    assert [reward.name for reward in built.rewards] == ["score", "format"]
+    assert "rewards/format.py" in built.identity(model_folder()).code
+    with pytest.raises(UserError, match="given 2 rewards"):
+        job.prepare(settings.model_copy(update={"reward_weights": [1.0]}), build_job)

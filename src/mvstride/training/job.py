@@ -158,6 +158,11 @@ def make_job(
         algorithm: GRPO's advantage and loss. By default, those that the recipe names.
         objective: Makes the objective once the weights are loaded. None stands for the stage's usual one.
     """
+    if (grpo := recipe.grpo) and (not rewards or len(grpo.reward_weights) not in (0, len(rewards))):
+        raise UserError(
+            f"make_job was given {len(rewards)} rewards; GRPO needs at least one, and as many as it has "
+            "reward_weights"
+        )
     if eval_records:
         refuse_leaks(records, eval_records)
     size = default_group_size(recipe.global_batch_size) if recipe.group_size == "auto" else recipe.group_size

@@ -15,6 +15,7 @@ from mvstride.provenance import Provenance
 from mvstride.provenance.engine import engine_code
 from mvstride.provenance.user_code import code_digests, local_sources
 from mvstride.questions.api import generate
+from mvstride.questions.generation.dataset import DifferentDatasetError
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.records import read_records
 from mvstride.records.cache_folder import files_digest
@@ -85,11 +86,11 @@ class DatasetInput(PipelineInput):
     def write(self, folder: Path) -> None:
         try:
             self.write_dataset(folder)
-        except UserError as error:
-            advice = "choose another --out, or pass --overwrite", "delete it, or set another `out`"
-            raise UserError(str(error).replace(*advice)) from None
+        except DifferentDatasetError as error:
+            raise UserError(f"{error.problem}\nTo go on, delete it, or set another `out`") from None
 
     def write_dataset(self, folder: Path) -> None:
+        """Write the records about the scenes in `scene_paths()` to `folder`."""
         raise NotImplementedError
 
 

@@ -108,6 +108,16 @@ def update_memory(
     }
 
 
+def scoring_memory(
+    config: EngineConfig, sizes: Sizes, strategy: Strategy, row_tokens: int
+) -> dict[str, float]:
+    """Bytes per rank while GRPO's separate reference model is on the GPU, and scores rows of `row_tokens`."""
+    return _resident(config, sizes, strategy) | {
+        "reference": DTYPES[config.precision].itemsize * sizes.total,
+        "activations": row_tokens * _kept_per_token(config, sizes, strategy.compiled) + 2 * 4 * CHUNK_LOGITS,
+    }
+
+
 def sampling_memory(
     recipe: GrpoRecipe, sizes: Sizes, strategy: Strategy, longest_prompt: int
 ) -> dict[str, float]:

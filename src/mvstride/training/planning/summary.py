@@ -19,6 +19,7 @@ from mvstride.training.planning.estimate import (
     Sizes,
     count_parameters,
     sampling_memory,
+    scoring_memory,
     step_seconds,
     update_flops,
     update_memory,
@@ -89,6 +90,8 @@ def peak_memory(
     phases = {"updating": update_memory(recipe, sizes, strategy, row, targets, one_row=shape.rows == 1)}
     if recipe.grpo and not recipe.grpo.use_vllm:
         phases["sampling"] = sampling_memory(job.grpo, sizes, strategy, int(job.records.tokens.max()))
+    if recipe.grpo and recipe.grpo.beta and not recipe.lora:
+        phases["scoring with the reference"] = scoring_memory(recipe, sizes, strategy, row)
     return phases
 
 
