@@ -151,11 +151,14 @@ def test_a_stopped_run_resumes_to_the_same_bits(runs, case, engine):
 
 def test_zero_refuses_another_number_of_ranks(runs, cases):
     with pytest.raises(UserError, match="saved with ZeRO-2 on 2 ranks, and cannot resume with no ZeRO"):
-        run(**cases["adamw"], output_dir=runs / "stopped-zero2")
+        run(**cases["adamw"], output_dir=runs / "stopped-zero2", resume_with_new_code=True)
 
 
 def test_without_zero_a_run_resumes_on_another_number_of_ranks(runs, alone, cases):
-    resumed, start = run(**cases["adamw"], output_dir=runs / "stopped-none"), cases["adamw"]["model"]
+    resumed, start = (
+        run(**cases["adamw"], output_dir=runs / "stopped-none", resume_with_new_code=True),
+        cases["adamw"]["model"],
+    )
     assert_same_tensors(update(resumed, start), update(alone("adamw"), start), 2e-3)
 
 

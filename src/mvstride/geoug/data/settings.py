@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from mvstride.questions.settings import Filters, Share, Size, Splits
+from mvstride.questions.filters import Filters, Share, Size
+from mvstride.questions.settings import Splits
 from mvstride.settings import Settings
 
 Stage = Literal["stage1", "stage2", "stage3"]
