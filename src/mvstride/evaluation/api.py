@@ -31,7 +31,8 @@ def _texts(paths: Paths) -> list[str]:
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+    """Those that are not None, with paths as text, since an option such as `mode` takes a name or a path."""
+    return {name: str(v) if isinstance(v, Path) else v for name, v in options.items() if v is not None}
 
 
 def evaluate(model: str | Path | Endpoint, benchmarks: Paths, out: str | Path, **options: Any) -> Scores:
@@ -53,10 +54,7 @@ def evaluate(model: str | Path | Endpoint, benchmarks: Paths, out: str | Path, *
     """
     if not (names := _texts(benchmarks)):
         raise UserError("name at least one benchmark")
-    given = {
-        name: str(value) if isinstance(value, Path) else value for name, value in _given(options).items()
-    }
-    results = run_eval(model, names, Path(out).expanduser(), validate(Evaluation, given, "options"))
+    results = run_eval(model, names, Path(out).expanduser(), validate(Evaluation, _given(options), "options"))
     scores = Scores({name: summary for name, summary in results.items() if summary})
     scores.unfinished = [name for name in results if name not in scores]
     return scores

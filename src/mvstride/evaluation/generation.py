@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, PositiveInt
+from pydantic import AfterValidator, PositiveInt
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
@@ -41,7 +41,7 @@ def _known_mode(name: str) -> str:
 class GenerationOptions(Settings):
     """Whatever is left as None follows how the model was trained."""
 
-    mode: Annotated[str, BeforeValidator(str), AfterValidator(_known_mode)] | None = None
+    mode: Annotated[str, AfterValidator(_known_mode)] | None = None
     max_new_tokens: PositiveInt | None = None
     max_image_tokens: PositiveInt | None = None
     precision: Literal["bf16", "fp32"] | None = None
