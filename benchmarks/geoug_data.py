@@ -1,4 +1,4 @@
-"""Time `mvstride geoug data` at two sizes, and see what guessers with no image score on its benchmark.
+"""Time `mvstride geoug data` at two sizes, and see what baselines with no image score on its benchmark.
 
     python benchmarks/geoug_data.py [--scenes DIR] [--count 1000] [--workers 1] [--set KEY=VALUE ...]
 
@@ -75,11 +75,11 @@ def examples(rows: list[dict[str, Any]], kinds: list[str]) -> tuple[np.ndarray, 
 
 
 def guess(folder: Path) -> None:
-    """Guessers that are fitted to the training files say which thing of a test question is the closer."""
+    """Blind baselines that are fitted to the training files say which thing of a test question is the closer."""
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.neural_network import MLPClassifier
 
-    guessers = {
+    baselines = {
         "boosted trees": HistGradientBoostingClassifier(random_state=0),
         "a network": MLPClassifier((128, 64), early_stopping=True, n_iter_no_change=5, random_state=0),
     }
@@ -88,8 +88,8 @@ def guess(folder: Path) -> None:
     for task in ("depth", "distance"):
         train, test = ([row for row in rows if row["meta"]["task"] == task] for rows in sets)
         known, asked = examples(train, kinds), examples(test, kinds)
-        for name, guesser in guessers.items():
-            right = guesser.fit(*known).score(*asked)
+        for name, baseline in baselines.items():
+            right = baseline.fit(*known).score(*asked)
             print(f"{task}, {name}: {right:.1%} of {len(test):,}", flush=True)
 
 

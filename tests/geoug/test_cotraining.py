@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from mvstride.errors import UserError
+from mvstride.geoug.config import Generation
 from mvstride.geoug.head.cotraining import target_picture
 from mvstride.geoug.head.image_generator import ImageGenerator
 from mvstride.geoug.head.latent_codec import LatentCodec
@@ -15,7 +16,6 @@ from mvstride.models.loader import load_weights
 from mvstride.records import Image, Message, Record, Target
 from mvstride.training.job import prepare
 from mvstride.training.planning.summary import summary
-from mvstride.training.sections import Generation
 from tests.geoug.training_support import HEAD, depth_rows, write_halves
 from tests.support import assert_same_tensors
 from tests.training.support import metrics, recipe, row, run, update, weights, write_lines
@@ -71,11 +71,11 @@ def test_depth_and_views_are_learned_through_the_backbone_alone(model_folder, ha
     data = write_lines(tmp_path / "data.jsonl", depth_rows(halves) + views)
     head = HEAD | {"prediction": "sample", "source_image": False, "shift": 3, "size": 4, "channels": [32]}
     folder = run(model_folder(), data, tmp_path / "run", generation=head, max_steps=150, max_image_tokens=4)
-    painter, pictures = ImageGenerator(folder / "final"), [Image(str(halves / f"{x}.png")) for x in "AB"]
-    for depth, letter in zip(painter.depths(pictures), "AB", strict=True):
+    generator, pictures = ImageGenerator(folder / "final"), [Image(str(halves / f"{x}.png")) for x in "AB"]
+    for depth, letter in zip(generator.depths(pictures), "AB", strict=True):
         assert np.median(abs(depth / np.load(halves / f"{letter}.npy") - 1)) < 0.3
     asked = [Record(words, (Message("user", (pictures[0], words)),)) for words in ("left", "right")]
-    left, right = (int(p[:, :32].mean()) - int(p[:, 32:].mean()) for p in painter.paint(asked, "image"))
+    left, right = (int(p[:, :32].mean()) - int(p[:, 32:].mean()) for p in generator.generate(asked, "image"))
     assert left > 100 and right < -100
 
 
@@ -119,14 +119,16 @@ def test_holes_are_filled_and_carry_no_loss(model_folder, halves, tmp_path):
 
 
 def test_the_vae_is_scaled_and_a_latent_with_any_hole_is_masked(vae):
-    space = LatentCodec(Generation(**HEAD | {"vae": str(vae), "patch": 2})).load(torch.device("cpu"))
+    latent_codec = LatentCodec(Generation(**HEAD | {"vae": str(vae), "patch": 2})).load(torch.device("cpu"))
     pictures, holes = torch.rand(1, 3, 8, 8), torch.zeros(1, 1, 8, 8)
-    modes = space.vae.encode(pictures).latent_dist.mode()
-    latents = space.encode(pictures)
+    modes = latent_codec.vae.encode(pictures).latent_dist.mode()
+    latents = latent_codec.encode(pictures)
     torch.testing.assert_close(torch.pixel_shuffle(latents, 2), (modes - 0.5) * 3)
-    torch.testing.assert_close(space.decode(latents), space.vae.decode(modes).sample)
+    torch.testing.assert_close(latent_codec.decode(latents), latent_codec.vae.decode(modes).sample)
     holes[0, 0, 1, 3] = 1
-    assert (torch.pixel_shuffle(space.known(holes), 2)[0] == 0).nonzero()[:, 1:].tolist() == [[0, 1]] * 4
+    assert (torch.pixel_shuffle(latent_codec.known(holes), 2)[0] == 0).nonzero()[:, 1:].tolist() == [
+        [0, 1]
+    ] * 4
 
 
 def test_a_lora_run_keeps_its_head_and_vae_through_later_stages(

@@ -9,13 +9,13 @@ import torch
 from typer.testing import CliRunner
 
 from mvstride.cli import app
+from mvstride.geoug.config import Head
 from mvstride.geoug.head.latent_codec import LatentCodec
 from mvstride.geoug.head.model import GenerationHead
 from mvstride.geoug.providers import load_provider
 from mvstride.inference import generator as generator
 from mvstride.models.location import HEAD
 from mvstride.records.record import Image, Message, Record
-from mvstride.training.sections import Head
 from tests.support import INFERENCE_CONFIG
 
 

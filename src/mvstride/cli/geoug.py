@@ -47,8 +47,8 @@ def traces(
         image_root=image_root,
         on_engine_change=on_engine_change,
     )
-    tally = write_traces(model, data, out, settings)
-    print(f"{out}: {tally}" if tally else f"This rank is done. The last one to finish writes {out}.")
+    counts = write_traces(model, data, out, settings)
+    print(f"{out}: {counts}" if counts else f"This rank is done. The last one to finish writes {out}.")
 
 
 @app.command(context_settings=WITH_OVERRIDES)

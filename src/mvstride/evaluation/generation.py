@@ -39,7 +39,7 @@ def _known_mode(name: str) -> str:
 
 
 class GenerationOptions(Settings):
-    """Whatever is left as None follows how the model was trained."""
+    """How replies are generated. An option that is left as None follows how the model was trained."""
 
     mode: Annotated[str, AfterValidator(_known_mode)] | None = None
     max_new_tokens: PositiveInt | None = None

@@ -40,7 +40,7 @@ def scaled(pixels: Sequence[float], width: float, height: float) -> Any:
 
 
 def with_cue(item: Item, comparison: Comparison) -> Item:
-    """`item` under its cue's tag. A tie has none, and a maker's own tag stays."""
+    """`item`, tagged by whether the 2D rule answers it. A tie gets no tag; a benchmark's own tag is kept."""
     if CUE in item.tags or (letter := comparison.cue()) is None:
         return item
     return replace(item, tags=item.tags | {CUE: CUE_NAMES[letter == item.record.solution]})

@@ -16,7 +16,12 @@ Measures = dict[str, list[QuestionScore]]
 
 
 def all_right(verdicts: Iterable[Verdict], key: Callable[[Item], str]) -> list[QuestionScore]:
-    """One outcome for the items that share a key: right only if every one of them is."""
+    """One outcome for the items that share a key: right only if every one of them is.
+
+    Args:
+        verdicts: The graded replies.
+        key: Names an item's group, such as its scene.
+    """
     groups = defaultdict(list)
     for verdict in verdicts:
         groups[key(verdict.item)].append(verdict)

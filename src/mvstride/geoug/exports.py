@@ -97,5 +97,5 @@ def write_view(model: str, image: Path, instruction: str, out: Path, seed: int =
 
     from mvstride.geoug.head.image_generator import ImageGenerator
 
-    (pixels,) = ImageGenerator(model, seed=seed).paint([record], "image")
+    (pixels,) = ImageGenerator(model, seed=seed).generate([record], "image")
     keep({out: encoded(PIL.Image.fromarray(pixels), kind)})

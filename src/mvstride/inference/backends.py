@@ -1,4 +1,4 @@
-"""Who answers: a model on the shared sampler, or one behind an endpoint. Nothing loads until it is asked."""
+"""Backends: a model on the shared sampler, or one behind an endpoint. Nothing loads until it is asked."""
 
 import io
 import math
@@ -60,7 +60,7 @@ class LocalBackend:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        """Reads all the weights, unless they are known."""
+        """Reads all the weights, unless their digests are cached."""
         budget = self.inference_config.max_image_tokens
         return {
             "model": model_digests(self._folder),

@@ -111,9 +111,9 @@ class Generator:
         temperature: float,
         samples: int,
         seed: int,
-        steer: Callable[[int], ToolHook] | None = None,
+        tool_hook: Callable[[int], ToolHook] | None = None,
     ) -> Iterator[tuple[int, list[Rollout]]]:
-        """As `respond`, in tokens. `steer(start)` steers the prompts that count from `records[start]`."""
+        """As `respond`, in tokens. `tool_hook(start)` is the hook for the prompts from `records[start]`."""
         self._gpu.prepare(records, samples, temperature)
         for start in range(0, len(records), CHUNK):
             chunk = records[start : start + CHUNK]
@@ -125,6 +125,6 @@ class Generator:
                 max_new_tokens=max_new_tokens,
                 temperature=temperature,
                 pixels=decode_ahead(self.policy.collate, prompts),
-                steering=steer(start) if steer else None,
+                steering=tool_hook(start) if tool_hook else None,
             ):
                 yield start + index, rollouts

@@ -118,7 +118,7 @@ def claim(path: Path, identity: dict[str, Any], tests: Iterable[Path], **notes: 
 
 
 def replies_beside(out: Path) -> Path:
-    """The folder for the replies from which the data file `out` is made. Another's file is refused."""
+    """The folder for the replies from which the data file `out` is made. An unrelated file is refused."""
     folder = out.with_name(f"{out.name}.replies")
     if out.suffix != ".jsonl":
         raise UserError(f"--out must name a .jsonl file, not {out}")

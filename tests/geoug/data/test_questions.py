@@ -210,7 +210,7 @@ def blind_accuracy(folder, task):
 
 
 @pytest.mark.slow
-def test_a_guesser_with_no_image_scores_55_percent_at_most(tmp_path):
+def test_a_blind_baseline_with_no_image_scores_55_percent_at_most(tmp_path):
     build_rooms(tmp_path / "rooms", 240, 9, RoomSettings(width=80, height=64, views=6, draft=True), workers=1)
     for name, questions in (("default", {}), ("unmatched", {"matched": False})):
         settings = DataSettings(splits={"test": 0.45}, questions=questions)
@@ -220,7 +220,7 @@ def test_a_guesser_with_no_image_scores_55_percent_at_most(tmp_path):
         assert blind_accuracy(tmp_path / "unmatched", task) > 0.58
 
 
-def test_ctrl_c_while_the_guesser_learns_stops_the_command(few, tmp_path, monkeypatch):
+def test_ctrl_c_while_the_blind_baseline_learns_stops_the_command(few, tmp_path, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 

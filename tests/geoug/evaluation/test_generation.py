@@ -21,7 +21,7 @@ def grey(level):
     return np.full((12, 16, 3), level, np.uint8)
 
 
-class Painter:
+class ScriptedGenerator:
     """Depth is 10% more than a hundredth of the grey level. A view is the input, changed as instructed."""
 
     def __init__(self, model, **options):
@@ -30,7 +30,7 @@ class Painter:
     def depths(self, images):
         return [np.asarray(load_image(image))[..., 0] * 0.011 for image in images]
 
-    def paint(self, records, kind):
+    def generate(self, records, kind):
         for record in records:
             level = load_image(record.media[0]).getpixel((0, 0))[0]
             yield grey(level + STEPS.get(record.prompt[-1].text, 0))
@@ -38,7 +38,9 @@ class Painter:
 
 @pytest.fixture
 def model(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "mvstride.geoug.head.image_generator", SimpleNamespace(Painter=Painter))
+    monkeypatch.setitem(
+        sys.modules, "mvstride.geoug.head.image_generator", SimpleNamespace(ImageGenerator=ScriptedGenerator)
+    )
     write(tmp_path / "model/generation/head.yaml", b"")
     return untrained_folder(tmp_path / "model", "direct")
 

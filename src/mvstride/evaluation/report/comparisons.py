@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from mvstride.evaluation.intervals import Estimate, difference
-from mvstride.evaluation.report.differences import carried_over, in_asking, in_training
+from mvstride.evaluation.report.differences import carried_over, in_evaluation, in_training
 from mvstride.evaluation.report.runs import Run, StageResults, StoredScore
 from mvstride.evaluation.tables import INDENT, Table, figures, percent, points
 
@@ -40,7 +40,7 @@ class Change:
 
     @property
     def asked_otherwise(self) -> list[str]:
-        return in_asking(*self._results)
+        return in_evaluation(*self._results)
 
     def __str__(self) -> str:
         if any(result.score["invalid"] for result in self._results):

@@ -12,13 +12,13 @@ _NOT_COMPARED = ("model", "questions", "prompt_parts")
 
 
 def _engine(before: Provenance, after: Provenance, what: str) -> list[str]:
-    """Either side can be too old to say."""
+    """A line if mvstride's code differed. Old results do not record it; two such give no line."""
     changed = after.changed_engine(before) if before.engine is not None or after.engine is not None else ""
     return [f"{what} by other code of mvstride ({changed})"] * bool(changed)
 
 
-def in_asking(before: StoredScore, after: StoredScore) -> list[str]:
-    """How two models were asked or scored otherwise. That they are two models is the point."""
+def in_evaluation(before: StoredScore, after: StoredScore) -> list[str]:
+    """What differs in how two models were asked or scored, apart from the models themselves."""
 
     def without_the_model(made: Provenance) -> Provenance:
         settings = {key: value for key, value in made.settings.items() if key not in ("model", "endpoint")}

@@ -1,7 +1,7 @@
 """Choosing a split's questions so that neither the 2D rule nor their text tells their answers.
 
 Questions are taken in twins: one that the 2D rule gets right and one that it gets wrong, from the same cell
-and with the same odds for a guesser with no image. Twins then share their letter, their direction and their
+and with the same odds for the blind baseline. Twins then share their letter, their direction and their
 kind of reference, so each of those is balanced within the cue too.
 """
 
@@ -67,7 +67,7 @@ def _twins_by_cell(candidates: np.ndarray, settings: QuestionSettings) -> Iterat
 
 
 def _twins(agreeing: np.ndarray, conflicting: np.ndarray) -> np.ndarray:
-    """Pairs with equal odds. Scenes take turns, and pairs that leave the guesser unsure move ahead."""
+    """Pairs with equal odds. Scenes take turns, and pairs that leave the baseline unsure move ahead."""
     keys = (ranks(side["odds"]) * 2**16 + side["odds"] for side in (agreeing, conflicting))
     _, first, second = np.intersect1d(next(keys), next(keys), assume_unique=True, return_indices=True)
     twins = np.stack([agreeing[first], conflicting[second]], axis=1)
@@ -76,7 +76,7 @@ def _twins(agreeing: np.ndarray, conflicting: np.ndarray) -> np.ndarray:
 
 
 def _singles_by_task(candidates: np.ndarray, settings: QuestionSettings) -> Iterator[tuple[str, np.ndarray]]:
-    """Cues and gaps as they come."""
+    """Each task's candidates without any balancing of cues and gaps."""
     for task in settings.tasks:
         yield task, candidates[(candidates["anchor"] == NO_ANCHOR) == (task == "depth"), None]
 

@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from mvstride.errors import UserError
 from mvstride.geoug.data.balance import Shortfall, choose
+from mvstride.geoug.data.blind_baseline import blind_odds
 from mvstride.geoug.data.candidates import CANDIDATE
-from mvstride.geoug.data.guesser import guess_odds
 from mvstride.geoug.data.questions import question_row
 from mvstride.geoug.data.settings import DataSettings, QuestionSettings
 from mvstride.geoug.data.survey import Survey, numbers, survey
@@ -76,7 +76,7 @@ def build(
             progress(done, len(folders))
         if settings.questions.matched:
             balanced = [split for split in SPLITS if split in settings.questions.balanced]
-            _guess([found for split in balanced for found in surveys[split]], settings.questions)
+            _fill_odds([found for split in balanced for found in surveys[split]], settings.questions)
         for split in SPLITS:
             _write_questions(surveys[split], split, files[split], out.resolve(), settings, summary)
         if not summary.records.total():
@@ -92,9 +92,9 @@ def _numbered(surveys: Sequence[Survey]) -> np.ndarray:
     return np.concatenate([np.zeros(0, CANDIDATE), *(found.candidates for found in surveys)])
 
 
-def _guess(surveys: Sequence[Survey], settings: QuestionSettings) -> None:
-    """Fill in the candidates' odds. The guesser learns from all these splits, as a model would."""
-    odds, start = guess_odds(surveys, _numbered(surveys), settings), 0
+def _fill_odds(surveys: Sequence[Survey], settings: QuestionSettings) -> None:
+    """Fill in the candidates' odds. The blind baseline learns from all these splits, as a model would."""
+    odds, start = blind_odds(surveys, _numbered(surveys), settings), 0
     for found in surveys:
         found.candidates["odds"] = odds[start : start + len(found.candidates)]
         start += len(found.candidates)

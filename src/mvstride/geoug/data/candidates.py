@@ -6,21 +6,21 @@ from itertools import permutations
 import numpy as np
 
 from mvstride.evaluation.comparison import GAP_EDGES
+from mvstride.geoug.data.image_points import Picture
 from mvstride.geoug.data.settings import QuestionSettings
-from mvstride.geoug.data.spots import Picture
 
 NO_ANCHOR = -1
 CANDIDATE = np.dtype(
     [
         ("scene", "i4"),
         ("view", "i4"),
-        ("near", "i2"),  # The view's spots.
+        ("near", "i2"),  # The view's image_points.
         ("far", "i2"),
         ("anchor", "i2"),
         ("metres", "f4", 2),  # Of the near and of the far one.
         ("bin", "i1"),
         ("conflicts", "?"),
-        ("odds", "i2"),  # That the 2D rule is wrong, for a guesser with no image.
+        ("odds", "i2"),  # That the 2D rule is wrong, according to the blind baseline.
         ("ways", "i1"),  # How many of point, box and name can refer to its things.
         ("turn", "f4"),  # Lower is taken first.
     ]
@@ -40,12 +40,12 @@ def _orders(count: int, size: int) -> np.ndarray:
 def in_view(
     picture: Picture, places: np.ndarray, task: str, settings: QuestionSettings, rng: np.random.Generator
 ) -> np.ndarray:
-    """The view's comparisons of one task whose answer is clear. `places` is as `find_spots` gives it."""
-    count = len(picture.spots)
+    """The view's comparisons of one task whose answer is clear. `places` is as `find_points` gives it."""
+    count = len(picture.image_points)
     kept = np.arange(count) if count <= MOST_SPOTS else rng.choice(count, MOST_SPOTS, replace=False)
     orders = kept[_orders(len(kept), 2 if task == "depth" else 3)]
     pairs, anchors = orders[:, :2], orders[:, 2:]
-    points = np.array([spot.thing.point for spot in picture.spots]) * (picture.aspect, 1)
+    points = np.array([image_point.thing.point for image_point in picture.image_points]) * (picture.aspect, 1)
     if task == "depth":
         metres, seeming = places[..., 2][:, pairs], -points[pairs, 1]
         # "Closer" can also be read as along the line of sight, and that must give the same answer.
@@ -59,7 +59,9 @@ def in_view(
     bins = np.digitize(relative_gap(metres[0]), GAP_EDGES) - 1
     lead = seeming[:, 1] - seeming[:, 0]
     # A box or a name means the whole thing, so its centre must give the answer that its point gives.
-    is_named = np.array([spot.name is not None for spot in picture.spots])[orders].all(axis=1)
+    is_named = np.array([image_point.name is not None for image_point in picture.image_points])[orders].all(
+        axis=1
+    )
     ways = 1 + (by_centre > 0) * (1 + is_named)
     fewest_ways = 1 + [bool(weight) for _, weight in settings.references].index(True)
     clear = (
@@ -78,7 +80,7 @@ def in_view(
 
 
 def relative_gap(metres: np.ndarray) -> np.ndarray:
-    """Of the near and the far value, along the last axis."""
+    """The gap between the near and the far value (the last axis), as a share of the far one."""
     return ((metres[..., 1] - metres[..., 0]) / np.maximum(metres[..., 1], 1e-9)).round(4)
 
 

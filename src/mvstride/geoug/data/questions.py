@@ -7,9 +7,9 @@ from mvstride.evaluation.comparison import Comparison, Thing
 from mvstride.geoug import wordings
 from mvstride.geoug.data.balance import Choice
 from mvstride.geoug.data.candidates import NO_ANCHOR, relative_gap
+from mvstride.geoug.data.image_points import ImagePoint, Picture
 from mvstride.geoug.data.rows import Origin, Row
 from mvstride.geoug.data.settings import DataSettings
-from mvstride.geoug.data.spots import ImagePoint, Picture
 from mvstride.geoug.gate.trace import draft_reply
 from mvstride.geoug.wordings import GATED_PROMPT
 
@@ -20,8 +20,10 @@ def question_row(
     view, near, far, anchor = (int(choice.candidate[key]) for key in ("view", "near", "far", "anchor"))
     metres = choice.candidate["metres"].astype(float).round(2)
     order = 1 if (choice.letter == "A") == choice.closer else -1
-    spots = [picture.spots[index] for index in [near, far][::order] + [anchor] * (anchor != NO_ANCHOR)]
-    first, second, *rest = things = [_thing(spot, choice.reference) for spot in spots]
+    image_points = [
+        picture.image_points[index] for index in [near, far][::order] + [anchor] * (anchor != NO_ANCHOR)
+    ]
+    first, second, *rest = things = [_thing(image_point, choice.reference) for image_point in image_points]
     comparison = Comparison(
         {"A": first, "B": second}, rest[0] if rest else None, choice.closer, picture.aspect
     )
@@ -43,7 +45,7 @@ def question_row(
         **comparison.as_meta(phrases[:2]),
         "relative_gap": float(relative_gap(metres)),
         "metres": metres.tolist()[::order],
-        "objects": [spot.object for spot in spots],
+        "objects": [image_point.object for image_point in image_points],
         "reference": choice.reference,
         "K": picture.K,
         "depth": picture.depth,
@@ -55,5 +57,9 @@ def question_row(
     return row
 
 
-def _thing(spot: ImagePoint, reference: wordings.Reference) -> Thing:
-    return replace(spot.thing, name=spot.name) if reference == "name" and spot.name else spot.thing
+def _thing(image_point: ImagePoint, reference: wordings.Reference) -> Thing:
+    return (
+        replace(image_point.thing, name=image_point.name)
+        if reference == "name" and image_point.name
+        else image_point.thing
+    )

@@ -9,9 +9,9 @@ import numpy as np
 
 from mvstride.errors import UserError
 from mvstride.geoug.data import candidates, targets
+from mvstride.geoug.data.image_points import Picture, find_points
 from mvstride.geoug.data.rows import Origin
 from mvstride.geoug.data.settings import DataSettings
-from mvstride.geoug.data.spots import Picture, find_spots
 from mvstride.questions.generation.dataset import lines
 from mvstride.questions.generation.duplicates import SceneKeys
 from mvstride.questions.scene_layout import SceneLayout
@@ -58,7 +58,7 @@ def _survey(scene: Scene, out: Path, settings: DataSettings) -> Survey:
     questions, rng = settings.questions, numbers(settings.seed, scene.name)
     pictures, found = {}, [np.zeros(0, candidates.CANDIDATE)]
     for index in layout.views if questions.wanted(split) else ():
-        if seen := find_spots(scene, layout, index):
+        if seen := find_points(scene, layout, index):
             pictures[index] = seen[0]
             for task in sorted(set(questions.tasks)):
                 found.append(candidates.in_view(*seen, task, questions, rng))

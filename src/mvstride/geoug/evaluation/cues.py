@@ -32,7 +32,7 @@ def _figures(cases: Sequence[_Case]) -> dict[str, Any]:
 
 
 def audit(items: Sequence[Item]) -> dict[str, Any]:
-    """The rule's score overall, by task and by cell. It is worked out from the coordinates, never read."""
+    """The rule's score overall, by task and by cell. It comes from the coordinates, not from tags."""
     cases = [
         _Case(item, comparison, comparison.cue())
         for item in items

@@ -119,8 +119,11 @@ def _pixel_errors(picture: PIL.Image.Image, target: PIL.Image.Image) -> dict[str
     return {"mse": error, "psnr": -10 * float(np.log10(max(error, 1e-6)))}
 
 
-def picture_trials(painter: Any, items: Sequence[Item], foreign: Sequence[str]) -> Trials:
-    """`foreign` are other tasks' instructions. First-person ones say little, so they always meet one."""
+def picture_trials(generator: Any, items: Sequence[Item], foreign: Sequence[str]) -> Trials:
+    """`foreign` holds other tasks' instructions, for the control that swaps a record's for one of them.
+
+    First-person instructions all mean the same, so that task gets this control even if `foreign` is empty.
+    """
     if not foreign and items[0].tags["task"] == "ego":
         turn = Motion(0, 0, 0, 20, 0, 0)  # Worded as in training, or the model would fail on the words alone.
         is_short = any(instruction(item.record) == SHORT_EGO_INSTRUCTION for item in items)
@@ -136,7 +139,7 @@ def picture_trials(painter: Any, items: Sequence[Item], foreign: Sequence[str]) 
         WRONG_IMAGE: _with_wrong_images(items),
     }
     sources = {
-        name: map(PIL.Image.fromarray, painter.paint(records, "image"))
+        name: map(PIL.Image.fromarray, generator.generate(records, "image"))
         for name, records in conditions.items()
         if records
     }

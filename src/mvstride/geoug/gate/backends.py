@@ -27,7 +27,7 @@ READOUT_BATCH = 64
 
 
 def was_trained_for(gate: str, inference_config: InferenceConfig) -> bool:
-    """A model that only learnt to draft cannot write a call."""
+    """Whether a model can answer in the mode `gate`. One trained only on drafts cannot call a tool."""
     return inference_config.mode in ("adaptive", gate)
 
 
@@ -65,7 +65,7 @@ class GatedModel:
 
     def __init__(self, model: Backend, gate: Any, depth: Depth, gated: Collection[str]) -> None:
         if not isinstance(model, LocalBackend):
-            raise UserError(f"the mode {gate} steers the sampler, so it cannot be used with an endpoint")
+            raise UserError(f"the mode {gate} acts inside the sampler, so it cannot be used with an endpoint")
         if not was_trained_for(gate, model.inference_config):
             raise UserError(
                 f"{model.name} was not trained for the mode {gate} (it was trained as "

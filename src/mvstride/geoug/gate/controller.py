@@ -1,4 +1,4 @@
-"""Draft, decide, measure: it steers the shared sampler, so a reply with a tool call is still one pass."""
+"""Draft, decide, measure: a hook in the shared sampler, so a reply with a tool call is still one pass."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ LOOKBACK = 24  # tokens before the marker, within which a draft starts
 
 @dataclass(frozen=True)
 class Attempt:
-    """A gated reply, read. `draft_at` and `gate_at` index its tokens, and are None without a marker."""
+    """A gated reply, parsed. `draft_at` and `gate_at` index its tokens, and are None without a marker."""
 
     text: str
     finished: bool
@@ -47,7 +47,7 @@ def gate_tokens(encoder: Encoder) -> tuple[int, int, int]:
 
 
 class DepthToolController:
-    """The sampler's steering. At a first marker it may force the gate; at the second it runs the call.
+    """The sampler's tool hook. At a first marker it may force the gate; at the second it runs the call.
 
     `gates` gives the mode of each rollout of a prompt. Depth is asked for only once a reply needs it.
     """
@@ -112,15 +112,15 @@ class DepthToolController:
 
 
 @dataclass
-class _From:
-    """A keeper's steering for the prompts that begin at its record `first`."""
+class _OffsetHook:
+    """The controller as a hook for a chunk of prompts that begins at its record `first`."""
 
-    keeper: DepthToolController
+    controller: DepthToolController
     first: int
     pause: int
 
     def __call__(self, paused: list[tuple[int, int, np.ndarray]]) -> list[Sequence[int]]:
-        return self.keeper(paused, self.first)
+        return self.controller(paused, self.first)
 
 
 def reason(
@@ -135,8 +135,13 @@ def reason(
     seed: int = 0,
 ) -> Iterator[tuple[int, list[Attempt]]]:
     """Yield (index, attempts) as records finish. Inserted results count towards `max_new_tokens`."""
-    keeper = DepthToolController(generator.policy.encoder, records, provider, [gate] * samples)
+    controller = DepthToolController(generator.policy.encoder, records, provider, [gate] * samples)
     for index, rollouts in generator.sample(
-        records, max_new_tokens, temperature, samples, seed, lambda first: _From(keeper, first, keeper.pause)
+        records,
+        max_new_tokens,
+        temperature,
+        samples,
+        seed,
+        lambda first: _OffsetHook(controller, first, controller.pause),
     ):
-        yield index, [keeper.read(index, number, rollout) for number, rollout in enumerate(rollouts)]
+        yield index, [controller.read(index, number, rollout) for number, rollout in enumerate(rollouts)]

@@ -97,7 +97,7 @@ def _replies(
     drafts: Sequence[str | None],
     depth: Depth,
     settings: Traces,
-    tally: TraceCounts,
+    counts: TraceCounts,
 ) -> Iterator[tuple[Record, str, list[dict[str, Any]]]]:
     """Every draft is measured once, or measuring would teach only to overturn it.
 
@@ -105,14 +105,14 @@ def _replies(
     """
     pairs = [(record, draft) for record, draft in zip(records, drafts, strict=True) if draft]
     right = sum(draft == record.solution for record, draft in pairs)
-    tally.unread, kept_share = len(records) - len(pairs), (len(pairs) - right) / max(1, right) or 1
+    counts.unread, kept_share = len(records) - len(pairs), (len(pairs) - right) / max(1, right) or 1
     for start in range(0, len(pairs), CHUNK):
         chunk = pairs[start : start + CHUNK]
         for (record, draft), metres in zip(chunk, depth.provider.depths([r for r, _ in chunk]), strict=True):
             comparison, is_right = comparison_of(record), draft == record.solution
             assert comparison
             if is_right and stable_hash("skip", record.id) / 2**64 < kept_share:
-                tally.skips += 1
+                counts.skips += 1
                 yield (
                     record,
                     "skip",
@@ -120,11 +120,11 @@ def _replies(
                 )
             result = run_call(write_call(comparison, settings.boxes), metres, intrinsics_of(record, metres))
             if not result.values or comparison.pick(result.values) != record.solution:
-                tally.mismeasured += 1
+                counts.mismeasured += 1
                 continue
-            tally.confirmations, tally.corrections = (
-                tally.confirmations + is_right,
-                tally.corrections + (not is_right),
+            counts.confirmations, counts.corrections = (
+                counts.confirmations + is_right,
+                counts.corrections + (not is_right),
             )
             reply = trace.measuring_reply(comparison, draft, settings.boxes, result, drafts=settings.drafts)
             yield record, "confirm" if is_right else "correct", reply
@@ -171,10 +171,10 @@ def write_traces(model: str | Path, data: Path, out: Path | Placer, settings: Tr
         if rows is None:
             return None
         drafts = [_draft(row, record, is_gated) for record, row in zip(records, rows, strict=True)]
-        tally = TraceCounts()
-        replies = _replies(records, drafts, depth, settings, tally)
+        counts = TraceCounts()
+        replies = _replies(records, drafts, depth, settings, counts)
         lines = [_row(*reply, file.parent.resolve()) for reply in replies]
         if not lines:
-            raise UserError(f"no trace could be written: {tally}. The drafts are in {journal.merged}")
+            raise UserError(f"no trace could be written: {counts}. The drafts are in {journal.merged}")
         write_once(file, lines)
-        return tally
+        return counts

@@ -9,10 +9,10 @@ import torch
 
 from mvstride.batching.collator import PackedBatch
 from mvstride.batching.sequence import TokenSequence
+from mvstride.geoug.config import Architecture
 from mvstride.models.families import Family
 from mvstride.records.media.loading import load_image
 from mvstride.records.record import Image
-from mvstride.training.sections import Architecture
 
 
 def as_tensor(picture: PIL.Image.Image, size: tuple[int, int]) -> torch.Tensor:

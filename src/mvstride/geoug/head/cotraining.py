@@ -12,6 +12,7 @@ from scipy.special import expit
 from mvstride.batching.collator import PackedBatch, upload
 from mvstride.errors import UserError
 from mvstride.geoug.codec import encode_depth, fill_holes
+from mvstride.geoug.config import Architecture, Generation
 from mvstride.geoug.head.conditions import Conditions, as_tensor
 from mvstride.geoug.head.latent_codec import LatentCodec
 from mvstride.geoug.head.model import GenerationHead, stored_settings
@@ -27,7 +28,6 @@ from mvstride.training.objectives.reference import Reference
 from mvstride.training.objectives.sft import StepRecords, StepRow, Supervised
 from mvstride.training.plugins import Plugin
 from mvstride.training.run.log import Log
-from mvstride.training.sections import Architecture, Generation
 
 
 def target_picture(target: Target, head: Architecture) -> tuple[torch.Tensor, torch.Tensor]:
@@ -52,7 +52,7 @@ class GenerationBatch:
 
 @dataclass(frozen=True)
 class GenerationCollator:
-    """Prepares a row's canvases, in a data worker."""
+    """Builds a packed batch's `GenerationBatch`, in a data worker."""
 
     family: Family
     head: Architecture
@@ -89,19 +89,19 @@ class CoTrained(Supervised):
         self.sums = torch.zeros(3, device=engine.ranks.device)  # of pictures, their losses and known shares
 
     def losses(self, item: StepRow) -> tuple[torch.Tensor, torch.Tensor | float]:
-        if (canvases := item.extra) is None:
+        if (requests := item.extra) is None:
             return super().losses(item)
         row = item.row.to(self.engine.ranks.device)
-        log_probs, errors = self.engine.log_probs(row, also=lambda hidden: self._errors(hidden, canvases))
-        known = self.head.space.known(upload(canvases.holes, errors.device)).flatten(1)
+        log_probs, errors = self.engine.log_probs(row, also=lambda hidden: self._errors(hidden, requests))
+        known = self.head.latent_codec.known(upload(requests.holes, errors.device)).flatten(1)
         losses = (errors.flatten(1) * known).sum(1) / known.sum(1).clamp(min=1)
-        if canvases.share:
+        if requests.share:
             self.sums += torch.stack([torch.ones_like(losses), losses.detach(), known.mean(1)]).sum(1)
-        return -(log_probs * row.target_weights).sum(), losses.sum() * (canvases.share * self.settings.weight)
+        return -(log_probs * row.target_weights).sum(), losses.sum() * (requests.share * self.settings.weight)
 
-    def _errors(self, hidden: torch.Tensor, canvases: GenerationBatch) -> torch.Tensor:
-        settings, shape, training = self.settings, self.head.space.shape, torch.is_grad_enabled()
-        randoms = [np.random.default_rng([self.job.recipe.seed, *draw]) for draw in canvases.draws]
+    def _errors(self, hidden: torch.Tensor, requests: GenerationBatch) -> torch.Tensor:
+        settings, shape, training = self.settings, self.head.latent_codec.shape, torch.is_grad_enabled()
+        randoms = [np.random.default_rng([self.job.recipe.seed, *draw]) for draw in requests.draws]
         # Adding log(s) before the sigmoid shifts a time t to s t / (1 + (s - 1) t).
         noise, time, sees = (
             upload(np.array(values, np.float32), hidden.device)
@@ -111,11 +111,11 @@ class CoTrained(Supervised):
                 [random.random() >= settings.source_dropout * training for random in randoms],
             )
         )
-        if training and canvases.draws[0][0] <= settings.warmup_steps:
+        if training and requests.draws[0][0] <= settings.warmup_steps:
             hidden = hidden.detach()
-        guidance = self.head.guidance(hidden, canvases.given, sees[:, None, None, None])
+        guidance = self.head.guidance(hidden, requests.given, sees[:, None, None, None])
         return self.head.errors(
-            self.head.space.encode(upload(canvases.pictures, hidden.device)), noise, time, guidance
+            self.head.latent_codec.encode(upload(requests.pictures, hidden.device)), noise, time, guidance
         )
 
     def _figures(self, prefix: str) -> dict[str, float]:
@@ -135,12 +135,13 @@ class CoTraining(Plugin):
     """Continues the starting model's head, or makes a new one."""
 
     settings: Generation
-    space: LatentCodec
+    latent_codec: LatentCodec
     head: GenerationHead
 
     def check(self, job: TrainingJob, start: Path) -> None:
-        assert job.recipe.generation
-        self.settings = job.recipe.generation
+        settings = job.recipe.section(Generation)
+        assert settings
+        self.settings = settings
         if not job.records.generates.any():
             raise UserError(
                 f"generation: {job.recipe.data} has no generation record, which is one with a target_image "
@@ -152,14 +153,16 @@ class CoTraining(Plugin):
                 if getattr(stored, key) != getattr(self.settings, key):
                     held = f"{start / HEAD}, which has {getattr(stored, key)}"
                     raise UserError(f"generation.{key}: this stage continues {held}")
-        self.space = LatentCodec(self.settings, start / HEAD if has_head(start) else None)
+        self.latent_codec = LatentCodec(self.settings, start / HEAD if has_head(start) else None)
 
     def content(self, job: TrainingJob, start: Path) -> dict[str, Any]:
         vae = self.settings.vae
         return {"vae": model_digests(locate(vae))} if vae and not has_head(start) else {}
 
     def _new_head(self, job: TrainingJob) -> GenerationHead:
-        return GenerationHead(self.settings, self.space, job.family.config.get_text_config().hidden_size)
+        return GenerationHead(
+            self.settings, self.latent_codec, job.family.config.get_text_config().hidden_size
+        )
 
     def notes(self, job: TrainingJob) -> list[str]:
         with torch.device("meta"):
@@ -168,7 +171,7 @@ class CoTraining(Plugin):
         return [f"Generation: {records}, and a head of {size:,} parameters, which the estimates leave out"]
 
     def before_loading(self, job: TrainingJob, start: Path, ranks: Ranks) -> None:
-        self.space.load(ranks.device)
+        self.latent_codec.load(ranks.device)
 
     def attach(self, job: TrainingJob, start: Path, model: torch.nn.Module) -> None:
         torch.manual_seed(job.recipe.seed)

@@ -32,11 +32,11 @@ class ImageGenerator:
             raise UserError(f"{model} has no generation head; train it with a recipe's `generation` section")
         settings = stored_settings(folder / HEAD)
         self.policy = policy = policy or Generator(folder).policy
-        space = LatentCodec(settings, folder / HEAD).load(policy.device)
-        self.head = GenerationHead(settings, space, policy.model.config.get_text_config().hidden_size)
+        latent_codec = LatentCodec(settings, folder / HEAD).load(policy.device)
+        self.head = GenerationHead(settings, latent_codec, policy.model.config.get_text_config().hidden_size)
         self.head.load(folder / HEAD)
         self.head.to(policy.device, policy.dtype).eval()
-        noise = np.random.default_rng(seed).standard_normal(space.shape, np.float32)
+        noise = np.random.default_rng(seed).standard_normal(latent_codec.shape, np.float32)
         self.noise = torch.from_numpy(noise).to(policy.device)
 
     def depths(self, images: Sequence[Image]) -> list[np.ndarray]:
@@ -44,9 +44,9 @@ class ImageGenerator:
         requests = [
             Record(str(i), (Message("user", (image, DEPTH_INSTRUCTION)),)) for i, image in enumerate(images)
         ]
-        return list(self.paint(requests, "depth"))
+        return list(self.generate(requests, "depth"))
 
-    def paint(self, records: Sequence[Record], kind: Literal["image", "depth"]) -> Iterator[np.ndarray]:
+    def generate(self, records: Sequence[Record], kind: Literal["image", "depth"]) -> Iterator[np.ndarray]:
         """Each record's depth map in metres, or its picture as bytes, at the size of its first image."""
         for start in range(0, len(records), BATCH):
             batch = records[start : start + BATCH]

@@ -7,8 +7,8 @@ import torch
 from torch.nn.functional import max_pool2d, pixel_shuffle, pixel_unshuffle
 
 from mvstride.errors import UserError
+from mvstride.geoug.config import Architecture
 from mvstride.models.location import locate
-from mvstride.training.sections import Architecture
 
 try:
     from diffusers import AutoencoderKL

@@ -11,13 +11,13 @@ from torch.nn.functional import interpolate, pixel_shuffle
 
 from mvstride.batching.collator import upload
 from mvstride.errors import UserError
+from mvstride.geoug.config import Head
 from mvstride.geoug.head.conditions import Conditions
 from mvstride.geoug.head.latent_codec import LatentCodec
 from mvstride.models.attention import without_cudnn
 from mvstride.settings import load_settings, write_yaml
-from mvstride.training.sections import Head
 
-from diffusers import FlowMatchEulerDiscreteScheduler, UNet2DConditionModel  # isort: skip (space names the extra)
+from diffusers import FlowMatchEulerDiscreteScheduler, UNet2DConditionModel  # isort: skip (latent_codec's import error names the extra)
 
 SETTINGS, WEIGHTS = "head.yaml", "head.safetensors"
 TIMESTEPS = 1000  # the scale on which the UNet and the scheduler count time
@@ -40,12 +40,12 @@ class Guidance(NamedTuple):
 class GenerationHead(torch.nn.Module):
     """Each of its modules runs once for a row, whatever the row holds, as ZeRO needs."""
 
-    def __init__(self, settings: Head, space: LatentCodec, width: int) -> None:
+    def __init__(self, settings: Head, latent_codec: LatentCodec, width: int) -> None:
         super().__init__()
-        self.settings, self.space = settings, space
+        self.settings, self.latent_codec = settings, latent_codec
         channels, levels = settings.channels, len(settings.channels)
-        latent, features = space.shape[0], channels[0]
-        # Attention is too dear at the finest level, and the coarsest has it in the middle block.
+        latent, features = latent_codec.shape[0], channels[0]
+        # Attention costs too much at the finest level, and the coarsest has it in the middle block.
         kinds = ["CrossAttn" if 0 < level < levels - 1 else "" for level in range(levels)]
         self.norm = torch.nn.LayerNorm(width)
         self.to_context = torch.nn.Linear(width, channels[-1])
@@ -82,11 +82,11 @@ class GenerationHead(torch.nn.Module):
         for grid in dict.fromkeys(given.grids):
             members = [index for index, own in enumerate(given.grids) if own == grid]
             maps = torch.stack([by_request[index] for index in members]).mT.unflatten(2, grid)
-            maps = interpolate(pixel_shuffle(maps, SHUFFLE), self.space.shape[1:], mode="bilinear")
+            maps = interpolate(pixel_shuffle(maps, SHUFFLE), self.latent_codec.shape[1:], mode="bilinear")
             resized |= dict(zip(members, maps, strict=True))
         aligned = torch.stack([resized[index] for index in range(len(resized))])
         if given.sources is not None:
-            source = self.space.encode(upload(given.sources, hidden.device)) * sees
+            source = self.latent_codec.encode(upload(given.sources, hidden.device)) * sees
             aligned = torch.cat([aligned, source.to(aligned.dtype)], 1)
         return Guidance(
             context, mask, context[torch.arange(len(mask), device=mask.device), mask.sum(1) - 1], aligned
@@ -121,7 +121,7 @@ class GenerationHead(torch.nn.Module):
             predicted = self.predict(latents, time.expand(len(noise)), guidance)
             velocity = predicted if self.settings.prediction == "velocity" else (latents - predicted) / time
             latents = scheduler.step(velocity, timestep, latents).prev_sample
-        return self.space.decode(latents)
+        return self.latent_codec.decode(latents)
 
     def load(self, folder: Path) -> None:
         try:
@@ -130,13 +130,13 @@ class GenerationHead(torch.nn.Module):
             raise UserError(f"cannot load the head in {folder}: {str(error)[:300]}") from None
 
     def save(self, weights: dict[str, torch.Tensor], folder: Path) -> None:
-        """Write these weights of it, with all that loading needs. Under ZeRO-3 its own are shards."""
+        """Write `weights` with all that loading needs. They are passed in, as ZeRO-3 shards the head's own."""
         write_yaml(
             folder / SETTINGS,
             {"format": 1} | self.settings.model_dump(mode="json", include=set(Head.model_fields)),
         )
         save_file({name: weight.cpu().contiguous() for name, weight in weights.items()}, folder / WEIGHTS)
-        self.space.save(folder)
+        self.latent_codec.save(folder)
 
 
 def stored_settings(folder: Path) -> Head:

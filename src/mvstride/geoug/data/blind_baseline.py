@@ -1,6 +1,6 @@
-"""A guesser with no image. From what the questions say, it gives the odds that the 2D rule is wrong.
+"""A blind baseline: from a question's text alone, it gives the odds that the 2D rule is wrong.
 
-Among questions with equal odds, what it reads tells nothing of the answer. So twins are matched on them.
+If two questions have equal odds, their text does not tell which is which. So twins are matched on these odds.
 """
 
 import warnings
@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from mvstride.geoug.data.candidates import NO_ANCHOR
+from mvstride.geoug.data.image_points import ImagePoint
 from mvstride.geoug.data.settings import QuestionSettings
-from mvstride.geoug.data.spots import ImagePoint
 from mvstride.geoug.data.survey import Survey
 
 ODDS_STEP = 0.2
@@ -36,7 +36,8 @@ def _fit(network: Any, inputs: np.ndarray, targets: np.ndarray, passes: int) -> 
         network.set_params(learning_rate_init=rate, max_iter=passes // share, warm_start=True)
         with warnings.catch_warnings(record=True, action="always") as caught:
             network.fit(inputs, targets)
-        if any("interrupted" in str(warning.message) for warning in caught):  # scikit-learn swallows Ctrl-C
+        # scikit-learn turns Ctrl-C into a plain UserWarning. Its other warnings here are of subclasses.
+        if any(warning.category is UserWarning for warning in caught):
             raise KeyboardInterrupt
 
 
@@ -82,29 +83,29 @@ def _encoder(features: Features, known: np.ndarray) -> Callable[[np.ndarray], np
     return encode
 
 
-class _Spots:
-    """All spots of all views, in rows: their points, and if asked, their kinds and their boxes."""
+class _PointFeatures:
+    """A row for each point of each view: its coordinates, and if asked, its thing's kind and its box."""
 
     def __init__(self, surveys: Sequence[Survey], *, kinds: bool, boxes: bool) -> None:
-        spots: list[ImagePoint] = []
+        image_points: list[ImagePoint] = []
         scenes: list[int] = []
         self.starts: dict[tuple[int, int], int] = {}
         for number, survey in enumerate(surveys):
             for view, picture in survey.pictures.items():
-                self.starts[number, view] = len(spots)
-                spots += picture.spots
-                scenes += [number] * len(picture.spots)
-        names = [spot.thing.name if kinds else "" for spot in spots]
+                self.starts[number, view] = len(image_points)
+                image_points += picture.image_points
+                scenes += [number] * len(picture.image_points)
+        names = [image_point.thing.name if kinds else "" for image_point in image_points]
         codes = {name: code for code, (name, _) in enumerate(Counter(names).most_common(MOST_KINDS))}
         self._kinds = np.array([codes.get(name, MOST_KINDS) for name in names])
-        seen = np.array([spot.thing.point for spot in spots], np.float32)
+        seen = np.array([image_point.thing.point for image_point in image_points], np.float32)
         seen = np.hstack([seen, np.abs(seen[:, :1] - 500)])
         if boxes:
-            edges = np.array([spot.thing.box for spot in spots], np.float32)
+            edges = np.array([image_point.thing.box for image_point in image_points], np.float32)
             sizes, is_cut = np.log(np.maximum(edges[:, 2:] - edges[:, :2], 1)), np.abs(edges - 500) > 495
             seen = np.hstack([seen, edges, sizes, is_cut])
-        # Each spot's own depth teaches more than the answers do: how large a kind is, where the floor lies.
-        depths = np.log([spot.depth for spot in spots], dtype=np.float32)
+        # Each point's own depth teaches more than the answers do: how large a kind is, where the floor lies.
+        depths = np.log([image_point.depth for image_point in image_points], dtype=np.float32)
         guessed = _cross_predict(
             lambda rows: (seen[rows], self._kinds[rows, None]), depths, np.array(scenes), 2 * PASSES
         )
@@ -123,20 +124,22 @@ class _Spots:
         return np.hstack(found), self._kinds[rows[chosen]]
 
 
-def guess_odds(surveys: Sequence[Survey], candidates: np.ndarray, settings: QuestionSettings) -> np.ndarray:
+def blind_odds(surveys: Sequence[Survey], candidates: np.ndarray, settings: QuestionSettings) -> np.ndarray:
     """For each candidate, the log odds in whole steps. Its "scene" is an index into `surveys`."""
     odds = np.zeros(len(candidates), int)
     if not len(candidates):
         return odds
     references = settings.references
-    spots = _Spots(surveys, kinds=settings.say_kinds or bool(references.name), boxes=bool(references.box))
+    image_points = _PointFeatures(
+        surveys, kinds=settings.say_kinds or bool(references.name), boxes=bool(references.box)
+    )
     places = zip(candidates["scene"].tolist(), candidates["view"].tolist(), strict=True)
-    starts = np.fromiter(map(spots.starts.get, places), np.int32)
+    starts = np.fromiter(map(image_points.starts.get, places), np.int32)
     for size in (2, 3):
         of_task = (candidates["anchor"] == NO_ANCHOR) == (size == 2)
         own = candidates[of_task]
         wrong, pair = own["conflicts"], np.array([own["near"], own["far"]])
         rows = (starts[of_task] + np.vstack([np.where(wrong, pair[::-1], pair), own["anchor"]])[:size]).T
-        guessed = _cross_predict(partial(spots.features, rows), wrong, own["scene"], PASSES)
+        guessed = _cross_predict(partial(image_points.features, rows), wrong, own["scene"], PASSES)
         odds[of_task] = np.rint(guessed / ODDS_STEP)
     return odds

@@ -38,7 +38,7 @@ class Picture:
     depth: str
     K: Matrix3
     aspect: float
-    spots: list[ImagePoint]
+    image_points: list[ImagePoint]
 
 
 def _pixels(path: Path) -> np.ndarray:
@@ -66,10 +66,11 @@ def _innermost(mask: np.ndarray, label: int, extent: tuple[slice, slice]) -> tup
     return round(x * 1000 / width), round(y * 1000 / height)
 
 
-def find_spots(scene: Scene, layout: SceneLayout, index: int) -> tuple[Picture, np.ndarray] | None:
-    """A view's spots, and three readings of where each lies in the camera's axes, (3, spots, 3).
+def find_points(scene: Scene, layout: SceneLayout, index: int) -> tuple[Picture, np.ndarray] | None:
+    """A view's points, and three readings of where each lies in the camera's axes, (3, points, 3).
 
-    Those are the tools' with the point alone, the tools' with the box too, and the centre of the 3D box.
+    They are what the tools measure from the point alone, what they measure given the box too, and the centre
+    of the thing's 3D box.
     """
     view, sight = scene.views[index], layout.sights[index]
     if not view.depth or not view.mask or len(sight.clear) < 2:
@@ -79,7 +80,7 @@ def find_spots(scene: Scene, layout: SceneLayout, index: int) -> tuple[Picture, 
         raise UserError(f"{scene.folder / view.depth} has 8 bits; depth is a 16-bit PNG in millimetres")
     depth = millimetres.astype(np.float32) / 1000
     K = np.array(view.K) * [[depth.shape[1] / view.width], [depth.shape[0] / view.height], [1]]
-    spots, places = [], []
+    image_points, places = [], []
     for number, extent in enumerate(ndimage.find_objects(mask, len(scene.objects))):
         if number not in sight.clear or not extent or not (point := _innermost(mask, number + 1, extent)):
             continue
@@ -88,12 +89,12 @@ def find_spots(scene: Scene, layout: SceneLayout, index: int) -> tuple[Picture, 
             continue
         alone, boxed = read_depth(depth, point), read_depth(depth, point, box)
         if alone and boxed and abs(depth[alone.pixel[::-1]] / alone.median - 1) <= MAX_STEP:
-            spots.append(
+            image_points.append(
                 ImagePoint(Thing(whole.category, point, box), whole.id, sight.names.get(number), alone.median)
             )
             places.append([alone.place(K), boxed.place(K), layout.cameras[index].xyz(whole)])
-    if len(spots) < 2:
+    if len(image_points) < 2:
         return None
     depth_path = Path(os.path.relpath(view.depth, Path(view.image).parent)).as_posix()
-    picture = Picture(view.image, depth_path, view.K, round(view.width / view.height, 6), spots)
+    picture = Picture(view.image, depth_path, view.K, round(view.width / view.height, 6), image_points)
     return picture, np.array(places).transpose(1, 0, 2)
