@@ -75,7 +75,7 @@ def examples(rows: list[dict[str, Any]], kinds: list[str]) -> tuple[np.ndarray, 
 
 
 def guess(folder: Path) -> None:
-    """Blind baselines that are fitted to the training files say which thing of a test question is the closer."""
+    """Blind baselines, fitted to the training files, say which thing of a test question is closer."""
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.neural_network import MLPClassifier
 

@@ -27,7 +27,7 @@ class Scores(dict[str, dict[str, Any]]):
 
 
 def _texts(paths: Paths) -> list[str]:
-    return list(map(os.fspath, [paths] if isinstance(paths, str | Path) else paths))
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

@@ -130,7 +130,7 @@ class GenerationHead(torch.nn.Module):
             raise UserError(f"cannot load the head in {folder}: {str(error)[:300]}") from None
 
     def save(self, weights: dict[str, torch.Tensor], folder: Path) -> None:
-        """Write `weights` with all that loading needs. They are passed in, as ZeRO-3 shards the head's own."""
+        """Write `weights` with all that loading needs. They are passed in, as ZeRO-3 shards its own."""
         write_yaml(
             folder / SETTINGS,
             {"format": 1} | self.settings.model_dump(mode="json", include=set(Head.model_fields)),
