@@ -115,9 +115,6 @@ def gate_comparisons(runs: Sequence[Run]) -> list[GateComparison]:
     return [comparison for comparison in joined if any(model.depth for model in comparison.models)]
 
 
-contests = gate_comparisons  # TO DELETE once pipeline/results.py has switched
-
-
 def _cell(name: str, figure: Estimate | None) -> str:
     if figure is None:
         return "-"
