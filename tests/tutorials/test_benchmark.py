@@ -63,7 +63,7 @@ def test_an_edit_to_a_module_that_it_imports_never_reuses_replies(mvstride, serv
 def test_a_pipeline_asks_it_of_each_model(mvstride, model_folder, data):
     recipe = {"data": str(data), "max_steps": 1, "global_batch_size": 2, "max_image_tokens": 16}
     recipe |= {"precision": "fp32", "dataloader_num_workers": 0}
-    values = yaml.safe_load(PIPELINE) | {"output_dir": "runs/mine", "model": str(model_folder())}
+    values = yaml.safe_load(PIPELINE) | {"output_dir": "runs", "model": str(model_folder())}
     values["evaluate"]["max_new_tokens"] = 2
     values["stages"] = {"sft": {"recipe": "recipes/stage1.yaml", **recipe}}
     Path("mine.yaml").write_text(yaml.safe_dump(values))

@@ -35,7 +35,7 @@ from mvstride.provenance.engine import engine_code
 from mvstride.provenance.user_code import code_digests
 from mvstride.records.record import Record
 from mvstride.settings import suggestion
-from mvstride.training.recipe import Listed
+from mvstride.training.grpo_config import Listed
 
 TestPlacer = Callable[[dict[str, Provenance]], dict[str, Path]]
 """Chooses a folder for each test, by its name, given the provenance of its replies."""
