@@ -41,7 +41,7 @@ def _known_mode(name: str) -> str:
 class GenerationOptions(Settings):
     """How replies are generated. An option that is left as None follows how the model was trained."""
 
-    mode: Annotated[str, AfterValidator(_known_mode)] | None = None
+    mode: Annotated[Mode | str, AfterValidator(_known_mode)] | None = None
     max_new_tokens: PositiveInt | None = None
     max_image_tokens: PositiveInt | None = None
     precision: Literal["bf16", "fp32"] | None = None

@@ -1,13 +1,13 @@
 """What a model was trained with, saved beside its weights so that evaluation uses the same."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import AfterValidator, PositiveInt
+from pydantic import PositiveInt
 
 from mvstride import extensions
 from mvstride.models.location import locate
-from mvstride.settings import Settings, load_settings, suggestion, write_yaml
+from mvstride.settings import Settings, load_settings, write_yaml
 
 FILE = "mvstride.yaml"
 BUDGETS = ("max_image_tokens", "max_total_image_tokens", "max_video_tokens", "max_video_frames")
@@ -19,15 +19,11 @@ REASONING_PROMPT = (
 PLAIN_MODES = ("direct", "reasoning")
 """The ways to answer that need no extension."""
 
-
-def _trained_mode(name: str) -> str:
-    if name not in (known := [*PLAIN_MODES, *extensions.names("trained_modes")]):
-        raise ValueError(f"unknown mode '{name}'; {suggestion(name, known)}")
-    return name
-
-
-TrainedMode = Annotated[str, AfterValidator(_trained_mode)]
-"""The mode that a model was trained in, and is asked in by default."""
+# The mode that a model was trained in, and is asked in by default.
+if TYPE_CHECKING:
+    TrainedMode = str
+else:
+    TrainedMode = Literal[(*PLAIN_MODES, *extensions.names("trained_modes"))]
 
 
 class InferenceConfig(Settings):
