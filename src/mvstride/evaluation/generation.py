@@ -52,9 +52,6 @@ class GenerationOptions(Settings):
             return EndpointBackend(model, self.max_image_tokens, or_fewer=not self.max_new_tokens)
         return LocalBackend(str(model), self.max_image_tokens, self.precision)
 
-    def respondent(self, model: str | Path | Endpoint) -> Backend:  # TO DELETE with the renames
-        return self.backend(model)
-
     def answer_mode(self, backend: Backend) -> AnswerMode:
         """The chosen mode, or else the one that the model was trained in."""
         return find_mode(self.mode or backend.inference_config.mode)
