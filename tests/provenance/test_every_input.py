@@ -61,7 +61,7 @@ SPEED_AND_LOGGING = {
 # With sound data and unchanged code, these have nothing to decide.
 IDLE = {"skip_bad_records", "allow_urls", "on_engine_change", "resume_with_new_code"}
 VALUES = {
-    "group_size": 2,
+    **{"group_size": 2, "mode": "reasoning"},
     **{"objective": "other/objective.py", "advantage_estimator": "rloo", "loss_type": "dapo"},
     **{"data": "other/rows.jsonl", "eval_data": "other/rows.jsonl", "image_root": "other"},
     **{"rewards": ["other/reward.py"], "reward_weights": [2], "freeze": ["vision"], "lora": {"r": 2}},
@@ -222,9 +222,8 @@ def test_a_changed_setting_of_evaluation_asks_anew(outcome, other_files):
     # `after` chooses steps, and the rest concern marked images and gates, which these questions lack.
     idle = {"after", "on_engine_change", "marks", "depth", "controls"}
     for key in sorted(Benchmarks.model_fields.keys() - idle):
-        current = "direct" if key == "mode" else getattr(settings, key)
+        current = getattr(settings, key)
         overrides = overriding("evaluate", Benchmarks, key, current, draw)
-        overrides = nested("evaluate.mode", "reasoning") if key == "mode" else overrides
         assert outcome("eval-base", overrides) == "redone", overrides
         assert outcome("cold_start", overrides) in ("reused", "refused" * (key == "benchmarks")), overrides
 
