@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -98,6 +99,21 @@ def test_the_loss_reaches_the_backbone_once_the_head_is_warm(model_folder, halve
     for name in ("visual.patch_embed.proj", "language_model.layers.0.mlp.up_proj"):
         assert bool(moved[f"model.{name}.weight"].any()) == moves
     assert not moved["lm_head.weight"].any()
+
+
+def test_pictures_count_by_their_sources_loss_weight(model_folder, halves, tmp_path):
+    """A new head predicts zeros, so a picture's first loss is the mean square of its code."""
+    head, sources, losses = HEAD | {"prediction": "sample"}, [], []
+    for metres, weight in ((1.0, 3), (20.0, 1)):
+        np.save(depth := tmp_path / f"{weight}.npy", np.full_like(np.load(halves / "A.npy"), metres))
+        rows = [{"image": str(halves / "A.png"), "target_depth": str(depth)}]
+        sources.append({"path": str(write_lines(tmp_path / f"{weight}.jsonl", rows)), "loss_weight": weight})
+        losses.append((target_picture(Target(str(depth), "depth"), Generation(**head))[0] ** 2).mean().item())
+    (mixture := tmp_path / "mixture.yaml").write_text(json.dumps({"sources": sources}))
+    folder = run(model_folder(), mixture, tmp_path / "run", generation=head, global_batch_size=2, max_steps=1)
+    [first], expected = metrics(folder), (3 * losses[0] + losses[1]) / 4
+    assert expected != pytest.approx(np.mean(losses))
+    assert [first["loss"], first["generation_loss"]] == pytest.approx([expected] * 2)
 
 
 def test_holes_are_filled_and_carry_no_loss(model_folder, halves, tmp_path):

@@ -47,7 +47,8 @@ class GenerationBatch:
     pictures: torch.Tensor
     holes: torch.Tensor
     draws: list[tuple[int, int]]  # the step and each record's place in it, from which its noise follows
-    share: float  # of the step's generation loss that each has; 0 for the stand-in of a row without any
+    weights: torch.Tensor  # each record's `loss_weight`; 0 for the stand-in of a row without any
+    step_weight: float  # the sum of those over the whole step, on all ranks
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class GenerationCollator:
         if not targets:
             blank = torch.zeros(1, 3, *self.head.size[::-1])
             stand_in = GenerationBatch(
-                Conditions.blank(self.head), blank, blank[:, :1], [(step.number, 0)], 0.0
+                Conditions.blank(self.head), blank, blank[:, :1], [(step.number, 0)], torch.zeros(1), 1.0
             )
             return stand_in if self.in_step else None
         pictures, holes = zip(
@@ -74,7 +75,10 @@ class GenerationCollator:
             torch.stack(pictures),
             torch.stack(holes),
             [(step.number, members[place]) for place in targets],
-            1 / sum(record.target is not None for record in step.records),
+            torch.tensor(
+                [step.records[members[place]].loss_weight for place in targets], dtype=torch.float32
+            ),
+            sum(record.loss_weight for record in step.records if record.target) or 1.0,
         )
 
 
@@ -86,7 +90,7 @@ class CoTrained(Supervised):
     ) -> None:
         super().__init__(job, engine, steps, GenerationCollator(job.family, settings, engine.ranks.launched))
         self.head, self.settings = head, settings
-        self.sums = torch.zeros(3, device=engine.ranks.device)  # of pictures, their losses and known shares
+        self.sums = torch.zeros(3, device=engine.ranks.device)  # weighted: pictures, losses, known shares
 
     def losses(self, item: StepRow) -> tuple[torch.Tensor, torch.Tensor | float]:
         if (requests := item.extra) is None:
@@ -95,9 +99,10 @@ class CoTrained(Supervised):
         log_probs, errors = self.engine.log_probs(row, also=lambda hidden: self._errors(hidden, requests))
         known = self.head.latent_codec.known(upload(requests.holes, errors.device)).flatten(1)
         losses = (errors.flatten(1) * known).sum(1) / known.sum(1).clamp(min=1)
-        if requests.share:
-            self.sums += torch.stack([torch.ones_like(losses), losses.detach(), known.mean(1)]).sum(1)
-        return -(log_probs * row.target_weights).sum(), losses.sum() * (requests.share * self.settings.weight)
+        weights = upload(requests.weights, errors.device)
+        self.sums += (torch.stack([torch.ones_like(losses), losses.detach(), known.mean(1)]) * weights).sum(1)
+        picture_loss = (losses * weights).sum() * (self.settings.weight / requests.step_weight)
+        return -(log_probs * row.target_weights).sum(), picture_loss
 
     def _errors(self, hidden: torch.Tensor, requests: GenerationBatch) -> torch.Tensor:
         settings, shape, training = self.settings, self.head.latent_codec.shape, torch.is_grad_enabled()
