@@ -94,7 +94,7 @@ def test_steered_replies_have_the_log_probabilities_of_a_plain_forward_pass(gene
     keeper = DepthToolController(policy.encoder, records * 3, StoredDepth(), ["always", "adaptive", "never"])
     prompts = [policy.encoder.prompt(record) for record in records * 3]
     sampler = Sampler(policy, cache_gib=1e-3)  # two rows, so prompts wait and rows move
-    sampling = {"rollouts": 3, "max_new_tokens": 140, "temperature": 1.0, "steering": keeper}
+    sampling = {"rollouts": 3, "max_new_tokens": 140, "temperature": 1.0, "tool_hook": keeper}
     for index, rollouts in sampler.sample(prompts, [(seed,) for seed in range(6)], **sampling):
         for number, rollout in enumerate(rollouts):
             scored = policy(policy.collate([prompts[index].completed(rollout.tokens)]))

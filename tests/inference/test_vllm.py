@@ -15,6 +15,7 @@ from transformers import AutoConfig, AutoProcessor
 
 from mvstride.errors import UserError
 from mvstride.inference import vllm_sampler
+from mvstride.inference.ranks import Ranks
 from mvstride.inference.sampler import Sampler
 from mvstride.inference.vllm_sampler import collapsed, write_view
 from mvstride.models.inference_config import InferenceConfig
@@ -27,7 +28,6 @@ from mvstride.training.objectives import rollouts
 from mvstride.training.objectives.grpo import sampler_correction
 from mvstride.training.objectives.rollouts import Rollouts
 from mvstride.training.planning.resources import find_hardware
-from mvstride.training.ranks import Ranks
 from mvstride.training.setup import set_up
 from mvstride.training.trainer import train
 from tests.support import WORDS, assert_same_tensors, chat, load_policy, write_video

@@ -46,6 +46,7 @@ MATCHES = [
         for engine in SHARDED
     ),
     *(("per_row", engine) for engine in ("zero2", "zero2_offload")),
+    ("grpo_options", "zero3"),
     ("qwen2_5_vl", "zero3"),
     ("smolvlm", "zero3"),
 ]
@@ -79,6 +80,8 @@ def cases(tmp_path_factory, model_folder, data, images):
         "grpo": grpo
         | {"self_check": True, "num_iterations": 2, "learning_rate": 0.03, "eval_data": held_out},
         "grpo_idle": grpo | {"global_batch_size": 1, "beta": 0},
+        "grpo_options": grpo
+        | {"dynamic_sampling": True, "entropy_coef": 0.5, "top_p": 0.9, "num_generations": 2},
         "lora": base | {"lora": {"r": 2}, "freeze": []},
         "grpo_lora": grpo | {"model": adapted, "lora": {"r": 2}},
         "recompute": base | {"gradient_checkpointing": True, "freeze": ["language"]},

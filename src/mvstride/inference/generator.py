@@ -125,6 +125,6 @@ class Generator:
                 max_new_tokens=max_new_tokens,
                 temperature=temperature,
                 pixels=decode_ahead(self.policy.collate, prompts),
-                steering=tool_hook(start) if tool_hook else None,
+                tool_hook=tool_hook(start) if tool_hook else None,
             ):
                 yield start + index, rollouts

@@ -90,18 +90,18 @@ class Sampler:
         temperature: float,
         top_p: float = 1.0,
         pixels: Iterable[dict[int, Pixels]] | None = None,
-        steering: ToolHook | None = None,
+        tool_hook: ToolHook | None = None,
     ) -> Iterator[tuple[int, list[Rollout]]]:
         """Yield (index, rollouts) as prompts finish: `rollouts` replies of up to `max_new_tokens` to each.
 
         Only `temperature` (0 is greedy) and `top_p` shape a draw; the model's own generation settings do not.
         A prompt's draws depend on its `seeds` alone, not on its neighbours. `pixels` gives, prompt by prompt,
-        those of its visuals that are already decoded. `steering` may insert a tool's result into a reply.
+        those of its visuals that are already decoded. `tool_hook` may insert a tool's result into a reply.
         """
         if not prompts:
             return
         policy = self.policy
-        pause = steering.pause if steering else None
+        pause = tool_hook.pause if tool_hook else None
         settings = DecodeSettings(rollouts, max_new_tokens, temperature, pause, top_p)
         decoder, graphs = self._open(prompts, settings)
         rows = decoder.rows
@@ -129,16 +129,16 @@ class Sampler:
                         )
                     active = _compact(decoder, active, finished, used)
                     continue
-                if steering and (paused := decoder.take_paused(len(active))):
-                    answers = steering([(active[row], rollout, tokens) for row, rollout, tokens in paused])
+                if tool_hook and (paused := decoder.take_paused(len(active))):
+                    answers = tool_hook([(active[row], rollout, tokens) for row, rollout, tokens in paused])
                     for (row, rollout, tokens), answer in zip(paused, answers, strict=True):
                         decoder.insert(row, rollout, len(tokens), answer)
-                # A look at `done` stalls a GPU, so it is taken rarely, unless a reply may need steering.
+                # A look at `done` stalls a GPU, so it is taken rarely, unless a reply may call a tool.
                 if used.max() > decoder.slots:
                     raise StuckError("a reply has not ended within its limit of tokens")
                 # A graph's few shapes suit cuDNN, but the plain steps have another at every token.
                 with nullcontext() if graphs else without_cudnn():
-                    for _ in range(8 if graphs and not steering else 1):
+                    for _ in range(8 if graphs and not tool_hook else 1):
                         used[: len(active)] += rollouts
                         (graphs or decoder).advance(len(active), min(int(used.max()), decoder.slots))
         finally:

@@ -1,4 +1,4 @@
-"""RL that learns when measuring pays: GRPO with steered rollouts and another advantage function."""
+"""RL that learns when measuring pays: GRPO whose rollouts can call the depth tool, with its own advantage."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,10 +10,12 @@ import numpy as np
 
 from mvstride.batching.encoder import Encoder
 from mvstride.errors import UserError
+from mvstride.geoug.config import Gate
 from mvstride.geoug.gate import trace
 from mvstride.geoug.gate.controller import DepthToolController, gate_tokens
 from mvstride.geoug.gate.credit import Judged, credits
 from mvstride.geoug.providers import DepthProvider, load_provider
+from mvstride.inference.ranks import Ranks
 from mvstride.inference.sampler import Rollout
 from mvstride.records.record import Record
 from mvstride.training.algorithms import TokenAdvantages
@@ -23,10 +25,8 @@ from mvstride.training.objectives.grpo import Grpo
 from mvstride.training.objectives.reference import Reference
 from mvstride.training.objectives.rollouts import Rollouts
 from mvstride.training.plugins import Plugin
-from mvstride.training.ranks import Ranks
 from mvstride.training.rewards import Group
 from mvstride.training.run.log import Log
-from mvstride.training.sections import Gate
 
 CHUNK = 256  # records whose depth is made at a time
 
@@ -54,7 +54,7 @@ class GatedRollouts(Rollouts):
         forced = self.gate.forced if rollouts > 1 else 0  # validation asks once, and lets the model decide
         gates: list[trace.Gate] = ["always" if number < forced else "adaptive" for number in range(rollouts)]
         self.controller = DepthToolController(self.engine.policy.encoder, records, self.provider, gates)
-        return {"steering": self.controller}
+        return {"tool_hook": self.controller}
 
     def score(self, records: list[Record], sampled: list[list[Rollout]]) -> list[Group]:
         attempts = [
@@ -108,8 +108,8 @@ class GatedRl(Plugin):
     provider: DepthProvider
 
     def check(self, job: TrainingJob, start: Path) -> None:
-        gate = job.recipe.sections["gate"]
-        assert isinstance(gate, Gate)
+        gate = job.recipe.section(Gate)
+        assert gate
         self.gate = gate
         if job.grpo.advantage_estimator != "grpo":
             raise UserError(

@@ -133,7 +133,7 @@ class Grpo:
         lengths = np.array(
             [[r.drawn.sum() * (r.finished or not masking) for r in g.rollouts] for g in groups]
         )
-        sources = np.array([getattr(record, "loss_weight", 1.0) for record in prompts.records])
+        sources = np.array([record.loss_weight for record in prompts.records])
         sources = sources / (sources.mean() or 1)
         weights = algorithm.rollout_weights(lengths, config) * sources[:, None]
         entropy_weights = sources / max(lengths.sum(), 1)
@@ -201,7 +201,7 @@ class Grpo:
                 torch.zeros_like(losses) if item.reference is None else kl_estimate(log_probs, item.reference)
             )
             loss = ((losses + self.recipe.beta * kl) * row.target_weights).sum()
-            if self.recipe.entropy_coef:
+            if entropies is not None:
                 loss = loss - self.recipe.entropy_coef * (entropies * item.entropy_weights).sum()
             self.engine.add(loss, last=item is batch[-1])
             per_target = torch.stack([torch.ones_like(kl), (item.old - item.sampled).abs(), kl.detach()])

@@ -1,24 +1,27 @@
 """For `mvstride check`: runs the rewards, the advantage and the loss once, on made-up replies."""
 
+from itertools import cycle, islice
+
 import numpy as np
 import torch
 
 from mvstride.batching.encoder import Encoder
 from mvstride.inference.sampler import Rollout
+from mvstride.training.grpo_config import GrpoConfig
 from mvstride.training.job import TrainingJob
 from mvstride.training.objectives.rollouts import trainer_state
 from mvstride.training.rewards import Scorer
 
 
-def _replies(solution: str | None, encoder: Encoder, count: int) -> list[Rollout]:
-    """By turns, the solution after some reasoning, and a reply that was cut off before any answer."""
-    right = f"<think>I compare the views.</think><answer>{solution}</answer>"
+def _replies(solution: str | None, encoder: Encoder, config: GrpoConfig) -> list[Rollout]:
+    """By turns, the solution after some reasoning, and a reply that ends before any answer."""
+    opening = "" if encoder.reply_prefix else "<think>"
+    texts = cycle([f"{opening}I compare the views.</think><answer>{solution}</answer>", "I cannot tell"])
     replies = []
-    for number in range(count):
-        finished = number % 2 == 0
-        tokens = np.array(encoder.encode(right if finished else "I cannot tell"))
+    for whole in map(encoder.encode, islice(texts, config.num_generations)):
+        tokens = np.array(whole[: config.max_completion_length])
         log_probs = np.full(len(tokens), -1, np.float32)
-        replies.append(Rollout(tokens, log_probs, finished, np.ones(len(tokens), bool)))
+        replies.append(Rollout(tokens, log_probs, len(tokens) == len(whole), np.ones(len(tokens), bool)))
     return replies
 
 
@@ -27,7 +30,7 @@ def try_hooks(job: TrainingJob) -> None:
     config, algorithm = job.grpo, job.algorithm
     assert algorithm
     encoder, records = Encoder(job.family.processor, job.family), job.records.take(job.order.records(1)[:2])
-    sampled = [_replies(record.solution, encoder, config.num_generations) for record in records]
+    sampled = [_replies(record.solution, encoder, config) for record in records]
     groups = Scorer(job.rewards, config.reward_weights, encoder)(records, sampled, trainer_state(job, 0))
     algorithm.rollout_weights(np.array([[len(r.tokens) for r in group] for group in sampled]), config)
     advantages, segments = algorithm.token_advantages(records, groups, config, 1)[0][0]

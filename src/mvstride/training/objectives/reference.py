@@ -10,9 +10,9 @@ import torch
 import torch.distributed as dist
 
 from mvstride.batching.collator import padded
+from mvstride.inference.ranks import Ranks
 from mvstride.models.loader import ADAPTER, has_adapter
 from mvstride.models.policy import Policy
-from mvstride.training.ranks import Ranks
 
 # Within the context, the yielded policy gives the reference's log-probabilities.
 Reference = Callable[[], AbstractContextManager[Policy]]

@@ -64,7 +64,7 @@ class _Rows:
 
     def _encode(self, record: Record) -> TokenSequence:
         sequence = self.encoder.conversation(record)
-        return replace(sequence, weights=sequence.weights * np.float32(getattr(record, "loss_weight", 1.0)))
+        return replace(sequence, weights=sequence.weights * np.float32(record.loss_weight))
 
     def _build(
         self, step: StepRecords, members: list[int], last: bool, weight: float, tokens: int
@@ -74,6 +74,8 @@ class _Rows:
 
 
 class Supervised:
+    """`steps` are those still to run. A subclass may add a loss in `losses`, and prepare it with `extra`."""
+
     def __init__(self, job: TrainingJob, engine: Engine, steps: range, extra: Extra | None = None) -> None:
         self.job, self.engine, self.extra = job, engine, extra
         self.rows = self._rows(job.records, job.order.records, steps)
