@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from mvstride.geoug.codec import decode_depth, encode_depth, fill_holes
+from mvstride.geoug.config import Architecture
 from mvstride.geoug.head.latent_codec import LatentCodec
 from mvstride.scenes.rooms.build import RoomSettings, capture_room
-from mvstride.training.sections import Architecture
 
 SIZE = (192, 144)
 
