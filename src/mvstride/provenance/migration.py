@@ -8,12 +8,9 @@ import hashlib
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mvstride.provenance.digests import FolderDigests
-
-if TYPE_CHECKING:
-    from mvstride.provenance.record import Provenance
 
 _RENAMED = {"model (weights)": "model", "data (content)": "data"}
 _CONTENT = {"model", "data", "questions", "prompts", "gated", "geometry", "depth", "records"}
@@ -46,8 +43,8 @@ def _key(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
-def from_format_1(values: dict[str, Any], now: "Provenance") -> "Provenance":
-    """A stage's run.json, or the settings.json or model.json beside replies."""
+def from_format_1(values: dict[str, Any], now: Any) -> Any:
+    """A stage's run.json, or the settings.json or model.json beside replies, as a `Provenance` like `now`."""
     stored = {_RENAMED.get(name, name): value for name, value in values.get("identity", values).items()}
     stored.pop("format", None)
     notes = {"name": stored.pop("name")} if "name" in stored else {"parts": _key(stored)[:8]}
