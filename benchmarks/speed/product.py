@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.speed.timing import finish, now
 from benchmarks.speed.workloads import ROLLOUTS
 from mvstride.inference.generator import Generator
+from mvstride.inference.ranks import Ranks
 from mvstride.records import read_records
 from mvstride.records.media.loading import probe
 from mvstride.settings import write_yaml
@@ -19,7 +20,6 @@ from mvstride.training.job import prepare
 from mvstride.training.planning.estimate import count_parameters, update_flops
 from mvstride.training.planning.resources import choose_strategy, find_hardware
 from mvstride.training.planning.summary import mean_shape, peak_memory
-from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import recipe_of
 
 ROOT = Path(__file__).parents[2]

@@ -3,6 +3,8 @@
 from pkgutil import resolve_name
 from typing import Any
 
+from mvstride.machine import use_expandable_segments
+
 # Each is imported on first use, so that `import mvstride` loads no library. __init__.pyi gives their types.
 _MODULES = {
     "load_recipe": "mvstride.training.recipe",
@@ -18,6 +20,7 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    use_expandable_segments()  # as the commands do; torch reads it as it loads
     return resolve_name(f"{_MODULES[name]}:{name}")
 
 

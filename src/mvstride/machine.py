@@ -26,13 +26,17 @@ def memory_limit() -> int:
     return min(limits)
 
 
+def use_expandable_segments() -> None:
+    """Rows differ in length, and blocks of fixed sizes would leave a fifth of a GPU in gaps between them."""
+    if "PYTORCH_ALLOC_CONF" not in os.environ:
+        os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
+
+
 def set_up_process() -> None:
     """For a command's own process, before torch loads."""
     # torch's idle threads would spin, and take the cores that data workers need.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    # Rows differ in length, and blocks of fixed sizes would leave a fifth of a GPU in gaps between them.
-    if "PYTORCH_ALLOC_CONF" not in os.environ:
-        os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
+    use_expandable_segments()
     # torch and transformers make a million lasting objects. Searching these for cycles, again and again while
     # they load and at exit, took a third of a short command's time.
     gc.set_threshold(*gc.get_threshold()[:2], 100)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from mvstride.errors import UserError
 from mvstride.files import staged
@@ -25,6 +25,18 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if nearest:
         return f"did you mean {' or '.join(map(repr, nearest))}?"
     return f"the known ones are {', '.join(names)}" if names else "there are none"
+
+
+def _listed(value: Any) -> Any:
+    """`--freeze vision,projector` and `freeze: vision` mean lists, and `none` an empty one."""
+    if value is None or value in ("", "none"):
+        return []
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Listed = BeforeValidator(_listed)
 
 
 class Settings(BaseModel):

@@ -193,7 +193,7 @@ def typed_in_an_interactive_job(command):
 
 def test_a_command_typed_in_an_interactive_job_is_alone_unless_srun_starts_it():
     Path("who.py").write_text(
-        "import sys\nfrom mvstride.inference.ranks import Rank\nrank = Rank.of_this_process()\n"
+        "import sys\nfrom mvstride.inference.ranks import Ranks\nrank = Ranks.of_this_process()\n"
         "open(f'{sys.argv[1]}-{rank.index}-of-{rank.count}.rank', 'w')"
     )
     typed_in_an_interactive_job("$PYTHON who.py alone && srun --overlap $PYTHON who.py srun")

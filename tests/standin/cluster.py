@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 import torch.testing._internal.distributed.fake_pg
 
-from mvstride.training.ranks import Ranks
+from mvstride.inference.ranks import Ranks
 
 # What an average rank of n sends in a ring, for each byte of the whole tensor, in units of (n - 1) / n.
 RING_COST = {

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from mvstride.errors import UserError
-from mvstride.training.ranks import Ranks
+from mvstride.inference.ranks import Ranks
 from mvstride.training.recipe import recipe_of
 from mvstride.training.trainer import train
 

@@ -7,6 +7,7 @@ from torch.profiler import ProfilerActivity, profile
 from typer.testing import CliRunner
 
 from mvstride.cli import app
+from mvstride.inference.ranks import Ranks
 from mvstride.models import tiny
 from mvstride.models.families import load_family
 from mvstride.models.inference_config import InferenceConfig
@@ -17,7 +18,6 @@ from mvstride.training.objectives.sft import Supervised
 from mvstride.training.planning.estimate import count_parameters, update_memory
 from mvstride.training.planning.resources import choose_strategy, find_hardware
 from mvstride.training.planning.summary import mean_shape
-from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import load_recipe
 from mvstride.training.setup import set_up
 from tests.support import WORDS

@@ -34,8 +34,7 @@ from mvstride.provenance import Provenance, file_digest
 from mvstride.provenance.engine import engine_code
 from mvstride.provenance.user_code import code_digests
 from mvstride.records.record import Record
-from mvstride.settings import suggestion
-from mvstride.training.grpo_config import Listed
+from mvstride.settings import Listed, suggestion
 
 TestPlacer = Callable[[dict[str, Provenance]], dict[str, Path]]
 """Chooses a folder for each test, by its name, given the provenance of its replies."""

@@ -171,6 +171,3 @@ class Ranks:
 
 def _images(record: Record) -> list[tuple[str, str]]:
     return [(part.digest, repr(getattr(part, "markers", ()))) for part in record.media]
-
-
-Rank = Ranks  # TO DELETE with the renames

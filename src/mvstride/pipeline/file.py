@@ -16,9 +16,9 @@ from mvstride.pipeline.inputs.variables import Variables
 from mvstride.pipeline.plan import STORE, Benchmarks, Filter, Plan, Training
 from mvstride.provenance import EngineChoice
 from mvstride.records.mixture import Mixture, Source
-from mvstride.settings import Settings, merge, read_yaml, validate
+from mvstride.settings import Listed, Settings, merge, read_yaml, validate
 from mvstride.training.config import Stage
-from mvstride.training.recipe import STAGES, Listed, keys_for, read_recipe, stages_with
+from mvstride.training.recipe import STAGES, keys_for, read_recipe, stages_with
 
 Changes = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from mvstride.evaluation.runner import Evaluation, Request, run_eval
 from mvstride.inference.journal import RECORD, Placer, results_in
-from mvstride.inference.ranks import Rank
+from mvstride.inference.ranks import Ranks
 from mvstride.pipeline.folder import POOL, link_tests
 from mvstride.pipeline.plan import Plan, Point
 from mvstride.pipeline.pool_filter import PoolFilter, filter_pool
@@ -47,7 +47,7 @@ def evaluate_model(plan: Plan, point: Point) -> None:
             name: _replies_folder(plan, "eval", name, now, settings, plan.run / point / "eval" / name)
             for name, now in tests.items()
         }
-        if Rank.of_this_process().index == 0:
+        if Ranks.of_this_process().index == 0:
             link_tests(plan.run, point, folders)
         return folders
 
@@ -74,7 +74,7 @@ def data_file_placer(plan: Plan, shown: Path, settings: Any, data: Path, *conten
             content,
         ]
         file = folder.with_name(f"{shown.stem}-{digest(decided_by)[:12]}.jsonl")
-        if Rank.of_this_process().index == 0:
+        if Ranks.of_this_process().index == 0:
             link(shown, file)
             if file.exists():
                 print(f"{shown.stem}: reusing {file}", flush=True)

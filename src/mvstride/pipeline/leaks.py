@@ -9,7 +9,7 @@ from mvstride.errors import UserError
 from mvstride.evaluation.items import Item
 from mvstride.evaluation.runner import Request
 from mvstride.evaluation.scoring.scores import load_items
-from mvstride.inference.ranks import Rank
+from mvstride.inference.ranks import Ranks
 from mvstride.pipeline.plan import Plan
 from mvstride.records import Image, RecordTable, Video, load_records, refuse_leaks
 from mvstride.records.cache_folder import cache_folder, writing
@@ -78,5 +78,5 @@ def check_leaks(plan: Plan, records: RecordTable) -> None:
     """Refuse training records that overlap with a benchmark, or say how many were dropped."""
     for label, file in benchmark_files(plan).items() if plan.on_leak == "refuse" else ():
         refuse_leaks(records, load_records(file, purpose="eval"), f"the benchmark {label}", _REMEDY)
-    if (count := sum(shard.excluded for shard in records.shards)) and Rank.of_this_process().index == 0:
+    if (count := sum(shard.excluded for shard in records.shards)) and Ranks.of_this_process().index == 0:
         print(f"left out {count:,} training record(s) that overlap with test data", flush=True)

@@ -11,9 +11,9 @@ from mvstride.evaluation.runner import Evaluation
 from mvstride.pipeline.inputs.kinds import PipelineInput, input_class
 from mvstride.pipeline.pool_filter import PoolFilter
 from mvstride.provenance import EngineChoice
-from mvstride.settings import Settings
+from mvstride.settings import Listed, Settings
 from mvstride.training.config import Stage
-from mvstride.training.recipe import STAGES, Listed, Recipe, migrated, recipe_of
+from mvstride.training.recipe import STAGES, Recipe, migrated, recipe_of
 
 Point = Literal["base", "sft", "cold_start", "grpo"]
 """A model of the chain: the starting one, or a stage's output."""

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from mvstride.errors import UserError
-from mvstride.inference.ranks import Rank
+from mvstride.inference.ranks import Ranks
 from mvstride.pipeline import inference_steps, results, stages
 from mvstride.pipeline.experiment import is_edited
 from mvstride.pipeline.folder import begin, refuse_if_replaced
@@ -80,7 +80,7 @@ def describe(plan: Plan) -> str:
 
 
 def run_here(plan: Plan) -> None:
-    if Rank.of_this_process().count > 1:
+    if Ranks.of_this_process().count > 1:
         raise UserError("`mvstride run` starts its own ranks: run it once, without accelerate or srun")
     stored = begin(plan)
     steps = steps_of(plan).values()

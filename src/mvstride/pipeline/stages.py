@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.inference.ranks import Rank
+from mvstride.inference.ranks import Ranks
 from mvstride.models.location import locate, model_digests
 from mvstride.pipeline.experiment import stage_script
 from mvstride.pipeline.folder import INTERRUPTED, POOL, TRAINING, link_training, start_over
@@ -200,14 +200,13 @@ def train(plan: Plan, stage: Stage) -> None:
 def _reuse_or_train(plan: Plan, recipe: Recipe, build_job: BuildJob) -> None:
     from mvstride.training import trainer
     from mvstride.training.job import prepare as prepare_job
-    from mvstride.training.ranks import Ranks
 
     stage, job = recipe.stage, prepare_job(recipe, build_job)
     check_leaks(plan, job.records)
     now = job.identity(locate(job.recipe.model))
     folder = _folder(plan, stage, recipe, now)
     finished = folder.is_finished()
-    if Rank.of_this_process().index == 0:
+    if Ranks.of_this_process().index == 0:
         if finished:
             folder.accept(now, recipe.on_engine_change)
         _link(plan, stage, folder, now)

@@ -9,8 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from mvstride.models.inference_config import TrainedMode
-from mvstride.settings import Settings
-from mvstride.training.grpo_config import Listed
+from mvstride.settings import Listed, Settings
 
 Stage = Literal["sft", "cold_start", "grpo"]
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -3,24 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from mvstride.settings import Settings, suggestion
+from mvstride.settings import Listed, Settings, suggestion
 
 # The keys that take a built-in name or a Python file, with their built-in names.
 HOOKS = {"advantage_estimator": ("grpo", "rloo"), "loss_type": ("grpo", "dapo", "dr_grpo", "cispo")}
-
-
-def _listed(value: Any) -> Any:
-    """`--freeze vision,projector` and `freeze: vision` mean lists, and `none` an empty one."""
-    if value is None or value in ("", "none"):
-        return []
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",")]
-    return value if isinstance(value, list | tuple) else [value]
-
-
-Listed = BeforeValidator(_listed)
 
 
 class GrpoConfig(Settings):

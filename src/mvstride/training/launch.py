@@ -42,7 +42,7 @@ def main(stage: Stage, build_job: BuildJob = None) -> None:
             raise UserError(usage)
         recipe = read_recipe(Path(sys.argv[1]), parse_overrides(sys.argv[2:]), stage)
 
-        from mvstride.training.ranks import Ranks  # torch loads only once the recipe is known to be valid
+        from mvstride.inference.ranks import Ranks  # torch loads only once the recipe is known to be valid
         from mvstride.training.trainer import train
 
         ranks = Ranks()

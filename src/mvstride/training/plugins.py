@@ -8,10 +8,10 @@ import torch
 
 from mvstride import extensions
 from mvstride.errors import UserError
+from mvstride.inference.ranks import Ranks
 from mvstride.provenance.user_code import load_hook
 from mvstride.records import RecordTable
 from mvstride.training.engines.base import Engine
-from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
 
 

@@ -13,7 +13,6 @@ from mvstride.models.inference_config import REASONING_PROMPT, TrainedMode
 from mvstride.settings import merge, read_yaml, validate
 from mvstride.training.config import DataConfig, EngineConfig, RecipeSection, RunConfig, Stage
 from mvstride.training.grpo_config import GrpoConfig
-from mvstride.training.grpo_config import Listed as Listed
 
 STAGES: tuple[Stage, ...] = get_args(Stage)
 SECTIONS: dict[str, type[RecipeSection]] = {

@@ -4,13 +4,13 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from mvstride.inference.ranks import Ranks
 from mvstride.models.loader import DTYPES, load_weights
 from mvstride.models.policy import Policy
 from mvstride.training.engines.base import Engine, PlainEngine
 from mvstride.training.engines.strategy import Strategy
 from mvstride.training.job import TrainingJob
 from mvstride.training.objectives.reference import Reference, adapter_reference, separate_reference
-from mvstride.training.ranks import Ranks
 from mvstride.training.tuning import load_trainable
 
 

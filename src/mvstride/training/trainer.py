@@ -12,6 +12,7 @@ import torch
 
 from mvstride import private_apis
 from mvstride.errors import UserError
+from mvstride.inference.ranks import Ranks
 from mvstride.models.location import locate
 from mvstride.training.engines.base import Engine, NotFiniteError
 from mvstride.training.engines.optimizers import allocate_state, schedule
@@ -21,7 +22,6 @@ from mvstride.training.objectives.sft import Supervised
 from mvstride.training.planning.estimate import count_parameters
 from mvstride.training.planning.resources import HostNeeds, choose_strategy, find_hardware
 from mvstride.training.plugins import Objective
-from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe, load_recipe
 from mvstride.training.run.checkpoints import Checkpoints
 from mvstride.training.run.export import export

@@ -21,9 +21,8 @@ from mvstride.records import read_records
 from mvstride.records.cache_folder import files_digest
 from mvstride.scenes import find_scenes
 from mvstride.scenes.rooms.build import RoomSettings, build_rooms
-from mvstride.settings import Settings, merge, read_yaml, validate
+from mvstride.settings import Listed, Settings, merge, read_yaml, validate
 from mvstride.terminal import progress_bar
-from mvstride.training.recipe import Listed
 
 
 class PipelineInput(Settings):

@@ -12,10 +12,10 @@ import torch.distributed as dist
 
 from mvstride import private_apis
 from mvstride.batching.collator import PackedBatch
+from mvstride.inference.ranks import Ranks
 from mvstride.models.policy import Policy, Reader
 from mvstride.training.config import OptimizerConfig
 from mvstride.training.engines.optimizers import detach_from_files, make_optimizer
-from mvstride.training.ranks import Ranks
 
 
 class NotFiniteError(Exception):

@@ -15,11 +15,11 @@ from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 from mvstride import private_apis
 from mvstride.batching.collator import PackedBatch
 from mvstride.errors import UserError
+from mvstride.inference.ranks import Ranks
 from mvstride.models.policy import Policy, Reader
 from mvstride.training.config import OptimizerConfig
 from mvstride.training.engines.base import Engine
 from mvstride.training.engines.optimizers import detach_from_files, make_optimizer
-from mvstride.training.ranks import Ranks
 
 try:
     import deepspeed

@@ -7,12 +7,12 @@ from pathlib import Path
 import torch
 
 from mvstride.errors import UserError
+from mvstride.inference.ranks import Ranks
 from mvstride.machine import memory_limit
 from mvstride.models.loader import DTYPES
 from mvstride.training.config import EngineConfig
 from mvstride.training.engines.strategy import Hardware, Strategy
 from mvstride.training.planning.estimate import Sizes, optimizer_bytes, update_memory
-from mvstride.training.ranks import Ranks
 from mvstride.training.recipe import Recipe
 from mvstride.training.run.folder import RunFolder
 

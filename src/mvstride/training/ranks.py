@@ -1,5 +1,0 @@
-"""TO DELETE with the renames."""
-
-from mvstride.inference.ranks import Ranks
-
-__all__ = ["Ranks"]
