@@ -18,8 +18,8 @@ def model(model_folder):
 
 
 def test_no_other_module_reaches_into_a_library():
-    """`_replace` and `_asdict` are a named tuple's public methods, and the others are Python's own."""
-    allowed, found = {"_replace", "_asdict", "_exit", "_current_frames", "_getframe"}, []
+    """The first three are a named tuple's public methods, and the others are Python's own."""
+    allowed, found = {"_replace", "_asdict", "_make", "_exit", "_current_frames", "_getframe"}, []
     files = sorted(Path(private_apis.__file__).parent.rglob("*.py"))
     for path in set(files) - {Path(private_apis.__file__)}:
         nodes = list(ast.walk(ast.parse(path.read_text())))

@@ -62,7 +62,7 @@ def test_a_merged_mapping_may_be_overridden_and_merged_again(tmp_path):
         ("learning_rat", r"did you mean 'learning_rate'\?"),
         ("epochs", r"did you mean 'num_train_epochs'\?"),
         ("random_seed", r"did you mean 'seed'\?"),
-        ("entropy_coef", "the known ones are .*learning_rate"),
+        ("label_smoothing", "the known ones are .*learning_rate"),
     ],
 )
 def test_only_a_key_that_resembles_the_unknown_one_is_suggested(key, hint):

@@ -121,8 +121,8 @@ def test_a_digest_depends_on_values_and_not_on_how_they_print():
     [
         ("batching/encoder.py", True),
         ("models/families/qwen.py", True),
-        ("records/dialects.py", True),
-        ("training/grpo.py", False),
+        ("records/formats/dialects.py", True),
+        ("training/objectives/grpo.py", False),
     ],
 )
 def test_token_counts_follow_the_code_that_counts(

@@ -108,7 +108,7 @@ def test_a_used_folder_refuses_another_run_and_names_the_difference(model_folder
 
 def test_a_run_from_before_a_key_existed_had_its_default(model_folder, data, tmp_path):
     stored = json.loads((run(model_folder(), data, tmp_path) / "run.json").read_text())
-    for key in ("mode", "max_text_tokens", "generation", "gate"):
+    for key in ("mode", "max_text_tokens", "generation"):
         del stored["settings"][key]
     (tmp_path / "run.json").write_text(json.dumps(stored))
     run(model_folder(), data, tmp_path)
