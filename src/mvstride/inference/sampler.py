@@ -167,6 +167,8 @@ class Sampler:
         graphs.decoder.open()
         if not graphed:
             return graphs.decoder, None
+        # Only one set lasts. Two would share a cuBLAS workspace, which is freed with either of them.
+        self._kept.clear()
         self._kept[settings] = graphs
         graphs.drop_stale()
         return graphs.decoder, graphs

@@ -62,7 +62,7 @@ class SelfCheck:
     """`records` are probed ones. Of the first few, it takes short ones with images, and leaves videos out."""
 
     def __init__(self, policy: Policy, records: Iterable[Record]) -> None:
-        self.policy, self.findings = policy, list[str]()
+        self.policy, self.findings, self.controls = policy, list[str](), dict[str, float]()
         blank = policy.family.blank()
         with_images = policy.family.stock_inputs(torch.zeros(1, 1, dtype=torch.long), blank) is not None
         kinds = (str, Image) if with_images else (str,)
@@ -157,6 +157,12 @@ class SelfCheck:
                 expected = self._result(passes, gradients=gradients)
             with sdpa_kernel(SDPBackend.MATH):
                 control = _differences(self._result(passes, gradients=gradients), expected)
+
+        # A few short replies can agree with their control by chance, so the largest control so far counts.
+        control = self.controls = {
+            what: max(control.get(what, 0.0), self.controls.get(what, 0.0))
+            for what in control | self.controls
+        }
 
         def judge(result: PassResult) -> str | None:
             for what, difference in _differences(result, expected).items():

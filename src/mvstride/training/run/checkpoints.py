@@ -35,6 +35,8 @@ class Checkpoints:
         self.keep, self.background = keep, background
         self._shared = self.ranks.new_store()
         self._lock, self._writer = threading.RLock(), ThreadPoolExecutor(1)
+        # Its priority keeps it apart from DeepSpeed's streams, which come from the same pool.
+        self._stream = torch.cuda.Stream(self.ranks.device, -1) if self.ranks.device.type == "cuda" else None
         self._writing: Future[None] | None = None
         self._marked = (0, engine.updates)  # the last finished step, and the engine's updates after it
         self._taken = 0  # the last step that this rank has begun to write
@@ -51,6 +53,7 @@ class Checkpoints:
             self.ranks.on_main(lambda step=step: _set_aside(damaged, step))  # type: ignore[misc]
             self.engine.load(checkpoint)
             self._marked, self._taken = (step, self.engine.updates), step
+            self._shared.set("published", str(step))
             return step
         if damaged:
             listed = "".join(f"\n  {damage}" for damage in damaged.values())
@@ -116,8 +119,10 @@ class Checkpoints:
 
     def _own_stream(self) -> Any:
         """The usual one may be waiting in a collective that will never end."""
-        device = self.ranks.device
-        return torch.cuda.stream(torch.cuda.Stream(device)) if device.type == "cuda" else nullcontext()
+        if self._stream is None:
+            return nullcontext()
+        torch.cuda.set_device(self._stream.device)  # a new thread would otherwise open a context on GPU 0
+        return torch.cuda.stream(self._stream)
 
     def _write(self, step: int, files: dict[Path, Any]) -> None:
         """Older checkpoints go only once the new one is whole and on the disk."""
