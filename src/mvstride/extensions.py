@@ -1,7 +1,8 @@
-"""The registry of extensions: the one place outside cli/ that names one.
+"""The registry of extensions: the one place outside cli/ that names an extension's modules.
 
 The core offers hooks, and an extension fills them with its parts. Each part is named here by a string, as
-"module:attribute", so that it is imported only when a recipe, a pipeline or a command uses it.
+"module:attribute", so that it is imported only when a recipe, a pipeline or a command uses it. The
+exception is the recipe sections: `training.recipe` imports them all, to build the recipes' schemas.
 """
 
 from pkgutil import resolve_name

@@ -68,9 +68,9 @@ def without_forward_hooks(modules: Iterable[Any]) -> Iterator[None]:
 # transformers
 
 DEEPSTACK_METHOD = "_deepstack_process"
-"""Of Qwen3-VL's decoder: (hidden states, `visual_pos_masks`, features) -> hidden states."""
+"""A method of Qwen3-VL's decoder: (hidden states, `visual_pos_masks`, features) -> hidden states."""
 CHECKPOINT_FUNCTION = "_gradient_checkpointing_func"
-"""Of a layer: what it runs itself through when `gradient_checkpointing` is set."""
+"""A layer's attribute: the function that wraps its forward pass when `gradient_checkpointing` is set."""
 
 
 def attention_implementation(config: Any) -> str:

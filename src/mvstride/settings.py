@@ -13,7 +13,7 @@ from mvstride.errors import UserError
 from mvstride.files import staged
 
 MAX_VALUES = 100_000
-"""That aliases or references may add to a file. A text counts as one value for each 100 characters."""
+"""The most values that aliases or references may add to a file. Each 100 characters of text count as one."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 Progress = Callable[[int, int], None]
-"""Hears how many are done, and of how many."""
+"""A callback that is given the number of finished items, and their total."""
 
 
 def printable(text: str, keep: str = "") -> str:

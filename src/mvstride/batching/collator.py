@@ -70,7 +70,7 @@ class Collator:
         """`loaded` holds pixels by visual key; it is read first, and keeps what had to be decoded."""
         loaded = {} if loaded is None else loaded
         forest = build_forest([sequence.inputs for sequence in sequences])
-        # Never a single block, which the compiler would make a case apart.
+        # At least two blocks, since the compiler would build a separate graph for a row of one.
         size = padded(max(len(forest.subtree_end), 2 * self.multiple - 1), self.multiple)
         subtree_end = np.arange(1, size + 1)  # a padding token sees only itself
         subtree_end[: len(forest.subtree_end)] = forest.subtree_end

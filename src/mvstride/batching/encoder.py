@@ -16,7 +16,8 @@ from mvstride.batching.sequence import MediaFormat, TokenSequence, Visual
 from mvstride.errors import UserError
 from mvstride.records.record import Image, Message, Part, Record, Video
 
-# A noncharacter. It breaks up a special token's spelling in users' text while the template is rendered.
+# A Unicode noncharacter. While the chat template is rendered, it is put inside any special token that a
+# user's text spells, so that this stays plain text.
 ESCAPE = "\ufdd0"
 _THINK_TAG = re.compile(r"</?think>")
 

@@ -86,7 +86,7 @@ def multiple_choice(
     question = str(question).replace("<image>", "").strip()
     if options and not lists_options(question, options):
         question += listing(options)
-    # Where they are worded in a way that we cannot split, only a letter is read from a reply.
+    # If the options cannot be split out of the question's text, only a letter is read from a reply.
     options = options or options_in(question) or [""] * letters_named(question)
     if not options:
         raise UserError(

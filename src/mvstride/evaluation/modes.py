@@ -68,7 +68,7 @@ class AnswerMode:
 
     name = ""
     needs = ""
-    """What a question lacks that `can_answer` or `is_default_for` turns down, for messages."""
+    """For messages: what a question must have for `can_answer` and `is_default_for` to accept it."""
     uses_model = True
     usual_limit = reply_limit.REASONING
     """Tokens for a reply, where neither the user nor the model's training sets a limit."""
@@ -176,7 +176,7 @@ class Reasoning(AnswerMode):
         return with_system_prompt(replace(record, messages=record.prompt), config.reasoning_prompt)
 
     def is_default_for(self, record: Record) -> bool:
-        """Levels I and II are only ever trained with direct answers."""
+        """False for Levels I and II, which every stage trains with direct answers only."""
         return record.meta.get("level") not in (1, 2)
 
 

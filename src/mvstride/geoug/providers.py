@@ -58,7 +58,7 @@ class DepthProvider(ABC):
 
     @abstractmethod
     def key(self, record: Record, image: Image) -> str:
-        """Tells this record's map from the provider's others. Raises `UserError` if there can be none."""
+        """A key for this record's map, among the provider's. Raises `UserError` if there can be none."""
 
     @abstractmethod
     def _make(self, wanted: dict[str, tuple[Record, Image]]) -> Iterator[tuple[str, np.ndarray]]: ...
@@ -204,7 +204,7 @@ class PredictedDepth(DepthProvider):
             import torch
 
             self._model = None
-            gc.collect()  # A model refers to itself.
+            gc.collect()  # A model has reference cycles, so dropping it does not free its weights.
             torch.cuda.empty_cache()
 
 

@@ -65,5 +65,5 @@ def scene_origin(origin: dict[str, Any]) -> dict[str, Any]:
 
 
 def input_key(settings: Any) -> str:
-    """What named the folder of a pipeline's input, and stood in its marker file."""
+    """The key that, in format 1, named the folder of a pipeline's input and stood in its marker file."""
     return _key(settings)[:12]

@@ -220,7 +220,7 @@ class Provenance:
     def find(
         self, records: Iterable[Path], has_results: Callable[[Path], bool], choice: EngineChoice
     ) -> Path | None:
-        """The folder, among those of `records`, whose work this is. Of equals, the first is taken."""
+        """The folder, among those of `records`, whose provenance matches this; the first, if several do."""
         alike = {}
         for path in records:
             with suppress(UserError, OSError):  # that of a later release, or damaged: not known to be this

@@ -98,7 +98,7 @@ def code_digests(sources: dict[Path, bytes]) -> dict[str, str]:
 def loaded_files(known: dict[str, str], shown: Container[str]) -> dict[str, str]:
     """The `known` digests, with those of the local modules and files that the user's code has since loaded.
 
-    Those that its text has `shown` are left out.
+    Files in `shown`, which were already found by reading the code's imports, are left out.
     """
     host = _host if _host is not None else set() if running_script() else set(sys.modules)
     files = {*_local_modules(set(sys.modules) - host).values(), *filter(_is_local, _opened.read)}

@@ -24,7 +24,7 @@ class Sight:
     boxes: dict[int, Box] = field(default_factory=dict)
     """Every object of which even one pixel shows, in 0-1000."""
     seen: set[int] = field(default_factory=set)
-    """Those, and the regions of which anything may show."""
+    """The objects in `boxes`, and the regions of which anything may show."""
     countable: set[int] = field(default_factory=set)
     clear: set[int] = field(default_factory=set)
     measurable: set[int] = field(default_factory=set)

@@ -31,7 +31,8 @@ def read(source: BenchmarkSource) -> Iterator[Item]:
         question = {"question": row["prompt"]} if "prompt" in row else {}
         items.append(table_item(source, row | question, tags, str(row.get("source_filename", ""))))
         boxes.append(_boxes(row.get("bbox")))
-    # The card does not say which form its boxes have. Widths and heights would break this rule in many rows.
+    # The dataset's card does not say whether a box is two corners, or a corner with a width and a height.
+    # In the second form, many rows would have x2 < x1 or y2 < y1.
     are_corners = all(x2 >= x1 and y2 >= y1 for own in boxes for x1, y1, x2, y2 in own)
     for item, own in zip(items, boxes, strict=True):
         yield _located(item, own if are_corners else [[x, y, x + w, y + h] for x, y, w, h in own])

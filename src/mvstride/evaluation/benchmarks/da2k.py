@@ -41,7 +41,7 @@ def read(source: BenchmarkSource) -> Iterator[Item]:
                 {"scene type": PurePosixPath(name).parent.name},
                 cluster=name,
             )
-            # Without the image its size is unknown, and any that holds both points keeps their order.
+            # Without the image its size is unknown. Any size that holds both points keeps their order.
             frame = size if images else (max(1, *pair["point1"], *pair["point2"]),) * 2
             a, b = (Thing("point", scaled(pair[key][::-1], *frame)) for key in keys)
             yield comparing(item, Comparison({"A": a, "B": b}, aspect=frame[0] / frame[1]))

@@ -37,7 +37,7 @@ class StoredScore:
 
     @cached_property
     def provenance(self) -> Provenance:
-        """Of the replies."""
+        """The provenance of the replies."""
         return Provenance.load(self.folder / RECORD)
 
     @cached_property

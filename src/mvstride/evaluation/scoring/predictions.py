@@ -14,14 +14,14 @@ from mvstride.records.formats.files import Row, read_rows
 
 _KEY_NAME = re.compile(r"(?:.*_)?(?:id|idx|index|qid|uid|uuid|key)")
 _ROW_NUMBER_NAMES = ("index", "idx", "doc_id")
-# A prediction may hold the model's answer under these names, so they say nothing of its question.
+# A prediction may hold the model's answer under these names, so they cannot pair it with its question.
 _ANSWER_NAME = re.compile(r"answer|response|solution|pred|output|label|finish")
 _REPEAT = re.compile(r"~\d+$")
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """The id of each prediction's question. `note` is set where only their order vouches for it."""
+    """The id of each prediction's question. `note` is set if they were paired by their order alone."""
 
     ids: list[str]
     note: str = ""

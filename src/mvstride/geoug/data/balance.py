@@ -82,7 +82,7 @@ def _singles_by_task(candidates: np.ndarray, settings: QuestionSettings) -> Iter
 
 
 class _Dealer:
-    """Gives out the kind of reference that is furthest behind its share, of those that suit a question."""
+    """Chooses point, box or name: of those that suit a question, the one furthest behind its share."""
 
     def __init__(self, references: References) -> None:
         self.weights = dict(references)

@@ -23,7 +23,10 @@ MOST_EXAMPLES = 100_000  # that each network learns from
 MOST_KINDS = 100  # the rarer ones count as one kind
 PASSES = 12
 CUTS = 3
-"""Ways of halving the scenes. A model could learn one network's errors; those of three mostly cancel."""
+"""How many times the scenes are split in two, with new networks each time.
+
+A model could learn to exploit one network's errors, whereas those of three mostly cancel.
+"""
 _BLOCK = 20_000  # examples whose features are in memory at once while guessing
 
 Features = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

@@ -30,7 +30,7 @@ FILES = (*TASKS, *(f"{task}-test" for task in TASKS), *SPLITS)
 @dataclass
 class Summary:
     scenes: Counter[str] = field(default_factory=Counter)
-    """That have a record, by file."""
+    """For each file, the number of scenes that have a record in it."""
     records: Counter[str] = field(default_factory=Counter)
     """By file."""
     skipped: list[str] = field(default_factory=list)

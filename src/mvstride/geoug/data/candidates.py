@@ -14,15 +14,15 @@ CANDIDATE = np.dtype(
     [
         ("scene", "i4"),
         ("view", "i4"),
-        ("near", "i2"),  # The view's image_points.
+        ("near", "i2"),  # Like `far` and `anchor`, an index into the view's points.
         ("far", "i2"),
         ("anchor", "i2"),
         ("metres", "f4", 2),  # Of the near and of the far one.
         ("bin", "i1"),
         ("conflicts", "?"),
-        ("odds", "i2"),  # That the 2D rule is wrong, according to the blind baseline.
+        ("odds", "i2"),  # The blind baseline's log odds, in whole steps, that the 2D rule is wrong.
         ("ways", "i1"),  # How many of point, box and name can refer to its things.
-        ("turn", "f4"),  # Lower is taken first.
+        ("turn", "f4"),  # The order in which candidates are chosen: lower is taken first.
     ]
 )
 

@@ -31,7 +31,7 @@ class EgoSettings(Settings):
 
 
 class References(Settings):
-    """Weights, from the way that suits every question to the way that suits the fewest."""
+    """How often questions refer to things in each way. A point suits every question, a name the fewest."""
 
     point: Size = 1
     box: Size = 0

@@ -33,7 +33,7 @@ class _People(BaseModel):
 
 
 def _same_lens(first: View, second: View) -> bool:
-    """An instruction says nothing of zoom or of the picture's shape."""
+    """A pair of views needs one lens, since an instruction says nothing of zoom or of the aspect ratio."""
     return (first.width, first.height) == (second.width, second.height) and (
         first.K == second.K or np.allclose(first.K, second.K, rtol=0.02)
     )

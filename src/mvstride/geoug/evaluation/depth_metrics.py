@@ -54,7 +54,7 @@ class _Fit(NamedTuple):
     shift: float
     error: float
     slope: float
-    """Of the error against the scale."""
+    """The derivative of the error with respect to the scale."""
 
 
 def fit_affine(predicted: np.ndarray, truth: np.ndarray) -> tuple[float, float]:

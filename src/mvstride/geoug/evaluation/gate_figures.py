@@ -104,7 +104,7 @@ class GateFigures:
         }
 
     def _probabilities(self, mode: str) -> dict[str, float] | None:
-        """A reply that never reached its decision generates at no threshold."""
+        """Each reply's probability of generating depth; 0 for one that never reached its decision."""
         rows = self._modes.get(mode, {})
         known = any(row["probability"] is not None for row in rows.values())
         return {id: row["probability"] or 0.0 for id, row in rows.items()} if known else None

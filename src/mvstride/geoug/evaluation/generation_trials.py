@@ -46,7 +46,7 @@ def instruction(record: Record) -> str:
 
 
 def _with_wrong_images(items: Sequence[Item]) -> list[Record] | None:
-    """None if all are about one scene."""
+    """Each item's record with another scene's images, or None if all are about one scene."""
     if len({item.cluster for item in items}) < 2:
         return None
     swap = ImageSwapControl(items)

@@ -79,7 +79,7 @@ class GatedMode(AnswerMode):
         backend, gated, depth = self._backend(records, context), {"gated": digest(records)}, _depth(context)
         if not self.measures:
             return ModeSetup(backend, gated, gated)
-        # With no model, "own" would not say whose depth it was.
+        # A readout has no language model, so the score names the provider where it would say "own".
         shown = depth.name if context.options["mode"] == "readout" else _depth_option(context.options)
         return ModeSetup(backend, gated | depth.identity(records), gated | {"depth": shown})
 

@@ -24,7 +24,10 @@ class Judged:
 
 
 def _if_generated(draft: float, group: Sequence[Judged]) -> float | None:
-    """What generating after such a draft scores. Forced rollouts tell best, since no choice selected them."""
+    """The mean score of rollouts that generated depth after a draft with the score `draft`.
+
+    Forced rollouts are preferred, since the model's own choice to generate would bias the estimate.
+    """
     generating = [other for other in group if other.attempt.generated]
     forced = [other for other in generating if other.attempt.forced]
     samples = [other for other in forced if other.draft == draft] or forced or generating
@@ -32,7 +35,10 @@ def _if_generated(draft: float, group: Sequence[Judged]) -> float | None:
 
 
 def _gate(own: Judged, group: Sequence[Judged], cost: float, relative: float) -> float:
-    """It is not centred on the group, which would erase the cost wherever every rollout generates."""
+    """The gate token's advantage.
+
+    It is not centred on the group, which would erase the cost wherever every rollout generates.
+    """
     attempt = own.attempt
     if attempt.forced:
         return 0.0

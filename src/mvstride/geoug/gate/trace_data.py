@@ -99,7 +99,7 @@ def _replies(
     settings: Traces,
     counts: TraceCounts,
 ) -> Iterator[tuple[Record, str, list[dict[str, Any]]]]:
-    """Every draft is measured once, or measuring would teach only to overturn it.
+    """Every draft gets a trace that measures, or the model would learn that measuring always overturns it.
 
     Right drafts are also kept, but only as often as wrong ones occur, or a good model would never measure.
     """

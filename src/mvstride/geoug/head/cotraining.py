@@ -57,7 +57,7 @@ class GenerationCollator:
 
     family: Family
     head: Architecture
-    in_step: bool  # with other ranks, so the head must run on every row
+    in_step: bool  # whether this rank must keep in step with others, so that the head runs on every row
 
     def __call__(self, step: StepRecords, members: list[int], row: PackedBatch) -> GenerationBatch | None:
         targets = {place: target for place, i in enumerate(members) if (target := step.records[i].target)}

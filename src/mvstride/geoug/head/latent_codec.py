@@ -38,7 +38,7 @@ class LatentCodec:
         self.shape = (channels * settings.patch**2, *(side // self.cell for side in settings.size[::-1]))
 
     def load(self, device: torch.device) -> "LatentCodec":
-        """The VAE stays in fp32: bf16's 8 bits would cost a depth code about 1% of its depth."""
+        """The VAE stays in fp32: bf16's 8 bits would put an error of about 1% on decoded depth."""
         if self._source:
             vae: Any = AutoencoderKL.from_pretrained(locate(self._source), use_safetensors=True)
             self.vae = vae.requires_grad_(False).eval().to(device)

@@ -17,7 +17,7 @@ from mvstride.geoug.head.latent_codec import LatentCodec
 from mvstride.models.attention import without_cudnn
 from mvstride.settings import load_settings, write_yaml
 
-from diffusers import FlowMatchEulerDiscreteScheduler, UNet2DConditionModel  # isort: skip (latent_codec's import error names the extra)
+from diffusers import FlowMatchEulerDiscreteScheduler, UNet2DConditionModel  # isort: skip (after latent_codec, whose import error names the extra)
 
 SETTINGS, WEIGHTS = "head.yaml", "head.safetensors"
 TIMESTEPS = 1000  # the scale on which the UNet and the scheduler count time

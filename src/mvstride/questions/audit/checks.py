@@ -113,7 +113,7 @@ def audit(folder: Path, sample: int = SAMPLE) -> Audit:
 
 
 def _score_baselines(entry: TypeAudit, items: list[blind_baselines.ChoiceItem]) -> None:
-    # Earlier scenes against later ones. The sampler keeps every stretch of a file balanced, whereas
+    # Earlier scenes against later ones. The balancer keeps every stretch of a file balanced, whereas
     # halves drawn at random would lean opposite ways, and make any baseline look worse than chance.
     borders = [i for i in range(1, len(items)) if items[i].scene != items[i - 1].scene]
     cut = min(borders, key=lambda i: abs(2 * i - len(items)), default=0)

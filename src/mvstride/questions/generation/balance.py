@@ -1,4 +1,4 @@
-"""Choosing among candidate questions so that nothing short of all the images predicts the answer.
+"""Choosing among candidate questions so that neither the text nor a single image predicts the answer.
 
 For each shortcut feature, `BiasBalancer` counts how much more often than chance its option has been the right
 one: the feature's "lead". Summed, the leads predict an answer. The balancer takes the candidate that they
@@ -15,9 +15,9 @@ from mvstride.questions.generation.shortcut_features import TABLE, Candidates
 from mvstride.questions.settings import Balance
 from mvstride.questions.types.problem import Problem
 
-# Within an option set, no member is right more often than its quarter by more than this many questions.
+# Each of a set's four options may be right for a quarter of its questions, plus at most this many.
 SLACK = 2.5
-# What the leads from one image and within the option set count for in choosing, beside that of the words.
+# The weights of the leads from one image and within the option set. The lead from the words has weight 1.
 VIEW_WEIGHT, SET_WEIGHT = 0.3, 0.2
 
 

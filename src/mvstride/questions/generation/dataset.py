@@ -104,7 +104,10 @@ def _differences(out: Path, origin: DatasetOrigin) -> list[str]:
 def writing(
     out: Path, names: Sequence[str], origin: DatasetOrigin, overwrite: bool
 ) -> Iterator[dict[str, TextIO]]:
-    """Yield a file for each `out/<name>.jsonl`. They appear once whole, and replace only their like."""
+    """Yield an open file for each `out/<name>.jsonl`. Each appears only once it is whole.
+
+    A different dataset in `out` is replaced only with `overwrite`.
+    """
 
     def refuse_unless(same: bool) -> None:
         if not same and not overwrite:

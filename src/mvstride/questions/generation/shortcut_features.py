@@ -1,4 +1,4 @@
-"""What speaks for each option of a Level III problem, short of seeing all the images.
+"""Shortcut features: the hints at each option of a Level III problem that its text or one image gives.
 
 A feature is a coarse fact joined to an option, such as "the camera stands near a wall, and the option is
 backward". Features are hashed into a fixed table, so new categories need no set-up and no more memory.

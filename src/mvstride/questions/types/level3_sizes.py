@@ -30,7 +30,7 @@ class Size(Problem):
         return self.views, self.roles, self.variant
 
     def words(self, layout: SceneLayout) -> Sequence[Hashable]:
-        """Everyone knows that a wardrobe is taller than a stool, so the pair of kinds weighs threefold."""
+        """The two categories alone hint at the ratio (wardrobe, stool), so they count three times."""
         return 3 * [tuple(layout.things[thing or 0].category for _, thing in self.roles)]
 
     def hint(self, layout: SceneLayout, slot: int) -> int:

@@ -30,7 +30,7 @@ def encode(record: Record) -> Encoded:
     def turn_values(turn: Message) -> tuple[Any, ...]:
         return (turn.role, list(map(part_values, turn.parts)), turn.weight, *turn.masked_spans, *turn.boxes)
 
-    # Runs know their data by these bytes, so what a record does not use must add none.
+    # A run's fingerprint of its data hashes these bytes, so an unused field must add none.
     turns = list(map(turn_values, record.messages))
     content: list[Any] = [record.id, turns, record.solution, record.meta, record.columns]
     if target := record.target:

@@ -66,7 +66,7 @@ class MediaCache:
         self._earlier: dict[MediaFile, Inspection] = {}
 
     def recall(self, path: Path) -> None:
-        """Take up a saved list. Its good files are decoded again only if their stamps have changed."""
+        """Load a saved list of media. Its good files are decoded again only if their stamps have changed."""
         self._earlier = {
             (name, kind): ((size, modified, changed), MediaInfo(*info))
             for batch in mapped_batches(path)

@@ -132,7 +132,7 @@ _embedded_facts: dict[tuple[str, Kind], MediaInfo] = {}
 
 
 def inspect(source: str | bytes, kind: Kind) -> MediaInfo:
-    """The info about one image or video, remembered for the next records that show it."""
+    """The `MediaInfo` of one image or video, cached for later records that show it."""
     if isinstance(source, str):
         return _file_facts(source, kind, file_stamp(source))
     key = digest_of(source), kind

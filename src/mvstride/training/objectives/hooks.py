@@ -14,7 +14,7 @@ from mvstride.training.rewards import Scorer
 
 
 def _replies(solution: str | None, encoder: Encoder, config: GrpoConfig) -> list[Rollout]:
-    """By turns, the solution after some reasoning, and a reply that ends before any answer."""
+    """Made-up replies that alternate: the solution after some reasoning, and one that gives no answer."""
     opening = "" if encoder.reply_prefix else "<think>"
     texts = cycle([f"{opening}I compare the views.</think><answer>{solution}</answer>", "I cannot tell"])
     replies = []

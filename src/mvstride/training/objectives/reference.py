@@ -42,7 +42,7 @@ def separate_reference(policy: Policy, trained: Policy, ranks: Ranks) -> Referen
             if low < high:
                 block[low - first : high - first] = parameter.data.flatten()[low - start : high - start]
         parameter.data = nothing
-        # It never gets a gradient, but compiled layers are shared only by weights that are alike in this.
+        # It never gets a gradient, but shares the policy's compiled layers only if `requires_grad` matches.
         parameter.requires_grad_(trained.get_parameter(name).requires_grad)
     policy.to(device)
 
