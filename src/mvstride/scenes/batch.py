@@ -46,7 +46,7 @@ class BatchResult:
 def make_scenes(
     jobs: Sequence[SceneTask], out: Path, workers: int | None = None, progress: Progress | None = None
 ) -> BatchResult:
-    """Write `out/<name>` for each job that is not there yet. `progress` hears (done, all) after each."""
+    """Write `out/<name>` for each job that is not there yet. `progress` gets (done, total) after each."""
     if repeated := [name for name, count in Counter(job.name for job in jobs).items() if count > 1]:
         raise UserError(f"two scenes would both be named {repeated[0]}: import them into different folders")
     stored = {job.name: _stored_meta(out / job.name) for job in jobs if (out / job.name).exists()}

@@ -21,7 +21,7 @@ JACKETS: dict[str, Colour] = {
 }
 TROUSERS: list[Colour] = [(0.15, 0.2, 0.4), (0.25, 0.25, 0.28), (0.45, 0.36, 0.22), (0.25, 0.35, 0.25)]
 
-# Everyone looks down by the same angle, since nothing in a picture of them could tell another.
+# Everyone looks down by the same angle, since a picture of them would not show a different one.
 GAZE = math.radians(-12)
 # Shares of the person's height.
 EYES, CHEST = 0.92, 0.7

@@ -48,7 +48,7 @@ def read_annotated_mesh(scan: Path) -> tuple[Mesh, list[SceneObject], float]:
         groups = read_json(path)["segGroups"]
         members = [np.flatnonzero(np.isin(segment_of, group["segments"])) for group in groups]
         labels = [synonyms.get(label := _plain(group["label"]), label) for group in groups]
-        # Where objects share a vertex the smallest has it, as a book does on its shelf.
+        # A vertex that several objects share goes to the smallest: to the book, not to its shelf.
         owner = np.full(len(vertices), -1)
         for index in sorted(range(len(groups)), key=lambda index: -len(members[index])):
             owner[members[index]] = index

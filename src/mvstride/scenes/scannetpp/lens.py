@@ -10,7 +10,7 @@ from scipy import sparse
 from mvstride.errors import UserError
 from mvstride.scenes.camera import Camera
 
-MODELS = {"PINHOLE": 0, "OPENCV": 4, "OPENCV_FISHEYE": 4}  # And how many coefficients each has.
+MODELS = {"PINHOLE": 0, "OPENCV": 4, "OPENCV_FISHEYE": 4}  # with the number of distortion coefficients
 
 
 @dataclass(frozen=True)
