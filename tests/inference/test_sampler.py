@@ -9,7 +9,7 @@ import torch
 from transformers import TopPLogitsWarper
 
 from mvstride.batching.collator import Collator
-from mvstride.inference import generator as responder
+from mvstride.inference import generator as generator_module
 from mvstride.inference import sampler as sampler_module
 from mvstride.inference.decoding import DRAWN, Decoder, choose
 from mvstride.inference.generator import Generator
@@ -124,16 +124,16 @@ def test_a_greedy_generation_config_does_not_leak_into_rollouts(model_folder, tm
     assert np.abs(seen - expected).sum() / 2 < 0.05
 
 
-def test_responder_answers_every_record_the_same_in_any_order(model_folder, images):
-    responder, records = Generator(model_folder(), max_image_tokens=24), random_records(images, 2)
-    forward = dict(responder.respond(records, max_new_tokens=5, temperature=1.0, samples=2))
-    backward = dict(responder.respond(records[::-1], max_new_tokens=5, temperature=1.0, samples=2))
+def test_the_generator_answers_every_record_the_same_in_any_order(model_folder, images):
+    generator, records = Generator(model_folder(), max_image_tokens=24), random_records(images, 2)
+    forward = dict(generator.respond(records, max_new_tokens=5, temperature=1.0, samples=2))
+    backward = dict(generator.respond(records[::-1], max_new_tokens=5, temperature=1.0, samples=2))
     assert [forward[index] for index in range(10)] == [backward[9 - index] for index in range(10)]
     assert len({reply.text for replies in forward.values() for reply in replies}) > 10
 
 
 def test_only_a_few_prompts_pixels_are_held_at_a_time(model_folder, tmp_path, monkeypatch):
-    answering, held, most = responder.Generator(model_folder(), max_image_tokens=24), weakref.WeakSet(), []
+    answering, held, most = Generator(model_folder(), max_image_tokens=24), weakref.WeakSet(), []
     records = [chat(i, (Image(str(path)), "is")) for i, path in enumerate(write_images(tmp_path, 60))]
     expected = dict(answering.respond(records, max_new_tokens=3))
     load = Collator.load
@@ -145,7 +145,7 @@ def test_only_a_few_prompts_pixels_are_held_at_a_time(model_folder, tmp_path, mo
         return pixels
 
     monkeypatch.setattr(Collator, "load", counted)
-    monkeypatch.setattr(responder, "AHEAD", 40)
+    monkeypatch.setattr(generator_module, "AHEAD", 40)
     answering.sampler = Sampler(answering.policy, row_tokens=30)
     assert dict(answering.respond(records, max_new_tokens=3)) == expected
     assert len(most) == 60 and max(most) < 30

@@ -23,7 +23,7 @@ def test_every_form_of_solution_rewards_only_a_commitment_to_it(solution):
 
 
 @pytest.mark.parametrize(
-    "clue",
+    "options_given",
     [
         {"meta": {"options": ["left", "right"]}},
         {"prompts": [{"role": "user", "content": "Which side?\nA. left\nB. right"}]},
@@ -31,8 +31,8 @@ def test_every_form_of_solution_rewards_only_a_commitment_to_it(solution):
         {"choices": ["left", "right"]},
     ],
 )
-def test_a_letter_with_another_options_text_earns_nothing(clue):
-    columns = {name: [value] * 3 for name, value in clue.items()}
+def test_a_letter_with_another_options_text_earns_nothing(options_given):
+    columns = {name: [value] * 3 for name, value in options_given.items()}
     assert correctness(["B. left", "B. right", "right"], ["B"] * 3, **columns) == [0.0, 1.0, 1.0]
 
 

@@ -161,17 +161,17 @@ def test_a_model_remembers_its_image_budget_and_prompts(model_folder, data, tmp_
         max_image_tokens=9, direct_prompt="Be brief.", longest_reply=longest
     )
     settings = {"stage": "cold_start", "system_prompt": "Ponder.", "max_image_tokens": None}
-    responder = Generator(run(first / "final", data, tmp_path / "second", **settings) / "final")
+    generator = Generator(run(first / "final", data, tmp_path / "second", **settings) / "final")
     remembered = {"direct_prompt": "Be brief.", "reasoning_prompt": "Ponder.", "mode": "reasoning"}
-    assert responder.inference_config == InferenceConfig(
+    assert generator.inference_config == InferenceConfig(
         max_image_tokens=9, longest_reply=longest, **remembered
     )
-    assert responder.inference_config.reasoning_prompt != REASONING_PROMPT
+    assert generator.inference_config.reasoning_prompt != REASONING_PROMPT
     record = next(record for record in load_records(data, purpose="sft") if record.media)
     expected = stock_inputs(
         load_family(model_folder(), InferenceConfig(max_image_tokens=9)), record.prompt, open_reply=True
     )
-    assert responder.policy.encoder.prompt(record).tokens.tolist() == expected["input_ids"][0].tolist()
+    assert generator.policy.encoder.prompt(record).tokens.tolist() == expected["input_ids"][0].tolist()
 
 
 @pytest.mark.parametrize(("stage", "mode"), [("sft", "direct"), ("cold_start", "reasoning")])

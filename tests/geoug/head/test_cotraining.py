@@ -209,9 +209,10 @@ def test_a_recipe_and_its_data_must_agree_about_generation(model_folder, mixed, 
 
 
 @pytest.mark.slow
-def test_training_without_generation_imports_neither_diffusers_nor_geoug(model_folder, data, tmp_path):
+def test_training_without_generation_imports_no_diffusers_and_only_geougs_keys(model_folder, data, tmp_path):
     program = (
         "import sys; from tests.training.support import run; run(*sys.argv[1:]);"
-        "assert not {'diffusers', 'mvstride.geoug'} & set(sys.modules)"
+        "loaded = {name for name in sys.modules if name.startswith(('diffusers', 'mvstride.geoug'))};"
+        "assert loaded == {'mvstride.geoug', 'mvstride.geoug.config'}, loaded"
     )
     subprocess.run([sys.executable, "-c", program, model_folder(), data, tmp_path], check=True)

@@ -124,22 +124,22 @@ INSPECTORS: dict[Kind, Callable[[Any], MediaInfo]] = {
 
 
 @lru_cache(maxsize=4096)
-def _file_facts(path: str, kind: Kind, _stamp: tuple[int, int, int]) -> MediaInfo:
+def _file_info(path: str, kind: Kind, _stamp: tuple[int, int, int]) -> MediaInfo:
     return INSPECTORS[kind](path)
 
 
-_embedded_facts: dict[tuple[str, Kind], MediaInfo] = {}
+_embedded_info: dict[tuple[str, Kind], MediaInfo] = {}
 
 
 def inspect(source: str | bytes, kind: Kind) -> MediaInfo:
     """The `MediaInfo` of one image or video, cached for later records that show it."""
     if isinstance(source, str):
-        return _file_facts(source, kind, file_stamp(source))
+        return _file_info(source, kind, file_stamp(source))
     key = digest_of(source), kind
-    if (info := _embedded_facts.get(key)) is None:
-        if len(_embedded_facts) >= 65536:
-            _embedded_facts.clear()
-        info = _embedded_facts[key] = INSPECTORS[kind](source)
+    if (info := _embedded_info.get(key)) is None:
+        if len(_embedded_info) >= 65536:
+            _embedded_info.clear()
+        info = _embedded_info[key] = INSPECTORS[kind](source)
     return info
 
 
