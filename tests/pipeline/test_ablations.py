@@ -1,4 +1,3 @@
-import csv
 from collections import Counter
 from pathlib import Path
 
@@ -17,8 +16,9 @@ def test_every_ablation_runs_at_demo_size_on_the_data_that_it_names(tmp_path, mo
     monkeypatch.chdir(tmp_path)
     runs = Path("runs/demo")
     for path in ROOT.glob("recipes/ablations/*.yaml"):
-        with (runs / path.stem / "report/differences.csv").open() as file:
-            assert any(row["run"] == path.stem != row["from_run"] for row in csv.DictReader(file))
+        # Models of two steps never end a reply, so each difference stands in the table as invalid.
+        differences = (runs / path.stem / "report/report.md").read_text().split("## Differences from ")[1]
+        assert f"\n| {path.stem} |" in differences.partition("\n## ")[0]
 
     def records(run, stage="sft"):
         data = yaml.safe_load((runs / run / stage / "recipe.yaml").read_text())["data"]
