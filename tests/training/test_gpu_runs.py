@@ -24,10 +24,11 @@ ENGINES = {
 
 
 def test_passing_the_recompile_limit_is_an_error(model_folder, data, tmp_path, monkeypatch):
+    """In GRPO a layer needs two graphs: one to sample, and one to train."""
     torch._dynamo.reset()
     monkeypatch.setattr(compiling, "RECOMPILE_LIMIT", 1)
     with pytest.raises(UserError, match="keep being compiled again; set torch_compile: false"):
-        run(model_folder(), data, tmp_path, self_check=False)
+        run(model_folder(), data, tmp_path / "run", self_check=False, **grpo_settings(tmp_path))
 
 
 @pytest.mark.parametrize("kind", ["sft in bf16", "grpo", "grpo with lora"])
