@@ -3,6 +3,7 @@
 Importing torch here would be too early: a command first sets the variables that torch reads as it loads.
 """
 
+import os
 import sys
 from importlib.machinery import PathFinder
 
@@ -10,7 +11,7 @@ from importlib.machinery import PathFinder
 class AfterTorch:
     @classmethod
     def find_spec(cls, name, path, target=None):
-        if name != "torch":
+        if name != "torch" or os.environ.get("CUDA_VISIBLE_DEVICES") == "":
             return None
         spec = PathFinder.find_spec(name, path)
         load = spec.loader.exec_module
