@@ -147,6 +147,9 @@ class Decoder:
         self.inserted = torch.full_like(self.tokens, DRAWN)
         self.paused = torch.zeros_like(self.done)
 
+    def is_for(self, rows: int, slots: int, settings: DecodeSettings) -> bool:
+        return (self.rows, self.slots, self.settings) == (rows, slots, settings)
+
     def new_cache(self) -> torch.Tensor:
         """It is one block, which the allocator is likely to hand back at the same address."""
         layers, heads, width = cache_shape(self.policy.model.config)

@@ -55,7 +55,7 @@ def slot_bytes(config: object, dtype: torch.dtype) -> int:
     return 2 * int(np.prod(cache_shape(config))) * dtype.itemsize
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sampler:
     """`cache_gib` bounds the cache, but for one prompt's row, which is always granted.
 
@@ -68,7 +68,8 @@ class Sampler:
     cache_gib: float | None = None
     cuda_graphs: bool = True
     longest_prompt: int = 0
-    _kept: dict[DecodeSettings, DecodeGraphs] = field(default_factory=dict, init=False)
+    # Only one set lasts. Two would share a cuBLAS workspace, which is freed with either of them.
+    _kept: DecodeGraphs | None = field(default=None, init=False)
 
     def budget(self) -> float:
         if self.cache_gib is not None:
@@ -133,11 +134,11 @@ class Sampler:
                     answers = tool_hook([(active[row], rollout, tokens) for row, rollout, tokens in paused])
                     for (row, rollout, tokens), answer in zip(paused, answers, strict=True):
                         decoder.insert(row, rollout, len(tokens), answer)
-                # A look at `done` stalls a GPU, so it is taken rarely, unless a reply may call a tool.
                 if used.max() > decoder.slots:
                     raise StuckError("a reply has not ended within its limit of tokens")
                 # A graph's few shapes suit cuDNN, but the plain steps have another at every token.
                 with nullcontext() if graphs else without_cudnn():
+                    # A look at `done` stalls a GPU, so it is taken rarely, unless a reply may call a tool.
                     for _ in range(8 if graphs and not tool_hook else 1):
                         used[: len(active)] += rollouts
                         (graphs or decoder).advance(len(active), min(int(used.max()), decoder.slots))
@@ -146,8 +147,8 @@ class Sampler:
 
     @contextmanager
     def cache_taken(self) -> Iterator[None]:
-        """Holds the memory of the last calls' caches, so that the next one's must lie elsewhere."""
-        taken = [kept.decoder.new_cache() for kept in self._kept.values()]
+        """Holds the memory of the last call's cache, so that the next one's must lie elsewhere."""
+        taken = self._kept.decoder.new_cache() if self._kept else None
         yield
         del taken
 
@@ -161,15 +162,13 @@ class Sampler:
         rows = max(1, min(len(prompts), MAX_SEQUENCES // settings.rollouts, fitting))
         if graphed and rows * settings.rollouts == 1:  # the compiler would make a single token a case apart
             rows = 2
-        kept = self._kept.get(settings)
-        same = kept is not None and (kept.decoder.rows, kept.decoder.slots) == (rows, slots)
-        graphs = kept if kept and same else DecodeGraphs(Decoder(policy, rows, slots, settings))
+        graphs = self._kept
+        if not graphs or not graphs.decoder.is_for(rows, slots, settings):
+            graphs = DecodeGraphs(Decoder(policy, rows, slots, settings))
         graphs.decoder.open()
         if not graphed:
             return graphs.decoder, None
-        # Only one set lasts. Two would share a cuBLAS workspace, which is freed with either of them.
-        self._kept.clear()
-        self._kept[settings] = graphs
+        self._kept = graphs
         graphs.drop_stale()
         return graphs.decoder, graphs
 
