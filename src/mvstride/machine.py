@@ -34,8 +34,11 @@ def use_expandable_segments() -> None:
 
 def set_up_process() -> None:
     """For a command's own process, before torch loads."""
-    # torch's idle threads would spin, and take the cores that data workers need.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # A thread of torch's that sleeps at once must be woken many times within one matrix product. One that
+    # spins for libgomp's usual 300,000 turns takes the cores that data workers need.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     use_expandable_segments()
     # torch and transformers make a million lasting objects. Searching these for cycles, again and again while
     # they load and at exit, took a third of a short command's time.
