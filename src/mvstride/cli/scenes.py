@@ -36,7 +36,15 @@ def rooms(
     out: Out,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     size: Annotated[str, typer.Option(help="Image size, as WIDTHxHEIGHT.")] = "640x480",
-    views: Annotated[int, typer.Option(help="Views of each room.")] = 10,
+    views: Annotated[int, typer.Option(help="Views in each view set.")] = 10,
+    view_set: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KIND[:VIEWS]",
+            help="From easy to hard: turn, look, step, orbit, walk or tour. Repeatable.",
+            show_default="one tour",
+        ),
+    ] = None,
     field_of_view: Annotated[
         float | None, typer.Option(help="Horizontal, in degrees.", show_default="68-84, by room")
     ] = None,
@@ -63,7 +71,7 @@ def rooms(
         raise UserError(f"--size must look like 640x480, not '{size}'")
     options = {"width": sides[1], "height": sides[2], "views": views, "field_of_view": field_of_view}
     options |= {"draft": draft, "maps": maps, "headlamp": headlamp}
-    options |= {"figure": figure, "small_moves": small_moves}
+    options |= {"figure": figure, "small_moves": small_moves, "view_sets": ",".join(view_set or ())}
     settings = validate(RoomSettings, options, "scenes rooms")
     _make(build_rooms, out, count=count, seed=seed, settings=settings, workers=workers)
 

@@ -87,9 +87,8 @@ def _refuse_if(difference: str, folder: Path) -> None:
 def _differences(job: SceneTask, meta: dict[str, Any]) -> str:
     """How the stored scene with this `meta` was made otherwise, or nothing."""
     origin = meta["origin"]
-    changed = [
-        f"{key} {origin.get(key)}, not {new}" for key, new in job.origin.items() if origin.get(key) != new
-    ]
+    asked = ({} if job.source else dict.fromkeys(origin)) | job.origin  # rooms omit a setting that is unused
+    changed = [f"{key} {origin.get(key)}, not {new}" for key, new in asked.items() if origin.get(key) != new]
     if job.source and not changed:
         for name, known in meta["source_files"].items():
             path = Path(os.path.normpath(job.source / name))

@@ -10,10 +10,10 @@ from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from statistics import median
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 
 Vector = tuple[float, float, float]
 Matrix3 = tuple[Vector, Vector, Vector]
@@ -40,6 +40,10 @@ FARTHEST_NEAREST_OBJECT = 100
 
 # The key of `Scene.meta` that lists whose eyes a view is seen through: `object`, `view` and `description`.
 FIRST_PERSON = "first_person"
+
+# How the camera moves within a view set, from the easiest to follow to the hardest.
+ViewSetKind = Literal["turn", "look", "step", "orbit", "walk", "tour"]
+VIEW_SET_KINDS: tuple[ViewSetKind, ...] = get_args(ViewSetKind)
 
 CORNER_SIGNS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], dtype=float)
 
@@ -142,6 +146,14 @@ class Region(_Stored):
     polygon: Annotated[list[tuple[float, float]], Field(min_length=3)]
 
 
+class ViewSet(_Stored):
+    """Views that were taken in one go, in this order. An orbit circles `object`."""
+
+    kind: ViewSetKind
+    views: Annotated[list[NonNegativeInt], Field(min_length=1)]
+    object: Name | None = None
+
+
 class Scene(_Stored):
     format: Literal[1]
     source: Name = "custom"
@@ -151,6 +163,8 @@ class Scene(_Stored):
     regions: list[Region] = []
     objects: list[SceneObject]
     views: Annotated[list[View], Field(min_length=1)]
+    view_sets: list[ViewSet] = []
+    """Without any, the views are one tour."""
     covisibility: list[list[Share]] | None = None
     """[i][j] is the share of view i's pixels whose surface view j sees too. Never None in a loaded scene."""
     meta: dict[str, Any] = {}
@@ -172,6 +186,18 @@ class Scene(_Stored):
         count = len(self.views)
         if self.covisibility is not None and [len(row) for row in self.covisibility] != [count] * count:
             raise ValueError(f"covisibility must be {count}x{count}, a row and a column for each view")
+        return self
+
+    @model_validator(mode="after")
+    def _check_view_sets(self) -> Self:
+        for index, view_set in enumerate(self.view_sets):
+            where, views = f"view_sets[{index}]", view_set.views
+            if max(views) >= len(self.views):
+                raise ValueError(f"{where} has view {max(views)}, but views are 0 to {len(self.views) - 1}")
+            if len(set(views)) < len(views):
+                raise ValueError(f"{where} has view {Counter(views).most_common(1)[0][0]} more than once")
+            if view_set.object is not None and view_set.object not in self.by_id:
+                raise ValueError(f"{where} circles '{view_set.object}', which is no object's id")
         return self
 
     @model_validator(mode="after")

@@ -67,7 +67,8 @@ def _check_conventions(scene: Scene) -> None:
 def save_scene(scene: Scene, folder: Path) -> None:
     """Write `folder/scene.json`. The images are the caller's to write."""
     with staged(folder / SCENE_FILE) as path:
-        path.write_text(scene.model_dump_json() + "\n", encoding="utf-8")
+        unused = None if scene.view_sets else {"view_sets"}
+        path.write_text(scene.model_dump_json(exclude=unused) + "\n", encoding="utf-8")
 
 
 def find_scenes(paths: Iterable[Path]) -> list[Path]:

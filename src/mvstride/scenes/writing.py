@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mvstride.scenes.scene import Region, Scene, SceneObject, View
+from mvstride.scenes.scene import Region, Scene, SceneObject, View, ViewSet
 from mvstride.scenes.visibility import Frame, covisibility, sightings
 
 
@@ -25,6 +25,7 @@ class Capture:
     regions: list[Region] = field(default_factory=list)
     image_suffix: str = ".png"
     meta: dict[str, Any] = field(default_factory=dict)
+    view_sets: list[ViewSet] = field(default_factory=list)
 
 
 def rounded(values: Any, decimals: int = 6) -> Any:
@@ -58,6 +59,7 @@ def write_views(capture: Capture, folder: Path, *, maps: bool = True) -> Scene:
         regions=capture.regions,
         objects=capture.objects,
         views=views,
+        view_sets=capture.view_sets,
         covisibility=covisibility(capture.frames),
         meta=capture.meta,
     )

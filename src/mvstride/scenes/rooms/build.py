@@ -2,17 +2,19 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from mvstride.scenes.batch import BatchResult, SceneTask, make_scenes
 from mvstride.scenes.camera import Camera, intrinsics
 from mvstride.scenes.mesh import Mesh
+from mvstride.scenes.rooms import view_sets
 from mvstride.scenes.rooms.figure import add_person, own_view, watch
 from mvstride.scenes.rooms.moves import add_small_move
 from mvstride.scenes.rooms.plans import ROOM_TYPES, furnish
@@ -20,21 +22,25 @@ from mvstride.scenes.rooms.render import Renderer
 from mvstride.scenes.rooms.shapes import Placed, triangulate
 from mvstride.scenes.rooms.shell import shell
 from mvstride.scenes.rooms.tour import Tour
-from mvstride.scenes.scene import FIRST_PERSON, Region, SceneObject
+from mvstride.scenes.scene import FIRST_PERSON, VIEW_SET_KINDS, Region, SceneObject, ViewSet, ViewSetKind
 from mvstride.scenes.visibility import SAMPLES_PER_OBJECT
 from mvstride.scenes.writing import Capture
-from mvstride.settings import Settings
+from mvstride.settings import Listed, Settings, suggestion
 from mvstride.terminal import Progress
 
 # Raise this when a seed starts to give another room, so that a resumed folder never mixes the two.
 BUILDER_VERSION = 1
 FIELDS_OF_VIEW = (68, 84)
+MAX_TOUR_VIEWS, MAX_SET_VIEWS = 100, 32
 
 
 class RoomSettings(Settings):
     width: int = Field(default=640, ge=32, le=4096)
     height: int = Field(default=480, ge=32, le=4096)
-    views: int = Field(default=10, ge=1, le=100)
+    views: int = Field(default=10, ge=1, le=MAX_TOUR_VIEWS)
+    """In each view set that gives no number of its own."""
+    view_sets: Annotated[list[str], Listed] = Field(default=[])
+    """Each is KIND or KIND:VIEWS, such as `walk:32`. Without any, a room has one tour."""
     field_of_view: float | None = Field(default=None, ge=40, le=110)
     """Horizontal, in degrees. Without it, each room draws its own."""
     draft: bool = False
@@ -48,12 +54,34 @@ class RoomSettings(Settings):
     headlamp: bool = False
     """The camera carries the only light, so brightness is a cue to distance."""
 
+    def planned_sets(self) -> list[tuple[ViewSetKind, int]]:
+        """Each view set's kind and number of views."""
+        kinds, planned = {str(kind): kind for kind in VIEW_SET_KINDS}, []
+        for entry in self.view_sets or ["tour"]:
+            kind, colon, number = (part.strip() for part in entry.partition(":"))
+            if kind not in kinds:
+                raise ValueError(f"view_sets: '{kind}' is no kind of view set; {suggestion(kind, kinds)}")
+            least, most = (1, MAX_TOUR_VIEWS) if kind == "tour" else (2, MAX_SET_VIEWS)
+            number = number if colon else str(self.views)
+            if not (number.isdecimal() and least <= int(number) <= most):
+                raise ValueError(f"view_sets: {kind} takes {least} to {most} views, not '{number}'")
+            planned.append((kinds[kind], int(number)))
+        return planned
+
     @model_validator(mode="after")
     def _leave_a_view_to_start_from(self) -> Self:
-        if self.views <= self.small_moves + self.figure:
+        kind, views = self.planned_sets()[-1]
+        if kind != "tour" and (self.small_moves or self.figure):
+            raise ValueError("small moves and the figure's view belong to a tour: end view_sets with one")
+        if views <= self.small_moves + self.figure:
             needed = self.small_moves + self.figure + 1
             raise ValueError(f"views must be at least {needed}: it counts small moves and the figure's view")
         return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_view_sets(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Rooms are known by their stored settings, and those of one tour have no such key."""
+        return {key: value for key, value in serialize(self).items() if value or key != "view_sets"}
 
 
 def build_rooms(
@@ -85,36 +113,59 @@ def capture_room(seed: int, index: int, settings: RoomSettings) -> Capture:
     drawn = rng.uniform(*FIELDS_OF_VIEW)
     size = settings.width, settings.height
     lens = Camera(intrinsics(*size, settings.field_of_view or drawn), np.eye(4), *size)
-    walk = Tour(room, mesh, lens, np.random.default_rng(rng.getrandbits(64)))
-    cameras = _cameras(walk, settings, figure[0] if figure else None)
+    new_tour = partial(Tour, room, mesh, lens, np.random.default_rng(rng.getrandbits(64)))
+    objects = _objects(room.things)
+    cameras, sets = _cameras(new_tour, settings, objects, figure[0] if figure else None)
     renderer = Renderer(room, mesh, paints, settings.draft, settings.headlamp)
     frames, images = zip(*map(renderer.render, cameras), strict=True)
     outline = [(0, 0), (room.length, 0), (room.length, room.width), (0, room.width)]
     people = [{"object": "person-1", "view": len(cameras) - 1, "description": figure[1]}] if figure else []
     return Capture(
         source="rooms",
-        objects=_objects(room.things),
+        objects=objects,
         samples=mesh.surface_samples(len(room.things), SAMPLES_PER_OBJECT),
         frames=list(frames),
         images=images,
         floor_height=0,
         regions=[Region(category=name, polygon=outline)],
         meta={FIRST_PERSON: people} if people else {},
+        view_sets=sets if settings.view_sets else [],
     )
 
 
-def _cameras(walk: Tour, settings: RoomSettings, who: Placed | None) -> list[Camera]:
+def _cameras(
+    new_tour: Callable[[], Tour], settings: RoomSettings, objects: list[SceneObject], who: Placed | None
+) -> tuple[list[Camera], list[ViewSet]]:
+    cameras: list[Camera] = []
+    sets, planned = [], settings.planned_sets()
+    for number, (kind, views) in enumerate(planned, start=1):
+        tour, circled = new_tour(), None
+        if kind == "orbit":
+            circled = objects[view_sets.orbit(tour, views)].id
+        elif kind != "tour":
+            view_sets.PATHS[kind](tour, views)
+        elif number < len(planned):
+            _wander(tour, views)
+        else:
+            _wander(tour, views, settings.small_moves, who)
+        indices = range(len(cameras), len(cameras) + len(tour.cameras))
+        sets.append(ViewSet(kind=kind, views=list(indices), object=circled))
+        cameras += tour.cameras
+    return cameras, sets
+
+
+def _wander(tour: Tour, views: int, small_moves: int = 0, who: Placed | None = None) -> None:
     """Views of the person, the rest of the tour, the small moves, and last the person's own view."""
-    own = [own_view(who, walk.lens)] if who else []
-    stops = settings.views - settings.small_moves - len(own)
+    own = [own_view(who, tour.lens)] if who else []
+    stops = views - small_moves - len(own)
     for stop in range(stops):
         if who and stop < max(2, stops // 2):
-            watch(walk, who, own[0])
+            watch(tour, who, own[0])
         else:
-            walk.extend()
-    for start in range(settings.small_moves):
-        add_small_move(walk, start)
-    return walk.cameras + own
+            tour.extend()
+    for start in range(small_moves):
+        add_small_move(tour, start)
+    tour.cameras += own
 
 
 def _objects(things: list[Placed]) -> list[SceneObject]:

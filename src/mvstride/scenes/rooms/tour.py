@@ -47,6 +47,7 @@ STANCES = [
 PROPOSALS, PROBED, ROUNDS = 96, 8, 3
 PROBE_SIZE = (12, 10)
 WHOLE_OBJECTS = 5
+APART = 0.45  # How far a view keeps from an earlier one that looks the same way.
 BODY = 0.25  # How far a camera keeps from walls and furniture.
 
 
@@ -74,28 +75,28 @@ class Tour:
         while best is None or (attempt < 2 * ROUNDS and best_score < (0.8 if attempt < 2 else 0.5)):
             # A step that this spot does not allow gives way to a view from anywhere.
             follows = self.cameras and attempt < ROUNDS
-            places, headings = self._step(step) if follows else self._anywhere()
+            places, headings = self._step(step) if follows else self.anywhere()
             positions = np.column_stack([places, np.full(PROPOSALS, height)])
             standing = self.is_free(positions)
             if standing.any():
                 poses = upright_poses(positions[standing], headings[standing], tilt)
                 # Framing costs little to test, so only the best-framed proposals are probed with rays.
-                framed = self._framed(poses)
+                framed = self.framed(poses)
                 shows_new = (framed & self.unseen).any(axis=1)
                 promise = np.minimum(framed.sum(axis=1), WHOLE_OBJECTS + 1) + shows_new
                 promising = np.argsort(-promise, kind="stable")[:PROBED]
                 poses = poses[promising]
-                scores = self._score(poses, framed[promising])
+                scores = self.score(poses)
                 if scores.max() > best_score:
                     best, best_score = poses[scores.argmax()], scores.max()
             attempt += 1
         self.add(best)
 
     def add(self, pose: np.ndarray) -> None:
-        self.unseen &= ~self._framed(pose[None])[0]
+        self.unseen &= ~self.framed(pose[None])[0]
         self.cameras.append(Camera(self.lens.K, pose.round(6), self.lens.width, self.lens.height))
 
-    def _anywhere(self) -> tuple[np.ndarray, np.ndarray]:
+    def anywhere(self) -> tuple[np.ndarray, np.ndarray]:
         places = self.rng.random((PROPOSALS, 2)) * (self.room.length, self.room.width)
         return places, self.rng.uniform(0, math.tau, PROPOSALS)
 
@@ -115,7 +116,7 @@ class Tour:
         within = (at > self.solids[0::2]) & (at < self.solids[1::2])
         return indoors.all(axis=1) & ~within.all(axis=0).any(axis=0)
 
-    def is_fresh(self, poses: np.ndarray, metres: float = 0.45, cosine: float = 0.93) -> np.ndarray:
+    def is_fresh(self, poses: np.ndarray, metres: float = APART, cosine: float = 0.93) -> np.ndarray:
         """Whether each pose stands apart from every earlier view, or looks another way."""
         earlier = np.array([camera.pose for camera in self.cameras]).reshape(-1, 4, 4)
         near = np.linalg.norm(poses[:, None, :3, 3] - earlier[:, :3, 3], axis=2) < metres
@@ -127,11 +128,11 @@ class Tour:
         x, y, z = (to_camera @ points - to_camera @ poses[:, :3, 3:]).transpose(1, 0, 2)
         return (np.abs(x) < z * self.half_view[0]) & (np.abs(y) < z * self.half_view[1])
 
-    def _framed(self, poses: np.ndarray) -> np.ndarray:
+    def framed(self, poses: np.ndarray) -> np.ndarray:
         """Whether each pose has each object inside its frame."""
         return np.logical_and.reduce(self.in_frame(poses, self.corners).reshape(len(poses), 8, -1), axis=1)
 
-    def _score(self, poses: np.ndarray, framed: np.ndarray) -> np.ndarray:
+    def score(self, poses: np.ndarray, apart: float = APART) -> np.ndarray:
         """1 for a fresh view of several whole objects that overlaps the last view; otherwise less."""
         count, rays = len(poses), len(self.probe)
         directions = (self.probe @ poses[:, :3, :3].transpose(0, 2, 1)).reshape(-1, 3)
@@ -140,7 +141,7 @@ class Tour:
         labels = self.mesh.labels[triangle].reshape(count, rays)
         hit = np.zeros((count, len(self.room.things) + 1), dtype=bool)
         hit[np.arange(count)[:, None], labels] = True
-        whole = hit[:, 1:] & framed
+        whole = hit[:, 1:] & self.framed(poses)
         merits = [
             (whole.sum(axis=1) + 0.1) / WHOLE_OBJECTS,
             0.85 + 0.05 * (whole & self.unseen).sum(axis=1),
@@ -149,5 +150,5 @@ class Tour:
         if self.cameras:
             shared, _, _ = self.cameras[-1].project(origins + directions * depth[:, None])
             merits.append(shared.reshape(count, -1).mean(axis=1) / 0.2)
-            merits.append(self.is_fresh(poses))
+            merits.append(self.is_fresh(poses, apart))
         return np.minimum(merits, 1).prod(axis=0)
