@@ -101,7 +101,7 @@ def test_an_edit_to_a_module_beside_the_file_makes_another_dataset(scenes):
         ('"object_distance"', '"object_box"', "the rule of object_box cannot read its answer"),
         ("{name}", "{nme}", "altitude has no variant or field named 'nme'"),
         ("return Fact(", "Fact(", "altitude must return a Fact"),
-        ("135, 225, 315", "135", "quadrant must return a Problem with 4 classes"),
+        ("135, 225, 315", "135", "quadrant must return a Problem with 2 to 4 classes"),
     ],
     ids=range(7),
 )

@@ -1,6 +1,6 @@
 """Baselines that learn shortcuts from half of a type's questions and try them on the other half.
 
-Each scores the four options separately and picks the best. They share no code with `BiasBalancer`,
+Each scores the options separately and picks the best. They share no code with `BiasBalancer`,
 and can learn combinations that it does not track.
 """
 
@@ -26,6 +26,7 @@ class ChoiceItem:
     options: list[str]
     answer: int
     geometry: str
+    question: str = ""
 
 
 def blind(items: Sequence[ChoiceItem], cut: int, *, question: bool) -> float:
@@ -35,11 +36,10 @@ def blind(items: Sequence[ChoiceItem], cut: int, *, question: bool) -> float:
 
     rows: list[list[str]] = []
     for item in items:
-        said = _said(Truth(item.geometry)) if question else [[]] * 4
+        said = _said(item) if question else [[]] * len(item.options)
         rows += [own + more for own, more in zip(_option_features(item.options), said, strict=True)]
     features = FeatureHasher(2**16, input_type="string").transform(rows)
-    answers = np.array([item.answer for item in items])
-    hits = _cross_score(lambda: LogisticRegression(C=0.1, solver="liblinear"), features, answers, cut)
+    hits = _cross_score(lambda: LogisticRegression(C=0.1, solver="liblinear"), features, items, cut)
     return float(hits.mean())
 
 
@@ -48,35 +48,42 @@ def one_view(items: Sequence[ChoiceItem], cut: int) -> float:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     rows: list[list[float]] = []
-    answers, labels, rows_before_cut = [], [], 0
+    asked, labels, rows_before_cut = [], [], 0
     for number, item in enumerate(items):
         truth = Truth(item.geometry)
         # An image is known by what the question takes from it.
         images = [slot for slot, _ in truth.roles[:3]]
         for image in dict.fromkeys(images):
             rows += _view_features(truth, image)
-            answers.append(item.answer)
+            asked.append(item)
             labels.append([role < len(images) and images[role] == image for role in range(3)])
         if number + 1 == cut:
-            rows_before_cut = len(answers)
+            rows_before_cut = len(asked)
     features = np.array(rows, dtype=np.float32)
     features = np.nan_to_num(features[:, ~np.isnan(features).all(0)], nan=-1000)
 
     def model() -> Any:
         return HistGradientBoostingClassifier(max_iter=60, max_bins=63, early_stopping=False, random_state=0)
 
-    hits = _cross_score(model, features, np.array(answers), rows_before_cut)
+    hits = _cross_score(model, features, asked, rows_before_cut)
     return max(float(hits[chosen].mean()) for chosen in np.array(labels).T if chosen.sum() >= len(items) / 2)
 
 
-def _cross_score(model: Callable[[], Any], features: Any, answers: np.ndarray, cut: int) -> np.ndarray:
+def _cross_score(
+    model: Callable[[], Any], features: Any, items: Sequence[ChoiceItem], cut: int
+) -> np.ndarray:
     """Whether each item was guessed by a model of the other side of `cut`. A tie counts by its share."""
-    right = np.eye(4, dtype=bool)[answers]
-    scores = np.empty(right.size)
-    first, second = slice(None, 4 * cut), slice(4 * cut, None)
-    for train, test in ((first, second), (second, first)):
-        scores[test] = model().fit(features[train], right.ravel()[train]).decision_function(features[test])
-    best = np.isclose(scores.reshape(-1, 4), scores.reshape(-1, 4).max(1, keepdims=True))
+    right = np.eye(4, dtype=bool)[[item.answer for item in items]]
+    offered = np.arange(4) < np.array([[len(item.options)] for item in items])
+    first, second = slice(None, offered[:cut].sum()), slice(offered[:cut].sum(), None)
+    scores = np.full(right.shape, -np.inf)
+    scores[offered] = np.concatenate(
+        [
+            model().fit(features[train], right[offered][train]).decision_function(features[test])
+            for train, test in ((second, first), (first, second))
+        ]
+    )
+    best = np.isclose(scores, scores.max(1, keepdims=True))
     return (best & right).sum(1) / best.sum(1)
 
 
@@ -91,6 +98,8 @@ def _option_features(options: Sequence[str]) -> Iterator[list[str]]:
             *(f"text {option}", f"among {together} {option}", f"position {i}", f"length {len(option)}"),
             *(f"rank {kind} {rank}" for kind, rank in enumerate(ranks)),
             *(f"overlap {overlaps[i]}", *(f"word {word}" for word in sorted(words[i]))),
+            f"one of {len(options)}",
+            *(f"item {place} {name}" for place, name in enumerate(option.split(", ")) if ", " in option),
         ]
 
 
@@ -99,20 +108,23 @@ def _meanings(truth: Truth) -> list[tuple[float, list[tuple[int, int | None]]]]:
     options, places = truth.values["options"], truth.values["option_roles"]
     if places is None:
         return [(option, truth.roles) for option in options]
-    return [(option, [*truth.roles[:2], truth.roles[i]]) for option, i in zip(options, places, strict=True)]
+    # Older datasets give only the third role.
+    casts = [[0, 1, cast] if isinstance(cast, int) else cast for cast in places]
+    return [(option, [truth.roles[i] for i in cast]) for option, cast in zip(options, casts, strict=True)]
 
 
-def _said(truth: Truth) -> list[list[str]]:
+def _said(item: ChoiceItem) -> list[list[str]]:
     """What the question names, crossed with what each option means: "north" matters less than "opposite"."""
-    features = []
-    for meaning, roles in _meanings(truth):
+    truth, features = Truth(item.geometry), []
+    asked = sorted(set(re.findall(r"\w+", item.question.lower())))
+    for option, (meaning, roles) in zip(item.options, _meanings(truth), strict=True):
         names = ["camera" if t is None else truth.things[t]["names"][slot] for slot, t in roles]
         kinds = [name.split()[-1] for name in names]
         said = [f"{role} {word}" for role, name in enumerate(names) for word in name.split()]
         said += [str(kinds), str(kinds[:2]), str([slot for slot, _ in roles]), *truth.counts]
         said += [f"{truth.values['family']} {words}" for words in said]
         said += [f"images {len(truth.frames)}", str(sorted(truth.values["options"]))]
-        features.append([f"{words} -> {meaning}" for words in said])
+        features.append([f"{words} -> {meaning}" for words in said] + [f"{w} => {option}" for w in asked])
     return features
 
 
@@ -121,6 +133,7 @@ def _view_features(truth: Truth, image: int) -> Iterator[list[float]]:
     shown = [thing["at"] for thing in truth.things if thing["names"][image]] or [middle]
     count = sum(counts[image] for counts in truth.counts.values())
     options = sorted(truth.values["options"])
+    options += [UNKNOWN] * (4 - len(options))
     family = truth.values["family"]
     common = [
         *(

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from mvstride.errors import UserError
@@ -29,8 +30,10 @@ class TypeAudit:
     letters: Counter[str] = field(default_factory=Counter)
     sampled: int = 0
     """How many held-out items the scores below rest on."""
+    chance: float | None = None
+    """For multiple choice, what a random guess scores on them."""
     constant: float | None = None
-    """The score of the best single reply; for Level III, the share of the commonest answer text."""
+    """The score of the best single reply; for multiple choice, the share of the commonest answer text."""
     options_only: float | None = None
     words_only: float | None = None
     one_view: float | None = None
@@ -64,10 +67,11 @@ def _checked(row: Any) -> dict[str, Any]:
     texts = [meta["task"], meta["scene"], row["solution"], row["messages"][0]["content"], *row["images"]]
     if meta["level"] not in (1, 2, 3) or not all(isinstance(text, str) for text in texts):
         raise ValueError("a field has the wrong type")
-    if meta["level"] == 3 and not (
-        len(meta["options"]) == 4 and row["solution"] in LETTERS and meta["geometry"]
+    count = len(meta.get("options") or ())
+    if (count or meta["level"] == 3) and not (
+        2 <= count <= 4 and row["solution"] in LETTERS[:count] and meta["geometry"]
     ):
-        raise ValueError("Level III needs four options, a letter as its solution, and geometry")
+        raise ValueError("multiple choice needs 2 to 4 options, a letter as its solution, and geometry")
     return dict(row)
 
 
@@ -87,12 +91,13 @@ def audit(folder: Path, sample: int = SAMPLE) -> Audit:
         rules[meta["task"]] = meta.get("graded_as")
         splits_of[meta["scene"]].add(split)
         asked.add(hash((*row["images"], row["messages"][0]["content"])))
-        if entry.level == 3:
+        if meta.get("options"):
             entry.letters[solution] += 1
+            question = row["messages"][0]["content"].partition("\n")[0]
             solution = blind_baselines.ChoiceItem(
-                meta["scene"], meta["options"], LETTERS.index(solution), meta["geometry"]
+                meta["scene"], meta["options"], LETTERS.index(solution), meta["geometry"], question
             )
-        kept, size = samples[meta["task"]], sample if entry.level == 3 else 2 * SOLUTIONS
+        kept, size = samples[meta["task"]], sample if entry.letters else 2 * SOLUTIONS
         if len(kept) < size:
             kept.append((records, solution))
         elif (place := rng.randrange(entry.counts.total())) < size:
@@ -100,7 +105,7 @@ def audit(folder: Path, sample: int = SAMPLE) -> Audit:
 
     for task, entry in types.items():
         items = [item for _, item in sorted(samples[task], key=lambda pair: pair[0])]
-        if len(items) >= MIN_ITEMS and entry.level == 3:
+        if len(items) >= MIN_ITEMS and entry.letters:
             _score_baselines(entry, items)
         elif len(items) >= MIN_ITEMS:
             _try_constants(entry, items, {"level": entry.level, "task": task, "graded_as": rules[task]})
@@ -119,11 +124,12 @@ def _score_baselines(entry: TypeAudit, items: list[blind_baselines.ChoiceItem]) 
     cut = min(borders, key=lambda i: abs(2 * i - len(items)), default=0)
     if min(cut, len(items) - cut) < MIN_ITEMS / 4:
         return
-    entry.sampled = len(items)
+    entry.sampled, entry.chance = len(items), fmean(1 / len(item.options) for item in items)
     entry.constant = max(Counter(item.options[item.answer] for item in items).values()) / len(items)
     entry.options_only = blind_baselines.blind(items, cut, question=False)
     entry.words_only = blind_baselines.blind(items, cut, question=True)
-    entry.one_view = blind_baselines.one_view(items, cut)
+    if entry.level == 3:
+        entry.one_view = blind_baselines.one_view(items, cut)
 
 
 def _try_constants(entry: TypeAudit, solutions: list[str], meta: dict[str, Any]) -> None:

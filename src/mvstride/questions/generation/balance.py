@@ -15,7 +15,7 @@ from mvstride.questions.generation.shortcut_features import TABLE, Candidates
 from mvstride.questions.settings import Balance
 from mvstride.questions.types.problem import Problem
 
-# Each of a set's four options may be right for a quarter of its questions, plus at most this many.
+# Each of a set's options may be right for an equal share of its questions, plus at most this many.
 SLACK = 2.5
 # The weights of the leads from one image and within the option set. The lead from the words has weight 1.
 VIEW_WEIGHT, SET_WEIGHT = 0.3, 0.2
@@ -28,18 +28,19 @@ class AnswerCounts:
         self._excess, self._expected, self._leads = np.zeros((3, TABLE), dtype=np.float32)
 
     def lead(self, features: np.ndarray, signs: np.ndarray) -> np.ndarray:
-        """How far the right option's features are ahead of the four options' mean."""
+        """How far the right option's features are ahead of the options' mean."""
         return (self._leads.take(features).sum(-1) * signs).sum(-1).round(4)
 
     def add(self, features: np.ndarray, signs: np.ndarray) -> None:
         flat = features.ravel().astype(np.intp)
         np.add.at(self._excess, flat, np.broadcast_to(signs[:, None], features.shape).ravel())
-        np.add.at(self._expected, flat, np.float32(0.25))
+        chances = (signs != 0) * -signs.min()
+        np.add.at(self._expected, flat, np.broadcast_to(chances[:, None], features.shape).ravel())
         self._leads[flat] = self._excess[flat] / np.sqrt(self._expected[flat] + 4)
 
 
 class BiasBalancer:
-    """Chooses the questions of one Level III type."""
+    """Chooses the questions of one multiple-choice type."""
 
     def __init__(self, balance: Balance) -> None:
         self._balance = balance
@@ -54,7 +55,9 @@ class BiasBalancer:
         if len(self._sets) > len(self._excess):
             self._excess = np.pad(self._excess, ((0, len(self._sets) - len(self._excess)), (0, 0)))
         answers = np.array([problem.answer for problem in problems])
-        signs = np.eye(4, dtype=np.float32)[answers] - 0.25
+        counts = np.array([[len(problem.classes)] for problem in problems], dtype=np.float32)
+        # The right option's lead over chance, each wrong one's shortfall, and 0 past the last option.
+        signs = np.eye(4, dtype=np.float32)[answers] - (np.arange(4) < counts) / counts
         left = np.ones(len(problems), dtype=bool)
         while True:
             in_set, words = self._excess[sets, answers], self._words.lead(candidates.words, signs)
@@ -77,7 +80,7 @@ class BiasBalancer:
 
 
 class BucketBalancer:
-    """Chooses the questions of one Level I or II type, always from the bucket that has the fewest so far."""
+    """Chooses the questions of one short-answer type, always from the bucket that has the fewest so far."""
 
     def __init__(self) -> None:
         self._taken: Counter[Hashable] = Counter()

@@ -43,7 +43,7 @@ def propose(
     proposal, arrays = Proposal(layout, {}, {}), LayoutArrays(layout)
     for name, count in expected.items():
         kind = types[name]
-        if kind.level == 3:
+        if kind.has_options:
             problems = _candidates(kind, layout, settings, count * settings.balance.candidates, _problem)
             if problems:
                 proposal.problems[name] = Candidates.of(list(problems.values()), layout, arrays, kind.images)
@@ -56,9 +56,10 @@ def propose(
 
 def _problem(kind: QuestionType, draw: Draw) -> tuple[Any, Any]:
     problem = kind.function(draw)
-    if not isinstance(problem, Problem) or len(problem.classes) != 4 or problem.answer not in range(4):
+    count = len(problem.classes) if isinstance(problem, Problem) else 0
+    if count not in (2, 3, 4) or problem.answer not in range(count):
         raise UserError(
-            f"question type {kind.name} must return a Problem with 4 classes and an answer of 0-3"
+            f"question type {kind.name} must return a Problem with 2 to 4 classes, and the index of one"
         )
     return problem.key, problem
 

@@ -41,24 +41,24 @@ def print_audit(audit: Audit) -> None:
     def percent(share: float | None) -> str:
         return f"{'-':>9}" if share is None else f"{100 * share:9.1f}"
 
-    scores = ("scored", "constant", "letter", "options", "words", "one view")
+    scores = ("scored", "chance", "constant", "letter", "options", "words", "one view")
     print(f"{'':23}" + "".join(f"{title:>9}" for title in (*SPLITS, *scores)))
     notes = []
     for task, entry in audit.types.items():
         letter = max(entry.letters.values()) / entry.letters.total() if entry.letters else None
-        shares = (entry.constant, letter, entry.options_only, entry.words_only, entry.one_view)
+        shares = (entry.chance, entry.constant, letter, entry.options_only, entry.words_only, entry.one_view)
         counts = "".join(f"{count:9,}" for count in (*(entry.counts[s] for s in SPLITS), entry.sampled))
         print(f"{'I' * entry.level:4}{printable(task):19}{counts}{''.join(map(percent, shares))}")
-        if entry.options_only is not None and entry.words_only is not None:
+        if entry.chance and entry.options_only is not None and entry.words_only is not None:
             # Three points, or three standard errors where the sample is small.
-            allowance = max(0.03, 3 * math.sqrt(0.25 * 0.75 / entry.sampled))
-            if max(entry.options_only, entry.words_only) > 0.25 + allowance:
+            allowance = max(0.03, 3 * math.sqrt(entry.chance * (1 - entry.chance) / entry.sampled))
+            if max(entry.options_only, entry.words_only) > entry.chance + allowance:
                 notes.append(f"{task} can be guessed without its images")
     totals = [sum(entry.counts[split] for entry in audit.types.values()) for split in SPLITS]
     print(f"{'records':23}" + "".join(f"{count:9,}" for count in totals))
     print(f"{'scenes':23}" + "".join(f"{audit.scenes[split]:9,}" for split in SPLITS))
     print(
-        "\nScores are percentages of the `scored` held-out items; Level III chance is 25."
+        "\nScores are percentages of the `scored` held-out items."
         "\nconstant: always the best single reply. letter: always the commonest letter."
         "\noptions, words, one view: a baseline given the options, all the text, or the text and one image's"
         " true geometry."

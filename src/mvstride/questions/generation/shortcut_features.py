@@ -1,4 +1,4 @@
-"""Shortcut features: the hints at each option of a Level III problem that its text or one image gives.
+"""Shortcut features: the hints at each option of a problem that its text or one image gives.
 
 A feature is a coarse fact joined to an option, such as "the camera stands near a wall, and the option is
 backward". Features are hashed into a fixed table, so new categories need no set-up and no more memory.
@@ -8,12 +8,15 @@ import zlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import TypeVar
 
 import numpy as np
 
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.types.base import ObjectRef
 from mvstride.questions.types.problem import Problem
+
+T = TypeVar("T")
 
 TABLE = 65521
 ROLES, WORDS, MISSES = 3, 8, 4
@@ -27,7 +30,7 @@ class Candidates:
 
     problems: list[Problem]
     words: np.ndarray
-    """Features in the text: (problems, 4 options, features)."""
+    """Features in the text: (problems, 4 options, features). Fewer options are padded with repeats."""
     views: np.ndarray
     """Features in each image: (problems, images, 4 options, features)."""
 
@@ -35,13 +38,15 @@ class Candidates:
     def of(
         cls, problems: list[Problem], layout: SceneLayout, arrays: "LayoutArrays", images: int
     ) -> "Candidates":
-        meanings = np.array([problem.meanings for problem in problems])
+        meanings = np.array([_padded(problem.meanings) for problem in problems])
         sets = np.array([_code((problem.family, problem.classes)) for problem in problems])
         options = (sets[:, None] + 7919 * np.round(100 * meanings).astype(int)) % TABLE
-        words = (
-            np.array([[_words(p, cast, layout) for cast in p.casts] for p in problems]) + options[..., None]
-        )
-        views = _view_features(problems, meanings, options, layout, arrays, images)
+        words = np.array([_padded([_words(p, cast, layout) for cast in p.casts]) for p in problems])
+        words = words + options[..., None]
+        if images == 1:  # the one image is meant to give the answer away
+            views = np.zeros((len(problems), 0, 4, 0))
+        else:
+            views = _view_features(problems, meanings, options, layout, arrays, images)
         return cls(problems, (words % TABLE).astype(np.uint16), (views % TABLE).astype(np.uint16))
 
 
@@ -72,6 +77,11 @@ class LayoutArrays:
             )
 
 
+def _padded(each: Sequence[T]) -> Sequence[T]:
+    """One for each of four options, or one that stands for them all."""
+    return each if len(each) in (1, 4) else [*each, *each][:4]
+
+
 @lru_cache(maxsize=2**14)
 def _code(word: Hashable) -> int:
     return zlib.crc32(repr(word).encode())
@@ -100,9 +110,8 @@ def _view_features(
     casts, looks, hints = [], [], []
     for problem in problems:
         views, padding = problem.views, [(-1, NOBODY)] * (ROLES - len(problem.casts[0]))
-        casts.append(
-            [[(views[s], CAMERA if t is None else t) for s, t in cast] + padding for cast in problem.casts]
-        )
+        each = _padded(problem.casts)
+        casts.append([[(views[s], CAMERA if t is None else t) for s, t in cast] + padding for cast in each])
         slots = ([*dict.fromkeys(slot for slot, _ in problem.roles)] * images)[:images]
         looks.append([views[slot] for slot in slots])
         hints.append([problem.hint(layout, slot) for slot in slots])

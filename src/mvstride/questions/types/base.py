@@ -101,10 +101,16 @@ class QuestionType:
     function: Callable[..., Any]
     subjects: Callable[[Draw], tuple[Any, ...]] = field(default=lambda draw: ())
     graded_as: str = ""
+    has_options: bool = False
+    """Multiple choice, whose `function` makes a `Problem`: all of Level III, and some of Level I."""
+    pool: Callable[[SceneLayout], Sequence[Views]] | None = None
+    """The view sets to draw from, where they are not the layout's usual ones for so many images."""
 
     def draw(self, layout: SceneLayout, rng: random.Random, styles: Sequence[str]) -> Draw:
         draw = Draw(layout, (), rng, styles)
-        if self.images == 1:
+        if self.pool:
+            draw.views = draw.choice(self.pool(layout))
+        elif self.images == 1:
             draw.views = (draw.choice(layout.views),)
         else:
             draw.views = draw.choice(layout.pairs if self.images == 2 else layout.sets)
@@ -125,6 +131,7 @@ def question_type(
     variants = wordings if isinstance(wordings, Mapping) else {"": wordings}
     if not variants or not all(texts and not isinstance(texts, str) for texts in variants.values()):
         raise ValueError("wordings must be a list of questions, or a mapping from variants to such lists")
+    details.setdefault("has_options", level == 3)
     return lambda function: QuestionType(function.__name__, level, images, variants, function, **details)
 
 
