@@ -1,6 +1,6 @@
 """The thresholds that decide which objects, views and directions are clear enough to ask about."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -9,6 +9,11 @@ from mvstride.settings import Settings
 Share = Annotated[float, Field(ge=0, le=1)]
 Size = Annotated[float, Field(ge=0)]
 Style = Literal["ego", "compass", "y_up", "z_up"]
+
+
+def omitted_at(default: Any) -> Any:
+    """A key that is stored only when changed, so that datasets older than it keep their settings."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Filters(Settings):
@@ -29,6 +34,7 @@ class Filters(Settings):
     max_turn: Size = 150
     min_overlap: Share = 0.08
     min_shared_objects: PositiveInt = 1
+    good_overlap: Share | None = omitted_at(None)
 
     sector_margin: Annotated[float, Field(ge=1, le=20)] = 6
     min_separation: Annotated[float, Field(ge=0.2)] = 0.5

@@ -15,6 +15,29 @@ Box = tuple[int, int, int, int]
 ORDER_MARGIN = 80
 # A size cannot be judged once more than this share of the object lies outside the frame.
 MAX_CUT = 0.05
+# Categories that a reader could take for one another. Sources draw the lines between them differently.
+LOOK_ALIKES = (
+    {"cabinet", "cupboard", "shelf", "shelving unit", "bookshelf", "bookcase"},
+    {"cabinet", "cupboard", "wardrobe", "closet"},
+    {"cabinet", "cupboard", "dresser", "chest of drawers", "sideboard", "tv stand"},
+    {"cabinet", "nightstand", "bedside table"},
+    {"nightstand", "bedside table", "side table", "end table"},
+    {"desk", "table", "dining table"},
+    {"sofa", "couch", "loveseat"},
+    {"stool", "bar stool", "ottoman"},
+    {"tv", "television", "tv monitor", "monitor", "screen"},
+    {"picture", "painting", "poster", "photo", "picture frame"},
+    {"book", "books", "stack of books", "row of books"},
+    {"rug", "carpet", "mat"},
+    {"pillow", "cushion"},
+    {"curtain", "blinds"},
+    {"ceiling light", "ceiling lamp"},
+    {"trash can", "trash bin", "bin", "bucket"},
+    {"vase", "pot", "jar"},
+    {"fridge", "refrigerator"},
+    {"stove", "oven"},
+    {"washing machine", "washer", "dryer", "dishwasher"},
+)
 
 
 @dataclass(slots=True)
@@ -35,6 +58,8 @@ class Sight:
     """By category, from left to right."""
     doubtful: set[str] = field(default_factory=set)
     """Categories whose number in this view is open to argument."""
+    stopped: dict[int, str] = field(default_factory=dict)
+    """For each object that shows but is not clear, the first filter that it fails."""
 
     def name(self, thing: int) -> str:
         return self.names.get(thing) or self.regions[thing]
@@ -44,6 +69,18 @@ class Sight:
 def covers(word: str, category: str) -> bool:
     """Whether `word` could be said of `category`, as "chair" is of an armchair."""
     return category.lower().endswith(word.lower())
+
+
+@cache
+def looks_like(one: str, other: str) -> bool:
+    """Whether two different categories could be taken for one another."""
+    both = {one.lower(), other.lower()}
+    return len(both) == 2 and any(both <= alike for alike in LOOK_ALIKES)
+
+
+def rivals(word: str, category: str) -> bool:
+    """Whether a reader who looks for `word` might settle on an object of `category`."""
+    return covers(word, category) or looks_like(word, category)
 
 
 def plural(category: str) -> str:
@@ -80,18 +117,22 @@ def look(
             and share >= filters.min_area / 2
         ):
             sight.countable.add(thing)
-        if (
-            sighting.visible >= filters.min_visible
-            and sighting.truncation <= filters.max_truncation
-            and side >= filters.min_box_side
-            and share >= filters.min_area
-            and things[thing].error <= filters.max_center_error
-            and things[thing].category.lower() not in ignored
-            and camera.frame.distance(things[thing].at) >= filters.min_separation
-            and abs(camera.frame.bearing(things[thing].at)) < 90
-        ):
+        item = things[thing]
+        passes = {
+            "ignore_categories": item.category.lower() not in ignored,
+            "min_visible": sighting.visible >= filters.min_visible,
+            "max_truncation": sighting.truncation <= filters.max_truncation
+            and abs(camera.frame.bearing(item.at)) < 90,
+            "min_box_side": side >= filters.min_box_side,
+            "min_area": share >= filters.min_area,
+            "max_center_error": item.error <= filters.max_center_error,
+            "min_separation": camera.frame.distance(item.at) >= filters.min_separation,
+        }
+        if not all(passes.values()):
+            sight.stopped[thing] = next(name for name, passed in passes.items() if not passed)
+        else:
             sight.clear.add(thing)
-            if things[thing].sizes and shown >= filters.min_measurable and sighting.truncation <= MAX_CUT:
+            if item.sizes and shown >= filters.min_measurable and sighting.truncation <= MAX_CUT:
                 sight.measurable.add(thing)
     sight.seen = set(sight.boxes)
     _name_objects(sight, camera, things)
@@ -112,20 +153,25 @@ def _name_objects(sight: Sight, camera: Camera, things: Sequence[Thing]) -> None
         apart = across[right] - across[left] >= ORDER_MARGIN
         return apart and camera.frame.bearing(things[left].at) < camera.frame.bearing(things[right].at)
 
+    recognisable = {things[thing].category for thing in sight.countable | sight.clear}
     for category in {thing.category for thing in things}:
-        rivals = [thing for thing in ordered if covers(category, things[thing].category)]
+        if any(looks_like(category, other) and not covers(category, other) for other in recognisable):
+            # Even "the leftmost" would depend on whether the reader counts the look-alike.
+            sight.doubtful.add(category)
+            continue
+        same = [thing for thing in ordered if covers(category, things[thing].category)]
         own = sight.instances.get(category, [])
-        if rivals != own or not sight.countable.issuperset(own):
+        if same != own or not sight.countable.issuperset(own):
             sight.doubtful.add(category)
         for thing in sight.clear.intersection(own):
-            place = rivals.index(thing)
-            before, after = rivals[:place], rivals[place + 1 :]
+            place = same.index(thing)
+            before, after = same[:place], same[place + 1 :]
             if not all(left_of(t, thing) for t in before) or not all(left_of(thing, t) for t in after):
                 continue
             if not before and not after:
                 sight.names[thing] = category
             elif not before or not after:
                 sight.names[thing] = f"{'rightmost' if before else 'leftmost'} {category}"
-            elif len(rivals) == 3 and category not in sight.doubtful:
+            elif len(same) == 3 and category not in sight.doubtful:
                 sight.names[thing] = f"middle {category}"
     sight.names = dict(sorted(sight.names.items()))

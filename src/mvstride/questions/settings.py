@@ -3,7 +3,7 @@
 import difflib
 import hashlib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -15,7 +15,8 @@ from pydantic import (
     model_validator,
 )
 
-from mvstride.questions.filters import Filters, Share, Size, Style
+from mvstride.questions.chains.settings import ChainSettings
+from mvstride.questions.filters import Filters, Share, Size, Style, omitted_at
 from mvstride.questions.types.registry import load_types
 from mvstride.settings import Settings
 
@@ -66,6 +67,13 @@ class GeneratorSettings(Settings):
     sub_questions: Share = 1.0
     wordings: PositiveInt | None = None
     styles: Annotated[tuple[Style, ...], Field(min_length=1)] = ("ego", "compass", "y_up", "z_up")
+    option_counts: Annotated[tuple[Literal[2, 3, 4], ...], Field(min_length=1)] = omitted_at(
+        (4, 4, 4, 4, 3, 2)
+    )
+    """A Level III question shows one of these numbers of options, or all it has if that is fewer."""
+    bare_names: Share = omitted_at(0.5)
+    """The share of Level III questions that say "the sofa", without "in image 2", where only one is shown."""
+    chains: ChainSettings = omitted_at(ChainSettings())
     view_pairs: PositiveInt = 90
     view_sets: PositiveInt = 24
     splits: Splits = Splits()

@@ -1,23 +1,27 @@
 """Scenes in, four JSON Lines files out."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TextIO
 
 from threadpoolctl import threadpool_limits
 
 from mvstride.errors import UserError
-from mvstride.questions.generation.compose import Composer
+from mvstride.questions.generation.compose import Composer, Row
 from mvstride.questions.generation.dataset import in_order, lines, named_once, scenes_origin, writing
 from mvstride.questions.generation.duplicates import DuplicateScenes, SceneKeys
+from mvstride.questions.generation.obstacles import obstacle
 from mvstride.questions.generation.proposals import Proposal, propose
 from mvstride.questions.generation.quotas import Quotas, selected
+from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.settings import SPLITS, GeneratorSettings
+from mvstride.questions.types.base import QuestionType
 from mvstride.questions.types.registry import load_types
+from mvstride.questions.view_sets import difficulty
 
 
 @dataclass
@@ -36,6 +40,8 @@ class GenerationSummary:
     """What is wrong with each scene that was left out."""
     shortfalls: dict[str, tuple[int, int]] = field(default_factory=dict)
     """Written and wanted, for each total that the scenes could not supply."""
+    empty_levels: list[str] = field(default_factory=list)
+    """Each level at which a scene yields nothing, with what stopped it."""
 
 
 def generate(
@@ -54,9 +60,29 @@ def generate(
     with writing(out, SPLITS, origin, overwrite) as files:
         summary = _write(folders, files, out, settings, workers, progress)
         if not summary.records:
-            reasons = summary.skipped[:5] or ["the filters and counts leave nothing to ask"]
+            reasons = [*summary.skipped, *summary.empty_levels][:5] or ["the counts leave nothing to ask"]
             raise UserError("no scene yields a question:\n  " + "\n  ".join(reasons))
     return summary
+
+
+def _grade(rows: list[Row], layout: SceneLayout) -> None:
+    kind_of = cache(layout.kind)
+    for row in rows:
+        views = tuple(row["meta"]["views"])
+        row["meta"].update(view_set=kind_of(views), difficulty=difficulty(kind_of(views), len(views)))
+
+
+def _empty_levels(
+    proposal: Proposal, rows: list[Row], kinds: list[QuestionType], quotas: Quotas
+) -> Iterator[str]:
+    """A line for each cause that left a level empty, although the counts had room for it."""
+    wanted = {kind.level for kind in kinds if quotas.may_draw(kind) and quotas.expected(kind)}
+    causes: dict[str, list[str]] = {}
+    for level in sorted(wanted - {row["meta"]["level"] for row in rows}):
+        candidates = sum(len(found.problems) for found in proposal.problems.values()) if level == 3 else 0
+        causes.setdefault(obstacle(proposal.layout, level, candidates), []).append("I" * level)
+    for cause, levels in causes.items():
+        yield f"{proposal.layout.folder} yields nothing at Level {' or '.join(levels)}: {cause}"
 
 
 def _write(
@@ -92,6 +118,10 @@ def _write(
                 summary.skipped.append(proposal)
             else:
                 rows = composer.compose(proposal, split)
+                _grade(rows, proposal.layout)
+                summary.empty_levels += _empty_levels(
+                    proposal, rows, selected(types, settings, split), quotas
+                )
                 files[split].writelines(lines(rows, out.resolve()))
                 summary.scenes[split] += 1
                 summary.records.update((split, row["meta"]["task"]) for row in rows)

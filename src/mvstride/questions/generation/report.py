@@ -9,6 +9,8 @@ from mvstride.questions.generation.generate import GenerationSummary
 from mvstride.questions.settings import SPLITS, GeneratorSettings
 from mvstride.terminal import printable
 
+SHOWN_SCENES = 10
+
 
 def print_summary(summary: GenerationSummary, settings: GeneratorSettings, out: Path) -> None:
     print(f"{'':14}{'scenes':>8}{'Level I':>10}{'Level II':>10}{'Level III':>10}")
@@ -27,6 +29,9 @@ def print_summary(summary: GenerationSummary, settings: GeneratorSettings, out: 
     print(f"Wrote {summary.records.total():,} records to {out}")
 
     notes = [f"skipped a scene: {reason}" for reason in summary.skipped]
+    notes += summary.empty_levels[:SHOWN_SCENES]
+    if (more := len(summary.empty_levels) - SHOWN_SCENES) > 0:
+        notes.append(f"and {more:,} more like these; generate from one scene alone to see what stops it")
     for key, (written, wanted) in summary.shortfalls.items():
         notes.append(f"total.{key} is {wanted:,}, but the scenes supply {written:,}: add scenes")
     written_types = {task for _, task in summary.records}
