@@ -16,7 +16,7 @@ freeze: [vision]
 # Ours: the paper does not give these
 max_image_tokens: 768
 lr_scheduler_type: cosine
-group_size: 8  # suits this batch size; with a smaller one, write auto
+group_size: auto
 precision: auto  # bf16 on a GPU, fp32 on a CPU
 deepspeed: zero2
 row_tokens: 6144

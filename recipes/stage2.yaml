@@ -17,7 +17,7 @@ system_prompt: >-  # keep it the same in stage3.yaml
   Reason about the views inside <think> </think> tags.
   Then give the option's letter and text inside <answer> </answer> tags.
 lr_scheduler_type: cosine
-group_size: 8  # suits this batch size; with a smaller one, write auto
+group_size: auto
 precision: auto  # bf16 on a GPU, fp32 on a CPU
 deepspeed: zero2
 row_tokens: 6144

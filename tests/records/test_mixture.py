@@ -177,3 +177,23 @@ def test_the_shipped_mixtures_name_every_missing_source_at_once(folder):
         ids(folder.path / "stage1.yaml")
     sources = load_settings(Mixture, DATA / "open_source.yaml").sources
     assert all(f"source {source.name}: " in str(refusal.value) for source in sources)
+
+
+def test_order_by_reaches_the_records_that_have_the_field_and_counts_in_the_fingerprint(folder):
+    folder.mixture(
+        {"path": "ours.jsonl", "filter": {"level": [1, 3]}}, {"path": "open.json"}, name="all.yaml"
+    )
+    plain, ordered = (
+        load_records(folder.mixture({"path": "all.yaml", **keys}), purpose="sft")
+        for keys in ({}, {"order_by": "level"})
+    )
+    assert list(map(str, ordered.order)) == ["1.0", "3.0"] * 10 + ["nan"] * 10
+    assert set(map(str, plain.order)) == {"nan"} and plain.fingerprint != ordered.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("levle", "no record has levle"), ("source", "needs numbers, .* source: rooms")]
+)
+def test_order_by_refuses_a_field_that_gives_no_order(folder, name, message):
+    with pytest.raises(UserError, match=message):
+        ids(folder.mixture({"path": "ours.jsonl", "order_by": name}))

@@ -1,8 +1,11 @@
 """By default, sharing leaves a step enough groups to cost no accuracy."""
 
+import json
+
 import pytest
 import yaml
 
+from mvstride.batching.batch_sampler import BatchSampler
 from mvstride.errors import UserError
 from mvstride.training.job import prepare
 from mvstride.training.recipe import Recipe
@@ -38,3 +41,37 @@ def test_a_run_begun_with_groups_of_8_resumes_with_them(model_folder, data, tmp_
     losses = [[line["loss"] for line in metrics(folder)] for folder in (stopped, unbroken, shuffled)]
     assert losses[0] == losses[1] != losses[2]
     assert yaml.safe_load((stopped / "recipe.yaml").read_text())["group_size"] == 8
+
+
+@pytest.fixture
+def like_questions(images, tmp_path):
+    """Two kinds of question, four times each, about two images. The answers differ in length."""
+    rows = [
+        row(i, "what", "is " * (i + 1), [images[i % 2]]) | {"meta": {"task": f"t{i // 8}", "difficulty": -i}}
+        for i in range(16)
+    ]
+    return write_lines(tmp_path / "like.jsonl", rows)
+
+
+def test_a_run_from_before_unlike_groups_resumes_on_its_own_plan(model_folder, like_questions, tmp_path):
+    settings = recipe(model_folder(), like_questions, tmp_path / "run", group_size=4, max_steps=3)
+    job = prepare(settings)
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "STOP").touch()
+    assert not train(settings)
+    stored = json.loads((tmp_path / "run" / "run.json").read_text())
+    (tmp_path / "run" / "run.json").write_text(json.dumps(stored | {"notes": {}}))
+    earlier = BatchSampler(job.records.image_keys, 6, 4, 0)
+    planned = [
+        [job.records.text_tokens[order.records(step)].sum() for step in (1, 2, 3)]
+        for order in (job.order, earlier)
+    ]
+    assert planned[0][1:] != planned[1][1:]
+    assert [line["target_tokens"] for line in train(settings).metrics] == [planned[0][0], *planned[1][1:]]
+
+
+def test_a_mixture_orders_the_steps_and_a_run_that_ends_early_is_told(model_folder, like_questions, tmp_path):
+    (mixture := tmp_path / "mix.yaml").write_text("sources: [{path: like.jsonl, order_by: difficulty}]")
+    job = prepare(recipe(model_folder(), str(mixture), tmp_path / "run", group_size=1))
+    assert job.order.records(1).tolist() == [15, 14, 13, 12, 11, 10]
+    assert ["an epoch of 3 steps, but the run has 2" in caution for caution in job.cautions()] == [True]

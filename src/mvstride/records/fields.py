@@ -72,13 +72,16 @@ def scene_of(row: Row) -> str | None:
     return None
 
 
+def field_of(row: Row, name: str) -> object:
+    return scene_of(row) if name == "scene" else meta_of(row).get(name, row.get(name))
+
+
 def _read_field(_: object, task: tuple[str, list[RawRow]]) -> list[str | int]:
     name, raws = task
     values: list[str | int] = []
     for raw in raws:
         try:
-            row = parse_row(raw)
-            value = scene_of(row) if name == "scene" else meta_of(row).get(name, row.get(name))
+            value = field_of(parse_row(raw), name)
             values.append(ABSENT if value is None else as_text(value)[:200])
         except UserError:
             values.append(UNREADABLE)

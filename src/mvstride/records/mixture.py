@@ -1,8 +1,10 @@
 """Mixture files: which rows of which files a run reads."""
 
 import glob
+import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -56,6 +58,7 @@ class Source(Settings):
     loss_weight: float = Field(default=1, ge=0)  # those of nested mixtures multiply
     filter: dict[str, Value | list[Value]] = Field(default_factory=dict)
     exclude: dict[str, Value | list[Value]] = Field(default_factory=dict)
+    order_by: str | None = Field(default=None, min_length=1)  # a numeric field, trained on in ascending order
     exclude_scenes_of: Paths = Field(default=[])  # data files, such as the generated test.jsonl
     exclude_overlap_with: Paths = Field(default=[])  # data files whose scenes and pictures are left out
     system_prompt: str | None = None
@@ -102,6 +105,7 @@ class Selection:
     shuffle_options: bool = False
     held_out: tuple[Path, ...] = ()
     loss_weight: float = 1.0
+    order_by: str = ""
 
 
 def _hub_files(source: Source) -> list[Path]:
@@ -175,6 +179,24 @@ def _filtered(selections: list[Selection], source: Source, folder: Path, workers
     return selections
 
 
+def _is_number(text: str) -> bool:
+    with suppress(ValueError):
+        return math.isfinite(float(text))
+    return False
+
+
+def _ordered(selections: list[Selection], name: str | None, workers: Workers) -> list[Selection]:
+    """In nested mixtures the innermost `order_by` wins."""
+    if not name:
+        return selections
+    values = {v for s in selections if not s.order_by for v in read_field(s.path, name, workers).values}
+    if not values and not all(selection.order_by for selection in selections):
+        raise UserError(f"order_by: no record has {name}")
+    if words := [value for value in values if not _is_number(value)]:
+        raise UserError(f"order_by needs numbers, but a record has {name}: {min(words)}")
+    return [replace(selection, order_by=selection.order_by or name) for selection in selections]
+
+
 def _sampled(selections: list[Selection], source: Source, seed: int) -> list[Selection]:
     """A smaller sample is part of a larger one, and no source's sample depends on another's, or on paths."""
     available = sum(len(selection.rows) for selection in selections)
@@ -240,6 +262,7 @@ def _select(
         raise _SourceErrors("\n".join(problems))
     if named := joined(column for name, column in source.columns.items() if name != "ignore"):
         require_columns([selection.path for selection in selections], set(named))
+    selections = _ordered(selections, source.order_by, workers)
     return _sampled(_filtered(selections, source, folder, workers), source, seed)
 
 

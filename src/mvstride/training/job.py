@@ -32,6 +32,9 @@ from mvstride.training.plugins import ObjectiveFactory, Plugin, load_objective, 
 from mvstride.training.recipe import GrpoRecipe, Recipe, SupervisedRecipe
 from mvstride.training.rewards import Reward, load_rewards
 
+UNLIKE_GROUPS = "unlike_groups"
+"""The note in the provenance of a run whose groups hold no two questions of a kind."""
+
 
 @dataclass(frozen=True)
 class TrainingJob:
@@ -62,13 +65,26 @@ class TrainingJob:
     def cautions(self) -> list[str]:
         """What is allowed, but may make the model worse."""
         size, batch = self.order.group_size, self.order.batch_size
-        first = self.records.image_keys[0]
-        if size <= default_group_size(batch) or len(np.unique(first[first > 0])) == np.count_nonzero(first):
-            return []
-        return [
-            f"group_size {size} is faster than a shuffle, but can cost accuracy in steps of {batch} records; "
-            f"`group_size: auto` would be {default_group_size(batch)}"
-        ]
+        first, found = self.records.image_keys[0], []
+        if size > default_group_size(batch) and len(np.unique(first[first > 0])) < np.count_nonzero(first):
+            found.append(
+                f"group_size {size} is faster than a shuffle, but can cost accuracy in steps of {batch} "
+                f"records; `group_size: auto` would be {default_group_size(batch)}"
+            )
+        if self.order.order is not None and self.steps < self.order.steps_per_epoch:
+            found.append(
+                f"order_by sorts an epoch of {self.order.steps_per_epoch:,} steps, but the run has "
+                f"{self.steps:,}, and never reaches the last records; take fewer with `count`"
+            )
+        return found
+
+    def resuming(self, saved: Provenance | None) -> "TrainingJob":
+        """The job with the groups that the run which `saved` describes was begun with."""
+        if not saved or saved.notes.get(UNLIKE_GROUPS):
+            return self
+        old = self.order
+        order = BatchSampler(old.image_keys, old.batch_size, old.group_size, old.seed)
+        return replace(self, order=order, steps=_steps(self.recipe, self.records, order))
 
     def validates_after(self, step: int) -> bool:
         if isinstance(self.recipe, SupervisedRecipe) and (every := self.recipe.eval_text_tokens):
@@ -89,6 +105,7 @@ class TrainingJob:
             content | self.plugin.content(self, model_folder),
             code_digests(self.code),
             engine_code(*modules, scripts=self.code.items()),
+            notes={UNLIKE_GROUPS: True},
             defaults={"objective": None} | type(recipe).model_construct().outcome(),
         )
 
@@ -167,7 +184,9 @@ def make_job(
         refuse_leaks(records, eval_records)
     size = default_group_size(recipe.global_batch_size) if recipe.group_size == "auto" else recipe.group_size
     recipe = recipe.model_copy(update=_budgets(family) | {"group_size": size})
-    order = BatchSampler(records.image_keys, recipe.global_batch_size, size, recipe.seed)
+    order = BatchSampler(
+        records.image_keys, recipe.global_batch_size, size, recipe.seed, records.task_keys, records.order
+    )
     steps, plugin = _steps(recipe, records, order), load_plugin(recipe)
     algorithm = algorithm or (load_algorithm(recipe.grpo) if recipe.grpo else None)
     return TrainingJob(

@@ -72,6 +72,7 @@ def run_job(job: TrainingJob, ranks: Ranks) -> TrainingResult:
     folder, start = RunFolder(recipe.output_dir), locate(recipe.model)
     with closing(folder), StopRequests(folder.path) as requests, _naming_the_setting(recipe):
         ranks.on_main(lambda: folder.claim(job.recipe.model_dump(mode="json"), job.identity(start)))
+        job = job.resuming(ranks.on_main(folder.provenance))
         if ranks.on_main(folder.final.exists):
             ranks.say(f"{folder.final} is already finished")
         elif engine := _train(job, start, folder, ranks, requests):

@@ -1,6 +1,7 @@
 """The checks of single records, as tasks for worker processes."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from mvstride.errors import UserError
 from mvstride.records.answers import Options, direct_reply, known_options, options_in, solution_problem
 from mvstride.records.cache.codec import encode
-from mvstride.records.fields import as_text, scene_of
+from mvstride.records.fields import as_text, field_of, scene_of
 from mvstride.records.formats.dialects import Reading, RowReader, with_system_prompt
 from mvstride.records.formats.files import RawRow, parse_row
 from mvstride.records.formats.references import FetchError
@@ -52,6 +53,7 @@ class Chunk(NamedTuple):
     reply_with_solution: bool
     rows: list[tuple[int, int, RawRow, int]]  # number from 0, line, row, and how often it is selected
     media: dict[MediaFile, MediaInfo | str]
+    order_by: str = ""
 
 
 class Checked(NamedTuple):
@@ -65,6 +67,8 @@ class Checked(NamedTuple):
     text_tokens: int
     first_key: int
     all_key: int
+    task_key: int
+    order: float  # the value of the source's `order_by`, or NaN
     media: list[int]  # the start of each digest
     scene: str
     scene_source: str
@@ -155,7 +159,7 @@ def _key(*values: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(values).encode()).digest()[:8]) or 1
 
 
-def _checked(record: Record, scene: str, line: int, tokens: tuple[int, int]) -> Checked:
+def _checked(record: Record, scene: str, line: int, tokens: tuple[int, int], order: Any) -> Checked:
     system = record.messages[0].text if record.messages[0].role == "system" else ""
     media = record.media
     shown = [(item.digest, getattr(item, "markers", ())) for item in media]
@@ -166,6 +170,8 @@ def _checked(record: Record, scene: str, line: int, tokens: tuple[int, int]) -> 
         *tokens,
         _key(system, shown[:1]) if shown else 0,
         _key(system, shown) if shown else 0,
+        _key(record.meta.get("task") or [turn.text for turn in record.messages if turn.role == "user"]),
+        math.nan if order is None else float(order),
         [int(item.digest[:16], 16) for item in leaves(record)],
         scene,
         as_text(record.meta.get("source", "")) if "scene" in record.meta else "",
@@ -197,7 +203,8 @@ def check_chunk(check: RecordCheck | None, chunk: Chunk) -> ChunkResult:
             if record.target:
                 refuse_unfit_target(record, record.target)
             tokens = check(record) if check else (0, 0)
-            result.records += [_checked(record, scene_of(row) or "", line, tokens)] * times
+            order = field_of(row, chunk.order_by) if chunk.order_by else None
+            result.records += [_checked(record, scene_of(row) or "", line, tokens, order)] * times
             if unread or ignored:
                 result.unread.update(dict.fromkeys([*dict(unread), *ignored], times))
             result.generated |= any(keys <= record.meta.keys() for keys in _GENERATED)

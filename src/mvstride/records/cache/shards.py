@@ -35,6 +35,8 @@ SCHEMA = pa.schema(
         "text_tokens": pa.int64(),
         "first_key": pa.uint64(),
         "all_key": pa.uint64(),
+        "task_key": pa.uint64(),
+        "order": pa.float64(),
         "media": pa.large_list(pa.uint64()),
         "scene": pa.large_string(),
         "scene_source": pa.large_string(),
@@ -60,6 +62,7 @@ class Shard:
     unread: dict[str, int] = field(default_factory=dict)  # how many records have each unread column
     excluded: int = 0  # records left out for overlapping with held-out data
     loss_weight: float = 1.0
+    order_by: str = ""
 
 
 def _weight(value: object) -> int:
@@ -89,9 +92,8 @@ class ShardMaker:
                 rows.append((number, line, raw, count))
                 weight += count * _weight(raw)
             if len(rows) >= _CHUNK_ROWS or weight >= _CHUNK_BYTES or number == len(times) - 1:
-                yield Chunk(
-                    reader, self._purpose, selection.system_prompt, selection.reply_with_solution, rows, {}
-                )
+                how = self._purpose, selection.system_prompt, selection.reply_with_solution
+                yield Chunk(reader, *how, rows, {}, selection.order_by)
                 rows, weight = [], 0
 
     def _report(self, selection: Selection, done: int) -> None:
@@ -146,6 +148,7 @@ class ShardMaker:
             generated,
             unread,
             loss_weight=selection.loss_weight,
+            order_by=selection.order_by,
         )
         return shard, list(dict.fromkeys(map(BadRecord._make, problems)))
 
@@ -177,6 +180,7 @@ class ShardMaker:
             astuple(reader),
             selection.system_prompt,
             selection.reply_with_solution,
+            selection.order_by,
             self._purpose,
             self._check_key,
         )

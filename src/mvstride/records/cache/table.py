@@ -97,6 +97,16 @@ class RecordTable:
         return numbers(self.column("first_key")), numbers(self.column("all_key"))
 
     @cached_property
+    def task_keys(self) -> np.ndarray:
+        """A hash of each record's `meta.task`, or where it has none, of its question's text."""
+        return numbers(self.column("task_key"))
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """Each record's value of its source's `order_by`, or NaN."""
+        return numbers(self.column("order"))
+
+    @cached_property
     def tokens(self) -> np.ndarray:
         """Each record's token count; zeros if it was loaded without a check."""
         return numbers(self.column("tokens"))
@@ -113,13 +123,14 @@ class RecordTable:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the records, their media and weights, in order. Paths and file times do not count."""
+        """A hash of the records, their media, weights and order. Paths and file times do not count."""
         parts = [
             shard.fingerprint + ("" if shard.loss_weight == 1 else f"*{shard.loss_weight};")
             for shard in self.shards
             if shard.length
         ]
-        return digest_of("".join(parts).encode())
+        order = self.order.tobytes() if any(shard.order_by for shard in self.shards) else b""
+        return digest_of("".join(parts).encode() + order)
 
     @property
     def counts(self) -> dict[str, int]:
