@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -100,3 +101,13 @@ def score(mvstride, tmp_path):
         return json.loads(mvstride("score", benchmark, "--data", data, "--predictions", path, "--json"))
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium, driven by Playwright."""
+    api = pytest.importorskip("playwright.sync_api")
+    if not (path := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-import math
+import os
 import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
@@ -16,12 +16,16 @@ from PIL import Image
 from mvstride.endpoint import data_uri
 from mvstride.errors import UserError
 from mvstride.files import staged
+from mvstride.questions.geometry import spoken
+from mvstride.questions.review.floor_map import SIDE, floor_map
 from mvstride.questions.review.sampling import Row, answer_of, question_of, sample_records
+from mvstride.questions.review.subjects import Role, subjects_of
 from mvstride.scenes import Scene, load_scene
 
 SIGNATURE = b'<meta name="generator" content="mvstride view">'
 LONGEST_SIDE = 640
-MAP_SIDE = 300
+COLOURS = 8
+"""The classes c0, c1 and so on of view.css."""
 
 _BOX = re.compile(r"\[(\d+), (\d+), (\d+), (\d+)\]")
 
@@ -41,7 +45,10 @@ def write_page(
         trim_blocks=True,
     )
     html = environment.get_template("view.html").render(
-        title=folder.resolve().name, cards=cards, pictures=page.pictures.values(), side=MAP_SIDE
+        title=Path(os.path.abspath(folder)).name,  # noqa: PTH100 (a link keeps its own name)
+        cards=cards,
+        pictures=page.pictures.values(),
+        side=SIDE,
     )
     with staged(out) as path:
         path.write_text(html, encoding="utf-8")
@@ -50,7 +57,7 @@ def write_page(
 
 class _Page:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder = folder.resolve()  # Records' paths climb from where they really lie, not from a link.
         self.pictures: dict[str, dict[str, Any]] = {}
         self.problems: dict[str, None] = {}
         self._scene = lru_cache(maxsize=32)(load_scene)
@@ -69,14 +76,15 @@ class _Page:
                 Path(scene.views[v].image).name for v in views
             ]:
                 raise LookupError
-            subjects = list(dict.fromkeys(meta["objects"]))
-            return card | {"map": _map(scene, views, subjects), "boxes": _boxes(scene, views, subjects)}
+            styles = _styles(scene, subjects_of(row, scene))
+            drawn = {"map": floor_map(scene, views, list(styles)), "boxes": _boxes(scene, views, styles)}
+            return card | drawn | {"styles": styles}
         except (UserError, LookupError) as error:
             cause = (
                 error if isinstance(error, UserError) else "its scene is not the one that it was made from"
             )
             self.problems[f"no map for {meta['scene']}: {cause}"] = None
-            return card | {"map": None, "boxes": []}
+            return card | {"map": None, "boxes": [], "styles": {}}
 
     def _picture(self, name: str) -> dict[str, Any]:
         """Each image is embedded once, however many records show it."""
@@ -113,63 +121,24 @@ def _pair(
     }
 
 
-def _boxes(scene: Scene, views: list[int], subjects: list[str]) -> list[dict[str, Any]]:
-    """Where each image shows the objects that the question is about, in thousandths."""
-    return [
-        {
-            "slot": slot,
-            "colour": colour,
-            "box": (np.array(seen.box) * 1000 / ([view.width, view.height] * 2)).round(),
-        }
-        for slot, view in enumerate(scene.views[index] for index in views)
-        for colour, name in enumerate(subjects)
-        if (seen := (view.sightings or {}).get(name))
-    ]
-
-
-def _map(scene: Scene, views: list[int], subjects: list[str]) -> dict[str, Any]:
-    """The scene from above, turned so that camera 1 looks up the page."""
-    cameras = [scene.views[index] for index in views]
-    heading = math.atan2(cameras[0].pose[1, 2], cameras[0].pose[0, 2])
-    turn = np.array([[math.sin(heading), -math.cos(heading)], [-math.cos(heading), -math.sin(heading)]])
-    shown = {name for camera in cameras for name in camera.sightings or ()}
-    footprints = {item.id: _footprint(item.corners) for item in scene.objects}
-    outlines = [np.array(region.polygon) for region in scene.regions]
-    spots = [*outlines, *(footprints[name] for name in shown), *(c.pose[None, :2, 3] for c in cameras)]
-    spread = np.concatenate(spots) @ turn.T
-    middle = (spread.min(axis=0) + spread.max(axis=0)) / 2
-    scale = (MAP_SIDE - 40) / max(np.ptp(spread, axis=0).max(), 2)
-
-    def place(points: Any) -> Any:
-        return ((np.array(points)[..., :2] @ turn.T - middle) * scale + MAP_SIDE / 2).round(1).tolist()
-
-    def wedge(pose: np.ndarray, half: float) -> Any:
-        angles = math.atan2(pose[1, 2], pose[0, 2]) + np.array([-half, half])
-        return place(
-            [pose[:2, 3], *(pose[:2, 3] + 34 / scale * np.array([np.cos(angles), np.sin(angles)]).T)]
-        )
-
-    objects = [
-        {
-            "category": item.category,
-            "outline": place(footprints[item.id]),
-            "at": place(item.center),
-            "front": item.front and place(np.add(item.center, np.multiply(item.front, 22 / scale))),
-            "colour": subjects.index(item.id) if item.id in subjects else None,
-            "shown": item.id in shown,
-        }
-        for item in sorted(scene.objects, key=lambda item: item.id in subjects)
-    ]
+def _styles(scene: Scene, roles: dict[str, Role]) -> dict[str, dict[str, Any]]:
+    """How each subject is drawn, by its id. It keeps one colour in every image and on the map."""
+    categories = {item.id: spoken(item.category) for item in scene.objects}
     return {
-        "regions": [place(outline) for outline in outlines],
-        "objects": objects,
-        "cameras": [wedge(c.pose, math.atan(c.width / 2 / c.K[0][0])) for c in cameras],
-        "metre": round(scale, 1),
+        name: {"role": role, "colour": number % COLOURS, "category": categories[name]}
+        for number, (name, role) in enumerate(roles.items())
     }
 
 
-def _footprint(corners: np.ndarray) -> np.ndarray:
-    """The four lowest corners, in order round their middle."""
-    plan = corners[np.argsort(corners[:, 2], kind="stable")[:4], :2]
-    x, y = (plan - plan.mean(axis=0)).T
-    return plan[np.argsort(np.arctan2(y, x))]
+def _boxes(scene: Scene, views: list[int], subjects: Collection[str]) -> list[dict[str, Any]]:
+    """Where each image shows the subjects, in thousandths."""
+    return [
+        {
+            "slot": slot,
+            "id": name,
+            "box": (np.array(seen.box) * 1000 / ([view.width, view.height] * 2)).round(),
+        }
+        for slot, view in enumerate(scene.views[index] for index in views)
+        for name in subjects
+        if (seen := (view.sightings or {}).get(name))
+    ]

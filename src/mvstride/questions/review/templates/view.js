@@ -1,41 +1,47 @@
-"use strict";
-// Each mark is stored under its own key, so that two open pages never overwrite each other's.
-const PREFIX = "mvstride mark ";
+// The page: it shows the marks of marks.js, and filters the records.
 const find = (selector, root = document) => root.querySelector(selector);
 const findAll = (selector, root = document) => [...root.querySelectorAll(selector)];
 const pairs = new Map(findAll(".pair").map((element) => [element, JSON.parse(element.dataset.pair)]));
-const marks = new Map();
+const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 let unsaved = false;
 
-function setMark(key, mark) {
-  const empty = !mark.verdict && !mark.note;
-  if (empty) marks.delete(key);
-  else marks.set(key, mark);
-  try {
-    if (empty) localStorage.removeItem(PREFIX + key);
-    else localStorage.setItem(PREFIX + key, JSON.stringify(mark));
-  } catch {
-    unsaved = true;
-    find("#status").value = "This browser keeps no marks: save them before you leave.";
-  }
+function say(text) {
+  const warning = unsaved ? " This browser cannot keep the marks: save them before you leave." : "";
+  find("#status").value = (text + warning).trim();
 }
 
 function change(element, fields) {
   const { key, id, step, task, question, answer } = pairs.get(element);
-  setMark(key, { key, id, step, task, question, answer, verdict: null, note: "", ...marks.get(key), ...fields });
+  const blank = { key, id, step, task, question, answer, verdict: null, note: "" };
+  const dataset = find("h1").textContent;
+  unsaved = !writeMark({ ...blank, dataset, ...readMark(key), ...fields, time: new Date().toISOString() }) || unsaved;
+  if (unsaved) say("");
   refresh();
 }
 
+const isChosen = ({ dataset }) => ["level", "type"].every((name) => ["", dataset[name]].includes(find("#" + name).value));
+
 function refresh() {
-  const counts = { right: 0, wrong: 0 };
   for (const [element, { key }] of pairs) {
-    const { verdict, note } = marks.get(key) ?? {};
+    const { verdict, note = "", earlier = [] } = readMark(key) ?? {};
     element.dataset.verdict = verdict ?? "";
-    if (verdict) counts[verdict] += 1;
     for (const button of findAll("button", element)) button.ariaPressed = button.value === verdict;
-    if (find("input", element).value !== (note ?? "")) find("input", element).value = note ?? "";
+    if (find("input", element).value !== note) find("input", element).value = note;
+    const versions = earlier.map((old) => [old.verdict, old.note && `“${old.note}”`].filter(Boolean).join(", "));
+    Object.assign(find(".earlier", element), { hidden: !versions.length, textContent: `Earlier: ${versions.join("; ")}` });
   }
-  find("#tally").value = `${counts.right} right, ${counts.wrong} wrong, of ${pairs.size} pairs`;
+  const chosen = findAll("article").filter(isChosen);
+  const count = (selector) => chosen.flatMap((article) => findAll(selector, article)).length;
+  find("#left").value = `${count('.main[data-verdict=""]')} of ${plural(chosen.length, "record")} left`;
+  find("#tally").value = `${count("[data-verdict=right]")} right, ${count("[data-verdict=wrong]")} wrong`;
+}
+
+// A new mark does not run this: its record stays in view, so that a note can follow the verdict.
+function filter() {
+  const wanted = { unmarked: '.main[data-verdict=""]', wrong: "[data-verdict=wrong]" }[find("#filter").value] ?? ".main";
+  for (const article of findAll("article")) article.hidden = !isChosen(article) || !find(wanted, article);
+  find("#none").hidden = Boolean(find("article:not([hidden])"));
+  refresh();
 }
 
 // Draw the boxes that a pair's own words state.
@@ -49,11 +55,7 @@ function drawBoxes(element) {
   }
 }
 
-for (const [element, { key }] of pairs) {
-  try {
-    const stored = localStorage.getItem(PREFIX + key);
-    if (stored) marks.set(key, JSON.parse(stored));
-  } catch {} // setMark says so at the first mark.
+for (const element of pairs.keys()) {
   for (const button of findAll("button", element)) {
     button.onclick = () => change(element, { verdict: element.dataset.verdict === button.value ? null : button.value });
   }
@@ -61,37 +63,46 @@ for (const [element, { key }] of pairs) {
   for (const event of ["mouseenter", "focusin"]) element.addEventListener(event, () => drawBoxes(element));
   element.onmouseleave = () => drawBoxes(find(".main", element.closest("article")));
 }
+for (const select of findAll("select")) select.onchange = filter;
 
-find("#filter").onchange = ({ target: { value } }) => {
-  const wanted = { unmarked: '.main[data-verdict=""]', wrong: "[data-verdict=wrong]" }[value] ?? ".main";
-  for (const article of findAll("article")) article.hidden = !find(wanted, article);
-};
+function ofOtherPages(marks) {
+  const here = new Set([...pairs.values()].map(({ key }) => key));
+  const count = marks.filter(({ key }) => !here.has(key)).length;
+  return count ? `, ${count} of them from other pages` : "";
+}
 
 find("#save").onclick = () => {
-  const text = JSON.stringify({ format: 1, marks: [...marks.values()] }, null, 1);
-  const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
+  const marks = allMarks();
+  const href = URL.createObjectURL(new Blob([JSON.stringify({ format: 1, marks }, null, 1)], { type: "application/json" }));
   Object.assign(document.createElement("a"), { href, download: "marks.json" }).click();
   unsaved = false;
-  find("#status").value = `Saved ${marks.size} marks.`;
+  say(`Saved ${plural(marks.length, "mark")}${ofOtherPages(marks)}.`);
 };
 
 find("#open").onclick = () => find("#file").click();
 find("#file").onchange = async ({ target }) => {
-  try {
-    const file = JSON.parse(await target.files[0].text());
-    const valid = (mark) => typeof mark.key === "string" && ["right", "wrong", null].includes(mark.verdict);
-    if (file.format !== 1 || !file.marks.every(valid)) throw new Error();
-    // What is already marked here stays as it is.
-    const fresh = file.marks.filter((mark) => !marks.has(mark.key));
-    for (const mark of fresh) setMark(mark.key, mark);
-    find("#status").value = `Added ${fresh.length} of the file's ${file.marks.length} marks.`;
-    refresh();
-  } catch {
-    find("#status").value = "That is not a file of saved marks.";
-  }
+  const marks = parseMarks(await target.files[0].text());
   target.value = "";
+  if (!marks) return say("That is not a file of saved marks.");
+  let differing = 0;
+  for (const mark of marks) {
+    const known = readMark(mark.key);
+    const both = known ? merged(known, mark) : mark;
+    if (known && (both.earlier ?? []).length > (known.earlier ?? []).length) differing += 1;
+    unsaved = !writeMark(both) || unsaved;
+  }
+  const conflicts = differing ? ` ${differing} differed from this browser's: the newer stands, with the other below it.` : "";
+  say(`Loaded ${plural(marks.length, "mark")}${ofOtherPages(marks)}.${conflicts}`);
+  refresh();
 };
 
 window.onbeforeunload = (event) => { if (unsaved) event.preventDefault(); };
+// The images stay in view just below the header, whose height depends on the window.
+new ResizeObserver(([{ target }]) => document.body.style.setProperty("--header", `${target.offsetHeight}px`)).observe(find("header"));
 findAll(".main").forEach(drawBoxes);
-refresh();
+storageReady.then(() => {
+  // Another tab has changed a mark, perhaps while this one was asleep.
+  for (const event of ["storage", "pageshow", "focus"]) window.addEventListener(event, refresh);
+  refresh();
+  document.body.inert = false;
+});
