@@ -153,23 +153,6 @@ def score(
 
 
 @app.command()
-def report(
-    runs: Annotated[list[Path], typer.Argument(help="Folders of pipelines, stages or evaluations.")],
-    out: Annotated[
-        Path | None, typer.Option(help="By default, report/ or comparison/ in the first run.")
-    ] = None,
-) -> None:
-    """Write the results table as Markdown, CSV and a page. Further runs are compared with the first."""
-    from mvstride.evaluation.report import write_report
-    from mvstride.evaluation.tables import print_tables
-    from mvstride.terminal import printable
-
-    written = write_report(runs, out)
-    print_tables(written.tables)
-    print(f"Wrote {printable(str(written.page))}, with Markdown and CSV beside it")
-
-
-@app.command()
 def ask(
     model: Model,
     question: Annotated[str, typer.Option(help="Images go before it, or where it says <image>.")],

@@ -9,6 +9,7 @@ import typer
 from mvstride.cli import evaluation, geoug_data, geoug_depth
 from mvstride.cli.experiment import WITH_OVERRIDES, DryRun, Slurm, start
 from mvstride.cli.options import ImageRoot, MaxImageTokens, MaxNewTokens, Precision, settings_of
+from mvstride.cli.report import report
 
 app = typer.Typer(help="Generate geometry, and learn when to measure it.", no_args_is_help=True)
 app.add_typer(geoug_data.app)
@@ -72,4 +73,4 @@ def compare(
     if slurm or dry_run:
         print(f"\n# When all have ended: {shlex.join(['mvstride', 'report', *map(str, runs)])}")
     else:
-        evaluation.report(runs)
+        report(runs)
