@@ -35,5 +35,11 @@ rehearse: setup
 test-gpu: setup
 	$(BIN)/python -m tests.hardware $(ARGS)
 
-bench: setup
-	$(BIN)/python -m benchmarks.speed $(ARGS)
+# ms-swift needs older libraries than ours. It gets the same torch.
+.venv-swift/installed: benchmarks/speed/swift.txt constraints.txt
+	$(PYTHON) -m venv .venv-swift
+	.venv-swift/bin/pip install --requirement $< $$(grep -E '^(torch|torchvision|qwen-vl-utils)==' constraints.txt)
+	touch $@
+
+bench: setup .venv-swift/installed
+	$(BIN)/python -m benchmarks.speed --swift .venv-swift/bin/python $(ARGS)

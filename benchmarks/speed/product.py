@@ -3,13 +3,19 @@
 import json
 import runpy
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from mvstride.machine import set_up_process
+
+set_up_process()  # as each of our commands does, before torch loads
+# ruff: noqa: E402
+
 import numpy as np
 
-from benchmarks.speed.timing import finish, now
+from benchmarks.speed.timing import Stopwatch, Timed, finish, now
 from benchmarks.speed.workloads import ROLLOUTS
 from mvstride.inference.generator import Generator
 from mvstride.inference.ranks import Ranks
@@ -21,31 +27,34 @@ from mvstride.training.planning.estimate import count_parameters, update_flops
 from mvstride.training.planning.resources import choose_strategy, find_hardware
 from mvstride.training.planning.summary import mean_shape, peak_memory
 from mvstride.training.recipe import recipe_of
+from mvstride.training.run.log import Log
 
 ROOT = Path(__file__).parents[2]
 
 
 def train(settings: dict[str, Any]) -> dict[str, float]:
-    """The first `warm_up` steps are not timed."""
-    warm_up, folder = settings.pop("warm_up"), Path(settings["output_dir"])
+    """Seconds from the end of one step to the end of the next, after `warm_up` steps."""
+    warm_up, steps, folder = settings.pop("warm_up"), settings.pop("steps"), Path(settings["output_dir"])
+    settings["max_steps"] = warm_up + steps + 100  # so that the workers still load during the last timed step
     write_yaml(folder / "given.yaml", settings)
     sys.argv = [str(ROOT / f"train/{settings['stage']}.py"), str(folder / "given.yaml")]
-    # Neither side writes the trained model.
+    watch, lines, write = Stopwatch(warm_up, steps), [], Log.metrics
+
+    def tick(log: Log, step: int, metrics: dict[str, float]) -> None:
+        write(log, step, metrics)
+        lines.extend([metrics] if step > warm_up else [])
+        watch.tick()
+
     with (
-        patch("mvstride.training.trainer.export"),
-        patch("mvstride.training.run.checkpoints.Checkpoints.save"),
-        patch("mvstride.training.planning.resources.HostNeeds.refuse_small_disk"),
+        patch.object(Log, "metrics", tick),
+        patch("mvstride.training.planning.resources.HostNeeds.refuse_small_disk"),  # no side saves anything
+        suppress(Timed),
     ):
-        try:
-            runpy.run_path(sys.argv[0], run_name="__main__")
-        except SystemExit as end:
-            if end.code:
-                raise
-    lines = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()][warm_up:]
+        runpy.run_path(sys.argv[0], run_name="__main__")
     job = prepare(recipe_of(settings))
     recipe, sizes = job.recipe, count_parameters(job.recipe, job.family)
     reply = round(np.mean([line.get("completion_length", 0) for line in lines]))
-    shape = mean_shape(job, 1, range(warm_up + 1, job.steps + 1), reply)
+    shape = mean_shape(job, 1, range(warm_up + 1, warm_up + steps + 1), reply)
     flops = update_flops(recipe, sizes, shape.forest, shape.targets, shape.attended)
     if (
         recipe.stage == "grpo"
@@ -53,47 +62,46 @@ def train(settings: dict[str, Any]) -> dict[str, float]:
         flops *= (4 + (recipe.beta > 0)) / 3
     phases = peak_memory(job, sizes, choose_strategy(recipe, sizes, find_hardware(Ranks())), shape)
     return {
-        "seconds": float(np.mean([line["seconds"] for line in lines])),
-        "tokens": shape.forest,
-        "flops": flops,
+        "seconds": watch.seconds / steps,
+        "tokens": float(shape.forest),
+        "flops": float(flops),
         "estimated_gib": max(sum(parts.values()) for parts in phases.values()) / 2**30,
     }
 
 
 def evaluate(settings: dict[str, Any]) -> dict[str, float]:
-    responder = Generator(settings["model"], precision=settings["precision"])
+    generator = Generator(settings["model"], precision=settings["precision"], **settings["budgets"])
 
     def answer(data: str) -> float:
         began = now()
         records = list(read_records(Path(data)))
-        for _ in responder.respond(records, max_new_tokens=settings["max_new_tokens"]):
+        for _ in generator.respond(records, max_new_tokens=settings["max_new_tokens"]):
             pass
         return now() - began
 
-    for data in settings["warm_up"]:
-        answer(data)
+    answer(settings["warm_up"])
     return {"seconds": answer(settings["data"])}
 
 
 def decode(settings: dict[str, Any]) -> dict[str, float]:
     """One decode step: the time for replies of full length, less the time for their first tokens."""
-    responder = Generator(settings["model"], precision=settings["precision"])
-    if responder.policy.device.type == "cuda":
-        responder.policy.compile_layers()
+    generator = Generator(settings["model"], precision=settings["precision"])
+    if generator.policy.device.type == "cuda":
+        generator.policy.compile_layers()
     prompts = [
-        responder.policy.encoder.prompt(probe(record)) for record in read_records(Path(settings["data"]))
+        generator.policy.encoder.prompt(probe(record)) for record in read_records(Path(settings["data"]))
     ]
-    pixels = {visual.key: responder.policy.collate.load(visual) for p in prompts for visual in p.visuals}
+    pixels = {visual.key: generator.policy.collate.load(visual) for p in prompts for visual in p.visuals}
 
     def sample(tokens: int) -> float:
         began, seeds = now(), [(index,) for index in range(len(prompts))]
         options = {"rollouts": ROLLOUTS, "max_new_tokens": tokens, "temperature": 1.0}
-        for _ in responder.sampler.sample(prompts, seeds, pixels=[pixels] * len(prompts), **options):
+        for _ in generator.sampler.sample(prompts, seeds, pixels=[pixels] * len(prompts), **options):
             pass
         return now() - began
 
     tokens = settings["max_new_tokens"]
-    if responder.policy.device.type == "cuda":  # compile
+    if generator.policy.device.type == "cuda":  # compile
         sample(1), sample(tokens)
     return {"seconds": (sample(tokens) - sample(1)) / (tokens - 1)}
 

@@ -13,6 +13,8 @@ import numpy as np
 import PIL.Image
 
 IMAGE_SIZE, IMAGE_TOKENS = (1024, 768), 768
+# VSI-Bench's shape
+FRAME_SIZE, FRAMES, VIDEO_TOKENS, QUESTIONS_A_VIDEO = (640, 480), 32, 4800, 18
 WORDS = [
     first + second for first, second in itertools.product(string.ascii_lowercase, repeat=2)
 ]  # a token each
@@ -28,8 +30,9 @@ class Preset:
     prompts: int  # in a GRPO step
     reply: int  # tokens of a rollout
     row_tokens: int
-    micro_batches: tuple[int, ...]  # TRL runs with each, and its best counts
+    micro_batches: tuple[int, ...]  # a peer runs with each, and its best counts
     questions: int  # in an evaluation
+    videos: int  # in an evaluation
     sequences: tuple[int, ...]  # in a decode step
 
 
@@ -64,6 +67,7 @@ PRESETS = {
         row_tokens=6144,
         micro_batches=(2, 3),
         questions=512,
+        videos=4,
         sequences=(64, 256),
     ),
     "small": Preset(
@@ -76,6 +80,7 @@ PRESETS = {
         row_tokens=4096,
         micro_batches=(1,),  # 2 and 4 are slower on a CPU
         questions=48,
+        videos=1,
         sequences=(16, 64),
     ),
     # Too small to time. It lets the stand-in GPU run every command with exact values.
@@ -89,6 +94,7 @@ PRESETS = {
         row_tokens=4096,
         micro_batches=(1,),
         questions=4,
+        videos=1,
         sequences=(8,),
     ),
 }
@@ -133,11 +139,11 @@ class Data:
     def __init__(self, folder: Path) -> None:
         self.folder, self.random, self.images = folder, random.Random(0), itertools.count()
 
-    def image(self) -> str:
+    def image(self, size: tuple[int, int] = IMAGE_SIZE) -> str:
         number = next(self.images)
         blotches = np.random.default_rng(number).integers(0, 256, (96, 128, 3), np.uint8)
         path = self.folder / f"{number}.jpg"
-        PIL.Image.fromarray(blotches).resize(IMAGE_SIZE, PIL.Image.Resampling.BILINEAR).save(path, quality=90)
+        PIL.Image.fromarray(blotches).resize(size, PIL.Image.Resampling.BILINEAR).save(path, quality=90)
         return str(path)
 
     def record(self, images: list[str], question: tuple[int, int], answer: tuple[int, int]) -> dict[str, Any]:
@@ -172,6 +178,32 @@ class Data:
     def chains(self) -> Iterator[dict[str, Any]]:
         while True:
             yield self.record([self.image(), self.image()], (100, 100), (500, 700))
+
+    def videos(self) -> Iterator[dict[str, Any]]:
+        while True:
+            frames = [self.image(FRAME_SIZE) for _ in range(FRAMES)]
+            for _ in range(QUESTIONS_A_VIDEO):
+                question, answer = self.record([], (35, 85), (4, 20))["messages"]
+                question["content"] = "<video>" + question["content"]
+                yield {"messages": [question, answer], "videos": [frames]}
+
+    def from_demo(self, demo: Path) -> tuple[Path, Path]:
+        """The demo's model after its cold start, and its RL questions under its reasoning instruction."""
+        from mvstride.models.inference_config import REASONING_PROMPT
+
+        [model] = demo.absolute().glob("**/pipeline/cold_start/final")
+        generated, path = model.parents[1] / "inputs/generated", self.folder / "demo.jsonl"
+        with path.open("w") as file:
+            for row in map(json.loads, (generated / "stage3.jsonl").read_text().splitlines()):
+                turns = [
+                    ("system", REASONING_PROMPT),
+                    ("user", row["messages"][0]["content"]),
+                    ("assistant", "A"),
+                ]
+                messages = [{"role": role, "content": text} for role, text in turns]
+                images = [str((generated / image).resolve()) for image in row["images"]]
+                print(json.dumps({"messages": messages, "images": images, "solution": "A"}), file=file)
+        return model, path
 
     def write(self, shape: Callable[["Data"], Iterator[dict[str, Any]]], count: int) -> Path:
         path = self.folder / f"{shape.__name__}-{count}.jsonl"

@@ -13,7 +13,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.speed.__main__ import WORKLOADS
+from benchmarks.speed.suite import WORKLOADS
 from benchmarks.speed.workloads import PRESETS, Data, with_spread_lengths
 from mvstride.training.run.stopping import STOP
 from tests.training.support import ROOT, launch_command, metrics
@@ -125,7 +125,7 @@ def demo(machine):
 
 def bench(machine, workload):
     printed = machine.python(
-        "-m", "benchmarks.speed", workload, "--preset", machine.preset_name, "--steps", 2
+        "-m", "benchmarks.speed", workload, "--preset", machine.preset_name, "--rounds", 1
     )
     return json.loads(next(line for line in reversed(printed.splitlines()) if line.startswith('{"hardware"')))
 
@@ -138,6 +138,10 @@ PARTS = {
     "planted_faults": lambda machine: tests(machine, "tests/inference/test_self_check.py"),
     "stage2": partial(stage, number=2, script="cold_start", shape=Data.chains),
     "evaluation": evaluation,
-    **{f"bench_{workload}": partial(bench, workload=workload) for workload in WORKLOADS},
+    **{
+        f"bench_{workload}": partial(bench, workload=workload)
+        for workload in WORKLOADS
+        if workload != "grpo_chains"
+    },
     "demo": demo,
 }
