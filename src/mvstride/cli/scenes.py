@@ -55,6 +55,10 @@ def rooms(
     figure: Annotated[
         bool, typer.Option("--figure", help="Put a person in each room. The last view is theirs.")
     ] = False,
+    turned_head: Annotated[
+        bool, typer.Option("--turned-head", help="The figure may look to one side.")
+    ] = False,
+    retakes: Annotated[int, typer.Option(help="Views to take again, each after an object was moved.")] = 0,
     small_moves: Annotated[
         int, typer.Option(help="How many of the views are one small move from an earlier one.")
     ] = 0,
@@ -70,7 +74,13 @@ def rooms(
     if not (sides := re.fullmatch(r"(\d+)[xX](\d+)", size.strip())):
         raise UserError(f"--size must look like 640x480, not '{size}'")
     options = {"width": sides[1], "height": sides[2], "views": views, "field_of_view": field_of_view}
-    options |= {"draft": draft, "maps": maps, "headlamp": headlamp}
+    options |= {
+        "draft": draft,
+        "maps": maps,
+        "headlamp": headlamp,
+        "retakes": retakes,
+        "turned_head": turned_head,
+    }
     options |= {"figure": figure, "small_moves": small_moves, "view_sets": ",".join(view_set or ())}
     settings = validate(RoomSettings, options, "scenes rooms")
     _make(build_rooms, out, count=count, seed=seed, settings=settings, workers=workers)

@@ -76,6 +76,8 @@ class SceneObject(_Stored):
     size: tuple[Length, Length, Length]
     rotation: Matrix3
     front: Vector | None = None
+    gaze: Vector | None = None
+    """Where a person's face points, where that is known apart from the body's `front`."""
     size_trusted: bool = True
     """False where the box only locates the object: ask nothing about its size."""
     center_error: Annotated[float, Field(ge=0)] = 0.0
@@ -84,8 +86,9 @@ class SceneObject(_Stored):
     @model_validator(mode="after")
     def _check_axes(self) -> Self:
         _check_rotation(self.rotation, "rotation")
-        if self.front is not None and abs(sum(x * x for x in self.front) - 1) > TOLERANCE:
-            raise ValueError("front must be a unit vector, or null where it is unknown")
+        for name, vector in (("front", self.front), ("gaze", self.gaze)):
+            if vector is not None and abs(sum(x * x for x in vector) - 1) > TOLERANCE:
+                raise ValueError(f"{name} must be a unit vector, or null where it is unknown")
         return self
 
     @property
@@ -154,6 +157,16 @@ class ViewSet(_Stored):
     object: Name | None = None
 
 
+class Retake(_Stored):
+    """View number `view` taken again, from the same pose, after `object` was moved to `center`."""
+
+    view: NonNegativeInt
+    image: Name
+    object: Name
+    center: Vector
+    sightings: dict[str, Sighting]
+
+
 class Scene(_Stored):
     format: Literal[1]
     source: Name = "custom"
@@ -165,6 +178,8 @@ class Scene(_Stored):
     views: Annotated[list[View], Field(min_length=1)]
     view_sets: list[ViewSet] = []
     """Without any, the views are one tour."""
+    retakes: list[Retake] = []
+    """Kept apart from `views`, in all of which every object is in its one place."""
     covisibility: list[list[Share]] | None = None
     """[i][j] is the share of view i's pixels whose surface view j sees too. Never None in a loaded scene."""
     meta: dict[str, Any] = {}
@@ -201,6 +216,16 @@ class Scene(_Stored):
         return self
 
     @model_validator(mode="after")
+    def _check_retakes(self) -> Self:
+        for index, retake in enumerate(self.retakes):
+            where = f"retakes[{index}]"
+            if retake.view >= len(self.views):
+                raise ValueError(f"{where} has view {retake.view}, but views are 0 to {len(self.views) - 1}")
+            if unknown := {retake.object, *retake.sightings} - self.by_id.keys():
+                raise ValueError(f"{where} has '{min(unknown)}', which is no object's id")
+        return self
+
+    @model_validator(mode="after")
     def _check_units(self) -> Self:
         if not self.objects or self.meta.get("units") == "metres":
             return self
@@ -228,6 +253,16 @@ class Scene(_Stored):
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def views_and_retakes(self) -> list[View]:
+        """As a record's `meta.views` numbers them."""
+        return self.views + [
+            self.views[retake.view].model_copy(
+                update={"image": retake.image, "sightings": retake.sightings, "depth": None, "mask": None}
+            )
+            for retake in self.retakes
+        ]
 
     @cached_property
     def by_id(self) -> dict[str, SceneObject]:

@@ -29,7 +29,7 @@ def load_scene(folder: Path) -> Scene:
         raise UserError(f"{path} has format {values['format']}, and this release reads 1: upgrade mvstride")
     scene = validate(Scene, values, path)
     scene.folder = folder
-    for view in scene.views:
+    for view in scene.views_and_retakes:
         if not (folder / view.image).is_file():
             raise UserError(f"{path}: the image {view.image} does not exist")
     if scene.floor_height is None:

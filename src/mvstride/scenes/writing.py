@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mvstride.scenes.scene import Region, Scene, SceneObject, View, ViewSet
+from mvstride.scenes.scene import Region, Retake, Scene, SceneObject, View, ViewSet
 from mvstride.scenes.visibility import Frame, covisibility, sightings
 
 
@@ -26,6 +26,8 @@ class Capture:
     image_suffix: str = ".png"
     meta: dict[str, Any] = field(default_factory=dict)
     view_sets: list[ViewSet] = field(default_factory=list)
+    retakes: list[tuple[Retake, np.ndarray]] = field(default_factory=list)
+    """Each with its image."""
 
 
 def rounded(values: Any, decimals: int = 6) -> Any:
@@ -52,6 +54,8 @@ def write_views(capture: Capture, folder: Path, *, maps: bool = True) -> Scene:
             _save(millimetres.astype(np.uint16), folder / view.depth)
             _save(frame.mask.astype(np.uint8 if len(ids) < 256 else np.uint16), folder / view.mask)
         views.append(view)
+    for retake, image in capture.retakes:
+        _save(image, folder / retake.image)
     return Scene(
         format=1,
         source=capture.source,
@@ -60,6 +64,7 @@ def write_views(capture: Capture, folder: Path, *, maps: bool = True) -> Scene:
         objects=capture.objects,
         views=views,
         view_sets=capture.view_sets,
+        retakes=[retake for retake, _ in capture.retakes],
         covisibility=covisibility(capture.frames),
         meta=capture.meta,
     )

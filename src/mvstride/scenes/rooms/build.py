@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -16,15 +17,25 @@ from mvstride.scenes.camera import Camera, intrinsics
 from mvstride.scenes.mesh import Mesh
 from mvstride.scenes.rooms import view_sets
 from mvstride.scenes.rooms.figure import add_person, own_view, watch
+from mvstride.scenes.rooms.layout import FloorPlan
 from mvstride.scenes.rooms.moves import add_small_move
 from mvstride.scenes.rooms.plans import ROOM_TYPES, furnish
+from mvstride.scenes.rooms.rearrange import move_one
 from mvstride.scenes.rooms.render import Renderer
 from mvstride.scenes.rooms.shapes import Placed, triangulate
 from mvstride.scenes.rooms.shell import shell
 from mvstride.scenes.rooms.tour import Tour
-from mvstride.scenes.scene import FIRST_PERSON, VIEW_SET_KINDS, Region, SceneObject, ViewSet, ViewSetKind
-from mvstride.scenes.visibility import SAMPLES_PER_OBJECT
-from mvstride.scenes.writing import Capture
+from mvstride.scenes.scene import (
+    FIRST_PERSON,
+    VIEW_SET_KINDS,
+    Region,
+    Retake,
+    SceneObject,
+    ViewSet,
+    ViewSetKind,
+)
+from mvstride.scenes.visibility import SAMPLES_PER_OBJECT, Frame, sightings
+from mvstride.scenes.writing import Capture, rounded
 from mvstride.settings import Listed, Settings, suggestion
 from mvstride.terminal import Progress
 
@@ -49,6 +60,10 @@ class RoomSettings(Settings):
     """Write depth maps and instance masks."""
     figure: bool = False
     """Put a person in the room. The last view is theirs."""
+    turned_head: bool = False
+    """The figure looks ahead, or up to 80 degrees to one side."""
+    retakes: int = Field(default=0, ge=0, le=MAX_SET_VIEWS)
+    """Up to this many views are taken again, each after one object was moved."""
     small_moves: int = Field(default=0, ge=0)
     """How many of the views are one small move from an earlier one."""
     headlamp: bool = False
@@ -71,6 +86,8 @@ class RoomSettings(Settings):
     @model_validator(mode="after")
     def _leave_a_view_to_start_from(self) -> Self:
         kind, views = self.planned_sets()[-1]
+        if self.turned_head and not self.figure:
+            raise ValueError("turned_head needs a figure: set both")
         if kind != "tour" and (self.small_moves or self.figure):
             raise ValueError("small moves and the figure's view belong to a tour: end view_sets with one")
         if views <= self.small_moves + self.figure:
@@ -79,9 +96,10 @@ class RoomSettings(Settings):
         return self
 
     @model_serializer(mode="wrap")
-    def _without_unused_view_sets(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Rooms are known by their stored settings, and those of one tour have no such key."""
-        return {key: value for key, value in serialize(self).items() if value or key != "view_sets"}
+    def _without_unused_keys(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Rooms are known by their stored settings, and older ones lack these keys."""
+        later = ("view_sets", "turned_head", "retakes")
+        return {key: value for key, value in serialize(self).items() if value or key not in later}
 
 
 def build_rooms(
@@ -107,16 +125,18 @@ def capture_room(seed: int, index: int, settings: RoomSettings) -> Capture:
     rng = Random(f"room {seed} {index}")
     name = list(ROOM_TYPES)[index % len(ROOM_TYPES)]
     room = furnish(ROOM_TYPES[name], rng)
-    figure = add_person(room, Random(f"figure {seed} {index}")) if settings.figure else None
-    triangles, labels, paints = triangulate([shell(room, rng, ROOM_TYPES[name].tiled), *room.things])
-    mesh = Mesh(triangles, labels)
+    figure = (
+        add_person(room, Random(f"figure {seed} {index}"), settings.turned_head) if settings.figure else None
+    )
+    walls = shell(room, rng, ROOM_TYPES[name].tiled)
+    renderer = _renderer(room, walls, settings)
+    mesh = renderer.mesh
     drawn = rng.uniform(*FIELDS_OF_VIEW)
     size = settings.width, settings.height
     lens = Camera(intrinsics(*size, settings.field_of_view or drawn), np.eye(4), *size)
     new_tour = partial(Tour, room, mesh, lens, np.random.default_rng(rng.getrandbits(64)))
-    objects = _objects(room.things)
+    objects = _objects(room.things, settings.turned_head)
     cameras, sets = _cameras(new_tour, settings, objects, figure[0] if figure else None)
-    renderer = Renderer(room, mesh, paints, settings.draft, settings.headlamp)
     frames, images = zip(*map(renderer.render, cameras), strict=True)
     outline = [(0, 0), (room.length, 0), (room.length, room.width), (0, room.width)]
     people = [{"object": "person-1", "view": len(cameras) - 1, "description": figure[1]}] if figure else []
@@ -130,7 +150,39 @@ def capture_room(seed: int, index: int, settings: RoomSettings) -> Capture:
         regions=[Region(category=name, polygon=outline)],
         meta={FIRST_PERSON: people} if people else {},
         view_sets=sets if settings.view_sets else [],
+        retakes=list(_retakes(room, walls, objects, frames, settings, Random(f"retakes {seed} {index}"))),
     )
+
+
+def _renderer(room: FloorPlan, walls: Placed, settings: RoomSettings) -> Renderer:
+    triangles, labels, paints = triangulate([walls, *room.things])
+    return Renderer(room, Mesh(triangles, labels), paints, settings.draft, settings.headlamp)
+
+
+def _retakes(
+    room: FloorPlan,
+    walls: Placed,
+    objects: list[SceneObject],
+    frames: Sequence[Frame],
+    settings: RoomSettings,
+    rng: Random,
+) -> Iterator[tuple[Retake, np.ndarray]]:
+    for number in range(settings.retakes):
+        if (move := move_one(room, frames, rng)) is None:
+            return
+        view, index, moved = move
+        things = [*room.things[:index], moved, *room.things[index + 1 :]]
+        renderer = _renderer(replace(room, things=things), walls, settings)
+        frame, image = renderer.render(frames[view].camera)
+        samples = renderer.mesh.surface_samples(len(things), SAMPLES_PER_OBJECT)
+        retake = Retake(
+            view=view,
+            image=f"retake-{number:02}.png",
+            object=objects[index].id,
+            center=_objects([moved])[0].center,
+            sightings=sightings(frame, [item.id for item in objects], samples),
+        )
+        yield retake, image
 
 
 def _cameras(
@@ -168,12 +220,13 @@ def _wander(tour: Tour, views: int, small_moves: int = 0, who: Placed | None = N
     tour.cameras += own
 
 
-def _objects(things: list[Placed]) -> list[SceneObject]:
+def _objects(things: list[Placed], turned_head: bool = False) -> list[SceneObject]:
     objects, counts = [], Counter[str]()
     for thing in things:
         model = thing.model
         counts[model.category] += 1
         cos, sin = round(math.cos(thing.heading), 6) + 0.0, round(math.sin(thing.heading), 6) + 0.0
+        gaze = thing.heading + model.head_turn
         depth, width, height = (round(side, 4) for side in model.size)
         objects.append(
             SceneObject(
@@ -183,6 +236,7 @@ def _objects(things: list[Placed]) -> list[SceneObject]:
                 size=(depth, width, height),
                 rotation=((cos, 0.0 - sin, 0), (sin, cos, 0), (0, 0, 1)),
                 front=(cos, sin, 0) if model.has_front else None,
+                gaze=rounded((math.cos(gaze), math.sin(gaze), 0)) if turned_head and model.head else None,
             )
         )
     return objects

@@ -26,6 +26,7 @@ GAZE = math.radians(-12)
 # Shares of the person's height.
 EYES, CHEST = 0.92, 0.7
 PLACES = 300
+HEAD_TURNS = (-80, -45, 0, 0, 45, 80)
 
 
 def person(rng: Random, jacket: Colour) -> Model:
@@ -37,11 +38,13 @@ def person(rng: Random, jacket: Colour) -> Model:
     model.add((0.12, 0.13), around(wide * 0.55), (hip + 0.03, shoulder), WHITE)
     model.add((-0.28, -0.12), around(wide * 0.75), (hip + 0.12, shoulder - 0.04), BLACK)
     model.upright("cylinder", 0.11, (shoulder, chin), skin)
+    neck = len(model.parts)
     model.add((-0.11, 0.13), around(0.24), (chin, tall - 0.03), skin)
     model.add((-0.14, 0.0), around(0.27), (chin - rng.choice([0, 0.12]), tall), hair)
     model.add((0.0, 0.135), around(0.27), (tall - 0.05, tall), hair)
     model.add((0.13, 0.17), around(0.04), (eyes - 0.07, eyes - 0.02), shade(skin, 0.88))
     model.add((0.13, 0.135), around(0.09), around(0.02, eyes - 0.105), (0.6, 0.15, 0.15))
+    model.head += range(neck, len(model.parts))
     for side in (-1, 1):
         leg, arm = around(wide * 0.4, side * wide * 0.27), around(0.1, side * (wide / 2 + 0.055))
         elbow = hip + 0.18
@@ -50,14 +53,17 @@ def person(rng: Random, jacket: Colour) -> Model:
         model.add(around(0.12), arm, (elbow, shoulder), shade(jacket, 0.85))
         model.add((-0.06, 0.14), arm, (elbow - 0.1, elbow), shade(jacket, 0.85))
         model.add((0.14, 0.24), arm, (elbow - 0.1, elbow), skin)
+        model.head.append(len(model.parts))
         model.add((0.13, 0.135), around(0.045, side * 0.06), around(0.04, eyes), BLACK)
     return model
 
 
-def add_person(room: FloorPlan, rng: Random) -> tuple[Placed, str] | None:
+def add_person(room: FloorPlan, rng: Random, turn_head: bool = False) -> tuple[Placed, str] | None:
     """Stand someone where they have the room before them. Gives them with a description, if they fit."""
     colour = rng.choice(list(JACKETS))
     model = person(rng, JACKETS[colour])
+    if turn_head:
+        model.head_turn = math.radians(rng.choice(HEAD_TURNS))
     spots = []
     for _ in range(PLACES):
         x, y = (rng.uniform(0.4, side - 0.4) for side in (room.length, room.width))
@@ -76,8 +82,11 @@ def add_person(room: FloorPlan, rng: Random) -> tuple[Placed, str] | None:
 def own_view(who: Placed, lens: Camera) -> Camera:
     """From just before the face, so that the body is out of sight."""
     depth, _, height = who.model.size
-    position = np.array([(*who.offset(depth / 2, 0), height * EYES)])
-    pose = upright_poses(position, np.array([who.heading]), GAZE)[0]
+    turn = who.model.head_turn
+    position = np.array(
+        [(*who.offset(depth / 2 * math.cos(turn), depth / 2 * math.sin(turn)), height * EYES)]
+    )
+    pose = upright_poses(position, np.array([who.heading + turn]), GAZE)[0]
     return Camera(lens.K, pose.round(6), lens.width, lens.height)
 
 

@@ -59,6 +59,11 @@ class FloorPlan:
             return thing
         return None
 
+    def is_vacant(self, place: Placed, but: Placed) -> bool:
+        """Whether `place` is indoors and clear of everything `but` one thing."""
+        others = (solid for solid in self._solids if solid != but.bounds)
+        return self._inside(place.bounds) and not any(_overlap(place.bounds, other) for other in others)
+
     def _inside(self, bounds: Bounds) -> bool:
         x0, x1, y0, y1, _, z1 = bounds
         return min(x0, y0, self.length - x1, self.width - y1, self.height - z1) > -1e-6

@@ -13,6 +13,8 @@ from random import Random
 
 import numpy as np
 
+from mvstride.scenes.box import about_z
+
 Span = tuple[float, float]
 Colour = tuple[float, float, float]
 
@@ -105,6 +107,9 @@ class Model:
     surface: float = 0.0
     shapes: list[str] = field(default_factory=list)
     parts: list[tuple[float, ...]] = field(default_factory=list)
+    head: list[int] = field(default_factory=list)
+    head_turn: float = 0.0
+    """The parts numbered in `head` are turned left by this many radians, about the vertical axis."""
 
     def add(self, x: Span, y: Span, z: Span, colour: Colour, shape: str = "box", glows: bool = False) -> None:
         self.shapes.append(shape)
@@ -190,6 +195,11 @@ def triangulate(things: Sequence[Placed]) -> tuple[np.ndarray, np.ndarray, np.nd
     low, high = parts[:, 0:6:2], parts[:, 1:6:2]
     stretch = (high - low)[:, :, None] * turn
     shift = (low - placement[:, :3])[:, None] @ turn + placement[:, None, 3:6]
+    for index, thing in enumerate(things):
+        if thing.model.head_turn:
+            head, swivel = np.flatnonzero(owner == index)[thing.model.head], about_z(thing.model.head_turn).T
+            stretch[head] = stretch[head] @ swivel
+            shift[head] += (low[head] @ swivel - low[head])[:, None] @ turn[head]
     triangles, part_of = [], []
     for name, shape in SHAPES.items():
         chosen = np.flatnonzero(shapes == name)
