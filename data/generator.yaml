@@ -41,7 +41,7 @@ filters:
   min_visible: 0.5        # this share of its part inside the frame is not hidden
   max_truncation: 0.4     # at most this share lies outside the frame
   min_box_side: 0.04      # its box spans this share of the image's width and height
-  min_area: 0.003         # it covers this share of the image
+  min_area: 0.003         # it covers this share of the image; four times as much if only half of it shows
   max_center_error: 0.25  # its centre is known to within this many metres
   ignore_categories: []
   # A category can be counted if this share of every instance shows, at half the sizes above.

@@ -18,6 +18,8 @@ AREAS = {
     "work area": "desk",
     "cooking area": "stove",
     "bathing area": "bathtub",
+    "laundry area": "washing machine",
+    "entrance area": "door",
 }
 # (ahead, right). North is ahead of itself.
 STEPS = {
@@ -71,7 +73,7 @@ times as high above the floor as {B} does {A} reach\?
 (?:height|side|top) of {A} divided by that of {B}\?
 {B} is 1 unit.*(?:how tall is|that of|the top of) {A}\?
 """
-MENTION = r"camera \d|the (?:center of the room shown|(?:(?!the )[\w ])+?) in image \d"
+MENTION = r"camera \d|the (?:(?!the )[\w ])+? in image \d"
 
 
 def _patterns(lines):
@@ -129,7 +131,9 @@ class TrueWorld:
     def __init__(self, folder, images):
         self.scene, self.objects = read_scene(folder)
         names = [image.rpartition(f"{folder.name}/")[2] for image in images]
-        self.views = [next(v for v in self.scene["views"] if v["image"] == name) for name in names]
+        views = self.scene["views"]
+        views = views + [views[retake["view"]] | retake for retake in self.scene.get("retakes", ())]
+        self.views = [next(v for v in views if v["image"] == name) for name in names]
         self.poses = [np.array(view["camera_to_world"]) for view in self.views]
 
     def sighted(self, image, word):
@@ -157,13 +161,26 @@ class TrueWorld:
     def at(self, image, phrase):
         if phrase is None:
             return self.poses[image][:3, 3]
-        if phrase == "center of the room":
-            [room] = self.scene["regions"]
-            first, *others = np.array([[x, y, 0] for x, y in room["polygon"]])
-            fan = list(zip(others, others[1:], strict=False))  # noqa: RUF007
-            areas = [np.cross(a - first, b - first)[2] for a, b in fan]
-            return np.average([(first + a + b) / 3 for a, b in fan], axis=0, weights=areas)
-        return np.array(self.objects[self.find(image, phrase)]["center"])
+        if phrase.endswith("room corner"):
+            corners = self.corners_in(image)
+            assert len(corners) == 1 + (phrase != "room corner")
+            return corners[-phrase.startswith("rightmost")]
+        found = self.find(image, phrase)
+        moved = self.views[image].get("object") == found
+        return np.array(self.views[image]["center"] if moved else self.objects[found]["center"])
+
+    def corners_in(self, image):
+        """The room's corners that are in the frame, or within 4% of it, from left to right."""
+        view, pose, found = self.views[image], self.poses[image], []
+        for x, y in (corner for room in self.scene["regions"] for corner in room["polygon"]):
+            edge = np.array([[x, y, self.scene["floor_height"] + z, 1] for z in np.linspace(0.2, 2.2, 6)])
+            u, v, depth = view["K"] @ np.linalg.solve(pose, edge.T)[:3]
+            off_centre = np.maximum(
+                abs(u / depth / view["width"] - 0.5), abs(v / depth / view["height"] - 0.5)
+            )
+            if ((depth > 0) & (off_centre <= 0.54)).any():
+                found.append(np.array([x, y, 0.0]))
+        return sorted(found, key=lambda corner: rightward(pose[:3, 2], corner - pose[:3, 3]))
 
     def ahead(self, image, phrase):
         if phrase is None:
@@ -204,8 +221,10 @@ class TrueWorld:
 
     def needs_several_images(self, mentions):
         def shows(viewer, image, phrase):
-            if phrase is None or phrase == "center of the room":
-                return phrase is not None or viewer == image
+            if phrase is None:
+                return viewer == image
+            if phrase.endswith("room corner"):
+                return any((corner == self.at(image, phrase)).all() for corner in self.corners_in(viewer))
             return self.find(image, phrase) in self.views[viewer]["sightings"]
 
         return not any(all(shows(viewer, *m) for m in mentions) for viewer in range(len(self.views)))
@@ -213,18 +232,18 @@ class TrueWorld:
 
 def mention(text):
     """(image, phrase), with no phrase for a camera."""
-    return int(text[-1]) - 1, None if text.startswith("camera") else text[4:-11].removesuffix(" shown")
+    return int(text[-1]) - 1, None if text.startswith("camera") else text[4:-11]
 
 
 def split_question(record):
     question, *lines = record["messages"][0]["content"].replace("<image>", "").split("\n")
-    assert [line[:3] for line in lines] == ["A. ", "B. ", "C. ", "D. "]
+    assert [line[:3] for line in lines] == ["A. ", "B. ", "C. ", "D. "][: max(len(lines), 2)]
     return question, [line[3:] for line in lines]
 
 
 def solve(question, options, world):
     """The index of the one right option."""
-    assert len(set(options)) == 4
+    assert len(set(options)) == len(options)
     if counted := re.search(r"(?:different|how many|distinct) (.+?) (?:do the|appear|in them)", question):
         return options.index(str(world.count(counted[1].split(" and "))))
     if options[0].startswith("about "):
@@ -311,7 +330,7 @@ def check_short_answer(task, question, answer, world):
 
     camera, ahead = world.at(0, None), world.ahead(0, None)
     if task in ("object_count", "category_boxes"):
-        things = re.search(r"(?:many|Count the|number of|Find all) (.+?) (?:are|can|in|and)\b", question)[1]
+        things = re.search(r"(?:many|Count the|Find all) (.+?) (?:are|can|in|and)\b", question)[1]
         found = world.instances(0, [things])
         assert int(re.match(r"There (?:is|are) (\d+) ", answer)[1]) == len(found)
         if task == "category_boxes":
@@ -329,7 +348,7 @@ def check_short_answer(task, question, answer, world):
     elif task == "camera_turn":
         close_angle(rightward(ahead, world.ahead(1, None)))
     elif task in ("forward_shift", "sideways_shift"):
-        axis = ahead if "forward" in question or "advance" in question else np.cross(ahead, UP)
+        axis = ahead if "forward" in question else np.cross(ahead, UP)
         close(signed(answer, " m"), (world.at(1, None) - camera) @ axis, 0.1)
     elif task == "size_ratio":
         names = re.findall(r"[Tt]he (.+?) (?:is|tops) ", answer)
@@ -346,6 +365,10 @@ def check_short_answer(task, question, answer, world):
         elif task == "object_xyz":
             stated = [float(number) for number in re.findall(r"-?\d+\.\d", answer)]
             close(stated, np.linalg.solve(world.poses[0][:3, :3], offset), 0.1 + 1e-4)
+        elif task == "object_size":
+            item = world.objects[world.find(0, phrase)]
+            assert item.get("size_trusted", True)
+            close(signed(answer, " cm"), 100 * max(item["size"]), 1)
         elif task == "object_facing":
             close_angle(rightward(ahead, world.ahead(0, phrase)))
         else:
@@ -357,17 +380,24 @@ def check_short_answer(task, question, answer, world):
                 close(signed(answer, " m"), np.linalg.norm(offset if direct else offset[:2]), 0.1)
 
 
+def solver(task):
+    """Some types have a solver of their own, in files that build on this one."""
+    from tests.questions import oracle_one_image
+
+    return oracle_one_image.SOLVERS.get(task, solve)
+
+
 def verify(record, scenes):
     """Raises unless the record's answer is right for the scene of its name under the folder `scenes`."""
     meta, prompt = record["meta"], record["messages"][0]["content"]
     world = TrueWorld(scenes / meta["scene"], record["images"])
     assert prompt.startswith("<image>" * len(world.views)) and prompt.count("<image>") == len(world.views)
     replies = [turn["content"] for turn in record["messages"][1:]]
-    if meta["level"] < 3:
+    if not meta["options"]:
         assert replies == [record["solution"]]
         return check_short_answer(meta["task"], prompt, record["solution"], world)
     question, options = split_question(record)
-    index = solve(question, options, world)
+    index = solver(meta["task"])(question, options, world)
     assert record["solution"] == "ABCD"[index]
     for reply in replies:
         assert re.sub("(?s)<think>.*</think>|</?answer>", "", reply) == f"{'ABCD'[index]}. {options[index]}"

@@ -23,6 +23,7 @@ CASES = [
         ["100° counterclockwise"],
         [],
     ),
+    ("object_size", "The bed is 200 cm on its longest side.", ["190", "2.1 m"], ["2", "150 cm"], ["long"]),
     ("object_facing", "The bed faces 175° to the left.", ["175° right", "180°"], ["5° left"], []),
     (
         "forward_shift",
@@ -83,5 +84,5 @@ def test_replies_are_judged_by_their_quantities(task, solution, right, wrong, un
 
 
 def test_every_solution_is_right_by_its_own_rule(records):
-    short = [record for record in records if record["meta"]["level"] < 3]
+    short = [record for record in records if not record["meta"]["options"]]
     assert {grade(r["solution"], r["solution"], r["meta"]) for r in short} == {"right"}

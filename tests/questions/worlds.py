@@ -32,16 +32,25 @@ def move(scene, linear, shift=(0, 0, 0)):
     for item in scene["objects"]:
         item["center"] = (linear @ item["center"] + shift).tolist()
         item["rotation"] = (linear @ item["rotation"] @ handed).tolist()
-        item["front"] = item["front"] and (linear @ item["front"]).tolist()
+        for key in ("front", "gaze"):
+            item[key] = item[key] and (linear @ item[key]).tolist()
+    for retake in scene["retakes"]:
+        retake["center"] = (linear @ retake["center"] + shift).tolist()
+        if handed[0, 0] < 0:
+            _mirror(retake["sightings"], scene["views"][retake["view"]]["width"])
     for view in scene["views"]:
         pose = np.array(view["camera_to_world"])
         pose[:3, :3], pose[:3, 3] = linear @ pose[:3, :3] @ handed, linear @ pose[:3, 3] + shift
         view["camera_to_world"] = pose.tolist()
         if handed[0, 0] < 0:
             view["K"][0][2] = view["width"] - view["K"][0][2]
-            for sighting in view["sightings"].values():
-                x1, y1, x2, y2 = sighting["box"]
-                sighting["box"] = [view["width"] - x2, y1, view["width"] - x1, y2]
+            _mirror(view["sightings"], view["width"])
+
+
+def _mirror(sightings, width):
+    for sighting in sightings.values():
+        x1, y1, x2, y2 = sighting["box"]
+        sighting["box"] = [width - x2, y1, width - x1, y2]
 
 
 def about_z(degrees):

@@ -67,25 +67,38 @@ class Camera:
     z: float
     tilt: float
     roll: float
-    half_fov: float
+    lens: tuple[float, float, float, float]
+    """fx, fy, cx and cy, for an image of 1000 by 1000."""
+    aspect: float
     axes: tuple[tuple[float, ...], ...]
     """Right, down and forward, in the world."""
 
     @classmethod
     def of(cls, view: View, floor: float) -> "Camera":
         right, down, forward, (x, y, z) = zip(*view.camera_to_world[:3], strict=True)
+        (fx, _, cx), (_, fy, cy), _ = view.K
+        across, along = 1000 / view.width, 1000 / view.height
         return cls(
             frame=Frame((x, y), azimuth((0, 0), forward[:2])),
             z=z - floor,
             tilt=math.degrees(math.atan2(forward[2], math.hypot(*forward[:2]))),
             roll=math.degrees(math.atan2(-right[2], -down[2])),
-            half_fov=math.degrees(math.atan2(view.width / 2, view.K[0][0])),
+            lens=(fx * across, fy * along, cx * across, cy * along),
+            aspect=view.width / view.height,
             axes=(right, down, forward),
         )
 
     def xyz(self, thing: "Thing") -> tuple[float, ...]:
         """The thing's centre along the camera's own axes."""
-        x, y, z = thing.at[0] - self.frame.at[0], thing.at[1] - self.frame.at[1], thing.z - self.z
+        return self._local(thing.at, thing.z)
+
+    def pixel(self, at: Point, height: float) -> Point | None:
+        """Where a point falls, with the image from 0 to 1000 both ways. None behind the camera."""
+        (x, y, z), (fx, fy, cx, cy) = self._local(at, height), self.lens
+        return (cx + fx * x / z, cy + fy * y / z) if z > 0 else None
+
+    def _local(self, at: Point, height: float) -> tuple[float, ...]:
+        x, y, z = at[0] - self.frame.at[0], at[1] - self.frame.at[1], height - self.z
         return tuple(a * x + b * y + c * z for a, b, c in self.axes)
 
 
@@ -104,18 +117,22 @@ class Thing:
     sizes: dict[str, float] | None = None
     """height, length (the longer horizontal side) and top, where the box can be trusted."""
     region: bool = False
+    gaze: tuple[float, float] | None = None
+    """Where a person's body and face point. One who looks aside has no `front`: it could mean either."""
 
     @classmethod
     def of(cls, item: SceneObject, floor: float) -> "Thing":
         x, y, z = item.center
         upright = int(np.argmax([abs(component) for component in item.rotation[2]]))
         length = max(side for axis, side in enumerate(item.size) if axis != upright)
-        sizes = front = None
+        sizes = front = gaze = None
         if item.size_trusted and abs(item.rotation[2][upright]) >= math.cos(math.radians(MAX_LEAN)):
             height = item.size[upright]
             sizes = {"height": height, "length": length, "top": z - floor + height / 2}
         if item.front is not None and abs(item.front[2]) <= math.sin(math.radians(3 * MAX_LEAN)):
             front = azimuth((0, 0), item.front[:2])
-        return cls(
-            item.id, spoken(item.category), (x, y), z - floor, length / 2, item.center_error, front, sizes
-        )
+        if front is not None and item.gaze is not None:
+            gaze = front, azimuth((0, 0), item.gaze[:2])
+            front = front if abs(wrap(gaze[1] - front)) <= MAX_LEAN else None
+        place = (x, y), z - floor, length / 2, item.center_error
+        return cls(item.id, spoken(item.category), *place, front, sizes, gaze=gaze)

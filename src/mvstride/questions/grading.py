@@ -47,10 +47,15 @@ def _signed(kind: str, axis: str, *, angle: bool) -> Rule:
     return Rule(read, lambda stated, true: all(miss(kind, value, true[0]) <= 1 for value in stated))
 
 
-def _distance(text: str, question: str) -> list[float] | None:
-    """A bare number is in metres."""
-    values = stated_values(text, question, "length")
-    return [abs(float(value.size)) for value in values if value.dimension in ("length", COUNT)] or None
+def _length(kind: str, unit: float) -> Rule:
+    """A bare number counts `unit`s of a metre."""
+
+    def read(text: str, question: str) -> list[float] | None:
+        scales = {"length": 1, COUNT: unit}
+        values = stated_values(text, question, "length")
+        return [abs(float(v.size)) * scales[v.dimension] for v in values if v.dimension in scales] or None
+
+    return Rule(read, lambda stated, true: all(miss(kind, value, true[0]) <= 1 for value in stated))
 
 
 def _count(text: str, question: str) -> set[float] | None:
@@ -113,7 +118,7 @@ def _both(first: Rule, second: Rule) -> Rule:
 
 
 _BEARING = _signed("bearing", "across", angle=True)
-_DISTANCE = Rule(_distance, lambda stated, true: all(miss("distance", v, true[0]) <= 1 for v in stated))
+_DISTANCE = _length("distance", 1)
 
 RULES = {
     "object_count": Rule(_count, lambda stated, true: stated == true),
@@ -123,6 +128,7 @@ RULES = {
     "camera_tilt": _signed("tilt", "vertical", angle=True),
     "object_distance": _DISTANCE,
     "ground_distance": _DISTANCE,
+    "object_size": _length("length", 0.01),
     "size_ratio": Rule(
         _sizes, lambda stated, true: max(map(miss, ("length", "length", "ratio"), stated, true)) <= 1
     ),

@@ -124,7 +124,8 @@ def look(
             "max_truncation": sighting.truncation <= filters.max_truncation
             and abs(camera.frame.bearing(item.at)) < 90,
             "min_box_side": side >= filters.min_box_side,
-            "min_area": share >= filters.min_area,
+            # What is partly hidden or cut off has to be larger to be recognised.
+            "min_area": share * shown**2 >= filters.min_area,
             "max_center_error": item.error <= filters.max_center_error,
             "min_separation": camera.frame.distance(item.at) >= filters.min_separation,
         }

@@ -1,11 +1,10 @@
-"""Regions as things: a room's centre, and the area around the one piece of furniture that defines it."""
+"""Regions as things: the area around the one object that defines it, and the corners of a room."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from mvstride.questions.geometry import Camera, Point, Thing
+from mvstride.questions.geometry import Camera, Frame, Point, Thing, azimuth, wrap
 from mvstride.questions.references import Sight, covers
 from mvstride.scenes import Region
 
@@ -16,18 +15,20 @@ AREAS = {
     "desk": "work area",
     "stove": "cooking area",
     "bathtub": "bathing area",
+    "washing machine": "laundry area",
+    "door": "entrance area",
 }
-ROOM = "center of the room"
-# A room's middle is a vaguer point than an object's.
-ROOM_REACH = 1.0
-# The centre of an L-shaped room misleads: the floor must fill this much of its convex hull.
-MIN_CONVEXITY = 0.95
+CORNER = "room corner"
+# No direction is asked from nearer to a corner than this, in metres.
+CORNER_REACH = 1.0
+# A corner can be located where it shows at two of these heights, this far inside the frame (of 1000).
+CORNER_HEIGHTS, FRAME_MARGIN = (0.2, 0.6, 1.0, 1.4, 1.8, 2.2), 40
+# Walls that meet within this many degrees of straight on are one wall, and of square make a right angle.
+MAX_SKEW = 3
 
 
-def add_regions(
-    rooms: Sequence[Region], things: list[Thing], cameras: Sequence[Camera], sights: Sequence[Sight]
-) -> None:
-    """Append the scene's regions to `things`, and tell each sight which of them it can locate."""
+def add_areas(things: list[Thing], sights: Sequence[Sight]) -> None:
+    """Append the scene's areas to `things`, and tell each sight which of them it can locate."""
     objects = list(things)
     for category, area in AREAS.items():
         members = [i for i, thing in enumerate(objects) if covers(category, thing.category)]
@@ -35,38 +36,61 @@ def add_regions(
             for sight in sights:
                 if members[0] in sight.seen:
                     sight.seen.add(len(things))
-                if members[0] in sight.clear:
+                if members[0] in sight.names:
                     sight.regions[len(things)] = area
             things.append(replace(objects[members[0]], category=area, front=None, sizes=None, region=True))
-    for room in rooms:
-        corners = np.array(room.polygon)
-        if (centre := _centre(corners)) is None:
-            continue
+
+
+def add_corners(
+    rooms: Sequence[Region], things: list[Thing], cameras: Sequence[Camera], sights: Sequence[Sight]
+) -> list[list[int]]:
+    """The same for the corners of rectangular rooms. Gives each such room's four, in order round it."""
+    found = []
+    for corners in filter(None, (_rectangle(room.polygon) for room in rooms)):
+        found.append([*range(len(things), len(things) + 4)])
+        things += [Thing("", CORNER, at, 0.0, CORNER_REACH, region=True) for at in corners]
         for camera, sight in zip(cameras, sights, strict=True):
-            sight.seen.add(len(things))
-            ahead = abs(camera.frame.bearing(centre)) < camera.half_fov
-            if ahead and camera.frame.distance(centre) >= ROOM_REACH and _inside(corners, camera.frame.at):
-                sight.regions[len(things)] = ROOM
-        things.append(Thing("", ROOM, centre, 0.0, ROOM_REACH, region=True))
+            pixels = {
+                index: [pixel for z in CORNER_HEIGHTS if (pixel := camera.pixel(things[index].at, z))]
+                for index in found[-1]
+            }
+            framed = [index for index, own in pixels.items() if any(_within(p, -FRAME_MARGIN) for p in own)]
+            framed.sort(key=lambda index: camera.frame.bearing(things[index].at))
+            sight.seen.update(framed)
+            if len(framed) > 2 or not _inside(corners, camera.frame.at):
+                continue
+            for index, place in zip(
+                framed, ["leftmost ", "rightmost "] if framed[1:] else [""], strict=False
+            ):
+                far_enough = camera.frame.distance(things[index].at) >= CORNER_REACH
+                if far_enough and sum(_is_bare(pixel, sight) for pixel in pixels[index]) >= 2:
+                    sight.regions[index] = place + CORNER
+    return found
 
 
-def _centre(corners: np.ndarray) -> Point | None:
-    """The centroid of a floor that is convex, or nearly."""
-    origin = corners[0]
-    corners = corners - origin
-    following = np.roll(corners, -1, axis=0)
-    cross = corners[:, 0] * following[:, 1] - corners[:, 1] * following[:, 0]
-    if abs(cross.sum()) < 1e-6:
-        return None
-    if len(corners) > 4 or cross.min() * cross.max() < 0:
-        from scipy.spatial import ConvexHull
-
-        if abs(cross.sum()) / 2 < MIN_CONVEXITY * ConvexHull(corners).volume:
-            return None
-    x, y = origin + cross @ (corners + following) / (3 * cross.sum())
-    return float(x), float(y)
+def _rectangle(outline: Sequence[Point]) -> list[Point] | None:
+    """An outline's corners, if it is a rectangle."""
+    points = list(dict.fromkeys(outline))
+    bends = {
+        point: abs(wrap(azimuth(point, points[(i + 1) % len(points)]) - azimuth(points[i - 1], point)))
+        for i, point in enumerate(points)
+    }
+    corners = [point for point, bend in bends.items() if bend > MAX_SKEW]
+    square = len(corners) == 4 and all(math.isclose(bends[point], 90, abs_tol=MAX_SKEW) for point in corners)
+    return corners if square else None
 
 
-def _inside(corners: np.ndarray, point: Point) -> bool:
-    rays = (corners - point) @ (1, 1j)
-    return abs(np.angle(np.roll(rays, -1) * rays.conj()).sum()) > np.pi
+def _inside(corners: Sequence[Point], point: Point) -> bool:
+    walls = (Frame(corners[i - 1], azimuth(corners[i - 1], corners[i])) for i in range(4))
+    return len({wall.inward(point)[0] > 0 for wall in walls}) == 1
+
+
+def _within(pixel: Point, margin: float) -> bool:
+    return margin <= min(pixel) and max(pixel) <= 1000 - margin
+
+
+def _is_bare(pixel: Point, sight: Sight) -> bool:
+    """Whether a point is well inside the frame, and behind no object."""
+    x, y = pixel
+    covered = any(x1 <= x <= x2 and y1 <= y <= y2 for x1, y1, x2, y2 in sight.boxes.values())
+    return _within(pixel, FRAME_MARGIN) and not covered

@@ -13,7 +13,7 @@ from mvstride.questions import view_sets
 from mvstride.questions.filters import Filters
 from mvstride.questions.geometry import Camera, Point, Thing
 from mvstride.questions.references import Sight, look, rivals
-from mvstride.questions.regions import add_regions
+from mvstride.questions.regions import add_areas, add_corners
 from mvstride.questions.view_sets import Views as Views
 from mvstride.scenes import Scene
 
@@ -39,7 +39,6 @@ class SceneLayout:
         self.name, self.source = scene.name, scene.source
         self.folder: Path = scene.folder
         self.images = [view.image for view in scene.views]
-        self.rooms = scene.regions
         self.filters = filters = settings.filters
         floor = scene.floor_height or 0.0
         self.cameras = [Camera.of(view, floor) for view in scene.views]
@@ -55,7 +54,9 @@ class SceneLayout:
             for view, camera in zip(scene.views, self.cameras, strict=True)
         ]
         self.middle = self._middle()
-        add_regions(scene.regions, self.things, self.cameras, self.sights)
+        add_areas(self.things, self.sights)
+        self.corners = add_corners(scene.regions, self.things, self.cameras, self.sights)
+        """Each rectangular room's four corners among `things`, in order round it."""
 
         assert scene.covisibility is not None
         self.overlap = scene.covisibility
@@ -83,6 +84,10 @@ class SceneLayout:
         grown = [views for pair in starts if len(views := self._grow(pair, rng)) > 2]
         self.sets = [*self.turns, *self.orbits][: settings.view_sets // 2]
         self.sets += grown[: settings.view_sets - len(self.sets)]
+        self.moves: dict[int, tuple[int, int]] = {}
+        """For the view of each retake, the thing that was moved and the thing that it has become."""
+        if scene.retakes:
+            self._add_retakes(scene, index)
 
     @cached_property
     def turns(self) -> list[Views]:
@@ -159,6 +164,22 @@ class SceneLayout:
         """Roughly where the room's centre is, which any view gives away."""
         places = [thing.at for thing in self.things] or [camera.frame.at for camera in self.cameras]
         return fmean(x for x, _ in places), fmean(y for _, y in places)
+
+    def _add_retakes(self, scene: Scene, index: dict[str, int]) -> None:
+        """Each is one more view, which is in none of the view sets and pairs with its original's partners."""
+        originals = [*range(len(scene.views)), *(retake.view for retake in scene.retakes)]
+        self.overlap = [[self.overlap[a][b] for b in originals] for a in originals]
+        for retake, view in zip(scene.retakes, scene.views_and_retakes[len(scene.views) :], strict=True):
+            number, camera, moved = len(self.cameras), self.cameras[retake.view], len(self.things)
+            item = scene.by_id[retake.object].model_copy(update={"center": retake.center})
+            self.things.append(Thing.of(item, scene.floor_height or 0.0))
+            self.images.append(view.image)
+            self.cameras.append(camera)
+            self.sights.append(look(view, camera, self.things, index | {item.id: moved}, self.filters))
+            self.moves[number] = index[item.id], moved
+            self.neighbours[number] = [v for v in self.neighbours.get(retake.view, ()) if v not in self.moves]
+            for partner in self.neighbours[number]:
+                self.neighbours[partner].append(number)
 
     def _usable(self, views: Sequence[int]) -> list[int]:
         return [view for view in views if view in self.neighbours]

@@ -32,7 +32,7 @@ def test_the_shipped_settings_file_states_every_default():
 
 
 def test_every_short_answer_type_has_a_grading_rule():
-    assert set(RULES) == {name for name, kind in TYPES.items() if kind.level < 3}
+    assert set(RULES) == {name for name, kind in TYPES.items() if not kind.has_options}
 
 
 def test_each_file_holds_what_its_stage_trains_on(dataset):

@@ -15,7 +15,7 @@ def dataset(tmp_path_factory):
     build_rooms(root / "rooms", 10, 0, RoomSettings(width=128, height=96, draft=True, maps=False), workers=1)
     splits = {"test": 0.1, "stage1": 0.3, "stage2": 0.35, "stage3": 0.35}
     settings = GeneratorSettings(
-        splits=splits, per_scene={"level1": 11, "level2": 5, "level3": 16}, sub_questions=0
+        splits=splits, per_scene={"level1": 17, "level2": 5, "level3": 16}, sub_questions=0
     )
     generate([root / "rooms"], root / "data", settings, workers=1)
     return root / "data"

@@ -44,7 +44,7 @@ def test_a_judge_sees_the_images_and_its_doubts_are_listed(dataset, run):
         asked = len(server.bodies)
         assert "means little" not in audit(run, dataset, server, "careful")
     assert len(server.bodies) == asked
-    assert result["decoys"] == {"wrong": sum(row["meta"]["level"] == 3 for row in rows)}
+    assert result["decoys"] == {"wrong": sum(bool(row["meta"]["options"]) for row in rows)}
     assert [(item["id"], item["verdict"]) for item in result["flagged"]] == [(rows[0]["id"], "ambiguous")]
     assert result["verdicts"][rows[1]["meta"]["task"]] == {"unread": 1}
     assert sum(counts.get("right", 0) for counts in result["verdicts"].values()) == 22

@@ -123,15 +123,24 @@ def test_a_direction_keeps_clear_of_sector_borders_and_of_single_views(layout):
             lamp_from_first_camera(3, **spoiled)
 
 
-def test_only_a_convex_room_has_a_centre(layout):
-    def regions(polygon):
-        scene = layout(
-            [CHAIRS[1]], [camera(1, 0.5, 30, b=10)], regions=[{"category": "hall", "polygon": polygon}]
-        )
-        return [scene.things[index].at for index in scene.sights[0].regions]
+def test_a_corner_is_named_where_it_shows_in_a_rectangular_room(layout):
+    def regions(polygon, heading, box=(0, 0, 10, 20)):
+        view = camera(1, 0.5, heading, b=(0, {"box": box}))
+        scene = layout([CHAIRS[1]], [view], regions=[{"category": "hall", "polygon": polygon}])
+        return {name: scene.things[index].at for index, name in scene.sights[0].regions.items()}
 
-    assert regions([(0, 0), (0, 6), (4, 6), (4, 0)]) == [(2, 3)]
-    assert regions([(0, 0), (0, 6), (2, 6), (2, 3), (5, 3), (5, 0)]) == []
+    rectangle = [(0, 0), (0, 3), (0, 6), (4, 6), (4, 0)]
+    assert regions(rectangle, 10) == {"leftmost room corner": (0, 6), "rightmost room corner": (4, 6)}
+    assert regions(rectangle, 50) == {"room corner": (4, 6)}
+    assert regions(rectangle, 50, box=(20, 0, 45, 100)) == {}
+    assert regions([(0, 0), (0, 6), (2, 6), (2, 3), (5, 3), (5, 0)], 10) == {}
+
+
+def test_a_small_object_is_named_only_if_nothing_hides_it(layout):
+    small = {"pixels": 50}
+    assert names(layout([SOFA], [camera(0, 0, s=(45, small))])) == {"s": "sofa"}
+    assert names(layout([SOFA], [camera(0, 0, s=(45, small | {"visible": 0.7}))])) == {}
+    assert names(layout([SOFA], [camera(0, 0, s=(45, {"visible": 0.7}))])) == {"s": "sofa"}
 
 
 def test_an_ignored_category_is_neither_named_nor_counted_however_it_is_spelled(layout):

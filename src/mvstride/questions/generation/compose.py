@@ -3,7 +3,7 @@
 import os
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -46,16 +46,14 @@ class Composer:
         self.questions: dict[SubQuestion, str] = {}
         self.written: set[SubQuestion] = set()
         self.quotas.begin_scene(split)
-        self._take_turns(self._problems, [kind for kind in self.kinds.values() if kind.level == 3])
-        self._take_turns(self._facts, [kind for kind in self.kinds.values() if kind.level < 3])
+        self._take_turns([kind for kind in self.kinds.values() if kind.level == 3])
+        self._take_turns([kind for kind in self.kinds.values() if kind.level < 3])
         return self.rows
 
-    def _take_turns(
-        self, writer: Callable[[QuestionType], Iterator[None]], kinds: list[QuestionType]
-    ) -> None:
+    def _take_turns(self, kinds: list[QuestionType]) -> None:
         """One question of each type in turn, the rarest first, so that types share a level's count."""
         kinds = sorted(kinds, key=lambda kind: self.quotas.written[kind.name])
-        turns = [(kind, writer(kind)) for kind in kinds]
+        turns = [(kind, self._problems(kind) if kind.has_options else self._facts(kind)) for kind in kinds]
         while turns:
             turns = [(kind, w) for kind, w in turns if self.quotas.may_draw(kind) and next(w, False) is None]
 
@@ -95,11 +93,11 @@ class Composer:
                 ):
                     self._write_fact(ask, fact, drawn=False)
 
-        order = self.rng.sample(range(4), 4)
-        lines = [f"{letter}. {options[i]}" for letter, i in zip(LETTERS, order, strict=True)]
+        order = self.rng.sample(range(len(options)), len(options))
+        lines = [f"{letter}. {options[i]}" for letter, i in zip(LETTERS, order, strict=False)]
         place = order.index(problem.answer)
         question = kind.word(problem.variant, fields, self.rng, self.settings.wordings)
-        chain = group.chain(conclusion)
+        chain = group.chain(conclusion) if kind.level == 3 else ""
         replies = {"stage2": f"<think>{chain}</think><answer>{lines[place]}</answer>", "stage3": None}
         reply = replies.get(self.split, lines[place])
         things = [ref.thing for ref in problem.roles]

@@ -79,7 +79,8 @@ def _empty_levels(
     wanted = {kind.level for kind in kinds if quotas.may_draw(kind) and quotas.expected(kind)}
     causes: dict[str, list[str]] = {}
     for level in sorted(wanted - {row["meta"]["level"] for row in rows}):
-        candidates = sum(len(found.problems) for found in proposal.problems.values()) if level == 3 else 0
+        offered = (proposal.problems.get(kind.name) for kind in kinds if kind.level == level)
+        candidates = sum(len(found.problems) for found in offered if found)
         causes.setdefault(obstacle(proposal.layout, level, candidates), []).append("I" * level)
     for cause, levels in causes.items():
         yield f"{proposal.layout.folder} yields nothing at Level {' or '.join(levels)}: {cause}"

@@ -64,7 +64,7 @@ class LayoutArrays:
         self.seen = np.zeros((len(self.cameras), len(self.places)), dtype=bool)
         # Where each view stands in the room and what it faces, in steps of about a feature's width.
         self.outlooks = np.zeros((len(self.cameras), 7))
-        for view in layout.views:
+        for view in (*layout.views, *(view for view in layout.moves if layout.sights[view].countable)):
             camera, sight = layout.cameras[view], layout.sights[view]
             self.seen[view, [*sight.seen]] = True
             shown = (self.places[[*sight.names] or [*sight.countable]] - self.cameras[view]) / self.headings[

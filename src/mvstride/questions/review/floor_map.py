@@ -50,7 +50,7 @@ class _Labels:
 
 def floor_map(scene: Scene, views: Sequence[int], subjects: Sequence[str]) -> dict[str, Any]:
     """Turned so that camera 1 looks up the page. Cameras and `subjects` get labels that do not overlap."""
-    cameras = [scene.views[index] for index in views]
+    cameras = [scene.views_and_retakes[index] for index in views]
     heading = math.atan2(cameras[0].pose[1, 2], cameras[0].pose[0, 2])
     turn = np.array([[math.sin(heading), -math.cos(heading)], [-math.cos(heading), -math.sin(heading)]])
     shown = {name for camera in cameras for name in camera.sightings or ()}

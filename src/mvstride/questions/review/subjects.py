@@ -25,7 +25,7 @@ def subjects_of(row: Row, scene: Scene) -> dict[str, Role]:
     counted = {subject for subject in used if isinstance(subject, str)}
     if meta["task"] in ("object_count", "category_boxes"):
         counted |= _category_named(question_of(row), scene)
-    shown = {name for view in meta["views"] for name in scene.views[view].sightings or ()}
+    shown = {name for view in meta["views"] for name in scene.views_and_retakes[view].sightings or ()}
     for item in scene.objects:
         if item.id in shown and spoken(item.category) in counted:
             roles.setdefault(item.id, "counted")
@@ -45,7 +45,7 @@ def _category_named(question: str, scene: Scene) -> set[str]:
 
 def _object_at(thing: dict[str, Any], scene: Scene, first_view: int) -> str | None:
     """The id of a thing of `meta.geometry`, or None for a region. A lamp may stand right over its table."""
-    frame = Camera.of(scene.views[first_view], 0.0).frame
+    frame = Camera.of(scene.views_and_retakes[first_view], 0.0).frame
     there = [
         item for item in scene.objects if math.dist(frame.inward(item.center[:2]), thing["at"]) < SAME_PLACE
     ]

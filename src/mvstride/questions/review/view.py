@@ -73,7 +73,7 @@ class _Page:
         try:
             scene = self._scene(self.folder / meta["folder"])
             if [Path(name).name for name in row["images"]] != [
-                Path(scene.views[v].image).name for v in views
+                Path(scene.views_and_retakes[v].image).name for v in views
             ]:
                 raise LookupError
             styles = _styles(scene, subjects_of(row, scene))
@@ -138,7 +138,7 @@ def _boxes(scene: Scene, views: list[int], subjects: Collection[str]) -> list[di
             "id": name,
             "box": (np.array(seen.box) * 1000 / ([view.width, view.height] * 2)).round(),
         }
-        for slot, view in enumerate(scene.views[index] for index in views)
+        for slot, view in enumerate(scene.views_and_retakes[index] for index in views)
         for name in subjects
         if (seen := (view.sightings or {}).get(name))
     ]

@@ -12,7 +12,6 @@ from mvstride.questions.chains.truth import Topic
 from mvstride.questions.geometry import Frame, Point
 from mvstride.questions.phrases import SIZE_PHRASES, degrees, listed, metres, side, tenths
 from mvstride.questions.references import plural
-from mvstride.questions.regions import ROOM
 from mvstride.questions.scene_layout import SceneLayout, Views
 from mvstride.questions.types import level1, level2
 from mvstride.questions.types.base import Fact, ObjectRef, QuestionType, require
@@ -47,9 +46,7 @@ class Group:
     def name(self, ref: ObjectRef) -> str:
         if ref.thing is None:
             return f"camera {ref.slot + 1}"
-        name = self._local_name(ref)
-        # "The center of the room in image 2" would read as a place in the picture.
-        return f"{name}{' shown' * name.endswith(ROOM)} in image {ref.slot + 1}"
+        return f"{self._local_name(ref)} in image {ref.slot + 1}"
 
     # Each view.
 

@@ -57,7 +57,7 @@ def _side(bearing: int) -> str:
         "How many {things} are there?",
         "Count the {things} in this image.",
         "How many {things} can you see?",
-        "What is the number of {things} in view?",
+        "How many {things} are in view?",
     ],
     any_category,
 )
@@ -85,7 +85,7 @@ def category_boxes(layout: SceneLayout, view: int, category: str) -> Fact:
 @short_answer(
     1,
     [
-        "Give the box of {object} (0-1000).",
+        "Give the bounding box of {object} (0-1000).",
         "Locate {object} as [x1, y1, x2, y2] in 0-1000.",
         "What is the bounding box of {object}, on a 0-1000 scale?",
     ],
@@ -99,7 +99,7 @@ def object_box(layout: SceneLayout, view: int, thing: int) -> Fact:
 @short_answer(
     1,
     [
-        "At what angle left or right is {object}?",
+        "At what angle to the left or right is {object}?",
         "How many degrees to the left or right of the camera's heading is {object}?",
         "What is the horizontal bearing of {object} from the camera?",
         "How far, and which way, must the camera turn to face {object}?",
@@ -142,7 +142,7 @@ def object_distance(layout: SceneLayout, view: int, thing: int) -> Fact:
 @short_answer(
     1,
     [
-        "How far is {object} along the floor?",
+        "How far away is {object}, measured along the floor?",
         "What is the horizontal distance from the camera to the center of {object}?",
         "Ignoring height, how many meters away is {object}?",
     ],
@@ -163,14 +163,14 @@ def ground_distance(layout: SceneLayout, view: int, thing: int) -> Fact:
             "Compare {first} with {second}: give each one's height and their ratio.",
         ],
         "length": [
-            "How long are {first} and {second} on their longer horizontal sides, and what is the ratio?",
+            "How long are the longer horizontal sides of {first} and {second}, and what is their ratio?",
             "Estimate the longer horizontal side of {first} and of {second}, then divide the first by the second.",  # noqa: E501
             "Compare {first} with {second}: give each one's longer horizontal side and their ratio.",
         ],
         "top": [
             "How high above the floor are the tops of {first} and {second}, and what is the ratio?",
             "Estimate how high {first} and {second} reach above the floor, then divide the first by the second.",  # noqa: E501
-            "Compare {first} with {second}: give the altitude of each one's top and their ratio.",
+            "Compare {first} with {second}: give each top's height above the floor, and their ratio.",
         ],
     },
     two_sizes,
@@ -183,6 +183,23 @@ def size_ratio(layout: SceneLayout, view: int, first: int, second: int, measure:
     answer = f"The {one} {says(a)} and the {other} {says(b)}, a ratio of {a / b:.2f}."
     fields = {"first": f"the {one}", "second": f"the {other}"}
     return Fact(answer, (a, b), (measure, round(2 * math.log(a / b))), fields, measure)
+
+
+@short_answer(
+    1,
+    [
+        "How large is {object} along its longest dimension, in centimeters?",
+        "In centimeters, what is the greatest of the length, width and height of {object}?",
+        "Estimate the longest side of {object}, in centimeters.",
+    ],
+    lambda draw: (draw.object(0, size=True).thing,),
+)
+def object_size(layout: SceneLayout, view: int, thing: int) -> Fact:
+    sizes = layout.things[thing].sizes or {}
+    longest = round(100 * max(sizes["height"], sizes["length"]))
+    require(longest >= 100 * MIN_SIZE)
+    predicate = f"is {longest} cm on its longest side"
+    return _about(layout, view, thing, predicate, longest, round(3 * math.log(longest)))
 
 
 @short_answer(
@@ -204,7 +221,7 @@ def object_xyz(layout: SceneLayout, view: int, thing: int) -> Fact:
     [
         "Which way does {object} face, in degrees left or right of the camera's heading?",
         "If 0° is the way the camera faces and 180° the opposite, which way does {object} face?",
-        "By how much, and to which side, is the front of {object} turned from the camera's heading?",
+        "Measured from the camera's heading, at what angle does the front of {object} point?",
     ],
     lambda draw: (draw.object(0, front=True).thing,),
 )
@@ -218,7 +235,7 @@ def object_facing(layout: SceneLayout, view: int, thing: int) -> Fact:
     1,
     [
         "Where is {object}? Give its bearing and its distance along the floor.",
-        "At what angle left or right, and how far along the floor, does {object} lie?",
+        "At what angle to the left or right is {object}, and how far away along the floor?",
         "Locate {object} by its horizontal angle and horizontal distance from the camera.",
     ],
     lambda draw: (draw.choice([*draw.layout.sights[draw.views[0]].regions]),),

@@ -12,8 +12,8 @@ def a_clear_object(draw: Draw) -> tuple[int]:
 @short_answer(
     2,
     [
-        "The {category} at {box} in image 1: where is it in image 2, if it is there? Boxes are in 0-1000.",
-        "Image 1 shows the {category} at {box} (0-1000). Box the same one in image 2, or say it is absent.",
+        "Find the {category} at {box} in image 1. Where is it in image 2, if at all? Boxes are in 0-1000.",
+        "Image 1 shows the {category} at {box} (0-1000). Give its box in image 2, or say it is absent.",
         "Does the {category} at {box} in image 1 appear in image 2? If so, give its box there (0-1000).",
     ],
     a_clear_object,
@@ -46,7 +46,7 @@ def camera_turn(layout: SceneLayout, first: int, second: int) -> Fact:
     [
         "How far did the camera tilt up or down?",
         "From image 1 to image 2, how does the camera's pitch change?",
-        "Does the second image look higher or lower than the first, and by how many degrees?",
+        "Is the camera aimed higher or lower in the second image, and by how many degrees?",
     ],
 )
 def tilt_change(layout: SceneLayout, first: int, second: int) -> Fact:
@@ -65,8 +65,8 @@ def _shift(value: float, negative: str, positive: str) -> Fact:
     2,
     [
         "How far did the camera move forward or backward?",
-        "Along the heading of image 1, how far forward or backward was image 2 taken?",
-        "From the first image to the second, how many meters did the camera advance or retreat over the floor?",  # noqa: E501
+        "Compared with image 1, how far forward or backward was image 2 taken?",
+        "From the first image to the second, how many meters forward or back did the camera move?",
     ],
 )
 def forward_shift(layout: SceneLayout, first: int, second: int) -> Fact:
@@ -78,7 +78,7 @@ def forward_shift(layout: SceneLayout, first: int, second: int) -> Fact:
     2,
     [
         "How far did the camera move left or right?",
-        "Across the heading of image 1, how far to the left or right was image 2 taken?",
+        "Compared with image 1, how far to the left or right was image 2 taken?",
         "From the first image to the second, how many meters did the camera move sideways, and which way?",
     ],
 )

@@ -8,6 +8,7 @@ from mvstride.provenance import digest
 from mvstride.provenance.user_code import fresh_imports, load_hook
 from mvstride.questions.types import (
     level1,
+    level1_choices,
     level2,
     level3_cameras,
     level3_counts,
@@ -25,7 +26,15 @@ def _types_among(values: Iterable[object]) -> list[QuestionType]:
 
 TYPES: QuestionTypes = {
     kind.name: kind
-    for module in (level1, level2, level3_cameras, level3_counts, level3_objects, level3_sizes)
+    for module in (
+        level1,
+        level1_choices,
+        level2,
+        level3_cameras,
+        level3_counts,
+        level3_objects,
+        level3_sizes,
+    )
     for kind in _types_among(vars(module).values())
 }
 
