@@ -1,6 +1,6 @@
 import pytest
 
-from mvstride.questions.grading import grade
+from mvstride.questions.grading import grade, tolerance_text
 from mvstride.questions.types.registry import TYPES
 
 BOXES = "There are 2 chairs, at [0, 0, 100, 100] and [500, 500, 600, 700]."
@@ -81,6 +81,11 @@ def test_replies_are_judged_by_their_quantities(task, solution, right, wrong, un
     meta = {"level": TYPES[task].level, "task": task}
     for verdict, replies in (("right", right), ("wrong", wrong), ("unparseable", unparseable)):
         assert {reply: grade(reply, solution, meta) for reply in replies} == dict.fromkeys(replies, verdict)
+
+
+def test_a_rule_states_its_tolerance():
+    texts = [tolerance_text({"task": task}) for task in ("region_position", "object_count")]
+    assert texts == ["5°, and 0.1 m or 10%", ""]
 
 
 def test_every_solution_is_right_by_its_own_rule(records):

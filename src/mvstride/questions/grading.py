@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any, Literal, NamedTuple
 
 from mvstride.errors import UserError
-from mvstride.questions.quantities import NUMBER, QUANTITY, miss, plain, quantities
+from mvstride.questions.quantities import NUMBER, QUANTITY, TOLERANCES, miss, plain, quantities
 from mvstride.questions.reading.notation import in_digits
 from mvstride.questions.reading.values import COUNT, stated_values
 
@@ -31,6 +31,19 @@ class Rule(NamedTuple):
 
     read: Callable[[str, str], Any]
     agree: Callable[[Any, Any], bool]
+    tolerance: str = ""
+
+
+def allowed(kind: str, unit: str) -> str:
+    """The tolerance of a kind of quantity, in words."""
+    absolute, relative = TOLERANCES[kind]
+    return f"{absolute:g}{unit}" + (f" or {relative:.0%}" if relative else "")
+
+
+def _measured(read: Callable[[str, str], Any], kind: str, unit: str) -> Rule:
+    return Rule(
+        read, lambda s, true: all(miss(kind, value, true[0]) <= 1 for value in s), allowed(kind, unit)
+    )
 
 
 def _signed(kind: str, axis: str, *, angle: bool) -> Rule:
@@ -44,7 +57,7 @@ def _signed(kind: str, axis: str, *, angle: bool) -> Rule:
             return stated[-1]
         return (0.0,) if _ZERO.search(text) and not any(quantities(text)) else None
 
-    return Rule(read, lambda stated, true: all(miss(kind, value, true[0]) <= 1 for value in stated))
+    return _measured(read, kind, "°" if angle else " m")
 
 
 def _length(kind: str, unit: float) -> Rule:
@@ -55,7 +68,7 @@ def _length(kind: str, unit: float) -> Rule:
         values = stated_values(text, question, "length")
         return [abs(float(v.size)) * scales[v.dimension] for v in values if v.dimension in scales] or None
 
-    return Rule(read, lambda stated, true: all(miss(kind, value, true[0]) <= 1 for value in stated))
+    return _measured(read, kind, " m")
 
 
 def _count(text: str, question: str) -> set[float] | None:
@@ -113,29 +126,40 @@ def _both(first: Rule, second: Rule) -> Rule:
         return None if None in parts else parts
 
     return Rule(
-        read, lambda stated, true: first.agree(stated[0], true[0]) and second.agree(stated[1], true[1])
+        read,
+        lambda stated, true: first.agree(stated[0], true[0]) and second.agree(stated[1], true[1]),
+        f"{first.tolerance}, and {second.tolerance}",
     )
 
 
+_IOU = f"an overlap (IoU) of {MIN_IOU}"
 _BEARING = _signed("bearing", "across", angle=True)
 _DISTANCE = _length("distance", 1)
 
 RULES = {
     "object_count": Rule(_count, lambda stated, true: stated == true),
-    "category_boxes": Rule(_counted_boxes, lambda s, true: s[0] == true[0] and _same_boxes(s[1], true[1])),
-    "object_box": Rule(lambda text, question: _boxes(text)[-1:] or None, _same_boxes),
+    "category_boxes": Rule(
+        _counted_boxes, lambda s, true: s[0] == true[0] and _same_boxes(s[1], true[1]), _IOU
+    ),
+    "object_box": Rule(lambda text, question: _boxes(text)[-1:] or None, _same_boxes, _IOU),
     "object_bearing": _BEARING,
     "camera_tilt": _signed("tilt", "vertical", angle=True),
     "object_distance": _DISTANCE,
     "ground_distance": _DISTANCE,
     "object_size": _length("length", 0.01),
     "size_ratio": Rule(
-        _sizes, lambda stated, true: max(map(miss, ("length", "length", "ratio"), stated, true)) <= 1
+        _sizes,
+        lambda stated, true: max(map(miss, ("length", "length", "ratio"), stated, true)) <= 1,
+        f"{allowed('length', ' m')}, and {allowed('ratio', '')} for the ratio",
     ),
-    "object_xyz": Rule(_point, lambda s, true: math.dist(s, true) <= POINT_TOLERANCE * math.hypot(*true)),
+    "object_xyz": Rule(
+        _point,
+        lambda s, true: math.dist(s, true) <= POINT_TOLERANCE * math.hypot(*true),
+        f"{POINT_TOLERANCE:.0%} of its distance",
+    ),
     "object_facing": _signed("facing", "across", angle=True),
     "region_position": _both(_BEARING, _DISTANCE),
-    "object_match": Rule(_match, _same_boxes),
+    "object_match": Rule(_match, _same_boxes, _IOU),
     "camera_turn": _signed("turn", "across", angle=True),
     "tilt_change": _signed("tilt_change", "vertical", angle=True),
     "forward_shift": _signed("forward", "along", angle=False),
@@ -150,6 +174,11 @@ def _rule_name(meta: Mapping[str, Any]) -> str:
 
 def can_grade(meta: Mapping[str, Any]) -> bool:
     return meta.get("level") in (1, 2) and _rule_name(meta) in RULES
+
+
+def tolerance_text(meta: Mapping[str, Any]) -> str:
+    """How far a right answer may be off, such as "0.1 m or 10%". Empty where it must be exact."""
+    return RULES[_rule_name(meta)].tolerance
 
 
 def _read(text: str, meta: Mapping[str, Any], question: str = "") -> Any:
