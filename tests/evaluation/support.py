@@ -5,6 +5,7 @@ import csv
 import io
 import json
 
+import av
 import numpy as np
 import PIL.Image
 import pyarrow as pa
@@ -17,6 +18,19 @@ COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255), "white
 def picture(colour="white", size=(40, 20)):
     PIL.Image.new("RGB", size, COLOURS[colour]).save(encoded := io.BytesIO(), "PNG")
     return encoded.getvalue()
+
+
+def clip(path, frames=40):
+    """A video of under two seconds whose frame n is grey, with the level 6n."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate=25, options={"qp": "0"})
+        stream.width, stream.height = 64, 32
+        for number in range(frames):
+            pixels = np.full((32, 64, 3), 6 * number, np.uint8)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        container.mux(stream.encode())
+    return path
 
 
 def encoded(colour="white"):

@@ -157,7 +157,7 @@ def test_cvbench_weighs_sources_not_questions(tmp_path, score):
     result = score("cvbench", tmp_path, ["(F)", "0", "A", "A", "A", "F", "A", "A", "A", "A"])
     assert result["accuracy"] == approx(0.4125)
     assert {name: figure["accuracy"] for name, figure in result["measures"].items()} == approx(
-        {"2D": 0.625, "3D": 0.2}
+        {"2D": 0.625, "3D": 0.2, "mean over questions": 0.3}
     )
     assert (result["categories"], result["notes"]) == (approx({"Count": 0.4, "Depth": 0.2}), [])
     assert text(load("cvbench", tmp_path)[0]) == cvbench_rows(["COCO"])[0]["prompt"]
@@ -377,7 +377,7 @@ def test_only_the_files_needed_are_fetched_from_the_hub(name, viewspatial, tmp_p
     shutil.copy(viewspatial / "ViewSpatial-Bench.json", hub / "lidingm/ViewSpatial-Bench")
     snapshot = tmp_path / "snapshot"
 
-    def snapshot_download(repo_id, *, repo_type, revision, allow_patterns):
+    def snapshot_download(repo_id, *, repo_type, revision, allow_patterns, local_files_only):
         snapshot.mkdir(exist_ok=True)
         for file in filter_repo_objects(
             [p.name for p in (hub / repo_id).iterdir()], allow_patterns=allow_patterns

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from mvstride.evaluation.scoring.scores import score_file
 from mvstride.geoug.evaluation.cues import audit_benchmark
 from mvstride.records.answers import choose, grade
+from tests.evaluation.support import write
 
 pytestmark = pytest.mark.skipif("MVSTRIDE_SAMPLES" not in os.environ, reason="MVSTRIDE_SAMPLES is not set")
 SAMPLES = Path(os.environ.get("MVSTRIDE_SAMPLES", ""))
@@ -68,6 +70,43 @@ def test_vsi_benchs_lengths_are_in_the_units_that_its_questions_name():
         converted = round(number * millimetres[row["original_question_type"]])
         assert grade(f"It is {converted} mm.", row["solution"], question=row["problem"])
         assert not grade(f"It is {number} mm.", row["solution"], question=row["problem"])
+
+
+@pytest.mark.parametrize(
+    ("model", "published", "right"),
+    [("GPT4o", 60.0, 1139), ("GPT4V", 51.1, 959), ("llava-v1.6-34b", 46.8, 878)],
+)
+def test_blinks_published_scores(model, published, right):
+    """The makers count 958 for GPT-4V: they compare texts, and one prediction reads "(C) Point C"."""
+    folder = SAMPLES / "benchmarks/blink"
+    files = folder / "val_answers.json.gz", folder / f"val_predictions_{model}.json.gz"
+    result = score_file("blink", *files).summary
+    assert (round(100 * result["accuracy"], 1), round(100 * result["chance"], 1)) == (published, 38.1)
+    assert result["measures"]["mean over questions"]["accuracy"] == pytest.approx(right / 1901)
+
+
+def test_sites_reported_score():
+    path = SAMPLES / "benchmarks/site/zeroshot_7b_predictions.csv.gz"
+    result, reported = score_file("site", path, path).summary, path.with_name("zeroshot_image_metrics.json")
+    reported = json.loads(reported.read_text())["all_images"]
+    assert (result["accuracy"], result["count"]) == (pytest.approx(reported["caa"], abs=1e-12), reported["n"])
+    assert result["measures"]["mean over questions"]["accuracy"] == pytest.approx(reported["raw"])
+
+
+def test_all_of_vsi_bench_loads_and_scores(tmp_path):
+    path = SAMPLES / "benchmarks/vsi-bench/eval_vsibench.json.gz"
+    rows = json.loads(gzip.decompress(path.read_bytes()))
+    # Every choice is right, and every number 12% too high, which earns 0.8.
+    truths = {row["problem_id"]: row["solution"][len("<answer>") : -len("</answer>")] for row in rows}
+    replies = [
+        {"id": id, "response": t if t.isalpha() else f"{1.12 * float(t):.4f}"} for id, t in truths.items()
+    ]
+    result = score_file("vsi", path, write(tmp_path / "replies.jsonl", replies)).summary
+    assert (result["count"], result["unparsed"], result["measures"]["debiased"]["count"]) == (5130, 0, 2362)
+    assert result["accuracy"] == pytest.approx((4 * 0.8 + 4) / 8)
+    tasks = result["breakdowns"]["task"].values()
+    assert [task["count"] for task in tasks] == [618, 834, 565, 968, 710, 953, 288, 194]
+    assert round(100 * sum(task["chance"] or 0 for task in tasks) / 4, 1) == 28.6
 
 
 def test_the_2d_rule_on_cv_bench():

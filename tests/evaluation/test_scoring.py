@@ -53,7 +53,7 @@ def test_predictions_as_windows_saves_them(data, tmp_path):
 
 def test_a_prediction_under_another_key_is_refused(data, tmp_path):
     with pytest.raises(UserError, match=r"p\.jsonl:1: a prediction needs"):
-        score_file("records", data, write(tmp_path / "p.jsonl", [{"id": "q0", "prediction": "A"}]))
+        score_file("records", data, write(tmp_path / "p.jsonl", [{"id": "q0", "text": "A"}]))
 
 
 def test_short_answers_have_tolerances(tmp_path, score):

@@ -67,6 +67,7 @@ VALUES = {
     **{"rewards": ["other/reward.py"], "reward_weights": [2], "freeze": ["vision"], "lora": {"r": 2}},
     **{"generation": {}, "gate": {"forced": 1}, "deepspeed": "zero3", "report_to": ["wandb"]},
     **{"benchmarks": ["records=other/rows.jsonl"], "views": ["none"], "limit": 2, "precision": "bf16"},
+    "instruction": "Be brief.",
 }
 
 
@@ -219,8 +220,8 @@ def test_a_changed_recipe_key_redoes_its_stage_unless_it_is_for_speed_or_logging
 
 def test_a_changed_setting_of_evaluation_asks_anew(outcome, other_files):
     draw, settings = random.Random(SEED), load_plan(Path("pipeline.yaml")).evaluate
-    # `after` chooses steps, and the rest concern marked images and gates, which these questions lack.
-    idle = {"after", "on_engine_change", "marks", "depth", "controls"}
+    # `after` chooses steps, and the rest concern marks, gates and videos, which these questions lack.
+    idle = {"after", "on_engine_change", "marks", "depth", "controls", "max_video_frames", "max_video_tokens"}
     for key in sorted(Benchmarks.model_fields.keys() - idle):
         current = getattr(settings, key)
         overrides = overriding("evaluate", Benchmarks, key, current, draw)

@@ -8,8 +8,7 @@ from qwen_vl_utils.vision_process import FPS, FRAME_FACTOR, calculate_video_fram
 from transformers.video_utils import VideoMetadata
 
 from mvstride.errors import UserError
-from mvstride.records.media.loading import load_image
-from mvstride.records.media.video import decode_frames
+from mvstride.records.media.loading import load_frames
 from mvstride.records.record import Video
 
 
@@ -24,6 +23,8 @@ def choose_frames(video: Video, most: int) -> VideoMetadata:
         try:
             first, _, total = calculate_video_frame_range(settings, total, fps)
             ceiling = min(most, total, settings.get("max_frames", most))
+            if settings.get("fps", 0) > fps:  # It would warn that the video has fewer frames than that.
+                settings["fps"], settings["min_frames"] = 0, ceiling - ceiling % FRAME_FACTOR
             count = smart_nframes(settings | {"max_frames": ceiling}, total, fps)
         except ValueError as error:
             raise UserError(f"its video does not fit {dict(video.sampling)}: {error}") from None
@@ -35,7 +36,4 @@ def choose_frames(video: Video, most: int) -> VideoMetadata:
 
 def read_frames(video: Video, chosen: VideoMetadata) -> np.ndarray:
     """The chosen frames, upright, as (frames, height, width, 3)."""
-    indices = chosen.frames_indices
-    if not isinstance(video.source, str):
-        return np.stack([np.asarray(load_image(video.source[index])) for index in indices])
-    return np.stack(decode_frames(video.source, video.digest, indices))
+    return np.stack(load_frames(video, chosen.frames_indices))

@@ -38,6 +38,12 @@ Depth = Annotated[
     str | None,
     typer.Option(help="Whose depth is measured: own (the default), stored (meta.depth), a model, or a file."),
 ]
+MaxVideoFrames = Annotated[
+    int | None, typer.Option(min=2, help="Frames of a video, an even number. By default as trained, or 32.")
+]
+MaxVideoTokens = Annotated[
+    int | None, typer.Option(min=1, help="The budget of one video. By default, that of its training.")
+]
 EngineChange = Annotated[
     Literal["refuse", "keep", "redo"],
     typer.Option(help="What to do with stored replies that other code of mvstride made."),
@@ -58,8 +64,10 @@ def evaluate(
     benchmarks: Annotated[
         list[str],
         typer.Argument(
-            help="mmsi, viewspatial, cvbench, 3dsrbench, mindcube, da2k or 3dcuebench, from the hub; "
-            "NAME=PATH for a local copy; a file of records; a VLMEvalKit TSV; or a benchmark's .py file."
+            help="From the hub: the suite easi8, or its vsi, mmsi, mindcube, viewspatial, site, blink, "
+            "3dsrbench and embspatial; vsi_debiased, cvbench, omnispatial, spar, erqa, mmstar, da2k and "
+            "3dcuebench. Or NAME=PATH for a local copy; a file of records; a VLMEvalKit TSV; or a "
+            "benchmark's .py file."
         ),
     ],
     out: Annotated[
@@ -79,6 +87,10 @@ def evaluate(
     limit: Annotated[
         int | None, typer.Option(min=1, help="Ask a fixed random sample of each benchmark.")
     ] = None,
+    instruction: Annotated[
+        str | None,
+        typer.Option(help="Follows each question in direct mode, in place of the benchmark's own."),
+    ] = None,
     mode: Mode = None,
     depth: Depth = None,
     controls: Annotated[
@@ -89,6 +101,8 @@ def evaluate(
     ] = None,
     max_new_tokens: MaxNewTokens = None,
     max_image_tokens: MaxImageTokens = None,
+    max_video_frames: MaxVideoFrames = None,
+    max_video_tokens: MaxVideoTokens = None,
     precision: Precision = None,
     image_root: ImageRoot = None,
     on_engine_change: EngineChange = "refuse",
@@ -111,6 +125,9 @@ def evaluate(
         circular=circular,
         marks=marks,
         limit=limit,
+        instruction=instruction,
+        max_video_frames=max_video_frames,
+        max_video_tokens=max_video_tokens,
         depth=depth,
         controls=",".join(controls) if controls else None,
         mode=mode,
@@ -132,18 +149,27 @@ def evaluate(
 
 @app.command()
 def score(
-    benchmark: Annotated[str, typer.Argument(help="A benchmark's name, records, tsv, or your own .py file.")],
-    predictions: Annotated[Path, typer.Option(help="JSON lines of id and response.")],
+    benchmark: Annotated[
+        str, typer.Argument(help="A benchmark's name, easi8, records, tsv, or your own .py file.")
+    ],
+    predictions: Annotated[
+        Path, typer.Option(help="JSON lines of id and response; for easi8, a folder of them.")
+    ],
     data: Annotated[
         Path | None, typer.Option(help="The benchmark's file or folder. By default, the hub's.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score predictions by the benchmark's official rule. It needs no images and no model."""
+    from mvstride.evaluation.benchmarks import SUITES
     from mvstride.evaluation.scoring.scores import score_file
+    from mvstride.evaluation.scoring.suites import score_folder
     from mvstride.evaluation.tables import print_tables, score_table
 
-    summary = score_file(benchmark, data, predictions).summary
+    if benchmark.lower() in SUITES:
+        summary = score_folder(benchmark.lower(), data, predictions)
+    else:
+        summary = score_file(benchmark, data, predictions).summary
     if not as_json:
         print_tables([score_table(summary["benchmark"], summary)])
         return
@@ -155,8 +181,10 @@ def score(
 @app.command()
 def ask(
     model: Model,
-    question: Annotated[str, typer.Option(help="Images go before it, or where it says <image>.")],
-    images: Annotated[list[Path] | None, typer.Argument(help="Image files, in order.")] = None,
+    question: Annotated[
+        str, typer.Option(help="The files go before it, or where it says <image> or <video>.")
+    ],
+    images: Annotated[list[Path] | None, typer.Argument(help="Image or video files, in order.")] = None,
     mode: Mode = None,
     depth: Depth = None,
     fov: FieldOfView = None,
@@ -165,11 +193,13 @@ def ask(
     ] = None,
     max_new_tokens: MaxNewTokens = None,
     max_image_tokens: MaxImageTokens = None,
+    max_video_frames: MaxVideoFrames = None,
+    max_video_tokens: MaxVideoTokens = None,
     precision: Precision = None,
     endpoint: Url = None,
     endpoint_settings: UrlSettings = None,
 ) -> None:
-    """Answer one question about some images."""
+    """Answer one question about some images or videos."""
     from mvstride.evaluation import api
     from mvstride.terminal import printable
 
@@ -181,6 +211,8 @@ def ask(
         depth=depth,
         fov=fov,
         out=out,
+        max_video_frames=max_video_frames,
+        max_video_tokens=max_video_tokens,
         max_new_tokens=max_new_tokens,
         max_image_tokens=max_image_tokens,
         precision=precision,

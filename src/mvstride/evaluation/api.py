@@ -10,10 +10,14 @@ from mvstride import extensions
 from mvstride.endpoint import Endpoint
 from mvstride.errors import UserError
 from mvstride.evaluation.generation import GenerationOptions
+from mvstride.evaluation.items import interleaved
 from mvstride.evaluation.modes import Answer, ModeContext, find_mode
 from mvstride.evaluation.runner import Evaluation, run_eval
+from mvstride.evaluation.scoring.suites import suite_scores
+from mvstride.evaluation.sources import EVERY_FRAME
+from mvstride.records.formats.values import media_kind
 from mvstride.records.media.loading import probe
-from mvstride.records.record import Image, Message, Part, Record
+from mvstride.records.record import Image, Message, Record, Video
 from mvstride.settings import validate
 
 Paths = str | Path | Sequence[str | Path]
@@ -41,45 +45,48 @@ def evaluate(model: str | Path | Endpoint, benchmarks: Paths, out: str | Path, *
     Args:
         model: A model folder, a hub id, or a `mvstride.endpoint.Endpoint`.
         benchmarks: One or several of: a benchmark's name, such as "mmsi"; "NAME=PATH" for a local copy; a
-            file of records; a Python file that defines a benchmark.
+            file of records; a Python file that defines a benchmark; the suite "easi8".
         out: The folder for this model's replies and scores.
         **options: Those of `mvstride eval`, with underscores: `mode`, `limit`, `views`, `circular`, `marks`,
-            `controls`, `max_new_tokens`, `max_image_tokens`, `precision`, `image_root`, `on_engine_change`,
-            and any that an extension adds.
+            `instruction`, `controls`, `max_new_tokens`, `max_image_tokens`, `max_video_frames`,
+            `max_video_tokens`, `precision`, `image_root`, `on_engine_change`, and any that an extension adds.
 
     Returns:
         What each test's score.json holds, by the test's name: `scores["mmsi"]["accuracy"]` is from 0 to 1.
         With `views`, a name is like "mmsi@none". With several ranks, a test that another rank is still
-        answering is listed in `scores.unfinished` instead.
+        answering is listed in `scores.unfinished` instead. With all of a suite's members, its name gives
+        their mean.
     """
     if not (names := _texts(benchmarks)):
         raise UserError("name at least one benchmark")
     results = run_eval(model, names, Path(out).expanduser(), validate(Evaluation, _given(options), "options"))
     scores = Scores({name: summary for name, summary in results.items() if summary})
     scores.unfinished = [name for name in results if name not in scores]
+    scores.update(suite_scores(scores))
     return scores
 
 
 def _record(images: Sequence[str], question: str) -> Record:
     if not question.strip():
         raise UserError("the question is empty")
-    texts = question.split("<image>") if "<image>" in question else [""] * len(images) + [question]
-    if len(texts) != len(images) + 1:
-        raise UserError(f"the question has {len(texts) - 1} <image> placeholders for {len(images)} images")
-    pictures: list[Part] = [Image(str(Path(path).expanduser().absolute())) for path in images]
-    parts = [part for pair in zip(texts, [*pictures, ""], strict=True) for part in pair if part]
-    return probe(Record("0", (Message("user", tuple(parts)),)))
+    paths = [str(Path(path).expanduser().absolute()) for path in images]
+    media = [Video(p, sampling=EVERY_FRAME) if media_kind(p) == "video" else Image(p) for p in paths]
+    if any(isinstance(part, Video) for part in media):
+        question = question.replace("<video>", "<image>")
+    if (places := question.count("<image>")) not in (0, len(images)):
+        raise UserError(f"the question has {places} <image> placeholders for {len(images)} images")
+    return probe(Record("0", (Message("user", tuple(interleaved(question, media))),)))
 
 
 def ask(model: str | Path | Endpoint, images: Paths, question: str, **options: Any) -> Answer:
-    """Answer one question about some images, with greedy decoding.
+    """Answer one question about some images or videos, with greedy decoding.
 
     Args:
         model: A model folder, a hub id, or a `mvstride.endpoint.Endpoint`.
-        images: One image file, or a list of them in order.
-        question: The text. The images go where it says `<image>`, or else before it.
+        images: One image or video file, or a list of them in order.
+        question: The text. The files go where it says `<image>` or `<video>`, or else before it.
         **options: Those of `mvstride ask`, with underscores: `mode`, `max_new_tokens`, `max_image_tokens`,
-            `precision`, and any that an extension adds.
+            `max_video_frames`, `max_video_tokens`, `precision`, and any that an extension adds.
 
     Returns:
         An `Answer`: its `text` is the reply, and `finished` is false if the token limit cut it off.

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, PositiveInt
+from pydantic import AfterValidator, Field, PositiveInt
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
@@ -16,13 +16,13 @@ from mvstride import extensions, provenance
 from mvstride.endpoint import Endpoint, Refusal
 from mvstride.errors import UserError
 from mvstride.evaluation.modes import DIRECT, AnswerMode, find_mode
-from mvstride.inference.backends import Backend, EndpointBackend, LocalBackend
+from mvstride.inference.backends import VIDEO_BUDGETS, Backend, EndpointBackend, LocalBackend
 from mvstride.inference.journal import Journal
 from mvstride.inference.ranks import Ranks
 from mvstride.models.inference_config import PLAIN_MODES
 from mvstride.records.cache.codec import encode
 from mvstride.records.media.loading import probe
-from mvstride.records.record import Image, Record
+from mvstride.records.record import Image, Record, Video
 from mvstride.settings import Settings, suggestion
 from mvstride.terminal import printable
 
@@ -44,13 +44,16 @@ class GenerationOptions(Settings):
     mode: Annotated[Mode | str, AfterValidator(_known_mode)] | None = None
     max_new_tokens: PositiveInt | None = None
     max_image_tokens: PositiveInt | None = None
+    max_video_frames: Annotated[int, Field(ge=2, multiple_of=2)] | None = None
+    max_video_tokens: PositiveInt | None = None
     precision: Literal["bf16", "fp32"] | None = None
     on_engine_change: provenance.EngineChoice = "refuse"
 
     def backend(self, model: str | Path | Endpoint) -> Backend:
+        video = {name: getattr(self, name) for name in VIDEO_BUDGETS}
         if isinstance(model, Endpoint):
-            return EndpointBackend(model, self.max_image_tokens, or_fewer=not self.max_new_tokens)
-        return LocalBackend(str(model), self.max_image_tokens, self.precision)
+            return EndpointBackend(model, self.max_image_tokens, or_fewer=not self.max_new_tokens, **video)
+        return LocalBackend(str(model), self.max_image_tokens, self.precision, **video)
 
     def answer_mode(self, backend: Backend) -> AnswerMode:
         """The chosen mode, or else the one that the model was trained in."""
@@ -76,7 +79,12 @@ def probed(records: Sequence[Record]) -> list[Record]:
         except UserError as error:
             raise UserError(f"question {record.id}: {error}") from None
 
+    def videos(record: Record) -> tuple[object, ...]:
+        return tuple(part.source for part in record.media if isinstance(part, Video))
+
     with ThreadPoolExecutor(4) as pool:
+        # Each video first, or the threads would all inspect the same one for its neighbouring questions.
+        list(pool.map(named, {videos(record): record for record in records if videos(record)}.values()))
         return list(pool.map(named, records))
 
 

@@ -18,10 +18,13 @@ class QuestionScore:
     """A question, or all the option orders of one. Every official score is a weighted mean of these."""
 
     id: str
-    right: bool
+    right: float
+    """True or false, or a share where an answer can be partly right."""
     weight: float = 1.0
     cluster: str = ""
     tags: dict[str, str] = field(default_factory=dict)
+    baseline: float = 0.0
+    """What a guess earns, in a score that is adjusted for chance: (mean - baseline) / (1 - baseline)."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +51,16 @@ def accuracy(outcomes: Sequence[QuestionScore]) -> Estimate:
         size *= (_t(len(outcomes)) / _t(clusters)) ** 2 / inflation
     centre = (mean + Z**2 / (2 * size)) / (1 + Z**2 / size)
     half = Z * math.sqrt(mean * (1 - mean) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
-    return Estimate(
-        mean, min(mean, max(0.0, centre - half)), max(mean, min(1.0, centre + half)), len(outcomes)
-    )
+    figures = mean, min(mean, max(0.0, centre - half)), max(mean, min(1.0, centre + half))
+    baseline = _baseline(outcomes)
+    value, low, high = ((figure - baseline) / (1 - baseline) for figure in figures)
+    return Estimate(value, low, high, len(outcomes))
+
+
+def mean_score(outcomes: Sequence[QuestionScore], earned: Sequence[float]) -> float:
+    """What `accuracy` would be if the outcomes earned these amounts."""
+    baseline = _baseline(outcomes)
+    return (_mean(outcomes, earned) - baseline) / (1 - baseline)
 
 
 def difference(before: Sequence[QuestionScore], after: Sequence[QuestionScore]) -> Estimate:
@@ -60,7 +70,9 @@ def difference(before: Sequence[QuestionScore], after: Sequence[QuestionScore]) 
     """
     was_right = {outcome.id: outcome.right for outcome in before}
     outcomes = [outcome for outcome in after if outcome.weight]
-    return mean_change(outcomes, [float(outcome.right - was_right[outcome.id]) for outcome in outcomes])
+    change = mean_change(outcomes, [float(outcome.right - was_right[outcome.id]) for outcome in outcomes])
+    scale = 1 - _baseline(outcomes)
+    return Estimate(change.value / scale, change.low / scale, change.high / scale, change.count)
 
 
 def mean_change(outcomes: Sequence[QuestionScore], changes: Sequence[float]) -> Estimate:
@@ -91,6 +103,10 @@ def _t(count: int) -> float:
 def _mean(outcomes: Sequence[QuestionScore], values: Sequence[float]) -> float:
     total = math.fsum(outcome.weight for outcome in outcomes)
     return math.fsum(outcome.weight * value for outcome, value in zip(outcomes, values, strict=True)) / total
+
+
+def _baseline(outcomes: Sequence[QuestionScore]) -> float:
+    return _mean(outcomes, [outcome.baseline for outcome in outcomes])
 
 
 def _effective_size(outcomes: Sequence[QuestionScore]) -> float:

@@ -12,14 +12,16 @@ from pydantic import AfterValidator, Field, PositiveInt, create_model
 from mvstride import extensions
 from mvstride.endpoint import Endpoint
 from mvstride.errors import UserError
-from mvstride.evaluation.benchmarks import Benchmark, find_benchmark
+from mvstride.evaluation.benchmarks import SUITES, Benchmark, find_benchmark
 from mvstride.evaluation.generation import GenerationOptions, digest, fill, probed, prompt_content
 from mvstride.evaluation.items import Item
 from mvstride.evaluation.modes import DIRECT, AnswerMode, ModeContext, find_mode
 from mvstride.evaluation.samples import samples
 from mvstride.evaluation.scoring.scores import load_items, score
+from mvstride.evaluation.scoring.suites import copy_in
 from mvstride.evaluation.sources import Marks
 from mvstride.evaluation.variants import Views, in_every_order, sample, with_views
+from mvstride.inference.backends import VIDEO_BUDGETS
 from mvstride.inference.journal import (
     FORMAT,
     SCORE_RECORD,
@@ -33,7 +35,7 @@ from mvstride.inference.journal import (
 from mvstride.provenance import Provenance, file_digest
 from mvstride.provenance.engine import engine_code
 from mvstride.provenance.user_code import code_digests
-from mvstride.records.record import Record
+from mvstride.records.record import Record, Video
 from mvstride.settings import Listed, suggestion
 
 TestPlacer = Callable[[dict[str, Provenance]], dict[str, Path]]
@@ -63,6 +65,7 @@ class Evaluation(_Options):
     circular: bool = False
     marks: Marks = "text"
     limit: PositiveInt | None = None
+    instruction: str | None = None
     image_root: Path | None = None
     controls: Annotated[list[Annotated[str, AfterValidator(_known_control)]], Listed] = Field(default=[])
 
@@ -108,6 +111,20 @@ class Request:
         return f"{name}={self.location.resolve()}" if self.location else name
 
 
+def expand_suites(texts: Sequence[str]) -> list[str]:
+    """The benchmarks, with `easi8` or `easi8=FOLDER` spelled out. A member named beside it is kept."""
+    expanded = []
+    for text in texts:
+        suite, _, folder = text.partition("=")
+        if suite.lower() not in SUITES:
+            expanded.append(text)
+            continue
+        others = {other.partition("=")[0].lower() for other in texts}
+        for name in (name for name in SUITES[suite.lower()] if name not in others):
+            expanded.append(f"{name}={copy_in(Path(folder).expanduser(), name)}" if folder else name)
+    return expanded
+
+
 @dataclass(frozen=True)
 class _Test:
     """One benchmark under one `views` setting."""
@@ -143,6 +160,16 @@ def _tests(requests: Sequence[Request], settings: Evaluation) -> Iterator[_Test]
             )
 
 
+def _after(preamble: str, record: Record) -> Record:
+    """`record` with `preamble` before its question's text, so that the media still open the prompt."""
+    if not preamble:
+        return record
+    *earlier, turn = record.prompt
+    at = next(index for index, part in enumerate(turn.parts) if isinstance(part, str))
+    parts = (*turn.parts[:at], f"{preamble}\n", *turn.parts[at:])
+    return replace(record, messages=(*earlier, turn.with_parts(parts)))
+
+
 class EvalTask:
     """One model's answers to one test, in one mode.
 
@@ -166,24 +193,39 @@ class EvalTask:
             mode = mode if own else DIRECT
         self.test, self.mode, self.context = test, mode, context
         self.setup = mode.set_up(list(own.values()), context)
-        backend, instruction = self.setup.backend, test.benchmark.instruction
-        config = backend.inference_config
-        self.prompts = [
-            (mode if record.id in own else DIRECT).prompt(record, config, instruction) for record in records
-        ]
+        backend = self.setup.backend
+        config, identity = backend.inference_config, backend.identity
+        self.prompts = [self._prompt(item, mode if item.id in own else DIRECT) for item in test.items]
         self.facts = {"questions": digest(records), "views": test.views, "mode": mode.name}
-        self.limit = context.options["max_new_tokens"] or mode.default_limit(
-            config, may_think=backend.may_think
+        self.limit = context.options["max_new_tokens"] or max(
+            mode.default_limit(config, may_think=backend.may_think), test.benchmark.min_reply_tokens
         )
+        self.protocol: dict[str, Any] = {}
+        """For score.json: what a reader must know to set the score beside another."""
+        if mode is DIRECT:
+            chosen = context.options["instruction"]
+            self.protocol["instruction"] = test.benchmark.instruction if chosen is None else chosen
+        if any(isinstance(part, Video) for record in records for part in record.media):
+            self.protocol["max_video_frames"] = config.max_video_frames
+        else:  # They change none of these replies.
+            identity = {key: value for key, value in identity.items() if key not in VIDEO_BUDGETS}
         asked = prompt_content(self.prompts) | {"max_new_tokens": self.limit} if mode.uses_model else {}
         self.user_code = {**test.benchmark.user_code, **mode.user_code}
         self.provenance = replies_provenance(
-            backend.identity | self.facts | asked,
+            identity | self.facts | asked,
             fill.__module__,
             type(mode).__module__,
             content=self.setup.content,
             user_code=self.user_code,
         )
+
+    def _prompt(self, item: Item, mode: AnswerMode) -> Record:
+        """An instruction that the user gives replaces all of the benchmark's own."""
+        record, instruction = item.record, self.context.options["instruction"]
+        if instruction is None:
+            instruction = self.test.benchmark.instruction if item.instruction is None else item.instruction
+            record = _after(item.preamble, record) if mode is DIRECT else record
+        return mode.prompt(record, self.setup.backend.inference_config, instruction)
 
     def answer(self, journal: Journal) -> None:
         def as_row(replies: list[Any]) -> dict[str, Any]:
@@ -201,14 +243,15 @@ class EvalTask:
                 return None
             predictions = {row["id"]: row for row in rows}
             result = score(test.benchmark, test.items, predictions)
-            summary = result.summary | self.facts | self.setup.facts
+            summary = result.summary | self.facts | self.protocol | self.setup.facts
             summary |= {"model": self.setup.backend.name, "limit": self.context.options["limit"]}
             summary["notes"] = [*result.summary["notes"], *self.notes]
             summary |= self.mode.score(result.verdicts, predictions, folder, self.setup)
             write_lines(folder / "outcomes.jsonl", list(map(asdict, result.outcomes)))
             write_json(folder / "samples.json", {"format": FORMAT, "samples": samples(result.verdicts)})
             graded = {"replies": file_digest(journal.merged), "questions": self.facts["questions"]}
-            grader = engine_code(score.__module__, scripts=self.user_code.items())
+            own = [] if test.benchmark.file else [test.benchmark.read.__module__]
+            grader = engine_code(score.__module__, *own, scripts=self.user_code.items())
             settings, code = {"benchmark": test.benchmark.name}, code_digests(self.user_code)
             Provenance("score", settings, graded, code, grader).save(folder / SCORE_RECORD)
             write_json(folder / "score.json", summary)
@@ -237,7 +280,7 @@ def run_eval(
     model: str | Path | Endpoint, benchmarks: Sequence[str], out: Path | TestPlacer, settings: Evaluation
 ) -> dict[str, dict[str, Any] | None]:
     """Each test's score by name, or None while another rank is still answering it. Data is checked first."""
-    requests = [Request.parse(text) for text in benchmarks]
+    requests = [Request.parse(text) for text in expand_suites(benchmarks)]
     if settings.controls and "all" not in settings.views:
         raise UserError("controls are asked with the questions' own images; add `all` to the views")
     context = ModeContext(model, dict(settings), lambda: settings.backend(model))

@@ -1,10 +1,10 @@
-"""Finding a benchmark's rows and images: on the hub, or in a local copy, zipped or not."""
+"""Finding a benchmark's rows, images and videos: on the hub, or in a local copy, zipped or not."""
 
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,9 +16,14 @@ from mvstride.provenance import file_digest
 from mvstride.records.cache_folder import cache_folder
 from mvstride.records.formats.files import read_rows
 from mvstride.records.formats.references import MediaResolver, unwrap
-from mvstride.records.record import Image
+from mvstride.records.formats.values import joined
+from mvstride.records.record import Image, Video
 
 Marks = Literal["text", "drawn"]
+
+EVERY_FRAME = (("fps", 1000.0),)
+"""A video's `sampling` that takes as many frames as `max_video_frames` allows, however short it is."""
+CARD = "README.md"
 
 
 @dataclass(frozen=True)
@@ -36,9 +41,13 @@ class BenchmarkFiles:
     """The copy to read where there is no hub id and the user names none. By default, a user's file's own."""
     vlmevalkit: bool = False
     """Whether its .tsv and .csv files have VLMEvalKit's layout, with the images in base64."""
+    companions: tuple[str, ...] = ()
+    """Patterns of further files that its reader opens."""
+    configs: tuple[str, ...] = ()
+    """The dataset's configurations that hold the rows. Files that its card lists for them come first."""
 
     def __post_init__(self) -> None:
-        for name in ("files", "archives"):
+        for name in ("files", "archives", "companions", "configs"):
             if isinstance(pattern := getattr(self, name), str):
                 object.__setattr__(self, name, (pattern,))
 
@@ -58,25 +67,40 @@ class Ids:
         return name if self._seen[name] == 1 else f"{name}~{self._seen[name]}"
 
 
-def download(layout: BenchmarkFiles, *, images: bool) -> Path:
+def _listed_in_card(folder: Path, configs: Sequence[str]) -> list[str]:
+    """The patterns of these configurations' files, by the metadata of the dataset's card."""
+    if not configs or not (folder / CARD).exists():
+        return []
+    from huggingface_hub import metadata_load
+
+    listed = {c["config_name"]: c for c in (metadata_load(folder / CARD) or {}).get("configs", ())}
+    entries = joined(listed[name].get("data_files") for name in configs if name in listed)
+    return joined(entry["path"] if isinstance(entry, dict) else entry for entry in entries)
+
+
+def download(layout: BenchmarkFiles, *, images: bool, offline: bool = False) -> Path:
+    """The folder of the benchmark's files in the hub's cache. `offline` only looks for them there."""
     from huggingface_hub import snapshot_download
 
     if not layout.hub_id:
         raise UserError("this benchmark is not on the hub: name its file")
-    # The rows may themselves be inside an archive, and then no file of that name is found.
-    for patterns in ([layout.files[0], *(layout.archives if images else ())], list(layout.archives)):
+    fetch = partial(snapshot_download, layout.hub_id, repo_type="dataset", revision=layout.revision)
+
+    def fetched(*patterns: str) -> Path:
         try:
-            folder = Path(
-                snapshot_download(
-                    layout.hub_id, repo_type="dataset", revision=layout.revision, allow_patterns=patterns
-                )
-            )
+            return Path(str(fetch(allow_patterns=list(patterns), local_files_only=offline)))
         except Exception as error:  # The hub client's errors have no common base.
+            if offline:
+                raise UserError(f"{layout.hub_id} has not been downloaded") from None
             cause = str(error).strip().splitlines()[0]
             raise UserError(f"cannot fetch {layout.hub_id}: {cause}\nName a local copy instead.") from None
-        if any(folder.glob(layout.files[0])) or any(folder.glob("*.zip")):
-            break
-    return folder
+
+    listed = _listed_in_card(fetched(CARD), layout.configs) if layout.configs else []
+    beside = (*layout.companions, *(layout.archives if images else ()))
+    for patterns in filter(None, (listed, *([pattern] for pattern in layout.files))):
+        if any((folder := fetched(*patterns, *beside)).glob(patterns[0])):
+            return folder
+    return fetched(*layout.archives)  # The rows may themselves be inside an archive.
 
 
 def unpacked(archive: Path) -> Path:
@@ -86,9 +110,9 @@ def unpacked(archive: Path) -> Path:
     with lock(folder):
         if not (folder / "contents").exists():
             try:
-                with zipfile.ZipFile(archive) as contents, staged(folder / "contents") as partial:
-                    partial.mkdir()
-                    contents.extractall(partial)
+                with zipfile.ZipFile(archive) as contents, staged(folder / "contents") as target:
+                    target.mkdir()
+                    contents.extractall(target)
             except zipfile.BadZipFile as error:
                 raise UserError(f"cannot unpack {archive}: {error}") from None
     return folder / "contents"
@@ -105,10 +129,11 @@ class BenchmarkSource:
         images: bool = True,
         image_root: Path | None = None,
         marks: Marks = "text",
+        offline: bool = False,
     ) -> None:
         self.layout, self.with_images, self.image_root, self.marks = layout, images, image_root, marks
-        location = location or (None if layout.hub_id else layout.folder) or download(layout, images=images)
-        self.location = Path(location).absolute()
+        location = location or (None if layout.hub_id else layout.folder)
+        self.location = Path(location or download(layout, images=images, offline=offline)).absolute()
         self.files = self._find_files()
         self.where = ""
         """The row being read, for error messages. Empty between rows, where errors name their own line."""
@@ -121,10 +146,13 @@ class BenchmarkSource:
         if self.location.is_file() and self.location.suffix.lower() != ".zip":
             return [self.location]
         for folder in self._folders():
+            listed = _listed_in_card(folder, self.layout.configs)
+            if found := [path for pattern in listed for path in sorted(folder.glob(pattern))]:
+                return found
             for pattern in self.layout.files:
                 # A copy may sit one folder down, as it does after unzipping.
                 if found := sorted(folder.glob(pattern)) or sorted(folder.glob(f"*/{pattern}")):
-                    if len({path.parent for path in found}) > 1:
+                    if len({path.parents[pattern.count("/")] for path in found}) > 1:
                         raise UserError(f"{folder} holds several copies, such as {found[0]}; name one")
                     return found
         raise UserError(f"{self.location} holds none of {', '.join(self.layout.files)}; name the file itself")
@@ -157,10 +185,14 @@ class BenchmarkSource:
             raise UserError("it has no image; this file can be scored, but not shown to a model")
         return [self._image(value) for value in (values if isinstance(values, list) else [values])]
 
+    def video(self, path: str) -> list[Video]:
+        """The video at this relative path, alone in a list."""
+        return [Video(self._find(path, "video"), sampling=EVERY_FRAME)] if self.with_images else []
+
     def _image(self, value: Any) -> Image:
         value = unwrap(value)
         image = MediaResolver(self.files[0].parent).image(value)
-        return Image(self._find_image(value)) if isinstance(image.source, str) else image
+        return Image(self._find(value, "image")) if isinstance(image.source, str) else image
 
     @cached_property
     def _archives(self) -> list[Path]:
@@ -173,7 +205,7 @@ class BenchmarkSource:
             yield from self.files[0].parents[:2]
             yield from self._archives
 
-    def _find_image(self, name: str) -> str:
+    def _find(self, name: str, kind: str) -> str:
         """Makers' paths may start with the dataset's name, which a copy's folder need not have."""
         whole = name.replace("\\", "/")
         within = whole.removeprefix(f"{Path(self.layout.hub_id).name}/") if self.layout.hub_id else whole
@@ -182,4 +214,4 @@ class BenchmarkSource:
                 if path.is_file():
                     return str(path.absolute())
         searched = f"in {self.image_root}" if self.image_root else f"in or beside {self.files[0].parent}"
-        raise UserError(f"its image {name} is not {searched}; see --image-root")
+        raise UserError(f"its {kind} {name} is not {searched}; see --image-root")

@@ -54,7 +54,10 @@ def score_table(name: str, summary: Mapping[str, Any]) -> Table:
     rows = [[label, percent(figure), f"{figure['count']:,}"] for label, figure in figures(summary).items()]
     unread = f"No answer could be read from {summary['unparsed']:.1%} of the replies"
     unread += f"; {summary['cut_off']:.1%} reached the token limit." if summary["cut_off"] else "."
-    notes = [*summary.get("remarks", ()), unread, *(f"Note: {note}." for note in summary["notes"])]
+    metric, chance = summary.get("metric", "accuracy"), summary.get("chance")
+    about = [f"The first row is the {metric}."] * (metric != "accuracy")
+    about += [] if chance is None else [f"Guessing scores {100 * chance:.1f}."]
+    notes = [*summary.get("remarks", ()), *about, unread, *(f"Note: {note}." for note in summary["notes"])]
     return Table(name, ["", "% (95% interval)", "count"], rows, notes)
 
 

@@ -4,8 +4,10 @@ import io
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, Protocol
+
+import PIL.Image
 
 from mvstride.endpoint import Completion, Endpoint, Refusal, RequestError, Turn
 from mvstride.errors import UserError
@@ -13,13 +15,14 @@ from mvstride.inference.ranks import Ranks
 from mvstride.inference.reply_limit import has_thinking_template
 from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.location import locate, model_digests
-from mvstride.records.media.loading import load_image
-from mvstride.records.record import Image, Part, Record
+from mvstride.records.media.loading import load_frames, load_image
+from mvstride.records.record import Image, Part, Record, Video
 
 Replies = Iterator[tuple[int, Sequence[Completion | Refusal]]]
 
 PIXELS_PER_TOKEN = 32 * 32
 """What an image token stands for behind an endpoint, whose own measure is unknown."""
+VIDEO_BUDGETS = ("max_video_frames", "max_video_tokens")
 
 
 class Backend(Protocol):
@@ -47,14 +50,23 @@ def take_gpu() -> str | None:
     return device
 
 
+def _changed_video_budgets(config: InferenceConfig, usual: InferenceConfig) -> dict[str, int]:
+    return {key: getattr(config, key) for key in VIDEO_BUDGETS if getattr(config, key) != getattr(usual, key)}
+
+
 class LocalBackend:
     def __init__(
-        self, name: str, max_image_tokens: int | None = None, precision: Literal["bf16", "fp32"] | None = None
+        self,
+        name: str,
+        max_image_tokens: int | None = None,
+        precision: Literal["bf16", "fp32"] | None = None,
+        **video_budgets: int | None,
     ) -> None:
         self.name, self._precision = name, precision
         self._folder = locate(name)
         trained = InferenceConfig.load(self._folder)
-        self.inference_config = trained.changed(max_image_tokens=max_image_tokens)
+        self.inference_config = trained.changed(max_image_tokens=max_image_tokens, **video_budgets)
+        self._video_budgets = _changed_video_budgets(self.inference_config, trained)
         self.may_think = has_thinking_template(self._folder)
         self.is_as_trained = self.inference_config == trained and precision is None
 
@@ -66,14 +78,15 @@ class LocalBackend:
             "model": model_digests(self._folder),
             "max_image_tokens": budget,
             "precision": self._precision,
+            **self._video_budgets,
         }
 
     @cached_property
     def generator(self) -> Any:
         from mvstride.inference.generator import Generator
 
-        budget, device = self.inference_config.max_image_tokens, take_gpu()
-        return Generator(str(self._folder), max_image_tokens=budget, precision=self._precision, device=device)
+        budgets = {"max_image_tokens": self.inference_config.max_image_tokens, **self._video_budgets}
+        return Generator(str(self._folder), precision=self._precision, device=take_gpu(), **budgets)
 
     def respond(
         self, records: Sequence[Record], *, max_new_tokens: int, temperature: float, samples: int, seed: int
@@ -90,15 +103,22 @@ class EndpointBackend:
     may_think = True
 
     def __init__(
-        self, endpoint: Endpoint, max_image_tokens: int | None = None, or_fewer: bool = False
+        self,
+        endpoint: Endpoint,
+        max_image_tokens: int | None = None,
+        or_fewer: bool = False,
+        **video_budgets: int | None,
     ) -> None:
-        self.name, self.inference_config = endpoint.model, InferenceConfig()
+        self.name, self.inference_config = endpoint.model, InferenceConfig().changed(**video_budgets)
+        self._video_budget = video_budgets.get("max_video_tokens")
         self._endpoint, self._budget, self._or_fewer = endpoint, max_image_tokens, or_fewer
         self.identity = {
             "model": endpoint.model,
             "endpoint": endpoint.url,
             "request": endpoint.request,
             "max_image_tokens": max_image_tokens,
+            **_changed_video_budgets(self.inference_config, InferenceConfig()),
+            **({"max_video_tokens": self._video_budget} if self._video_budget else {}),
         }
 
     def respond(
@@ -123,16 +143,31 @@ class EndpointBackend:
             raise UserError(f"question {records[error.index // samples].id}: {error}") from None
 
     def _turns(self, record: Record) -> list[Turn]:
-        return [(turn.role, [self._part(part, record) for part in turn.parts]) for turn in record.prompt]
+        return [
+            (turn.role, [sent for part in turn.parts for sent in self._sent(part)]) for turn in record.prompt
+        ]
 
-    def _part(self, part: Part, record: Record) -> str | bytes:
+    def _sent(self, part: Part) -> Sequence[str | bytes]:
         if isinstance(part, str):
-            return part
-        if not isinstance(part, Image):
-            raise UserError(f"record {record.id} has a video, which cannot be sent to an endpoint")
-        picture = load_image(part)
-        if self._budget:
-            scale = math.sqrt(self._budget * PIXELS_PER_TOKEN / (picture.width * picture.height))
-            picture.thumbnail((max(1, picture.width * scale), max(1, picture.height * scale)))
-        picture.save(encoded := io.BytesIO(), "JPEG", quality=95, subsampling=0)
-        return encoded.getvalue()
+            return [part]
+        if isinstance(part, Image):
+            return [_jpeg(load_image(part), self._budget)]
+        return _frames(part, self.inference_config.max_video_frames, self._budget, self._video_budget)
+
+
+def _jpeg(picture: PIL.Image.Image, tokens: float | None) -> bytes:
+    if tokens:
+        scale = math.sqrt(tokens * PIXELS_PER_TOKEN / (picture.width * picture.height))
+        picture.thumbnail((max(1, picture.width * scale), max(1, picture.height * scale)))
+    picture.save(encoded := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+    return encoded.getvalue()
+
+
+@lru_cache(maxsize=4)  # The questions about one video come one after another.
+def _frames(video: Video, most: int, image_tokens: int | None, video_tokens: int | None) -> list[bytes]:
+    """Chat APIs have no common form for a video, so it goes as the frames that a local model would see."""
+    from mvstride.batching.video import choose_frames
+
+    frames = load_frames(video, choose_frames(video, most).frames_indices)
+    tokens = min(filter(None, (image_tokens, video_tokens and video_tokens / len(frames))), default=None)
+    return [_jpeg(PIL.Image.fromarray(frame), tokens) for frame in frames]

@@ -1,7 +1,7 @@
 """A trained model that answers records: the sampler, for evaluation and `ask`."""
 
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -46,7 +46,8 @@ def decode_ahead(collator: Collator, prompts: Sequence[TokenSequence]) -> Iterat
                 if visual.key not in jobs:
                     jobs[visual.key] = pool.submit(collator.load, visual)
                     tokens += len(visual.slots)
-            while handed < number and (tokens > AHEAD or number == len(prompts)):
+            # The newest prompt waits, so that its pixels are still here if the next one shares them.
+            while handed < number if number == len(prompts) else handed < number - 1 and tokens > AHEAD:
                 yield {visual.key: jobs[visual.key].result() for visual in prompts[handed].visuals}
                 for visual in prompts[handed].visuals:
                     users[visual.key] -= 1
@@ -63,14 +64,24 @@ def encode_prompt(policy: Policy, record: Record) -> TokenSequence:
         raise UserError(f"record {record.id}: {error}") from None
 
 
+def _by_media(records: Sequence[Record]) -> list[int]:
+    """The records' indices, with each one moved up behind the first that shows the same media."""
+    groups = defaultdict(list)
+    for index, record in enumerate(records):
+        groups[tuple(part.digest or part.source for part in record.media)].append(index)
+    return [index for group in groups.values() for index in group]
+
+
 class Generator:
-    """By default it runs in bf16 on a GPU and in fp32 on a CPU, with the image budget of its training."""
+    """By default it runs in bf16 on a GPU and in fp32 on a CPU, with the budgets of its training."""
 
     def __init__(
         self,
         model: str | Path,
         *,
         max_image_tokens: int | None = None,
+        max_video_frames: int | None = None,
+        max_video_tokens: int | None = None,
         precision: Precision | None = None,
         device: str | torch.device | None = None,
     ) -> None:
@@ -78,7 +89,11 @@ class Generator:
         if device.type == "cuda" and device.index is not None:
             torch.cuda.set_device(device)
         folder = locate(model)
-        self.inference_config = InferenceConfig.load(folder).changed(max_image_tokens=max_image_tokens)
+        self.inference_config = InferenceConfig.load(folder).changed(
+            max_image_tokens=max_image_tokens,
+            max_video_frames=max_video_frames,
+            max_video_tokens=max_video_tokens,
+        )
         family = load_family(folder, self.inference_config)
         weights = load_for_inference(
             folder, DTYPES[precision or ("bf16" if device.type == "cuda" else "fp32")]
@@ -96,11 +111,15 @@ class Generator:
         samples: int = 1,
         seed: int = 0,
     ) -> Iterator[tuple[int, list[Reply]]]:
-        """Yield (index, replies) as records finish. Draws depend on the seed and the record's id alone."""
-        encoder = self.policy.encoder
-        for index, rollouts in self.sample(records, max_new_tokens, temperature, samples, seed):
+        """Yield (index, replies) as records finish. Draws depend on the seed and the record's id alone.
+
+        Records that show the same media are answered together, wherever they stand.
+        """
+        encoder, order = self.policy.encoder, _by_media(records)
+        grouped = [records[index] for index in order]
+        for place, rollouts in self.sample(grouped, max_new_tokens, temperature, samples, seed):
             yield (
-                index,
+                order[place],
                 [Reply(encoder.reply_prefix + encoder.decode(r.tokens), r.finished) for r in rollouts],
             )
 

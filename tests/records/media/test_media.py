@@ -10,7 +10,7 @@ import pytest
 
 from mvstride.errors import UserError
 from mvstride.records import Image, Marker, Message, Record, Video
-from mvstride.records.media.loading import load_image, probe
+from mvstride.records.media.loading import load_frames, load_image, probe
 
 
 def encoded(picture, kind="PNG", **options):
@@ -129,6 +129,25 @@ def test_what_is_no_picture_is_named(folder):
 def test_a_video_has_its_frame_count_and_rate(folder, name):
     video = probed(Video(str(write_clip(folder.path / name))))
     assert (video.size, video.frame_count, video.fps) == ((64, 48), 25, 10.0)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("a.mp4", "bframes=3"), ("b.mkv", "open-gop=1"), ("c.mp4", "intra-refresh=1"), ("d.avi", "bframes=0")],
+)
+def test_chosen_frames_are_those_of_decoding_the_whole_video(folder, name, settings):
+    scene = np.random.default_rng(0).integers(0, 256, (6, 24, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+    with av.open(path := str(folder.path / name), "w") as container:
+        stream = container.add_stream("libx264", rate=10, options={"x264-params": f"keyint=12:{settings}"})
+        stream.width, stream.height = 64, 48
+        for shift in range(90):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(scene[:, shift : shift + 64].copy())))
+        container.mux(stream.encode())
+    with av.open(path) as container:
+        whole = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    video = probed(Video(path))
+    for indices in ([0, 11, 12, 13, 47, 47, 89], *([index] for index in range(20, 40))):
+        assert np.array_equal(load_frames(video, indices), [whole[index] for index in indices])
 
 
 def test_a_phone_video_has_its_upright_size(folder):

@@ -1,4 +1,4 @@
-"""The benchmarks. Each module here defines `BENCHMARK`, and is found without being listed anywhere.
+"""The benchmarks. Each module below here defines `BENCHMARK`, and is found without being listed anywhere.
 
 A user's own file does the same, with what this package exports.
 """
@@ -12,11 +12,10 @@ from functools import cache
 from pathlib import Path
 
 from mvstride.errors import UserError
-from mvstride.evaluation.items import Item, Verdict, multiple_choice
-from mvstride.evaluation.rules import Measures, all_right, plain
+from mvstride.evaluation.items import Item, Verdict, multiple_choice, open_question
+from mvstride.evaluation.rules import Measures, all_right, graded, graded_estimate, plain, task_mean
 from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 from mvstride.provenance.user_code import load_hook, local_sources
-from mvstride.records import answers
 from mvstride.settings import suggestion
 
 __all__ = [
@@ -29,9 +28,16 @@ __all__ = [
     "all_right",
     "benchmarks",
     "find_benchmark",
+    "graded",
+    "graded_estimate",
     "multiple_choice",
+    "open_question",
     "plain",
+    "task_mean",
 ]
+
+SUITES = {"easi8": ("vsi", "mmsi", "mindcube", "viewspatial", "site", "blink", "3dsrbench", "embspatial")}
+"""Names that stand for several benchmarks."""
 
 
 @dataclass(frozen=True)
@@ -51,29 +57,33 @@ class Benchmark:
     """`--limit` keeps or drops together the items for which this is the same."""
     instruction: str = "Answer with the letter of the correct option."
     """Follows the question in direct mode."""
+    title: str = ""
+    """Its name as papers write it."""
+    metric: str = "accuracy"
+    """What its score is, in words."""
+    grader: Callable[[Item, str, bool], Verdict] = graded
+    """Judges a reply, given whether it finished within the token limit."""
+    weighted_categories: bool = False
+    """Whether the rule's weights hold within a category too. Otherwise its questions weigh the same."""
+    min_reply_tokens: int = 0
+    """The least default limit of a reply, where the benchmark's own prompt asks for reasoning."""
     file: Path | None = None
     """The user's file that defines it. `find_benchmark` fills in this and `user_code`."""
     user_code: Mapping[Path, bytes] = field(default_factory=dict)
     """The source of that file, and of the user's modules that it imports."""
 
-    @staticmethod
-    def grade(item: Item, response: str, finished: bool = True) -> bool | None:
+    def grade(self, item: Item, response: str, finished: bool = True) -> bool | None:
         """Whether `response` answers `item` rightly, or None if no answer can be read from it.
 
         `finished` is false if the token limit cut the response off. The correctness reward grades the same.
         """
-        record = item.record
-        question = "" if item.options else record.prompt[-1].text
-        return answers.grade(
-            response, record.solution, item.options, question=question, meta=record.meta, finished=finished
-        )
+        return self.grader(item, response, finished).right
 
 
 @cache
 def benchmarks() -> dict[str, Benchmark]:
-    modules = (
-        importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
-    )
+    found = pkgutil.walk_packages(__path__, f"{__name__}.")
+    modules = (importlib.import_module(module.name) for module in found if not module.ispkg)
     return {module.BENCHMARK.name: module.BENCHMARK for module in modules}
 
 
@@ -81,7 +91,7 @@ def _from_file(name: str) -> Benchmark:
     benchmark, file = load_hook(name, "BENCHMARK", key="benchmark"), Path(name).expanduser().resolve()
     if not isinstance(benchmark, Benchmark) or not isinstance(benchmark.layout, BenchmarkFiles):
         raise UserError(f"{name}: BENCHMARK must be Benchmark(name, BenchmarkFiles(hub_id, files), read)")
-    if not re.fullmatch(r"\w+", str(benchmark.name)) or benchmark.name.lower() in benchmarks():
+    if not re.fullmatch(r"\w+", str(benchmark.name)) or benchmark.name.lower() in (*benchmarks(), *SUITES):
         raise UserError(
             f"{name}: a benchmark cannot be called {benchmark.name!r}; choose a name of letters, digits and "
             "underscores that no built-in benchmark has"
@@ -97,4 +107,6 @@ def find_benchmark(name: str) -> Benchmark:
     for benchmark in benchmarks().values():
         if name.lower() in (benchmark.name, (benchmark.layout.hub_id or benchmark.name).lower()):
             return benchmark
-    raise UserError(f"unknown benchmark '{name}'; {suggestion(name.lower(), benchmarks())}")
+    if name.lower() in SUITES:
+        raise UserError(f"{name} is a suite; name one of {', '.join(SUITES[name.lower()])}")
+    raise UserError(f"unknown benchmark '{name}'; {suggestion(name.lower(), [*benchmarks(), *SUITES])}")

@@ -1,7 +1,6 @@
 """CV-Bench: ((ADE20K + COCO) / 2 + Omni3D) / 2, whatever the number of questions from each source."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,9 +10,9 @@ from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.tsv import table_item
 from mvstride.evaluation.comparison import Comparison, Thing
 from mvstride.evaluation.intervals import QuestionScore
-from mvstride.evaluation.items import Item, Verdict
+from mvstride.evaluation.items import LETTER_INSTRUCTION, Item, Verdict
 from mvstride.evaluation.points import comparing, scaled
-from mvstride.evaluation.rules import Measures, plain
+from mvstride.evaluation.rules import BY_QUESTION, Measures, mean_over, plain
 from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 from mvstride.records.media.loading import image_size
 from mvstride.records.record import Image
@@ -62,14 +61,15 @@ def _located(item: Item, boxes: list[list[float]]) -> Item:
 
 
 def _weighted(outcomes: list[QuestionScore]) -> list[QuestionScore]:
-    questions = Counter(outcome.tags["source"] for outcome in outcomes)
-    sources = Counter(HALF[source] for source in questions)
-    weight = {source: 1 / (count * sources[HALF[source]]) for source, count in questions.items()}
-    return [replace(outcome, weight=weight[outcome.tags["source"]]) for outcome in outcomes]
+    halved = [replace(o, tags=o.tags | {"half": HALF[o.tags["source"]]}) for o in outcomes]
+    weighted = zip(outcomes, mean_over(halved, "half", "source"), strict=True)
+    return [replace(outcome, weight=other.weight) for outcome, other in weighted]
 
 
 def rule(verdicts: Sequence[Verdict]) -> Measures:
-    measures = {name: _weighted(outcomes) for name, outcomes in plain(verdicts).items()}
+    unweighted = plain(verdicts)
+    measures = {BY_QUESTION: unweighted["accuracy"]}
+    measures |= {name: _weighted(outcomes) for name, outcomes in unweighted.items()}
     for prefix, outcomes in (("", measures["accuracy"]), ("circular ", measures["circular"])):
         for half in ("2D", "3D"):
             measures[prefix + half] = [
@@ -91,4 +91,7 @@ BENCHMARK = Benchmark(
     read,
     rule,
     caveat=caveat,
+    instruction=LETTER_INSTRUCTION,
+    title="CV-Bench",
+    metric="mean over the 2D and 3D halves",
 )

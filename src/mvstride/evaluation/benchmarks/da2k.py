@@ -51,4 +51,5 @@ BENCHMARK = Benchmark(
     "da2k",
     BenchmarkFiles("depth-anything/DA-2K", ("annotations.json",), ("DA-2K.zip",), vlmevalkit=True),
     read,
+    title="DA-2K",
 )

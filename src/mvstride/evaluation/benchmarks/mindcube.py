@@ -10,6 +10,12 @@ from mvstride.evaluation.rules import Measures, plain
 from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 
 SETTINGS = ("around", "rotation", "translation", "among")
+PREAMBLE = (
+    "The images show one scene from several viewpoints. Work out how its objects are arranged, and choose "
+    "exactly one option. Reply with only its letter and text inside answer tags, as in "
+    "<answer>A. Above</answer>."
+)
+"""What the makers' raw question-answering prompt asks for, in our words."""
 
 
 def read(source: BenchmarkSource) -> Iterator[Item]:
@@ -18,7 +24,8 @@ def read(source: BenchmarkSource) -> Iterator[Item]:
         name = str(row["id"] if "gt_answer" in row else row.get("id") or row["category"]).lower()
         setting = next((setting for setting in SETTINGS if setting in name), "other")
         paths = [image for image in row.get("images", ()) if isinstance(image, str)]
-        yield table_item(source, row, {"setting": setting}, min(paths, default=""))
+        item = table_item(source, row, {"setting": setting}, min(paths, default=""))
+        yield replace(item, preamble=PREAMBLE)
 
 
 def rule(verdicts: Sequence[Verdict]) -> Measures:
@@ -40,4 +47,6 @@ BENCHMARK = Benchmark(
     ),
     read,
     rule,
+    instruction="",
+    title="MindCube",
 )

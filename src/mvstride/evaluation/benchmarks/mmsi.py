@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mvstride.evaluation.benchmarks import Benchmark
 from mvstride.evaluation.benchmarks.tsv import table_item
-from mvstride.evaluation.items import Item
+from mvstride.evaluation.items import LETTER_INSTRUCTION, Item
 from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
 
 
@@ -18,4 +18,6 @@ BENCHMARK = Benchmark(
     "mmsi",
     BenchmarkFiles("RunsenXu/MMSI-Bench", ("MMSI_Bench.parquet", "MMSI_bench.tsv"), vlmevalkit=True),
     read,
+    instruction=f"{LETTER_INSTRUCTION} Enclose the option's letter within ``.",
+    title="MMSI-Bench",
 )

@@ -51,4 +51,5 @@ BENCHMARK = Benchmark(
         vlmevalkit=True,
     ),
     read,
+    title="3DCueBench",
 )

@@ -32,9 +32,13 @@ def read(source: BenchmarkSource) -> Iterator[Item]:
 
 
 def rule(verdicts: Sequence[Verdict]) -> Measures:
-    """The other measures are VLMEvalKit's `vanilla` and `flip_circ_eval`."""
+    """`non-circular` counts the published option order alone.
+
+    The last two measures are VLMEvalKit's `vanilla` and `flip_circ_eval`.
+    """
     return {
         "accuracy": all_right(verdicts, lambda item: item.question),
+        "non-circular": all_right((v for v in verdicts if not v.item.original), lambda item: item.id),
         "each row alone": all_right(verdicts, lambda item: item.id),
         "circular and mirrored": all_right(verdicts, lambda item: item.cluster),
     }
@@ -57,4 +61,7 @@ BENCHMARK = Benchmark(
     rule,
     caveat=caveat,
     sampled_by=lambda item: item.cluster,
+    instruction="Please select the correct answer from the options above.",
+    title="3DSRBench",
+    metric="circular accuracy",
 )

@@ -23,4 +23,6 @@ BENCHMARK = Benchmark(
     "viewspatial",
     BenchmarkFiles("lidingm/ViewSpatial-Bench", ("ViewSpatial-Bench.json",), ("*.zip",), vlmevalkit=True),
     read,
+    instruction="Reply only to the corresponding option.\nAnswer:",
+    title="ViewSpatial-Bench",
 )

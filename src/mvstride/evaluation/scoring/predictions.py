@@ -16,6 +16,7 @@ _KEY_NAME = re.compile(r"(?:.*_)?(?:id|idx|index|qid|uid|uuid|key)")
 _ROW_NUMBER_NAMES = ("index", "idx", "doc_id")
 # A prediction may hold the model's answer under these names, so they cannot pair it with its question.
 _ANSWER_NAME = re.compile(r"answer|response|solution|pred|output|label|finish")
+_RESPONSE_NAMES = {"response", "prediction"}
 _REPEAT = re.compile(r"~\d+$")
 
 
@@ -44,9 +45,14 @@ def _renamed(row: Row) -> Row:
 
 def read_predictions(path: Path) -> list[Row]:
     """Each row, with `response` as text and `finished` as a boolean, or None if it does not say."""
-    rows = []
-    for line, written in read_rows(path):
+    rows, lines = [], list(read_rows(path))
+    if len(lines) == 1 and _RESPONSE_NAMES.isdisjoint(_renamed(only := lines[0][1])) and "id" not in only:
+        # One object from ids to replies, as BLINK's makers save them.
+        lines = [(1, {"id": id, "response": response}) for id, response in only.items()]
+    for line, written in lines:
         row = _renamed(written)
+        if "response" not in row and "prediction" in row:
+            row["response"] = row["prediction"]
         if "response" not in row or isinstance(row["response"], list | dict):
             raise UserError(f"{path}:{line}: a prediction needs an 'id' and a 'response' that is text")
         said = row.get("finish_reason") if row.get("finished") is None else row["finished"]

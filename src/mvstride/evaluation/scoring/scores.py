@@ -3,13 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import Benchmark, find_benchmark
-from mvstride.evaluation.intervals import QuestionScore, accuracy
+from mvstride.evaluation.intervals import QuestionScore, accuracy, mean_score
 from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.scoring.predictions import pair, read_predictions
 from mvstride.evaluation.scoring.validity import marked
@@ -34,9 +34,15 @@ def load_items(
     images: bool = True,
     image_root: Path | None = None,
     marks: Marks = "text",
+    offline: bool = False,
 ) -> list[Item]:
-    """The benchmark's items from a local copy, or from the hub. An error names the row that caused it."""
-    source = BenchmarkSource(benchmark.layout, location, images=images, image_root=image_root, marks=marks)
+    """The benchmark's items from a local copy, or from the hub. An error names the row that caused it.
+
+    With `images`, every image and video is looked for, but none is decoded. `offline` downloads nothing.
+    """
+    source = BenchmarkSource(
+        benchmark.layout, location, images=images, image_root=image_root, marks=marks, offline=offline
+    )
     try:
         items = list(benchmark.read(source))
     except KeyError as error:
@@ -61,16 +67,26 @@ def _figure(outcomes: Sequence[QuestionScore]) -> dict[str, Any]:
     return {"accuracy": estimate.value, "interval": [estimate.low, estimate.high], "count": estimate.count}
 
 
+def _chance(outcomes: Sequence[QuestionScore], items: Mapping[str, Item]) -> float | None:
+    """The expected score of picking one option at random, and keeping to it in every order."""
+    if not all(outcome.id in items and items[outcome.id].options for outcome in outcomes):
+        return None
+    return mean_score(outcomes, [1 / len(items[outcome.id].options) for outcome in outcomes])
+
+
 def _natural(name: str) -> list[Any]:
     return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d{1,9})", name))]
 
 
-def by_tag(outcomes: Sequence[QuestionScore]) -> dict[str, dict[str, list[QuestionScore]]]:
-    """facet -> name -> its outcomes. Within a category, every question weighs the same."""
+def by_tag(
+    outcomes: Sequence[QuestionScore], *, weighted: bool = False
+) -> dict[str, dict[str, list[QuestionScore]]]:
+    """facet -> name -> its outcomes. Unless `weighted`, a category's questions weigh the same."""
     facets: dict[str, dict[str, list[QuestionScore]]] = defaultdict(lambda: defaultdict(list))
     for outcome in outcomes:
+        counted = outcome if weighted or outcome.weight == 1 else replace(outcome, weight=1.0)
         for facet, name in outcome.tags.items():
-            facets[facet][name].append(QuestionScore(outcome.id, outcome.right, 1.0, outcome.cluster))
+            facets[facet][name].append(counted)
     return {
         facet: {name: names[name] for name in sorted(names, key=_natural)} for facet, names in facets.items()
     }
@@ -94,7 +110,7 @@ def score(benchmark: Benchmark, items: Sequence[Item], predictions: Mapping[str,
     for item in items:
         row = predictions.get(item.id, {"response": ""})
         response, finished = row["response"], row.get("finished")
-        verdicts.append(Verdict(item, response, benchmark.grade(item, response, finished is not False)))
+        verdicts.append(benchmark.grader(item, response, finished is not False))
         # A file from elsewhere may not say so, but a reply that ends inside its reasoning was cut off.
         cut_off += finished is False or (finished is None and is_unfinished(response))
     measures = {
@@ -102,9 +118,10 @@ def score(benchmark: Benchmark, items: Sequence[Item], predictions: Mapping[str,
     }
     if (outcomes := measures.pop("accuracy", None)) is None:
         raise UserError(f"none of these questions counts towards {benchmark.name}'s score")
+    by_id = {item.id: item for item in items}
     breakdowns = {
-        facet: {name: _figure(found) for name, found in names.items()}
-        for facet, names in by_tag(outcomes).items()
+        facet: {name: _figure(found) | {"chance": _chance(found, by_id)} for name, found in names.items()}
+        for facet, names in by_tag(outcomes, weighted=benchmark.weighted_categories).items()
     }
     given = [verdict for verdict in verdicts if verdict.item.id in predictions]
     missing = len(items) - len(given)
@@ -117,7 +134,9 @@ def score(benchmark: Benchmark, items: Sequence[Item], predictions: Mapping[str,
     summary = {
         "format": FORMAT,
         "benchmark": benchmark.name,
+        "metric": benchmark.metric,
         **_figure(outcomes),
+        "chance": _chance(outcomes, by_id),
         "unparsed": sum(verdict.right is None for verdict in given) / len(items),
         "cut_off": cut_off / len(items),
         "failed": failed / len(items),

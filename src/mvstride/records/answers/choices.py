@@ -124,9 +124,18 @@ def _only_describes(sentence: str, letter_at: int) -> bool:
     return bool(_DESCRIBED.match(sentence, letter_at + 1)) and not _ENDORSES.search(sentence)
 
 
+def hedge(letter: str) -> str:
+    return f"it names {letter}, but offers another option too"
+
+
+def _disagreement(letter: str, named: list[str]) -> str:
+    return f"its letter {letter} disagrees with its text" + (f", which is option {named[0]}" if named else "")
+
+
 class _Claim(NamedTuple):
     letter: str | None  # None: the letter came with some other text
     end: int
+    fault: str = ""  # why `letter` is None
 
 
 class Chooser:
@@ -194,7 +203,7 @@ class Chooser:
         if is_text and end > start + 1 and text[start + 1] not in ".):":
             # "A right" may be option A with the wrong text; "A lamp" is safe if the option says "a lamp".
             is_clear = text[start] != "A" or named[0] == "A" or named[0] in self.with_article
-            return _Claim(named[0] if is_clear else None, end)
+            return _Claim(named[0], end) if is_clear else _Claim(None, end, _disagreement("A", named))
         letter = text[start].upper()
         after = _LABEL_END.match(text, start + 1).end()  # type: ignore[union-attr]
         after -= text[after - 1] == "-" and text[after - 2] == " "  # a sign belongs to the text
@@ -202,16 +211,18 @@ class Chooser:
         if _ARTICLE.match(text, start) and (letter not in named_after or named_after == named != [letter]):
             return None
         if letter not in self.options:
-            return _Claim(named[0], end) if is_text else _Claim(None, start + 1)
+            fault = f"{letter} is not one of the options"
+            return _Claim(named[0], end) if is_text else _Claim(None, start + 1, fault)
         if letter in named_after and _ENDS_CLAUSE.match(text, end_after):
             return None if _REJECTED.match(text, end_after) else _Claim(letter, end_after)
         if _REJECTED.match(text, start + 1):
             return None
         if named_after and letter not in named_after and _ENDS_CLAUSE.match(text, end_after):
-            return _Claim(None, end_after)
+            return _Claim(None, end_after, _disagreement(letter, named_after))
         clause = text[after : _CLAUSE_END.search(text, after, after + self.window).start()]  # type: ignore[union-attr]
         if self._contradicts(letter, clause):
-            return _Claim(None, after)
+            is_hedge = clause.lower().startswith("or ")
+            return _Claim(None, after, hedge(letter) if is_hedge else _disagreement(letter, []))
         return _Claim(letter, end_after if letter in named_after else start + 1)
 
     def _letters_in(self, sentence: str) -> list[int]:

@@ -24,6 +24,10 @@ def _chooser(options: tuple[tuple[str, str], ...]) -> Chooser:
     return Chooser(dict(options))
 
 
+def chooser_for(options: Options) -> Chooser:
+    return _chooser(tuple(by_letter(options).items()))
+
+
 def choose(reply: str, options: Options = None, *, finished: bool = True) -> str | None:
     """The letter of the one option that `reply` commits to.
 
@@ -33,7 +37,7 @@ def choose(reply: str, options: Options = None, *, finished: bool = True) -> str
     if (parts := split_reply(reply)) is None:
         return None
     blocks, before, after = parts
-    chooser = _chooser(tuple(by_letter(options).items()))
+    chooser = chooser_for(options)
     if not blocks:
         letter = chooser.choose(text := plain(before))
         return letter if finished or letter == opening_label(text) else None
@@ -45,7 +49,7 @@ def choose(reply: str, options: Options = None, *, finished: bool = True) -> str
     return None if letters or letter is None or chooser.wavers(f" {after}", letter) else letter
 
 
-def _solution_letter(solution: str, options: Options) -> tuple[str | None, Options]:
+def solution_letter(solution: str, options: Options) -> tuple[str | None, Options]:
     """The letter that a solution names, if it does, and the options with what it tells of them."""
     if options and solution in by_letter(options):
         return solution, options
@@ -73,7 +77,7 @@ def accepted_answers(solution: Any) -> list[str]:
     return [] if solution is None else [str(solution)]
 
 
-def _final_texts(reply: str, finished: bool) -> list[str]:
+def final_texts(reply: str, finished: bool) -> list[str]:
     """A reply's answer blocks, or else its text outside reasoning; of a cut one, only a bare first line."""
     blocks, before, _ = split_reply(reply) or ([], "", "")
     if not blocks and not finished:
@@ -82,7 +86,7 @@ def _final_texts(reply: str, finished: bool) -> list[str]:
 
 
 def _grade_open(texts: list[str], solution: str, question: str, meta: Mapping[str, Any]) -> bool | None:
-    wanted, question = _final_texts(solution, True), simplified(question)
+    wanted, question = final_texts(solution, True), simplified(question)
     if not texts or not wanted:
         return None
     if "tolerance" not in meta and grading.has_rule(wanted[0], meta):
@@ -114,12 +118,12 @@ def grade(
     """
     verdicts = set()
     for accepted in accepted_answers(solution):
-        letter, known = _solution_letter(accepted, options)
+        letter, known = solution_letter(accepted, options)
         if letter:
             chosen = choose(reply, known, finished=finished)
             verdicts.add(None if chosen is None else chosen == letter)
         else:
-            texts = _final_texts(reply, finished)
+            texts = final_texts(reply, finished)
             verdicts.add(_grade_open(texts, accepted, question, meta if isinstance(meta, Mapping) else {}))
     return max(verdicts - {None}, default=None)  # type: ignore[type-var]
 
@@ -132,10 +136,10 @@ def is_correct(reply: str, solution: Any, options: Options = None, **context: An
 def direct_reply(solution: str, options: Options = None) -> str:
     """A usable solution as a reply without tags: "B. its text" where that text is known."""
     solution = next(iter(accepted_answers(solution)), "")
-    letter, options = _solution_letter(solution, options)
+    letter, options = solution_letter(solution, options)
     if letter:
         return f"{letter}. {text}" if (text := by_letter(options)[letter]) else letter
-    return next(iter(_final_texts(solution, True)), "").strip()
+    return next(iter(final_texts(solution, True)), "").strip()
 
 
 def solution_problem(
@@ -154,12 +158,12 @@ def solution_problem(
         return str(error)
     shown, letters = repr(solution[:80]), set()
     for accepted in accepted_answers(solution) or [""]:
-        answers = open_answers(_final_texts(accepted, True))
+        answers = open_answers(final_texts(accepted, True))
         if len(answers) != 1 or answers <= {"nan", "null"}:
             return f"its solution {shown} does not hold one finished answer"
-        if not options and _solution_letter(accepted, None)[0]:
+        if not options and solution_letter(accepted, None)[0]:
             options = options_in(question)
-        if letter := _solution_letter(accepted, options)[0]:
+        if letter := solution_letter(accepted, options)[0]:
             letters.add(letter)
         elif options:
             return f"its solution {shown} is not one of its options {by_letter(options)}"

@@ -54,7 +54,7 @@ def _directions(text: str) -> set[tuple[str, int]]:
     return {DIRECTIONS[word] for denied, word in _DIRECTION.findall(text) if not denied}
 
 
-def _true_values(solution: str) -> list[Value]:
+def true_values(solution: str) -> list[Value]:
     """A solution's values if it is about them, as "2.5", "3 chairs" and "It is 2 m away" are."""
     if value := bare_value(re.sub(r"^[a-z] ?= ?", "", solution)):
         return [value]
@@ -104,7 +104,7 @@ def same_answer(answer: str, solution: str, question: str, tolerance: Tolerance)
         return True
     if polar := _POLAR.get(solution.rstrip(".")):
         return None if (said := _polar(answer)) is None else said == polar
-    if not (true := _true_values(solution)):
+    if not (true := true_values(solution)):
         return states_phrase(answer, solution, question)
     wanted = _directions(solution)
     given = {direction for direction in _directions(answer) if direction[0] in dict(wanted)}

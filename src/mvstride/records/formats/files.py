@@ -15,7 +15,8 @@ from mvstride.errors import UserError
 from mvstride.records.formats.delimited import delimited_rows
 from mvstride.records.limits import MAX_NESTING, MAX_ROW_CHARACTERS
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".json.gz", ".jsonl.gz", ".csv", ".tsv", ".parquet", ".arrow")
+_TEXT = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+SUFFIXES = (*_TEXT, ".json.gz", ".jsonl.gz", ".csv.gz", ".parquet", ".arrow")
 
 Row = dict[str, Any]
 RawRow = str | Row
@@ -87,7 +88,7 @@ def _text_rows(path: Path) -> Iterator[tuple[int, RawRow]]:
     opener = gzip.open if name.endswith(".gz") else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
-            if name.endswith((".csv", ".tsv")):
+            if name.endswith((".csv", ".tsv", ".csv.gz")):
                 yield from delimited_rows(path, file)
                 return
             in_array = file.read(4096).lstrip().startswith("[")

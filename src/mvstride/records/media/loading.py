@@ -1,6 +1,6 @@
 """A record's media: what they are (`probe`), and an image's pixels (`load_image`)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -19,7 +19,7 @@ from mvstride.records.media.io import (
     open_picture,
     read_encoded,
 )
-from mvstride.records.media.video import inspect_video
+from mvstride.records.media.video import decode_frames, inspect_video
 from mvstride.records.record import Image, Marker, Message, Part, Record, Target, Video
 
 
@@ -88,6 +88,15 @@ def load_image(image: Image, at_least: int | None = None) -> PIL.Image.Image:
         if image.markers:
             _draw(picture, image.markers)
         return picture
+
+
+def load_frames(video: Video, indices: Sequence[int]) -> list[Any]:
+    """The frames of a probed video with these ascending numbers, as upright RGB arrays."""
+    import numpy as np
+
+    if isinstance(video.source, str):
+        return decode_frames(video.source, video.digest, indices)
+    return [np.asarray(load_image(video.source[index])) for index in indices]
 
 
 def load_target(target: Target) -> Any:

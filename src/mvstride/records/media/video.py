@@ -1,6 +1,7 @@
 """Video files, decoded by PyAV."""
 
 import hashlib
+from bisect import bisect_right
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from mvstride.records.media.io import CHANGED, MediaInfo, file_size, limit_pixel
 
 # FFmpeg also opens playlists, which name URLs.
 _VIDEO_OPTIONS = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,flv,ogg,asf,gif"}
+_MOST_BYTES_HELD = 256 << 20  # of a file whose packets are all in memory at once
 
 
 def _digest(path: str) -> str:
@@ -60,20 +62,60 @@ def inspect_video(path: str) -> MediaInfo:
         return MediaInfo(_digest(path), *size, count, float(fps))
 
 
+def _upright(frame: Any) -> Any:
+    import numpy as np
+
+    return np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)
+
+
+def _decoded_in_turn(container: Any, indices: Sequence[int]) -> dict[int, Any]:
+    numbered = zip(range(indices[-1] + 1), container.decode(video=0), strict=False)
+    return {index: _upright(frame) for index, frame in numbered if index in indices}
+
+
+def _decoded_sparsely(container: Any, indices: Sequence[int]) -> dict[int, Any]:
+    """Decodes only what these frames depend on. It finds none unless packets give their frames' times."""
+    from av.video.frame import PictureType
+
+    if not container.format.name.startswith(("mov", "matroska")) or container.size > _MOST_BYTES_HELD:
+        return {}
+    packets = [packet for packet in container.demux(video=0) if packet.size]
+    if len({packet.pts for packet in packets} - {None}) < len(packets):
+        return {}
+    shown = sorted((packet.pts, place) for place, packet in enumerate(packets) if not packet.is_discard)
+    keys = sorted((packet.pts, place) for place, packet in enumerate(packets) if packet.is_keyframe)
+    wanted = {shown[index]: index for index in indices if index < len(shown)}
+    # From each key frame, the last packet that is needed.
+    stops: dict[int, int] = {}
+    for time, place in wanted:
+        start = keys[before - 1][1] if (before := bisect_right(keys, (time, place))) else 0
+        stops[start] = max(place, stops.get(start, 0))
+    by_time, frames = {time: index for (time, _), index in wanted.items()}, {}
+    decoder = container.streams.video[0].codec_context
+    for start, stop in stops.items():
+        starts_whole = False
+        for packet in (*packets[start : stop + 1], None):
+            decoder.skip_frame = "DEFAULT" if packet is None or packet.pts in by_time else "NONREF"
+            for frame in decoder.decode(packet):
+                starts_whole |= frame.pts == packets[start].pts and frame.pict_type == PictureType.I
+                if frame.pts in by_time:
+                    frames[by_time[frame.pts]] = _upright(frame)
+        if not starts_whole:  # With intra refresh, a key frame holds only a strip of the picture.
+            return {}
+        decoder.flush_buffers()
+    return frames
+
+
 def decode_frames(path: str, digest: str, indices: Sequence[int]) -> list[Any]:
     """The frames with these ascending numbers, as upright RGB arrays."""
     import av
-    import numpy as np
 
     with naming("video", path):
         if _digest(path) != digest:
             raise UserError(CHANGED)
-        with av.open(path, container_options=_VIDEO_OPTIONS) as container:
-            frames = {
-                index: np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)
-                for index, frame in zip(range(indices[-1] + 1), container.decode(video=0), strict=False)
-                if index in indices
-            }
-        if indices[-1] not in frames:
-            raise UserError(f"ends before frame {indices[-1]}")
-        return [frames[index] for index in indices]
+        for decoded in (_decoded_sparsely, _decoded_in_turn):
+            with av.open(path, container_options=_VIDEO_OPTIONS) as container:
+                frames = decoded(container, indices)
+            if frames.keys() == set(indices):
+                return [frames[index] for index in indices]
+        raise UserError(f"ends before frame {indices[-1]}")
