@@ -29,6 +29,10 @@ BLINK_OPTIONS = {
     "Forensic_Detection": IMAGES,
     "Multi-view_Reasoning": ["left", "right"],
     "Object_Localization": ["Box A", "Box B"],
+    "Relative_Depth": ["A is closer", "B is closer"],
+    "Relative_Reflectance": ["A is darker", "B is darker", "About the same"],
+    "Spatial_Relation": ["yes", "no"],
+    "IQ_Test": [f"picture {letter}" for letter in "ABCD"],
 }
 
 
@@ -38,17 +42,19 @@ def shares(pairs):
     return found["same"] / found.total(), found[None] / found.total()
 
 
-def test_gpt_4os_replies_to_blink():
+@pytest.mark.parametrize(
+    ("split", "least_same", "most_unread"), [("val", 0.96, 0.025), ("test", 0.945, 0.04)]
+)
+def test_gpt_4os_replies_to_blink(split, least_same, most_unread):
     same, unread = shares(
         (
             choose(row["full_prediction"], BLINK_OPTIONS.get(path.name.partition(".")[0])),
             row["prediction"][1:-1],
         )
         for path in SAMPLES.glob("benchmarks/blink/GPT4o_outputs/*.json.gz")
-        for rows in json.loads(gzip.decompress(path.read_bytes())).values()
-        for row in rows
+        for row in json.loads(gzip.decompress(path.read_bytes()))[split]
     )
-    assert same > 0.945 and unread < 0.04
+    assert same > least_same and unread < most_unread
 
 
 def test_qwens_replies_to_site():

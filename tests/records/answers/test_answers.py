@@ -27,7 +27,9 @@ THINGS = ["A chair", "the sofa", "Both A and B", "a lamp"]
         "<think>A</think>The answer is B", "<answer>B</answer><answer>B. right</answer>",
         "B\n\nA. left - wrong\nC. front-left - wrong", "The camera turns. Thus: B", "It turns right. B",
         "Answer: B\nOption A would require a turn. Options C and D are also inconsistent.",
-        "B. The sofa is on the right side of the second view.",
+        "B. The sofa is on the right side of the second view.", "They look alike, so we can choose B.",
+        "It fits:\n(B) right\nTherefore, the side is:\n(B) right", "After `X` comes `Y`. The answer is B.",
+        "The correct choice is the one with the dot, which is (B).",
     ],
 )  # fmt: skip
 def test_usual_ways_to_answer_are_read(reply, options):
@@ -51,10 +53,24 @@ def test_usual_ways_to_answer_are_read(reply, options):
         "The answer is B? No, that's wrong.", "The answer is B... no wait", "We look at the left wall, then",
         "The camera turns. A", "B. right.\nOn reflection I should go for C.", "A.\nB.\nC.\nD.",
         "Camera B moved.", "B\nC", "B. right or left",
+        "A. no\nB. yes\nC. yes\nSo these fit:\nC. front-left\nB. right",
     ],
 )  # fmt: skip
 def test_hedges_conflicts_articles_and_unfinished_replies_choose_nothing(reply, options):
     assert choose(reply, options) is None
+
+
+def test_evidence_that_names_another_option_is_no_second_answer():
+    opening = "The camera moved to the right. The cup is now on the left"
+    assert choose(f"{opening}, indicating a clockwise turn.", SIDES) == "B"
+    assert choose(f"{opening}, indicating that it moved left.", SIDES) is None
+    assert choose(f"{opening}.", SIDES) is None
+
+
+def test_an_option_that_is_only_a_label_may_be_described():
+    pictures = ["picture A", "picture B"]
+    assert choose("The answer is (B) Integral symbol.", pictures) == "B"
+    assert choose("The answer is (B) picture A.", pictures) is None
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ another. No pattern repeats without a bound and each claim reads a bounded windo
 
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import NamedTuple
 
 from mvstride.questions.reading.chinese import HAN
@@ -15,6 +16,7 @@ from mvstride.questions.reading.notation import DOUBT, NEGATION, NUMBER_WORDS, p
 Words = tuple[str, ...]
 
 _LONGEST_OPTION = 600  # characters; a longer one is known by its letter
+_NOT_OFFERED = "is not one of the options"
 _WORD = re.compile(rf"[{HAN}]|(?:(?<![\w)])[-+])?\w+(?:\.\d+)?|[<>=]")
 _FILLER_WORDS = frozenset(("a", "an", "the"))
 _IN_DIGITS = {word: str(number) for word, number in NUMBER_WORDS.items() if word != "one"}
@@ -28,8 +30,8 @@ _MARKUP = re.compile(
 CUE = re.compile(
     r"\b(?:answer|(?:correct|right|best|final|my) (?:option|choice|one|letter))"
     r"(?: to (?:the|this|your) question| here)?(?: ?[:=]| (?:is|(?:would|should|must|will) be)\b| ?\n)"
-    r"|\b(?:I|we)(?:'d|'ll| would| will)? (?:choose|pick|select|go with)\b"
-    r"|\b(?:corresponds? to|matches|matching|which is)(?= (?:option|choice)\b)",
+    r"|\b(?:I|we)(?:'d|'ll| would| will| can)? (?:choose|pick|select|go with)\b"
+    r"|\b(?:corresponds? to|matches|matching|which is)(?= (?:option|choice)\b| \([A-Z]\))",
     re.IGNORECASE,
 )
 _VERDICT = re.compile(
@@ -86,6 +88,7 @@ _CONCLUDES = re.compile(
 _JUSTIFIES = re.compile(
     r"\s?(?:this|that) (?:is|can be) (?:because|evident|seen|indicated|inferred)", re.IGNORECASE
 )
+_INFERS = re.compile(r"(?:^\s?this|,) (?:indicat|suggest)(?:es|s|ing)\b", re.IGNORECASE)
 _GOES_ON = re.compile(r"\s?(?:however|but|then|next|now)\b", re.IGNORECASE)
 _CONTRAST = re.compile(r"\b(?:than|whereas|while|compared to|because|since)\b|, as\b")
 _BRACKETED = re.compile(r"\((?:(?:[Oo]ption|[Cc]hoice) )?([A-Z])\)|\b(?:[Oo]ption|[Cc]hoice) ([A-Z])\b")
@@ -122,6 +125,13 @@ def _words(text: str) -> Words:
 def _only_describes(sentence: str, letter_at: int) -> bool:
     """As "A is a common distractor" does, and "A is correct too" does not."""
     return bool(_DESCRIBED.match(sentence, letter_at + 1)) and not _ENDORSES.search(sentence)
+
+
+def _closes_a_list(text: str) -> bool:
+    """Whether the last line adds an option to those just above it, and does not pick one of them."""
+    last, *above = (opening_label(line) for line in reversed(text.rsplit("\n", 27)))
+    listed = list(takewhile(bool, above))
+    return bool(listed) and last not in listed
 
 
 def hedge(letter: str) -> str:
@@ -178,6 +188,8 @@ class Chooser:
         if not own:
             return len(words) <= 4 and "or" in words
         named = self._texts_in(label)
+        if len(own) == 2 and own[1] == letter.lower():  # "picture B" is only a label, so B may be described
+            return bool(named - {letter}) or "or" in words or bool(NEGATION.search(label))
         if len(words) > len(own) + (1 if label[0].isupper() else 2):  # a sentence, and no label
             return bool(named) and letter not in named
         extra = set(words) - set(own)
@@ -211,7 +223,7 @@ class Chooser:
         if _ARTICLE.match(text, start) and (letter not in named_after or named_after == named != [letter]):
             return None
         if letter not in self.options:
-            fault = f"{letter} is not one of the options"
+            fault = f"{letter} {_NOT_OFFERED}"
             return _Claim(named[0], end) if is_text else _Claim(None, start + 1, fault)
         if letter in named_after and _ENDS_CLAUSE.match(text, end_after):
             return None if _REJECTED.match(text, end_after) else _Claim(letter, end_after)
@@ -264,10 +276,11 @@ class Chooser:
         last_line = text.rfind("\n") + 1
         if last_line and (label := _LABEL.match(text, last_line)):
             listed = _LABEL.findall(text, 0, last_line)
-            if not listed or (label[1] in listed and len(set(listed)) > 1):
+            if not listed or (label[1] in listed and len(set(listed)) > 1 and not _closes_a_list(text)):
                 places.append(last_line)
-        if len(labels := list(_LABEL.finditer(text))) == 1 and text.endswith(":\n", 0, labels[0].start()):
-            places.append(labels[0].start())
+        labels = list(_LABEL.finditer(text))
+        if len({label[1] for label in labels}) == 1 and text.endswith(":\n", 0, labels[-1].start()):
+            places.append(labels[-1].start())
         if closing := _LAST_LETTER.search(text, max(0, len(text) - 24)):
             places.append(closing.start(1))
         return places
@@ -279,7 +292,9 @@ class Chooser:
             if not NEGATION.search(before) and not _NAMED.search(before):
                 starts.append(match.end() if match.re is CUE else match.start())
         starts += [] if cued_only else self._answer_places(text)
-        return [claim for start in starts if (claim := self._claim_at(text, start))]
+        claims = [claim for start in starts if (claim := self._claim_at(text, start))]
+        # Beside a real option, a letter that is not on offer is a symbol, as in "`X` comes next".
+        return [claim for claim in claims if not claim.fault.endswith(_NOT_OFFERED)] or claims
 
     def _named_in(self, sentence: str) -> set[str]:
         """The options that `sentence` puts forward. A letter beside another option's text names both."""
@@ -324,7 +339,13 @@ class Chooser:
         if not (letter := self._stated_by(first, is_whole=True)) or _RETRACTION.match(rest[0]):
             return None
         rivals = [one for one in rest if self._mentioned(one) - {letter}]
-        is_verdict = _RANKS.search(first) or _JUSTIFIES.match(rest[0])
+        # "It moved right. The cup is on the left, indicating ..." gives evidence, and no second answer.
+        *evidence, inferred = _INFERS.split(rest[-1])
+        if evidence and self._mentioned(inferred) - {letter}:
+            return None
+        is_verdict = (
+            _RANKS.search(first) or _JUSTIFIES.match(rest[0]) or (evidence and not DOUBT.search(inferred))
+        )
         is_revised = any(_CONCLUDES.match(one) or _REVISES.search(one) for one in rivals)
         goes_on = rivals or any(NEGATION.search(one) or _GOES_ON.match(one) for one in rest)
         return None if is_revised or (goes_on and not is_verdict) else letter
