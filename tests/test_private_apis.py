@@ -53,6 +53,12 @@ def test_norms_and_nested_tensors():
     assert private_apis.map_tensors(torch.Tensor.item, {"a": [torch.ones(()), "b"]}) == {"a": [1, "b"]}
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_onednns_linear_takes_transposed_factors():
+    inputs, weight, bias = torch.randn(5, 3).T, torch.randn(5, 4).T, torch.randn(4)
+    torch.testing.assert_close(private_apis.onednn_linear(inputs, weight, bias), inputs @ weight.T + bias)
+
+
 def test_the_default_store_is_the_groups_own():
     store = torch.distributed.HashStore()
     torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)

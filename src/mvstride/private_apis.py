@@ -38,6 +38,13 @@ def fp32_norms(tensors: list[Any]) -> Any:
     return torch.stack(torch._foreach_norm(tensors, 2, dtype=torch.float32))
 
 
+def onednn_linear(inputs: Any, weight: Any, bias: Any = None) -> Any:
+    """`linear` by oneDNN, without a gradient. It is the operator that torch's compiler uses on a CPU."""
+    import torch
+
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+
+
 def map_tensors(change: Callable[[Any], Any], tree: Any) -> Any:
     """A copy of nested lists and dicts, with each tensor changed."""
     import torch

@@ -61,7 +61,7 @@ def test_a_4k_image_respects_the_budget(model_folder, tmp_path, family):
     assert counts[0] < counts[1]
 
 
-def test_pixels_are_one_processor_call_on_the_upright_image(policy, images, tmp_path):
+def test_pixels_are_the_processors_of_the_upright_image(policy, images, tmp_path):
     upright = PIL.Image.open(images[0]).resize((300, 170))
     exif = PIL.Image.Exif()
     exif[0x0112] = 6  # to be shown turned a quarter clockwise
@@ -70,7 +70,8 @@ def test_pixels_are_one_processor_call_on_the_upright_image(policy, images, tmp_
     expected = policy.family.processor.image_processor(upright, return_tensors="pt")
     for sequence in (policy.encoder.conversation(record), policy.encoder.prompt(record)):
         pixels = policy.collate([sequence]).pixels
-        assert torch.equal(pixels["patches"], expected["pixel_values"])
+        given = policy.family.stock_inputs(torch.zeros(1, 1), pixels)
+        assert torch.equal(given["pixel_values"], expected["pixel_values"])
         assert torch.equal(pixels["grids"], expected["image_grid_thw"])
 
 

@@ -92,7 +92,7 @@ def test_two_parts_of_one_video_are_different_inputs_with_their_own_times(model_
         policy.encoder.prompt(record_of(clip.parent, next(rows_with("clip.mp4", s)))) for s in spans
     )
     assert "<3.6 seconds>" in policy.encoder.decode(second.tokens)
-    patches = np.split(policy.collate([first, second]).pixels["patches"].numpy(), 2)
+    patches = np.split(policy.collate([first, second]).pixels["levels"].numpy(), 2)
     assert not np.array_equal(*patches)
 
 

@@ -5,9 +5,11 @@ import torch
 from peft import LoraConfig, get_peft_model
 
 from mvstride.models import output_head as head
+from mvstride.models.cpu import attention, products
 from mvstride.models.families import load_family
 from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.loader import load_weights
+from mvstride.models.tiny import write_tiny_model
 from mvstride.records.record import Image, Video
 from tests.support import (
     INFERENCE_CONFIG,
@@ -83,6 +85,48 @@ def test_videos_equal_the_stock_model(model_folder, images, tmp_path, family):
 def test_chunked_logits_change_nothing(model_folder, images, monkeypatch):
     monkeypatch.setattr(head, "CHUNK_LOGITS", 3000)
     assert_equal_to_stock(model_folder(), random_records(images, 3))
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize(("family", "lora"), [*((family, False) for family in FAMILIES), ("qwen3_vl", True)])
+def test_onednns_products_and_attention_equal_the_stock_model(
+    model_folder, images, monkeypatch, family, lora
+):
+    """Tiny models would never reach the sizes from which they are used."""
+    monkeypatch.setattr(products, "AVAILABLE", True)
+    monkeypatch.setattr(products, "FEWEST_MULTIPLICATIONS", 0)
+    monkeypatch.setattr(attention, "NARROWEST_HEAD", 0)
+
+    def prepare(_):
+        for module in ("blockwise_attention", "vision_attention"):
+            monkeypatch.setattr(f"mvstride.models.{module}.scaled_dot_product_attention", None)
+
+    assert_equal_to_stock(model_folder(family), random_records(images, 2, 16), lora=lora, prepare=prepare)
+
+
+@pytest.mark.parametrize("family", WRITERS)
+def test_the_last_layer_computes_only_keys_and_values_where_nothing_is_predicted(
+    model_folder, images, family
+):
+    policy, tokens = load_policy(model_folder(family)), {}
+    for name in ("self_attn.k_proj", "self_attn.q_proj", "self_attn.o_proj", "mlp"):
+        policy.decoder.layers[-1].get_submodule(name).register_forward_pre_hook(
+            lambda _, given, name=name: tokens.update({name: given[0].shape[1]})
+        )
+    _, row = forest_log_probs(policy, random_records(images, 0))
+    assert tokens.pop("self_attn.k_proj") == len(row.tokens)
+    assert set(tokens.values()) == {len({0, 1, *row.target_at.tolist()})}
+
+
+@pytest.mark.parametrize(("share", "again"), [(0.0, []), (0.5, [0, 1]), (1.0, [0, 1, 2])])
+def test_a_share_of_the_layers_is_recomputed(tmp_path, images, share, again):
+    policy, calls = load_policy(write_tiny_model(tmp_path / "m", text_config={"num_hidden_layers": 4})), []
+    policy.checkpoint_activations(share)
+    loss = forest_log_probs(policy, random_records(images, 0, 2))[0].sum()
+    for index, layer in enumerate(policy.decoder.layers):
+        layer.mlp.register_forward_pre_hook(lambda *_, index=index: calls.append(index))
+    loss.backward()
+    assert sorted(calls) == again
 
 
 def test_activation_checkpointing_recomputes_and_changes_nothing(model_folder, images):

@@ -73,7 +73,9 @@ def test_layers_compile_whole_and_once_and_give_the_cpus_gradient(pair, images, 
         gpu.checkpoint_activations()
     gpu.compile_layers(fullgraph=True)
     assert_same_tensors(backward(gpu, images), backward(cpu, images), 1e-3)
-    assert counters["stats"]["unique_graphs"] == 1 + bool(gpu.family.vision_blocks(gpu.model))
+    assert counters["stats"]["unique_graphs"] == 2 + bool(gpu.family.vision_blocks(gpu.model)), (
+        "the last layer has its own"
+    )
 
 
 @pytest.mark.gpu

@@ -56,7 +56,7 @@ SPEED_AND_LOGGING = {
     *("deepspeed", "row_tokens", "gradient_checkpointing", "gradient_reduction", "attn_implementation"),
     *("torch_compile", "cache_gib", "dataloader_num_workers", "vllm_gpu_memory_utilization", "self_check"),
     *("logging_steps", "eval_steps", "eval_text_tokens", "report_to"),
-    *("save_steps", "save_minutes", "save_total_limit"),
+    *("save_steps", "save_minutes", "save_total_limit", "image_cache_gib"),
 }
 # With sound data and unchanged code, these have nothing to decide.
 IDLE = {"skip_bad_records", "allow_urls", "on_engine_change", "resume_with_new_code"}

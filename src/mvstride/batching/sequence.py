@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Flag
 from typing import Protocol
 
 import numpy as np
@@ -54,6 +55,14 @@ class MediaFormat(Protocol):
         """The smallest input of the vision tower, for a row that has no media."""
 
 
+class Keep(Flag):
+    """How long an image cache should hold a visual: through the step, and through the run if it has room."""
+
+    NEVER = 0
+    STEP = 1
+    RUN = 2
+
+
 @dataclass(frozen=True)
 class Visual:
     """An image or a video within a sequence. `slots` are the tokens that its features replace."""
@@ -61,6 +70,7 @@ class Visual:
     media: Image | Video
     key: int
     slots: np.ndarray
+    keep: Keep = Keep.NEVER
 
 
 @dataclass(frozen=True)
@@ -89,6 +99,9 @@ class TokenSequence:
     @property
     def next_position(self) -> int:
         return int(self.positions.max()) + 1
+
+    def keeping(self, keep: Keep) -> "TokenSequence":
+        return replace(self, visuals=tuple(replace(visual, keep=keep) for visual in self.visuals))
 
     def completed(self, reply: np.ndarray, drawn: np.ndarray | None = None) -> "TokenSequence":
         """This prompt followed by sampled tokens. They are text whatever their ids.

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import BlockMask, flex_attention
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from mvstride import private_apis
@@ -35,38 +34,6 @@ def without_cudnn() -> Iterator[None]:
     """For SDPA on shapes that keep changing. An H100 would choose cuDNN, which builds a plan for each."""
     with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
         yield
-
-
-class BlockwiseAttention:
-    """SDPA, as on a CPU. Each block of queries meets only the keys that some query in it sees."""
-
-    def __init__(self, subtree_end: torch.Tensor, dtype: torch.dtype) -> None:
-        keys, self.masks = [], []
-        for queries in torch.arange(len(subtree_end), device=subtree_end.device).split(BLOCK):
-            keys.append((subtree_end[: queries[-1] + 1] > queries[0]).nonzero()[:, 0])
-            self.masks.append(additive(sees(queries[:, None], keys[-1], subtree_end), dtype))
-        self.keys, self.counts = torch.cat(keys), [len(block) for block in keys]
-
-    def __call__(
-        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
-    ) -> torch.Tensor:
-        def blocks(states: torch.Tensor) -> tuple[torch.Tensor, ...]:
-            return (
-                states[0]
-                .transpose(0, 1)
-                .index_select(0, self.keys)
-                .transpose(0, 1)[None]
-                .split(self.counts, 2)
-            )
-
-        with without_cudnn():
-            outputs = [
-                scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True).transpose(1, 2)
-                for q, k, v, mask in zip(
-                    query.split(BLOCK, 2), blocks(key), blocks(value), self.masks, strict=True
-                )
-            ]
-        return torch.cat(outputs, 1).transpose(1, 2)
 
 
 class FlexAttention:

@@ -5,11 +5,13 @@ from typing import Any
 
 import torch
 
+from mvstride.models.cpu.products import linear, product
+
 CHUNK_LOGITS = 2**28  # 1 GiB in fp32; about 1,800 targets of Qwen's vocabulary
 
 
 def _log_softmax(hidden: torch.Tensor, weight: torch.Tensor, temperature: float) -> torch.Tensor:
-    logits = hidden @ weight.T
+    logits = product(hidden, weight)
     return torch.log_softmax(logits if temperature == 1 else logits.float() / temperature, -1, torch.float32)
 
 
@@ -55,9 +57,9 @@ class _TargetLogProbs(torch.autograd.Function):
                 factor = surprise.mul_(-of_entropies[chunk, None] / ctx.temperature).add_(factor)
             for_logits = log_probs.exp_().mul_(factor).scatter_add_(1, targets[chunk, None], scale)
             for_logits = for_logits.to(weight.dtype)
-            for_hidden[chunk] = for_logits @ weight
+            for_hidden[chunk] = product(for_logits, weight.T)
             if ctx.needs_input_grad[1] and for_weight is None:
-                for_weight = for_logits.T @ hidden[chunk]
+                for_weight = product(for_logits.T, hidden[chunk].T).contiguous()
             elif for_weight is not None:
                 for_weight.addmm_(for_logits.T, hidden[chunk])
         return for_hidden, for_weight, None, None, None
@@ -71,7 +73,7 @@ def _forward(
     entropy: bool = False,
 ) -> Any:
     if targets is None:
-        return torch.nn.Linear.forward(head, hidden)
+        return linear(hidden, head.weight)
     return _TargetLogProbs.apply(hidden, head.weight, targets, temperature, entropy)
 
 

@@ -1,7 +1,8 @@
 """A stock transformers model, run on prefix forests."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,16 +16,14 @@ from mvstride import private_apis
 from mvstride.batching.collator import BLOCK, Collator, PackedBatch
 from mvstride.batching.encoder import Encoder
 from mvstride.errors import UserError
-from mvstride.models.attention import (
-    Attend,
-    BlockwiseAttention,
-    FlexAttention,
-    OpaqueAttention,
-    use_forest_attention,
-)
-from mvstride.models.compiling import compile_layer
+from mvstride.models.attention import Attend, FlexAttention, OpaqueAttention, use_forest_attention
+from mvstride.models.blockwise_attention import BlockwiseAttention
+from mvstride.models.compiling import compile_layer, mark_varying
+from mvstride.models.cpu.products import use_onednn
 from mvstride.models.families.base import Family
+from mvstride.models.image_cache import ImageCache
 from mvstride.models.output_head import add_target_mode
+from mvstride.models.wrapping import AtTokens, replaced
 
 Reader = Callable[[torch.Tensor], torch.Tensor]
 
@@ -47,6 +46,9 @@ class Policy(torch.nn.Module):
         )
         if model.lm_head.bias is not None:
             raise UserError("model: its output head has a bias, which the chunked log-probabilities lack")
+        self.image_cache: ImageCache | None = None
+        if device.type == "cpu":
+            use_onednn(model)
         family.tune(model)
         use_forest_attention(self.decoder)
         add_target_mode(model.lm_head)
@@ -63,27 +65,52 @@ class Policy(torch.nn.Module):
 
         With `entropy`, the log-probabilities have a second row: the entropy at each target.
         """
-        hidden = self.read(row, self.forest_attention(row))
+        wanted = None if also else row.predicting
+        hidden = self.read(row, self.forest_attention(row, wanted), wanted)
         log_probs = self.model.lm_head(
             hidden.index_select(0, row.target_at), row.target_tokens, temperature, entropy
         )
         return (log_probs, also(hidden)) if also else log_probs
 
-    def forest_attention(self, row: PackedBatch) -> Attend:
-        return (
-            FlexAttention(row.subtree_end) if self.flex else BlockwiseAttention(row.subtree_end, self.dtype)
-        )
+    def forest_attention(self, row: PackedBatch, wanted: torch.Tensor | None = None) -> Attend:
+        """For one call of `read`, with the same `wanted`."""
+        if self.flex:
+            return FlexAttention(row.subtree_end)
+        return BlockwiseAttention(row.subtree_end, len(self.decoder.layers), wanted)
 
-    def read(self, row: PackedBatch, attend: Attend) -> torch.Tensor:
-        """The final hidden state of each token of the row."""
-        levels = self.family.features(self.model, row.pixels)
+    def use_image_cache(self, cache: ImageCache) -> None:
+        """The vision tower must be frozen, and equal to that of any other policy with this cache."""
+        self.image_cache, self.collate = cache, replace(self.collate, held=cache.held)
+
+    def _features(self, row: PackedBatch) -> list[torch.Tensor]:
+        if not row.visuals:
+            return self.family.features(self.model, row.pixels)
+        assert self.image_cache
+        states = self.image_cache.states(row, partial(self.family.encode, self.model))
+        return self.family.project(self.model, states)
+
+    def read(self, row: PackedBatch, attend: Attend, wanted: torch.Tensor | None = None) -> torch.Tensor:
+        """The final hidden state of each token of the row.
+
+        With `wanted`, ascending places in the row, only the states there are right: elsewhere the last layer
+        computes just the keys and values.
+        """
+        levels = self._features(row)
         features, *deepstack = (level.index_select(0, row.feature_sources) for level in levels)
         slots = row.feature_slots
         embeddings = self.decoder.embed_tokens(row.tokens[None]).index_copy(1, slots, features[None])
         if self.compiled and torch.is_grad_enabled():  # or the first layer could need a graph of its own
             embeddings.requires_grad_()
         extra = {"visual_pos_masks": slots, "deepstack_visual_embeds": deepstack} if deepstack else {}
-        return self.decode(embeddings, row.positions[:, None], attend, **extra)[0]
+        with self._last_layer_at(wanted):
+            return self.decode(embeddings, row.positions[:, None], attend, **extra).squeeze(0)
+
+    def _last_layer_at(self, wanted: torch.Tensor | None) -> AbstractContextManager[None]:
+        # Compiled passes without a gradient would gain too little to pay for a graph of their own.
+        if wanted is None or (self.compiled and not torch.is_grad_enabled()):
+            return nullcontext()
+        stand_in = partial(AtTokens, wanted=mark_varying(wanted, 0) if self.compiled else wanted)
+        return replaced(self.decoder.layers[-1], self.family.tokenwise_modules, stand_in)
 
     def decode(self, embeddings: torch.Tensor, positions: torch.Tensor, attend: Attend, **extra: Any) -> Any:
         """The decoder on (1, tokens, width) embeddings at (3, 1, tokens) positions."""
@@ -106,10 +133,16 @@ class Policy(torch.nn.Module):
             for block in blocks:
                 compile_layer(block, 0, frozen=True, **options)
 
-    def checkpoint_activations(self) -> None:
-        """Recompute each layer in the backward pass, which saves memory and costs a third more time."""
+    def checkpoint_activations(self, share: float = 1.0) -> None:
+        """Recompute layers in the backward pass, which saves their memory for a third more of their time.
+
+        `share` is that of the decoder's layers, from the first. The last is never among them: it would be
+        recomputed at once, and not within `read`. A vision tower that trains is recomputed whole.
+        """
+        layers = list(self.decoder.layers)
+        kept = layers[min(round(share * len(layers)), len(layers) - 1) :]
         for layer in self._layers():
-            if any(parameter.requires_grad for parameter in layer.parameters()):
+            if layer not in kept and any(parameter.requires_grad for parameter in layer.parameters()):
                 _recompute(layer)
 
     def _layers(self) -> list[Any]:

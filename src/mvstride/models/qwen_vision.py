@@ -8,12 +8,14 @@ from transformers import vision_utils
 
 from mvstride import private_apis
 from mvstride.batching.collator import upload
+from mvstride.models.cpu.products import linear
 from mvstride.models.vision_attention import use_packed_vision_attention
+from mvstride.models.wrapping import replaced
 
 
 def _patches_as_product(convolution: torch.nn.Conv3d, patches: torch.Tensor) -> torch.Tensor:
     """The kernel covers a whole patch, so this equals the convolution, which can be 20 times slower."""
-    return torch.nn.functional.linear(patches.flatten(1), convolution.weight.flatten(1), convolution.bias)
+    return linear(patches.flatten(1), convolution.weight.flatten(1), convolution.bias)
 
 
 def _add_at_slots(hidden: torch.Tensor, slots: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
@@ -29,8 +31,23 @@ def tune(tower: Any, decoder: Any) -> None:
         setattr(decoder, private_apis.DEEPSTACK_METHOD, _add_at_slots)
 
 
-def features(tower: Any, patches: torch.Tensor, grids: torch.Tensor) -> list[torch.Tensor]:
-    """`grids` is on the host, and so the tower's indices are worked out there."""
+def _mergers(tower: Any) -> list[str]:
+    """In the order of the tower's outputs."""
+    depths = getattr(tower, "deepstack_visual_indexes", [])
+    reached = [depths.index(depth) for depth in range(len(tower.blocks)) if depth in depths]
+    return ["merger", *(f"deepstack_merger_list.{index}" for index in reached)]
+
+
+def project(tower: Any, states: list[torch.Tensor]) -> list[torch.Tensor]:
+    mergers = map(tower.get_submodule, _mergers(tower))
+    return [merger(state.flatten(0, 1)) for merger, state in zip(mergers, states, strict=True)]
+
+
+def encode(tower: Any, patches: torch.Tensor, grids: torch.Tensor) -> list[torch.Tensor]:
+    """What each merger takes, (tokens, patches of a token, width).
+
+    `grids` is on the host, and so the tower's indices are worked out there.
+    """
     merge = tower.spatial_merge_size
     indices = {"position_ids": vision_utils.get_vision_position_ids(grids, merge)}
     bounds: dict[str, Any] = {"max_seqlen": 0}  # our attention reads the lengths from the bounds themselves
@@ -50,5 +67,6 @@ def features(tower: Any, patches: torch.Tensor, grids: torch.Tensor) -> list[tor
             )
         )
     on_device = {name: upload(tensor, patches.device) for name, tensor in indices.items()}
-    output = tower(patches, grid_thw=grids, **on_device, **bounds)
+    with replaced(tower, _mergers(tower), lambda _: torch.nn.Unflatten(0, (-1, merge**2))):
+        output = tower(patches, grid_thw=grids, **on_device, **bounds)
     return [output.pooler_output, *output.get("deepstack_features", ())]

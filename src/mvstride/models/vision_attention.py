@@ -12,7 +12,9 @@ from transformers.utils import is_flash_attn_2_available
 from mvstride import private_apis
 from mvstride.batching.collator import upload
 from mvstride.models.attention import without_cudnn
+from mvstride.models.cpu import attention as cpu
 
+CPU_BLOCK = 256  # queries whose scores stay in a CPU's cache
 _has_flash_attn = cache(is_flash_attn_2_available)
 
 
@@ -27,6 +29,14 @@ def _within_images(
         on_device, longest = upload(bounds, query.device), max(lengths)
         return flash_attn_varlen_func(
             query, key, value, on_device, on_device, longest, longest, softmax_scale=scale
+        )
+    if cpu.suits(query, min(CPU_BLOCK, *lengths) * min(lengths)):
+        images = zip(*(states.split(lengths) for states in (query, key, value)), strict=True)
+        return torch.cat(
+            [
+                cpu.attend(q, k, v, scale, [cpu.Block(len(b)) for b in q.split(CPU_BLOCK)])
+                for q, k, v in images
+            ]
         )
     runs = [(len(list(same)), length) for length, same in groupby(lengths)]  # neighbours of one size
     pieces = [states.split([count * length for count, length in runs]) for states in (query, key, value)]

@@ -86,6 +86,7 @@ class EngineConfig(OptimizerConfig, ModelConfig):
     attn_implementation: Literal["flex_attention", "sdpa"] = "flex_attention"
     self_check: bool | Literal["auto"] = "auto"
     dataloader_num_workers: NonNegativeInt = 4
+    image_cache_gib: NonNegativeFloat = 2
 
     @model_validator(mode="after")
     def _frozen_parts_have_no_rate(self) -> Self:

@@ -27,6 +27,7 @@ INCIDENTAL = {
     *("dataloader_num_workers", "logging_steps", "eval_steps", "save_steps", "save_total_limit", "report_to"),
     *("vllm_gpu_memory_utilization", "eval_text_tokens", "on_engine_change", "resume_with_new_code"),
     *("gradient_reduction", "attn_implementation", "self_check", "save_minutes", "objective"),
+    "image_cache_gib",
 }
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.inference.ranks import Ranks
+from mvstride.models.image_cache import ImageCache
 from mvstride.models.loader import DTYPES, load_weights
 from mvstride.models.policy import Policy
 from mvstride.training.engines.base import Engine, PlainEngine
@@ -30,14 +31,18 @@ def set_up(
     policy = as_policy(model)
     _tune(policy, strategy)
 
-    reference = None
+    reference, policies = None, [policy]
     if recipe.grpo and recipe.grpo.beta and adapted:
         reference = adapter_reference(folder, policy, adapted)
     elif recipe.grpo and recipe.grpo.beta:
         start = as_policy(load_weights(folder, DTYPES[recipe.precision]))
         reference = separate_reference(start, policy, ranks)
         _tune(start, strategy)  # as the policy is, so that the two share their graphs
+        policies.append(start)
     job.plugin.attach(job, folder, model)
+    if cache := _image_cache(policy, recipe.image_cache_gib, strategy):
+        for each in policies:  # a frozen tower is still the reference's
+            each.use_image_cache(cache)
     if config:
         engine: Engine = zero.ZeroEngine(policy, ranks, recipe, config, per_step=strategy.whole_gradients)
     else:
@@ -46,8 +51,16 @@ def set_up(
     return engine, reference
 
 
+def _image_cache(policy: Policy, gib: float, strategy: Strategy) -> ImageCache | None:
+    family, lockstep = policy.family, strategy.stage == 3
+    trained = {family.part(name) for name, p in policy.model.named_parameters() if p.requires_grad}
+    if "vision" in trained or not family.state_width:
+        return None
+    return ImageCache(0 if lockstep else gib * 2**30, family.blank(), lockstep=lockstep)
+
+
 def _tune(policy: Policy, strategy: Strategy) -> None:
     if strategy.recompute:
-        policy.checkpoint_activations()
+        policy.checkpoint_activations(strategy.recompute)
     if strategy.compiled:
         policy.compile_layers()

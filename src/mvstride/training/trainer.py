@@ -140,6 +140,8 @@ def _take_step(
     except NotFiniteError as error:
         ids = ", ".join(record.id for record in job.records.take(indices))
         raise UserError(f"step {step}: {error}; it was not applied. Its records: {ids}") from None
+    if engine.policy.image_cache:
+        engine.policy.image_cache.release()
     seconds = time.monotonic() - began
     metrics["learning_rate"] = rate * job.recipe.learning_rate
     metrics |= {"seconds": seconds, "records_per_second": len(indices) / seconds}

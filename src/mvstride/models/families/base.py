@@ -14,6 +14,9 @@ from mvstride.records.record import Box, Image, Video
 
 Part = Literal["vision", "projector", "language"]
 
+LLAMA_TOKENWISE = ("self_attn.q_proj", "self_attn.o_proj", "post_attention_layernorm", "mlp")
+"""The `tokenwise_modules` of a layer that is built like Llama's."""
+
 FULL_SIZE_IMAGES = 6
 """Without `max_total_image_tokens`, a record's images share this many times `max_image_tokens`."""
 
@@ -34,6 +37,13 @@ class Family(ABC):
     """The tokens that stand for image or video features."""
     media_tokens = ""
     """A pattern for the special tokens that surround the placeholders."""
+    tokenwise_modules: ClassVar[tuple[str, ...]] = ()
+    """A decoder layer's modules that treat each token apart, and on which no key or value depends.
+
+    The last layer runs them only at the tokens that predict a target.
+    """
+    state_width = 0
+    """How many numbers `encode` gives for each feature. With 0, the family has no `encode` and `project`."""
 
     def __init__(self, config: Any, processor: Any, inference_config: InferenceConfig) -> None:
         self.config, self.processor, self.inference_config = config, processor, inference_config
@@ -123,6 +133,17 @@ class Family(ABC):
 
         Returns the input embeddings, then any DeepStack levels, each (tokens, width).
         """
+
+    def encode(self, model: Any, pixels: Pixels) -> list[torch.Tensor]:
+        """The first half of `features`: the part "vision". If that is frozen, an image's states are kept.
+
+        Along each tensor's first dimension, every medium has a share in proportion to its features.
+        """
+        raise NotImplementedError
+
+    def project(self, model: Any, states: list[torch.Tensor]) -> list[torch.Tensor]:
+        """The second half of `features`, on the joined results of `encode`."""
+        raise NotImplementedError
 
     @abstractmethod
     def decoder(self, model: Any) -> Any:

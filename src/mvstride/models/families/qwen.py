@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+import PIL.Image
 import torch
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 from transformers.models.qwen3_vl.video_processing_qwen3_vl import smart_resize as smart_resize_video
@@ -10,7 +11,8 @@ from transformers.models.qwen3_vl.video_processing_qwen3_vl import smart_resize 
 from mvstride.batching.sequence import MediaLayout, Pixels
 from mvstride.batching.video import choose_frames, read_frames
 from mvstride.models import qwen_vision
-from mvstride.models.families.base import Family, Part
+from mvstride.models.families import qwen_pixels
+from mvstride.models.families.base import LLAMA_TOKENWISE, Family, Part
 from mvstride.models.inference_config import InferenceConfig
 from mvstride.records.media.loading import load_image
 from mvstride.records.record import Box, Image, Video
@@ -28,12 +30,15 @@ class Qwen25VL(Family):
     end_of_turn = "<|im_end|>"
     placeholders = (IMAGE, VIDEO)
     media_tokens = r"<\|vision_\w+\|>"
+    tokenwise_modules = LLAMA_TOKENWISE
 
     def __init__(self, config: Any, processor: Any, inference_config: InferenceConfig) -> None:
         super().__init__(config, processor, inference_config)
         images = processor.image_processor
         self.cell = images.patch_size * images.merge_size  # pixels along one token's side
         self.slice_frames = images.temporal_patch_size
+        levels = 1 + len(getattr(config.vision_config, "deepstack_visual_indexes", ()))
+        self.state_width = levels * images.merge_size**2 * config.vision_config.hidden_size
         size = self.image_bounds(inference_config.max_image_tokens)
         images.size.shortest_edge, images.size.longest_edge = size["shortest_edge"], size["longest_edge"]
 
@@ -83,28 +88,34 @@ class Qwen25VL(Family):
 
     def pixels(self, media: Image | Video) -> Pixels:
         if isinstance(media, Image):
-            size = self.image_bounds(media.max_tokens)
-            output = self.processor.image_processor(load_image(media), size=size, return_tensors="pt")
-            return {"patches": output["pixel_values"], "grids": output["image_grid_thw"]}
+            return qwen_pixels.of_image(self.processor, load_image(media), self.resized(media))
         frames = read_frames(media, choose_frames(media, self.max_frames))
         least, most = self.video_pixel_range(len(frames))
         output = self.processor.video_processor(
             videos=[frames],
             size={"shortest_edge": least, "longest_edge": most},
             do_sample_frames=False,
+            do_rescale=False,
+            do_normalize=False,
             cap_pixels_per_frame=False,
             input_data_format="channels_last",
             return_tensors="pt",
         )
-        return {"patches": output["pixel_values_videos"], "grids": output["video_grid_thw"]}
+        return qwen_pixels.of_video(output["pixel_values_videos"], output["video_grid_thw"])
 
     def blank(self) -> Pixels:
-        images = self.processor.image_processor
-        patches = torch.zeros(images.merge_size**2, 3 * self.slice_frames * images.patch_size**2)
-        return {"patches": patches, "grids": torch.tensor([[1, images.merge_size, images.merge_size]])}
+        size = self.cell, self.cell
+        return qwen_pixels.of_image(self.processor, PIL.Image.new("RGB", size), size)
 
     def features(self, model: Any, pixels: Pixels) -> list[torch.Tensor]:
-        return qwen_vision.features(model.model.visual, pixels["patches"], pixels["grids"])
+        return self.project(model, self.encode(model, pixels))
+
+    def encode(self, model: Any, pixels: Pixels) -> list[torch.Tensor]:
+        patches = qwen_pixels.patches(self.processor, pixels, model.dtype)
+        return qwen_vision.encode(model.model.visual, patches, pixels["grids"])
+
+    def project(self, model: Any, states: list[torch.Tensor]) -> list[torch.Tensor]:
+        return qwen_vision.project(model.model.visual, states)
 
     def vision_blocks(self, model: Any) -> list[torch.nn.Module]:
         return list(model.model.visual.blocks)
@@ -112,7 +123,7 @@ class Qwen25VL(Family):
     def stock_inputs(self, tokens: torch.Tensor, pixels: Pixels) -> dict[str, torch.Tensor]:
         kinds = (tokens == self.config.image_token_id).int()
         return {
-            "pixel_values": pixels["patches"],
+            "pixel_values": qwen_pixels.patches(self.processor, pixels, torch.float32),
             "image_grid_thw": pixels["grids"],
             "mm_token_type_ids": kinds,
         }

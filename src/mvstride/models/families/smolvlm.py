@@ -8,7 +8,7 @@ import torch
 
 from mvstride.batching.sequence import MediaLayout, Pixels
 from mvstride.batching.video import choose_frames, read_frames
-from mvstride.models.families.base import Family, Part
+from mvstride.models.families.base import LLAMA_TOKENWISE, Family, Part
 from mvstride.models.inference_config import InferenceConfig
 from mvstride.records.media.loading import load_image
 from mvstride.records.record import Image, Video
@@ -24,11 +24,13 @@ class SmolVLM(Family):
     end_of_turn = "<end_of_utterance>"
     placeholders = (IMAGE,)
     media_tokens = r"<fake_token_around_image>|<global-img>|<row_\d+_col_\d+>"
+    tokenwise_modules = LLAMA_TOKENWISE
 
     def __init__(self, config: Any, processor: Any, inference_config: InferenceConfig) -> None:
         super().__init__(config, processor, inference_config)
         images = processor.image_processor
         self.tile_tokens = processor.image_seq_len
+        self.state_width = config.scale_factor**2 * config.vision_config.hidden_size
         self.tile = {"longest_edge": images.max_image_size["longest_edge"]}
         splitting = self._splitting(inference_config.max_image_tokens)
         images.do_image_splitting = splitting["do_image_splitting"]
@@ -81,8 +83,13 @@ class SmolVLM(Family):
         return {"tiles": torch.zeros(1, 3, side, side)}
 
     def features(self, model: Any, pixels: Pixels) -> list[torch.Tensor]:
-        patches = model.model.vision_model(pixels["tiles"].to(model.dtype)).last_hidden_state
-        return [model.model.connector(patches).flatten(0, 1)]
+        return self.project(model, self.encode(model, pixels))
+
+    def encode(self, model: Any, pixels: Pixels) -> list[torch.Tensor]:
+        return [model.model.vision_model(pixels["tiles"].to(model.dtype)).last_hidden_state]
+
+    def project(self, model: Any, states: list[torch.Tensor]) -> list[torch.Tensor]:
+        return [model.model.connector(states[0]).flatten(0, 1)]
 
     def stock_inputs(self, tokens: torch.Tensor, pixels: Pixels) -> dict[str, torch.Tensor]:
         return {"pixel_values": pixels["tiles"][None]}

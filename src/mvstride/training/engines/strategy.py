@@ -30,7 +30,7 @@ class Strategy:
     hardware: Hardware
     zero_config: dict[str, Any] | None
     compiled: bool
-    recompute: bool
+    recompute: float  # the share of the decoder's layers, from the first
     whole_gradients: bool
 
     @classmethod

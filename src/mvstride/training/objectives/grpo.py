@@ -161,13 +161,16 @@ class Grpo:
         collate, decoding = self.engine.policy.collate, dict[int, Future[Pixels]]()
 
         def build(members: list[TokenSequence]) -> PackedBatch:
-            keys = {visual.key for sequence in members for visual in sequence.visuals} - prompts.pixels.keys()
-            row = collate(members, prompts.pixels | {key: decoding[key].result() for key in keys})
+            keys = {visual.key for sequence in members for visual in sequence.visuals}
+            row = collate(
+                members, prompts.pixels | {key: decoding[key].result() for key in keys if key in decoding}
+            )
             return row.pin_memory() if ranks.device.type == "cuda" else row
 
         for members in plan[ranks.index]:
             for visual in (visual for index in members for visual in sequences[index].visuals):
-                if visual.key not in prompts.pixels and visual.key not in decoding:  # another rank sampled it
+                new = visual.key not in prompts.pixels and visual.key not in decoding
+                if new and collate.needs_pixels(visual):  # another rank sampled it
                     decoding[visual.key] = threads.submit(collate.load, visual)
             row = threads.submit(build, [sequences[index] for index in members])
             joined = np.hstack([per_target[index] for index in members] or [np.zeros((4, 1))])

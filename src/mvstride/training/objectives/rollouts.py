@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 
 from mvstride.batching.batch_sampler import BatchSampler
-from mvstride.batching.sequence import Pixels, TokenSequence
+from mvstride.batching.sequence import Keep, Pixels, TokenSequence
 from mvstride.inference.sampler import Rollout, Sampler
 from mvstride.inference.vllm_sampler import VllmSampler
 from mvstride.records import RecordTable
 from mvstride.records.record import Record
 from mvstride.training.engines.base import Engine
 from mvstride.training.job import TrainingJob
+from mvstride.training.objectives.recurring import recurring
 from mvstride.training.rewards import Group, Scorer, TrainerState
 
 
 @dataclass(frozen=True)
 class Prompts:
-    """All of a step's prompts, with the pixels of those that this rank samples."""
+    """All of a step's prompts, with the pixels of those that this rank samples and has not yet encoded."""
 
     step: int
     records: list[Record]
@@ -65,6 +66,7 @@ class Rollouts:
             )
         )
         self.scorer = Scorer(job.rewards, recipe.reward_weights, engine.policy.encoder)
+        self.recurring = recurring(job, job.records, engine.policy, engine.ranks.count)
         self.finished_steps = 0  # the objective keeps it current, for the rewards
 
     def prompts(self, records: RecordTable, order: BatchSampler, steps: range) -> Iterator[Prompts]:
@@ -85,9 +87,16 @@ class Rollouts:
         policy, ranks = self.engine.policy, self.engine.ranks
         batch = records.take(indices)
         sequences = [policy.encoder.prompt(record) for record in batch]
+        if records is self.job.records:  # the update will need the images that the sampler encodes
+            keeps = [Keep.STEP | Keep.RUN if again else Keep.STEP for again in self.recurring[indices]]
+            sequences = list(map(TokenSequence.keeping, sequences, keeps))
         mine = np.array_split(np.arange(len(batch)), ranks.count)[ranks.index].tolist()
         visuals = {visual.key: visual for index in mine for visual in sequences[index].visuals}
-        pixels = {key: policy.collate.load(visual) for key, visual in visuals.items()}
+        pixels = {
+            key: policy.collate.load(visual)
+            for key, visual in visuals.items()
+            if policy.collate.needs_pixels(visual)
+        }
         seeds = [(self.job.order.seed, step, int(index), *attempt) for index in indices]
         return Prompts(step, batch, sequences, seeds, mine, pixels)
 
@@ -113,6 +122,8 @@ class Rollouts:
                 seeds[place], groups[place] = further.seeds[new], drawn[new]
                 keys = {visual.key for visual in sequences[place].visuals} & further.pixels.keys()
                 pixels |= {key: further.pixels[key] for key in keys}
+            if cache := self.engine.policy.image_cache:
+                cache.release(but={visual.key for sequence in sequences for visual in sequence.visuals})
         return Prompts(prompts.step, records, sequences, seeds, prompts.mine, pixels), groups, attempt
 
     def groups(self, prompts: Prompts, rollouts: int, temperature: float) -> list[Group]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,15 @@ import torch
 from mvstride.batching.collator import Collator, PackedBatch
 from mvstride.batching.encoder import Encoder
 from mvstride.batching.planner import plan_rows
-from mvstride.batching.sequence import TokenSequence
+from mvstride.batching.sequence import Keep, TokenSequence
 from mvstride.records import Record, RecordTable
 from mvstride.training.engines.base import Engine
 from mvstride.training.job import TrainingJob
 from mvstride.training.objectives.prefetch import prefetch
+from mvstride.training.objectives.recurring import recurring
+
+# A step of up to this many rows, before any sharing, goes to one worker, so that no other tokenises it.
+FEW_ROWS = 6
 
 
 class StepRow(NamedTuple):
@@ -52,25 +57,36 @@ class _Rows:
     ranks: int
     row_tokens: int
     extra: Extra | None
+    recurring: np.ndarray
 
-    def __call__(self) -> Iterator[Callable[[], StepRow]]:
+    def __call__(self) -> Iterator[Callable[[], list[StepRow]]]:
         for number in self.steps:
-            records = self.records.take(self.indices(number))
-            step = StepRecords(number, records, list(map(self._encode, records)))
-            totals = sum(float(s.weights.sum()) for s in step.sequences), sum(map(len, step.sequences))
-            rows = plan_rows([s.inputs for s in step.sequences], self.ranks, self.row_tokens)[self.rank]
-            for place, members in enumerate(rows, 1):
-                yield partial(self._build, step, members, place == len(rows), *totals)
+            if self.records.tokens[self.indices(number)].sum() <= FEW_ROWS * self.ranks * self.row_tokens:
+                yield partial(self._whole_step, number)
+            else:
+                yield from self._row_tasks(number)
 
-    def _encode(self, record: Record) -> TokenSequence:
+    def _whole_step(self, number: int) -> list[StepRow]:
+        return [row for task in self._row_tasks(number) for row in task()]
+
+    def _row_tasks(self, number: int) -> Iterator[Callable[[], list[StepRow]]]:
+        records = self.records.take(indices := self.indices(number))
+        step = StepRecords(number, records, list(map(self._encode, records, self.recurring[indices])))
+        totals = sum(float(s.weights.sum()) for s in step.sequences), sum(map(len, step.sequences))
+        rows = plan_rows([s.inputs for s in step.sequences], self.ranks, self.row_tokens)[self.rank]
+        for place, members in enumerate(rows, 1):
+            yield partial(self._build, step, members, place == len(rows), *totals)
+
+    def _encode(self, record: Record, again: bool) -> TokenSequence:
         sequence = self.encoder.conversation(record)
-        return replace(sequence, weights=sequence.weights * np.float32(record.loss_weight))
+        sequence = replace(sequence, weights=sequence.weights * np.float32(record.loss_weight))
+        return sequence.keeping(Keep.RUN) if again else sequence
 
     def _build(
         self, step: StepRecords, members: list[int], last: bool, weight: float, tokens: int
-    ) -> StepRow:
+    ) -> list[StepRow]:
         row = self.collate([step.sequences[index] for index in members])
-        return StepRow(row, last, weight, tokens, self.extra and self.extra(step, members, row))
+        return [StepRow(row, last, weight, tokens, self.extra and self.extra(step, members, row))]
 
 
 class Supervised:
@@ -94,8 +110,9 @@ class Supervised:
             ranks.count,
             recipe.row_tokens,
             self.extra,
+            recurring(self.job, records, policy, ranks.count),
         )
-        return prefetch(rows, recipe.dataloader_num_workers, ranks.device)
+        return chain.from_iterable(prefetch(rows, recipe.dataloader_num_workers, ranks.device))
 
     def losses(self, item: StepRow) -> tuple[torch.Tensor, torch.Tensor | float]:
         """The row's summed text loss, and its share of any other loss of the step."""

@@ -90,7 +90,8 @@ def update_memory(
     """
     size, stage, ranks = DTYPES[config.precision].itemsize, strategy.stage, strategy.hardware.ranks
     layer, depth = _kept_per_token(config, sizes, strategy.compiled), sizes.text.num_hidden_layers
-    kept = layer + depth * size * sizes.text.hidden_size if strategy.recompute else layer * depth
+    again = round(strategy.recompute * depth)  # the first layers, which run again once the others are freed
+    kept = max(depth - again, 1) * layer + again * size * sizes.text.hidden_size
     logits = min(CHUNK_LOGITS, targets * sizes.text.vocab_size)
     # Beside what is kept, the backward pass holds gradients of about a quarter of one layer.
     in_pass = row_tokens * (kept + layer / 4) + 2 * 4 * logits + (0 if config.lora else size * sizes.head)
@@ -150,7 +151,7 @@ def step_seconds(
     recipe: Recipe, sizes: Sizes, strategy: Strategy, flops: float, prompt: float, reply: int
 ) -> float:
     """One step on H100s, without communication. `flops` is the slowest rank's update."""
-    seconds = flops / FLOPS * (4 / 3 if strategy.recompute else 1)
+    seconds = flops / FLOPS * (1 + strategy.recompute / 3)
     if not isinstance(recipe, GrpoRecipe):
         return seconds
     dtype, prompts = DTYPES[recipe.precision], -(-recipe.global_batch_size // strategy.hardware.ranks)

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -28,12 +29,22 @@ def find_hardware(ranks: Ranks) -> Hardware:
 
 
 def choose_strategy(config: EngineConfig, sizes: Sizes, hardware: Hardware) -> Strategy:
-    """ZeRO-2 reduces once a step if whole gradients fit beside the longest row, or else after each row."""
-    strategy = Strategy.preferred(config, hardware)
-    if strategy.stage != 2 or config.gradient_reduction != "auto" or hardware.gpu_bytes is None:
+    """The fewest recomputed layers with which the longest row fits.
+
+    ZeRO-2 reduces once a step if whole gradients fit as well, or else after each row.
+    """
+    strategy, depth = Strategy.preferred(config, hardware), sizes.text.num_hidden_layers
+    if hardware.gpu_bytes is None:
         return strategy
-    needed = sum(update_memory(config, sizes, strategy, config.row_tokens, config.row_tokens).values())
-    return replace(strategy, whole_gradients=needed <= USABLE * hardware.gpu_bytes)
+    open_ended = config.gradient_checkpointing == "auto" and not strategy.recompute
+    shares = [count / depth for count in range(depth + 1)] if open_ended else [strategy.recompute]
+    either = strategy.stage == 2 and config.gradient_reduction == "auto"
+    for share, whole in product(shares, [True, False] if either else [strategy.whole_gradients]):
+        strategy = replace(strategy, recompute=share, whole_gradients=whole)
+        needed = update_memory(config, sizes, strategy, config.row_tokens, config.row_tokens)
+        if sum(needed.values()) <= USABLE * hardware.gpu_bytes:
+            break
+    return strategy
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,7 @@ class HostNeeds:
         ram += size * sizes.trainable * (strategy.stage > 0)
         ram += node * weights * bool(recipe.grpo and recipe.grpo.beta and not recipe.lora)
         ram += node * weights * strategy.offloads("param")
+        ram += hardware.ranks_on_node * recipe.image_cache_gib * 2**30 * ("vision" in recipe.freeze)
         ram += node * (checkpoint + (4 + size) * sizes.trainable) * strategy.offloads("optimizer")
         most = steps if recipe.save_minutes else -(-steps // (recipe.save_steps or steps))
         return cls(

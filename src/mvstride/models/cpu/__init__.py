@@ -1,0 +1,1 @@
+"""Faster fp32 arithmetic on a CPU."""
