@@ -28,6 +28,7 @@ from benchmarks.speed.workloads import (
     write_model,
 )
 from mvstride.machine import cores
+from mvstride.models.cpu.products import product
 from mvstride.models.loader import DTYPES
 
 Shape = Callable[[Data], Iterator[dict[str, Any]]]
@@ -68,7 +69,8 @@ class Suite:
         """What a large matrix product reaches on this machine."""
         side = min(8192, 8 * self.preset.text["hidden_size"])
         matrix = torch.randn(side, side, dtype=DTYPES[self.preset.precision], device="cuda" if GPU else "cpu")
-        return 2 * side**3 / min(timeit.repeat(lambda: matrix @ matrix, timer=now, number=1, repeat=10))
+        ways = [partial(way, matrix, matrix) for way in (torch.matmul, *(() if GPU else (product,)))]
+        return 2 * side**3 / min(min(timeit.repeat(way, timer=now, number=1, repeat=10)) for way in ways)
 
     def compare(
         self,
@@ -112,6 +114,7 @@ class Suite:
             "max_image_tokens": IMAGE_TOKENS,
             "system_prompt": "",
             "self_check": False,  # it comes before the first step
+            "image_cache_gib": 0,  # or the timed pass would reuse the warm-up's images
             "warm_up": warm_up,
         }
 
