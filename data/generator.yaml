@@ -19,6 +19,18 @@ total: {}
 # The share of Level III questions whose sub-questions are written as records too, on top of `per_scene`.
 sub_questions: 1.0
 
+# A multiple-choice question shows one of these numbers of options, or all it has if that is fewer.
+option_counts: [4, 4, 4, 4, 3, 2]
+
+# The share of Level III questions that say "the sofa", without "in image 2", where only one is shown.
+bare_names: 0.5
+
+# How reasoning chains are written. docs/chains.md shows each style.
+chains:
+  reasoning: [landmarks, walls]  # each chain takes one; also: compact, summary
+  wordings: null                 # use only the first N ways to word a step
+  check_options: null            # end by going through the options; null: in every style but summary
+
 # Use only the first N wordings of each question, or null for all.
 wordings: null
 

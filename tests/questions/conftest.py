@@ -37,3 +37,12 @@ def records(dataset):
 @pytest.fixture(scope="session")
 def hard(records):
     return [record for record in records if record["meta"]["level"] == 3]
+
+
+@pytest.fixture(scope="session")
+def summaries(rooms, tmp_path_factory):
+    """Level III records whose chains only state their facts."""
+    out = tmp_path_factory.mktemp("summaries")
+    settings = GeneratorSettings(types=["level3"], splits={"test": 1}, chains={"reasoning": ["summary"]})
+    generate(sorted(rooms.glob("room*"))[:4], out, settings, workers=1)
+    return read(out)

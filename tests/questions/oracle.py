@@ -47,19 +47,28 @@ Suppose {Q} sees {P} from the {N}\. From which side does {T} see it\?
 If {Q} stands due {N} of {P}, on which side of that object does {T} stand\?
 The side of {P} that faces {Q} is its {N} side\. Which side faces {T}\?
 Suppose {Q} is due {N} of {P}\. In which direction is {T} from {S}\?
-From {P}, {Q} lies to the {N}\. Where does {T} lie from there\?
+Seen from {P}, {Q} lies to the {N}\. Where does {T} lie, seen from {S}\?
+With {Q} to the {N} of {P}, where is {T} in relation to {S}\?
+If I stand by {P} and face {Q}, which way is {T}\?
+Someone at {P} is looking at {Q}\. Where is {T} for them\?
+You are holding {F}\. In which direction is {T}\?
+Seen from {F}, where is {T}\?
+Given that {F} faces {N}, where is {T} in relation to {S}\?
+With {Q} to the {N} of {P}, from which direction does {T} look at it\?
 If going from {P} to {Q} means heading {N}, which way leads from {S} to {T}\?
-You stand at {P}, facing {Q}\. Where is {T}\?
+You stand at {P}, facing (?!the same){Q}\. Where is {T}\?
 Imagine being at {P} and looking toward {Q}\. In which direction is {T}\?
 From {P}, with {Q} straight ahead, where does {T} lie\?
-You are {F}, facing the way it faces\. Where is {T}\?
+You stand at {F}, facing the same way as its front\. Where is {T}\?
 Taking the front of {F} as ahead, in which direction from it is {T}\?
-From the point of view of {F} itself, where does {T} lie\?
+Going by the way {F} faces, where does {T} lie from it\?
 The front of {F} points due {N}\. Where does {T} lie relative to (?:it|{S})\?
-If {F} looks {N}, which way leads from (?:it|{S}) to {T}\?
+If the front of {F} is its {N} side, which way leads from (?:it|{S}) to {T}\?
 Suppose {Q} is due {N} of {P}\. Which object lies {W} of {S}\?
-From {P}, {Q} lies to the {N}\. What lies to the {W} from there\?
+Seen from {P}, {Q} lies to the {N}\. What lies to the {W} of {S}\?
+With {Q} to the {N} of {P}, what would you reach by walking {W} from {S}\?
 If going from {P} to {Q} means heading {N}, which of these is {W} of {S}\?
+Which turn takes the heading of {F} to that of {G}\?
 How is {G} turned relative to {F}\?
 You face the way {F} does\. How must you turn to face the way {G} does\?
 Compared with the heading of {F}, where does {G} point\?
@@ -70,10 +79,11 @@ Ignoring tilt, {F} has .*\. What right-handed rotation aligns it with {G}\?
 RATIOS = r"""
 times as (?:tall|long) as {B} is {A}\?
 times as high above the floor as {B} does {A} reach\?
-(?:height|side|top) of {A} divided by that of {B}\?
+(?:height|side|top) of {A} (?:divided by|to) that of {B}\?
 {B} is 1 unit.*(?:how tall is|that of|the top of) {A}\?
 """
-MENTION = r"camera \d|the (?:(?!the )[\w ])+? in image \d"
+COUNTED = r"(?:[hH]ow many(?: different| separate)?|distinct) (.+?) (?:do the|appear|in them|can be|are th)"
+MENTION = r"camera \d|the (?:(?!the )[\w ])+?(?: in image \d+)?"
 
 
 def _patterns(lines):
@@ -108,7 +118,7 @@ def measure_in(question):
         "length"
         if "horizontal side" in question
         else "top"
-        if re.search("above the floor|altitude", question)
+        if re.search("(above|from) the floor|altitude", question)
         else "height"
     )
 
@@ -153,6 +163,16 @@ class TrueWorld:
         sighting = self.views[image]["sightings"][found]
         assert sighting["visible"] >= 0.5 and sighting["truncation"] <= 0.4
         return found
+
+    def image_of(self, phrase):
+        """The image that shows best the one thing in all the images that could be called `phrase`."""
+        images, word = range(len(self.views)), AREAS.get(phrase, phrase)
+        if phrase == "room corner":
+            assert len({tuple(corner) for image in images for corner in self.corners_in(image)}) == 1
+            return next(image for image in images if self.corners_in(image))
+        [found] = {i for image in images for i in self.sighted(image, word)}
+        seen = {image: self.views[image]["sightings"].get(found) for image in images}
+        return next(i for i, s in seen.items() if s and s["visible"] >= 0.5 and s["truncation"] <= 0.4)
 
     def box(self, image, found):
         view = self.views[image]
@@ -230,9 +250,11 @@ class TrueWorld:
         return not any(all(shows(viewer, *m) for m in mentions) for viewer in range(len(self.views)))
 
 
-def mention(text):
-    """(image, phrase), with no phrase for a camera."""
-    return int(text[-1]) - 1, None if text.startswith("camera") else text[4:-11]
+def mention(text, world=None):
+    """(image, phrase), with no phrase for a camera. `world` knows where to find a name with no image."""
+    if found := re.fullmatch(r"camera (\d+)|the (.+) in image (\d+)", text):
+        return int(found[1] or found[3]) - 1, found[2]
+    return world.image_of(text[4:]), text[4:]
 
 
 def split_question(record):
@@ -244,45 +266,52 @@ def split_question(record):
 def solve(question, options, world):
     """The index of the one right option."""
     assert len(set(options)) == len(options)
-    if counted := re.search(r"(?:different|how many|distinct) (.+?) (?:do the|appear|in them)", question):
+    if counted := re.search(COUNTED, question):
         return options.index(str(world.count(counted[1].split(" and "))))
     if options[0].startswith("about "):
         [found] = [match for pattern in RATIO_PATTERNS if (match := pattern.search(question))]
-        a, b = mention(found["A"]), mention(found["B"])
+        a, b = mention(found["A"], world), mention(found["B"], world)
         assert world.needs_several_images([a, b])
         ratio = world.size(*a, measure_in(question)) / world.size(*b, measure_in(question))
         misses = [abs(np.log(ratio / float(option[6:]))) for option in options]
         return _only(misses, 0.11 + 1e-6 if world.near == NEAR else 0.15)
-    if " and up" in " ".join(options):
+    if options[0].endswith((" and up", " and down")):
         turn, tilt = rightward(world.ahead(0, None), world.ahead(1, None)), world.tilt_change()
         assert abs(turn) >= 12 and abs(tilt) >= 8
         return options.index(f"{'right' if turn > 0 else 'left'} and {'up' if tilt > 0 else 'down'}")
     return _solve_direction(question, options, world)
 
 
+def roles_in(question):
+    """The question's parts, by their letters in SENTENCES."""
+    if re.search("did the camera (move|travel)|you set off|would you step", question):
+        return {"F": "camera 1", "T": "camera 2"}
+    if re.search("did the camera (turn|pan)|camera's heading change|how did you turn", question):
+        return {"F": "camera 1", "G": "camera 2"}
+    [found] = [match.groupdict() for pattern in SENTENCE_PATTERNS if (match := pattern.search(question))]
+    return {key: text for key, text in found.items() if text}
+
+
 def _solve_direction(question, options, world):
-    if re.search("did the camera (move|travel)|you set off", question):
-        found = {"F": "camera 1", "T": "camera 2"}
-    elif re.search("did the camera turn|camera's heading change|how did you turn", question):
-        found = {"F": "camera 1", "G": "camera 2"}
-    else:
-        [found] = [match.groupdict() for pattern in SENTENCE_PATTERNS if (match := pattern.search(question))]
-    who = {key: mention(text) for key, text in found.items() if text and key not in "NW"}
+    found = roles_in(question)
+    who = {key: mention(text, world) for key, text in found.items() if key not in "NW"}
     assert world.needs_several_images(list(who.values()))
     axis = world.ahead(*who["F"]) if "F" in who else flat(world.at(*who["Q"]) - world.at(*who["P"]))
-    ahead = turned(axis, -_named_angle(found.get("N", "front"), question))
+    ahead = turned(axis, -named_angle(found.get("N", "front"), question))
 
     def way_to(target):
         return flat(world.at(*target) - world.at(*who.get("S", who.get("F", who.get("P")))))
 
     if "W" in found:
-        asked = turned(ahead, _named_angle(found["W"], question))
-        return _only([angle_between(way_to(mention(option)), asked) for option in options], world.near)
+        asked = turned(ahead, named_angle(found["W"], question))
+        return _only([angle_between(way_to(mention(option, world)), asked) for option in options], world.near)
     true = world.ahead(*who["G"]) if "G" in who else way_to(who["T"])
-    return _only([angle_between(turned(ahead, _named_angle(o, question)), true) for o in options], world.near)
+    # Turns on the spot have options only 20° apart, and a smaller margin to match.
+    near = world.near - 10.5 if re.search(r"[24]0°", options[0]) else world.near
+    return _only([angle_between(turned(ahead, named_angle(o, question)), true) for o in options], near)
 
 
-def _named_angle(words, question):
+def named_angle(words, question):
     """Degrees to the right of ahead, or of north."""
     if turn := re.fullmatch(r"(left|right) by about (\d+)°", words):
         return int(turn[2]) * STEPS[turn[1]][1]

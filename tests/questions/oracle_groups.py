@@ -1,4 +1,7 @@
-"""A world rebuilt from the text of a group's sub-answers, with no access to the scene."""
+"""A world rebuilt from the text of a group's sub-answers, with no access to the scene.
+
+It follows the summary style, whose groups start from camera 1. `replay` checks the chains that derive.
+"""
 
 import re
 
@@ -25,6 +28,12 @@ class ToldWorld:
         ]
         return answer
 
+    def image_of(self, phrase):
+        tasks = ("ground_distance", "region_position", "object_facing", "size_ratio")
+        return next(
+            on[0] for task, on, _, answer in self.steps if task in tasks and subject_of(answer) == phrase
+        )
+
     def camera(self, image):
         if image == 0:
             return np.zeros(3), np.array([1.0, 0, 0])
@@ -46,8 +55,10 @@ class ToldWorld:
         return position + distance * turned(ahead, bearing)
 
     def ahead(self, image, phrase):
-        facing = 0 if phrase is None else signed(self.told(["object_facing"], (image,), phrase), "°")
-        return turned(self.camera(image)[1], facing)
+        if phrase is None:
+            return self.camera(image)[1]
+        [(image,)] = [on for task, on, *_ in self.steps if task == "object_facing"]
+        return turned(self.camera(image)[1], signed(self.told(["object_facing"], (image,), phrase), "°"))
 
     def tilt_change(self):
         return signed(self.told(["tilt_change"], (0, 1)), "°")

@@ -13,6 +13,7 @@ TOLERANCES = {
     "bearing": (5, 0),
     "tilt": (3, 0),
     "facing": (15, 0),
+    "wall": (15, 0),
     "turn": (8, 0.1),
     "tilt_change": (4, 0),
     "forward": (0.2, 0.15),
@@ -24,7 +25,7 @@ TOLERANCES = {
     "ratio": (0.01, 0.15),
     "count": (0.25, 0),
 }
-CIRCULAR = ("bearing", "facing", "turn")
+CIRCULAR = ("bearing", "facing", "wall", "turn")
 
 # Word: the axis that it lies on, and its sign.
 DIRECTIONS = {
@@ -37,15 +38,15 @@ DIRECTIONS = {
 }
 
 NUMBER = r"(?:\d{1,9}(?:\.\d{1,9})?|\.\d{1,9})(?!\d)"
-_WORD = rf"(?:{'|'.join(sorted(DIRECTIONS, key=len, reverse=True))})(?:wards?|s)?\b"
+DIRECTION = rf"(?:{'|'.join(sorted(DIRECTIONS, key=len, reverse=True))})(?:wards?|s)?\b"
 _ABOUT = r"(?:(?:by|about|around|roughly|approximately|some|nearly|at|of)\s|~){0,3}"
 _TOWARD = r"(?:(?:to|towards?|on|off|the|its|my|your|further|farther|more)\s){0,3}"
 # A direction before the number counts only if none follows: "left by 20°", "20° to the left".
 QUANTITY = (
-    rf"(?:\b(?P<before>{_WORD})[\s,:(]{{1,3}}{_ABOUT})?"
+    rf"(?:\b(?P<before>{DIRECTION})[\s,:(]{{1,3}}{_ABOUT})?"
     rf"(?<![\w.])(?P<numbers>-?{NUMBER}(?:°?\s?(?:-|\u2013|/|,|to|or|, or)\s?{NUMBER}){{0,50}})\s?"
     rf"(?P<unit>{unit_pattern('length', 'angle')})"
-    rf"(?:\s?{_TOWARD}(?P<after>{_WORD}(?:(?:\sor\s|/){_TOWARD}{_WORD})?))?"
+    rf"(?:\s?{_TOWARD}(?P<after>{DIRECTION}(?:(?:\sor\s|/){_TOWARD}{DIRECTION})?))?"
 )
 _QUANTITY = re.compile(QUANTITY)
 
@@ -67,7 +68,7 @@ def read_quantity(match: re.Match[str]) -> Quantity:
     unit = unit_named(match["unit"])
     angle, scale = unit.dimension == "angle", float(unit.scale)
     numbers = [float(number) * scale for number in re.findall(NUMBER, match["numbers"])]
-    words = re.findall(_WORD, match["after"] or match["before"] or "")
+    words = re.findall(DIRECTION, match["after"] or match["before"] or "")
     found = [DIRECTIONS[re.sub(r"(?<!^for)wards?$|s$", "", word)] for word in words]
     if not found:
         sign = -1 if match["numbers"].startswith("-") else 1

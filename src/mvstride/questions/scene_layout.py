@@ -39,6 +39,7 @@ class SceneLayout:
         self.name, self.source = scene.name, scene.source
         self.folder: Path = scene.folder
         self.images = [view.image for view in scene.views]
+        self.rooms = scene.regions
         self.filters = filters = settings.filters
         floor = scene.floor_height or 0.0
         self.cameras = [Camera.of(view, floor) for view in scene.views]

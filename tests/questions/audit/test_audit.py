@@ -61,7 +61,7 @@ def test_the_audit_reports_counts_repeats_and_leaks(dataset, tmp_path):
 
 
 def test_the_audit_warns_of_a_type_that_can_be_guessed(hard, tmp_path):
-    rigged = [copy.deepcopy(r) | {"solution": "C"} for r in hard[:120]]
+    rigged = [copy.deepcopy(r) | {"solution": "B"} for r in hard[:120]]
     for number, record in enumerate(rigged):
         record["meta"] |= {"task": "rigged", "scene": str(number)}
     (tmp_path / "test.jsonl").write_text("\n".join(map(json.dumps, rigged)))

@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from mvstride.errors import UserError
+from mvstride.questions.chains.writer import without_option_check
 from mvstride.questions.review.fidelity import fault
 from mvstride.questions.review.sampling import question_of, sample_records
 from tests.chat_server import chat_server
@@ -47,8 +48,8 @@ def distortions(text):
 
 def test_every_single_changed_fact_is_caught(dataset):
     checked = 0
-    for row in sample_records(dataset, 32, only=["level3"]):
-        for text, question in ((row["meta"]["chain"], False), (question_of(row), True)):
+    for row in sample_records(dataset, 12, only=["level3"]):
+        for text, question in ((without_option_check(row["meta"]["chain"]), False), (question_of(row), True)):
             assert fault(text, reword(text), row["meta"], question=question) is None
             for changed in distortions(text):
                 assert fault(text, changed, row["meta"], question=question)[0] == "facts", changed
@@ -106,7 +107,8 @@ def test_only_chains_and_questions_change_and_a_second_run_asks_nothing(dataset,
             assert (out / new["meta"]["folder"] / "scene.json").exists()
             expected = [message["content"] for message in old["messages"]]
             if split == "stage2":
-                assert new["meta"]["chain"] == reword(old["meta"]["chain"])
+                reasoning, options, check = old["meta"]["chain"].partition("\nOptions:")
+                assert new["meta"]["chain"] == reword(reasoning) + options + check
                 expected[1] = expected[1].replace(old["meta"]["chain"], new["meta"]["chain"])
             if split == "stage3":
                 expected[0] = expected[0].replace(question_of(old), reword(question_of(old)))

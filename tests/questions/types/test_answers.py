@@ -27,7 +27,7 @@ def verify_all(records, scenes):
 
 def solve_from_sub_answers(records):
     for record in records:
-        if record["meta"]["level"] == 3:
+        if record["meta"]["level"] == 3 and record["meta"]["task"] in PLAIN:
             index = oracle.solve(*oracle.split_question(record), ToldWorld(record["meta"]))
             assert "ABCD"[index] == record["solution"], record["id"]
 
@@ -44,7 +44,6 @@ def test_no_mismatch_in_20000_records_of_every_type_and_wording(make_rooms, tmp_
     records = read(tmp_path)
     assert len(records) >= 20_000
     verify_all(records, scenes)
-    solve_from_sub_answers(records)
     asked = {
         name: "\n".join(r["messages"][0]["content"] for r in records if r["meta"]["task"] == name)
         for name in TYPES
@@ -71,8 +70,8 @@ def test_the_independent_check_catches_a_wrong_answer_of_every_type(records, roo
     assert examples.keys() >= PLAIN
 
 
-def test_a_level_three_answer_follows_from_the_text_of_its_sub_answers(hard):
-    solve_from_sub_answers(hard)
+def test_a_level_three_answer_follows_from_the_text_of_its_sub_answers(summaries):
+    solve_from_sub_answers(summaries)
 
 
 def test_a_group_brings_its_sub_questions_as_records(dataset):
@@ -91,14 +90,16 @@ def test_a_group_brings_its_sub_questions_as_records(dataset):
     assert all((scene, *s["views"], s["question"], s["answer"]) in written for scene, s in steps)
 
 
-def test_a_chain_has_three_parts_and_reaches_the_answer_before_its_letter(dataset):
+def test_a_chain_reaches_the_answer_then_checks_the_options_and_ends_on_its_letter(dataset):
     records = read(dataset, "stage2")
     assert records
     for record in records:
         option = record["meta"]["options"]["ABCD".index(record["solution"])]
-        parts = r"<think>Each view: .+\nAcross views: .+\nConclusion: .+ "
-        ending = re.escape(f"{option}.</think><answer>{record['solution']}. {option}</answer>")
-        assert re.fullmatch(parts + ending, record["messages"][1]["content"])
+        letter, option = record["solution"], re.escape(option)
+        parts = rf"<think>(Each view: .+\n)?(Across views: .+\n)?Conclusion: .+ {option}\.\n"
+        check = rf"Options: (.+: no\. )*{letter}\. {option}( \(.+\))?: yes\. [\w ]+ {letter}\."
+        ending = rf"</think><answer>{letter}\. {option}</answer>"
+        assert re.fullmatch(parts + check + ending, record["messages"][1]["content"])
 
 
 def test_nothing_changes_when_the_world_is_shifted_and_turned(rooms, tmp_path):

@@ -1,15 +1,15 @@
 """Reading a chain: which quantity each number is about.
 
 The text is read up to its conclusion, sentence by sentence, keeping track of the image, the subject and the
-verb in play. A number that cannot be tied to a topic is passed over.
+verb in play. A number that cannot be tied to a topic is passed over, and so is the working of a sum.
 """
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mvstride.questions.chains.truth import Topic, Truth
-from mvstride.questions.quantities import QUANTITY, Quantity, plain, read_quantity
+from mvstride.questions.chains.truth import WALL, Topic, Truth
+from mvstride.questions.quantities import DIRECTION, NUMBER, QUANTITY, Quantity, plain, read_quantity
 from mvstride.questions.references import plural
 
 ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
@@ -19,9 +19,9 @@ IMAGE_NOUN = r"(?:image|view|frame|picture|photo)s?"
 _FIRST_MARK = 0xE000
 _MARK = "[\ue000-\uf8ff]"
 _ORDINAL = rf"(?:the )?(?:{'|'.join(ORDINALS)})"
-_IMAGE = rf"(?:{IMAGE_NOUN} ?\d|{_ORDINAL} {IMAGE_NOUN})"
-_END = rf"(?:{_IMAGE}|camera \d|{_ORDINAL})"
-_PLACE = rf"(?P<place>\b(?:(?:from {_END} to|between {_END} and) (?:{_END}|\d)|{_IMAGE})\b(?![.]\d|°))"
+_IMAGE = rf"(?:{IMAGE_NOUN} ?\d{{1,2}}|{_ORDINAL} {IMAGE_NOUN})"
+_END = rf"(?:{_IMAGE}|camera \d{{1,2}}|{_ORDINAL})"
+_PLACE = rf"(?P<place>\b(?:(?:from {_END} to|between {_END} and) (?:{_END}|\d{{1,2}})|{_IMAGE})\b(?![.]\d|°))"
 _VERBS = {
     "turn": "turn|rotat|pan|yaw",
     "tilt": "tilt|pitch|look",
@@ -33,10 +33,12 @@ _NOT_OBJECTS = rf"left|right|floor|ground|horizon|distance|bearing|angle|cent|ca
 _TOKEN = re.compile(
     "|".join(
         [
+            r"\bframe of camera (?P<base>\d{1,2})\b",
+            rf"\bcamera (?P<stands>\d{{1,2}}) is at \((?P<right>-?{NUMBER}), ?(?P<ahead>-?{NUMBER})\)",
             _PLACE,
             QUANTITY,
             rf"(?P<count>\b\d{{1,4}}(?:(?:-|, | or | to )\d{{1,4}}){{0,50}}) (?P<counted>{_MARK})",
-            rf"(?P<name>{_MARK})",
+            rf"(?P<wall>\b(?:the )?{WALL} (?:the )?)?(?P<name>{_MARK})",
             rf"(?P<stranger>\b(?:the|an?) (?!{_NOT_OBJECTS}|{_ORDINAL}))",
             r"(?P<camera>(?<!from the )(?<!of the )(?<!from )(?<!of )\bcamera\b)",
             *(
@@ -46,6 +48,10 @@ _TOKEN = re.compile(
         ]
     )
 )
+_ARITHMETIC = re.compile(
+    r"(?<![\w.])(?:[-(\d]|atan2|hypot)(?:[-+\d°(),= ]|\.(?=\d)|degrees?|sin|cos|atan2|hypot)*"
+)
+_DIRECTED = re.compile(rf"(?:m )?(?:(?:to the )?{DIRECTION}|away)")
 _CAMERA = "camera"
 _MOTIONS = {
     ("turn", True, "across"): "turn",
@@ -62,6 +68,10 @@ class _Context:
     images: tuple[int, ...] = ()
     subject: str = _CAMERA
     verb: str = ""
+    wall: bool = False
+    """Whether it is the wall behind the subject that is spoken of."""
+    base: int | None = None
+    """The image in whose camera's frame the chain says that it works."""
 
     def topic(self, quantity: Quantity, rest: str) -> Topic | None:
         """`rest` is what follows the quantity in its sentence."""
@@ -77,7 +87,11 @@ class _Context:
         thing = self.truth.named.get((self.images[0], self.subject)) if len(self.images) == 1 else None
         if thing is None or re.match(rf"(?: away)? (?:of|from) (?:the )?{_MARK}", rest):
             return None
-        if quantity.angle:
+        if self.verb == "move":  # "the sofa shifts 20° left" is not where it is
+            return None
+        if self.wall:
+            kind = "wall" if quantity.angle and axis == "across" and self.verb == "facing" else None
+        elif quantity.angle:
             kind = None if axis != "across" else "facing" if self.verb == "facing" else "bearing"
         elif size := re.match(r" (?:(tall|high)|long|wide)\b", rest):
             kind = "height" if size[1] else "length"
@@ -93,6 +107,7 @@ def statements(chain: str, truth: Truth) -> Iterator[tuple[Topic, float]]:
     names = sorted({name for _, name in truth.named} | set(categories), key=lambda name: (-len(name), name))
     marks = {plain(name): chr(_FIRST_MARK + i) for i, name in enumerate(names)}
     text = re.split(r"</think>|<answer>|\bconclusion ?:", re.sub(_MARK, "", plain(chain)), maxsplit=1)[0]
+    text = _ARITHMETIC.sub(_result, text) if "=" in text else text
     if marks:
         text = re.sub(rf"(?<!\w)(?:{'|'.join(map(re.escape, marks))})(?!\w)", lambda m: marks[m[0]], text)
 
@@ -105,7 +120,14 @@ def statements(chain: str, truth: Truth) -> Iterator[tuple[Topic, float]]:
             context.subject = _CAMERA
         context.verb = ""
         for token in _TOKEN.finditer(sentence):
-            if token["place"]:
+            if token["base"]:
+                context.base = int(token["base"]) - 1
+            elif token["stands"]:
+                if context.base is not None:
+                    pair = context.base, int(token["stands"]) - 1
+                    yield Topic("sideways", pair), float(token["right"])
+                    yield Topic("forward", pair), float(token["ahead"])
+            elif token["place"]:
                 context.images = _images(token[0])
             elif token["numbers"]:
                 quantity = read_quantity(token)
@@ -113,6 +135,7 @@ def statements(chain: str, truth: Truth) -> Iterator[tuple[Topic, float]]:
                     yield from ((topic, value) for value in quantity.values)
             elif mark := token["counted"] or token["name"]:
                 context.subject, context.verb = names[ord(mark) - _FIRST_MARK], ""
+                context.wall = bool(token["wall"])
                 if token["count"] and context.subject in categories:
                     topic = Topic("count", context.images, categories[context.subject])
                     yield from ((topic, float(number)) for number in re.findall(r"\d+", token["count"]))
@@ -122,6 +145,17 @@ def statements(chain: str, truth: Truth) -> Iterator[tuple[Topic, float]]:
                 context.verb = token.lastgroup or ""
 
 
+def _result(run: re.Match[str]) -> str:
+    """What is left of a sum: its result, if that is a point or is said to lie some way."""
+    working, equals, result = run[0].rpartition("=")
+    if not equals:
+        return run[0]
+    stated = result.lstrip().startswith("(") or _DIRECTED.match(run.string, run.end())
+    # In "image 2, 30° + 10° = 40° left", the first number is the image's.
+    label = re.match(r"\d+, ", working)
+    return (label[0] if label else "") + (result.lstrip() if stated else " ")
+
+
 def _images(mention: str) -> tuple[int, ...]:
-    found = re.findall(rf"\d|{'|'.join(ORDINALS)}", mention)
+    found = re.findall(rf"\d+|{'|'.join(ORDINALS)}", mention)
     return tuple(int(word) - 1 if word.isdigit() else ORDINALS.index(word) for word in found)

@@ -12,6 +12,8 @@ from mvstride.questions.geometry import Frame, wrap
 
 FORMAT = 1
 MOTIONS = ("turn", "tilt_change", "forward", "sideways")
+# A wall is named after an object before it: "the wall behind the sofa".
+WALL = "wall behind"
 
 
 class Topic(NamedTuple):
@@ -34,13 +36,15 @@ class Truth:
             self.frames = [Frame(camera["at"], camera["heading"]) for camera in self.cameras]
             self.roles = [(slot, thing) for slot, thing in values["roles"]]
             self.needs = [Topic(kind, tuple(images), subject) for kind, images, subject in values["needs"]]
+            self.evidence = {self.needs[i] for i in values.get("evidence", ())}
+            """The needs that only tie the images together, as other landmarks could."""
             self.named = {
                 (image, name.lower()): number
                 for number, thing in enumerate(self.things)
                 for image, name in enumerate(thing["names"])
                 if name
             }
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, LookupError, TypeError) as error:
             raise UserError(f"meta.geometry is not as `mvstride generate` writes it: {error!r}") from None
 
     def value(self, topic: Topic) -> float | None:
@@ -61,4 +65,7 @@ class Truth:
             return frame.bearing(thing["at"]) if kind == "bearing" else frame.distance(thing["at"])
         if kind == "facing":
             return wrap(thing["front"] - frame.heading) if "front" in thing else None
+        if kind == "wall":
+            front = thing["walls"][images[0]] if "walls" in thing else None
+            return None if front is None else wrap(front - frame.heading)
         return thing.get(kind)

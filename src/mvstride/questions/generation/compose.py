@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
+from mvstride.questions.chains.writer import LETTERS, ChainWriter
 from mvstride.questions.generation.balance import BiasBalancer, BucketBalancer
 from mvstride.questions.generation.meta_geometry import geometry_json
 from mvstride.questions.generation.proposals import Proposal
@@ -19,8 +20,6 @@ from mvstride.questions.types.base import Fact, QuestionType, Unsuitable
 from mvstride.questions.types.group import Group, SubQuestion
 from mvstride.questions.types.problem import Problem
 from mvstride.questions.types.registry import QuestionTypes
-
-LETTERS = "ABCD"
 
 Row = dict[str, Any]
 
@@ -39,6 +38,8 @@ class Composer:
     def compose(self, proposal: Proposal, split: str) -> list[Row]:
         self.proposal, self.layout, self.split = proposal, proposal.layout, split
         self.rng = random.Random(f"{self.settings.seed}/{self.layout.name}/words")
+        # A generator of its own, so that the chains' style does not reword the questions.
+        self.chain_rng = random.Random(f"{self.settings.seed}/{self.layout.name}/chains")
         self.folder = Path(os.path.relpath(self.layout.folder.resolve(), self.out)).as_posix()
         self.kinds = {kind.name: kind for kind in selected(self.types, self.settings, split)}
         self.rows: list[Row] = []
@@ -80,8 +81,11 @@ class Composer:
             yield
 
     def _write_group(self, kind: QuestionType, problem: Problem) -> None:
-        group = Group(self.layout, problem.views, self.rng)
-        fields, options, conclusion = problem.pose(group)
+        order = self._shown(problem)
+        writer = ChainWriter(self.settings.chains, self.chain_rng)
+        group = Group(self.layout, problem.views, self.rng, writer, order)
+        group.bare = self.rng.random() < self.settings.bare_names
+        fields, options, conclusion, notes = problem.pose(group)
         self.groups += 1
         facts = sorted(group.facts.items(), key=lambda item: len(item[0].views))
         if self.rng.random() < self.settings.sub_questions:
@@ -93,17 +97,21 @@ class Composer:
                 ):
                     self._write_fact(ask, fact, drawn=False)
 
-        order = self.rng.sample(range(len(options)), len(options))
-        lines = [f"{letter}. {options[i]}" for letter, i in zip(LETTERS, order, strict=False)]
+        shown = [options[i] for i in order]
+        lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, shown, strict=False)]
         place = order.index(problem.answer)
         question = kind.word(problem.variant, fields, self.rng, self.settings.wordings)
-        chain = group.chain(conclusion) if kind.level == 3 else ""
+        chain = ""
+        if kind.level == 3:
+            chain = group.chain(conclusion) + writer.option_check(
+                shown, place, notes and [notes[i] for i in order]
+            )
         replies = {"stage2": f"<think>{chain}</think><answer>{lines[place]}</answer>", "stage3": None}
         reply = replies.get(self.split, lines[place])
         things = [ref.thing for ref in problem.roles]
         row = self._row(kind, problem.views, things, "\n".join([question, *lines]), reply, LETTERS[place])
         row["meta"].update(
-            options=[options[i] for i in order],
+            options=shown,
             chain=chain,
             steps=[
                 {"task": a.task, "views": a.views, "question": self._question(a, fact), "answer": fact.answer}
@@ -112,6 +120,15 @@ class Composer:
             geometry=geometry_json(group, problem, order),
         )
         self.quotas.count(kind, drawn=True)
+
+    def _shown(self, problem: Problem) -> list[int]:
+        """The classes that become options, in their order. Wrong ones are left out at random, so that a
+        balanced type stays balanced.
+        """
+        order = self.rng.sample(range(len(problem.classes)), len(problem.classes))
+        wrong = [i for i in order if i != problem.answer]
+        dropped = self.rng.sample(wrong, max(len(order) - self.rng.choice(self.settings.option_counts), 0))
+        return [i for i in order if i not in dropped]
 
     def _question(self, ask: SubQuestion, fact: Fact) -> str:
         """A sub-question keeps its wording in every group that rests on it."""

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from mvstride.questions.chains.cues import wall_behind
 from mvstride.questions.chains.truth import FORMAT
 from mvstride.questions.geometry import Point, wrap
 from mvstride.questions.types.group import Group
@@ -39,6 +40,12 @@ def geometry_json(group: Group, problem: Problem, order: Sequence[int]) -> str:
             entry["front"] = angle(thing.front)
         if sized and thing.sizes:
             entry |= {measure: round(size, 2) for measure, size in thing.sizes.items()}
+        if sum(index in sight.names for sight in sights) > 1:
+            walls = [
+                wall_behind(layout, v, index) if index in layout.sights[v].names else None
+                for v in group.views
+            ]
+            entry["walls"] = [wall and angle(wall.front) for wall in walls]
         things.append(entry)
     geometry = {
         "format": FORMAT,
@@ -59,10 +66,13 @@ def geometry_json(group: Group, problem: Problem, order: Sequence[int]) -> str:
             if isinstance(topic.subject, str)
         },
         "needs": [(kind, images, number.get(subject, subject)) for kind, images, subject in group.needs],
+        "evidence": [i for i, essential in enumerate(group.needs.values()) if not essential],
         "roles": [(slot, number.get(thing)) for slot, thing in problem.roles],
         "family": problem.family,
         # Each option's angle or number, and where options are objects, which of the roles they are.
         "options": [problem.meanings[i] for i in order],
-        "option_roles": [2 + i for i in order] if len(problem.casts) == 4 else None,
+        "option_roles": [[*map(problem.roles.index, problem.casts[i])] for i in order]
+        if len(problem.casts) > 1
+        else None,
     }
     return json.dumps(geometry, ensure_ascii=False, separators=(",", ":"))

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from mvstride.questions import claims
 from mvstride.questions.chains.statements import IMAGE_NOUN, ORDINALS
 from mvstride.questions.chains.truth import Truth
+from mvstride.questions.chains.writer import HEADINGS
 from mvstride.questions.quantities import plain
 from mvstride.questions.references import plural
-from mvstride.questions.types.group import HEADINGS
 
 NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 
@@ -57,6 +57,7 @@ _PLAIN = (
     r"|(?:tall|short|long|high|low|larg|small|bigg|near|clos|farth|furth|wid)(?:er|est)|wide|width|depth"
     r"|positive|negative|more|less|fewer|most|least|half|twice|double|times|divided|horizontal|vertical"
     r"|only|both|[ck]m|centimet\w+|feet|ft|inch\w*|radians?"
+    r"|sin|cos|atan2|hypot|wall|parallax"
     r"|red|orange|yellow|green|blue|purple|pink|brown|black|white|gr[ae]y"
 )
 # "Camera 2 relative to camera 1" and "from camera 2, camera 1" name the same things in the same order.
@@ -82,7 +83,7 @@ def _scanner(geometry: str, question: bool) -> tuple[re.Pattern[str], list[str]]
     roles = rf"(?:\b(?P<origin>{_ORIGINS_IN_QUESTIONS if question else _ORIGINS}) |\b(?P<goal>to|towards?) )?"
     patterns = [
         rf"{roles}(?:the )?\b(?P<thing>{things or '(?!)'}|(?:camera|image) \d)(?!\w)(?P<owner>'s)?",
-        r"(?P<symbol>(?:[-+]|(?<![\w.]))(?:\d+(?:\.\d+)?|[xyz]\b)|[°+=/])",
+        r"(?P<symbol>(?:[-+]|(?<![\w.]))(?:\d+(?:\.\d+)?|[xyz]\b)|[°+=/]|(?<= )-(?= [\d(]))",
         rf"\b(?P<plain>{_PLAIN})\b",
         *(rf"\b(?P<synonym{index}>{words})\b" for index, words in enumerate(synonyms.values())),
     ]
@@ -120,12 +121,9 @@ def fault(original: str, rewrite: str, meta: Mapping[str, Any], *, question: boo
         return "form", "Keep it about as long as the original."
     if question and ("\n" in rewrite or not rewrite.endswith("?") or rewrite.count("?") > 1):
         return "form", "Write one line that asks one question and ends with it."
-    headings = re.findall("^(?:" + "|".join(HEADINGS) + ")", rewrite, re.MULTILINE)
-    if not question and (tuple(headings) != HEADINGS or not rewrite.startswith(HEADINGS[0])):
-        return (
-            "form",
-            f"Start three lines with {', '.join(map(repr, HEADINGS))}, and write nothing before them.",
-        )
+    had, has = (re.findall(f"^(?:{'|'.join(HEADINGS)})", text, re.MULTILINE) for text in (original, rewrite))
+    if not question and (has != had or not rewrite.startswith(tuple(had[:1]))):
+        return "form", f"Start lines with {', '.join(map(repr, had))}, and write nothing before them."
     if plain(rewrite).split() == plain(original).split():
         return "unchanged", "Word it differently."
     before, after = (terms(text, meta, question=question) for text in (original, rewrite))

@@ -15,6 +15,7 @@ from mvstride.errors import UserError
 from mvstride.provenance import Provenance, file_digest
 from mvstride.provenance.engine import engine_code
 from mvstride.questions.audit.checks import read_dataset
+from mvstride.questions.chains.writer import without_option_check
 from mvstride.questions.generation.dataset import DatasetOrigin, line, writing
 from mvstride.questions.review.fidelity import fault, terms
 from mvstride.questions.review.sampling import Row, question_of
@@ -26,9 +27,9 @@ BATCH = 4000
 
 CHAIN_PROMPT = """\
 Rewrite the reasoning below so that it reads like someone thinking aloud, in plain full sentences.
-Keep the three headings, each at the start of its line. State the same facts in the same order. Keep every \
-number as it is written, every object's name, every direction, and labels such as "image 2" and "camera 1". \
-Add no facts. Reply with the rewritten reasoning and nothing else.
+Keep the headings, each at the start of its line. State the same facts in the same order. Keep every \
+number and sum as it is written, every object's name, every direction, and labels such as "image 2" \
+and "camera 1". Add no facts. Reply with the rewritten reasoning and nothing else.
 
 {text}"""
 QUESTION_PROMPT = """\
@@ -60,7 +61,7 @@ class _Task:
         message = self.row["messages"][0 if self.kind == "question" else -1]
         message["content"] = message["content"].replace(self.original, text, 1)
         if self.kind == "chain":
-            self.row["meta"]["chain"] = text
+            self.row["meta"]["chain"] = self.row["meta"]["chain"].replace(self.original, text, 1)
 
 
 def rewrite(
@@ -117,7 +118,9 @@ def _tasks(row: Row, chains: bool, questions: bool) -> list[_Task]:
         return []
     chain = row["meta"]["chain"]
     trained_on_chain = bool(chain) and f"<think>{chain}</think>" in row["messages"][-1]["content"]
-    wanted = [("chain", chain, chains and trained_on_chain), ("question", question_of(row), questions)]
+    # The check of the options quotes them, so it stays as it is.
+    reasoning = without_option_check(chain)
+    wanted = [("chain", reasoning, chains and trained_on_chain), ("question", question_of(row), questions)]
     return [_Task(row, kind, text) for kind, text, chosen in wanted if chosen]
 
 

@@ -1,11 +1,13 @@
 """The one direction rule: the angle from an axis to a line, on the ground, in sectors of 45 degrees."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mvstride.questions.geometry import SECTOR, Point, azimuth, sector, wrap
+from mvstride.questions.chains.arithmetic import Angle
+from mvstride.questions.geometry import SECTOR, Point, azimuth, sector
 from mvstride.questions.phrases import clockwise
 from mvstride.questions.scene_layout import SceneLayout, Views
 from mvstride.questions.types.base import Draw, ObjectRef, require
@@ -69,7 +71,7 @@ def measure(draw: Draw, line: Line) -> tuple[float, float]:
         require(length >= max(*reaches, CLEARANCE * sum(reaches)))
     else:
         view = views[line.start.slot]
-        nearest = min(math.dist(start, layout.things[thing].at) for thing in layout.sights[view].names)
+        nearest = min((math.dist(start, layout.things[t].at) for t in layout.sights[view].names), default=0)
         require(length >= MIN_PARALLAX * nearest)
     return azimuth(start, end), math.degrees(math.atan2(sum(thing.error for thing in things), length))
 
@@ -92,15 +94,29 @@ def needs_several_views(draw: Draw, spots: Sequence[ObjectRef]) -> bool:
     return not any(all(knows(draw.layout, draw.views, slot, ref) for ref in spots) for slot in slots)
 
 
-def solve(group: Group, line: Line) -> tuple[int, str]:
+def solve(group: Group, line: Line) -> tuple[Angle, str]:
     """A line's direction from the sub-answers, and the clause that states it."""
     if line.end is None:
-        angle, subject = group.heading(line.start), f"{group.name(line.start)} heads"
-    else:
-        angle = azimuth(group.place(line.start), group.place(line.end))
-        subject = f"the line from {group.name(line.start)} to {group.name(line.end)} runs"
-    angle = round(wrap(angle))
-    return angle, f"{subject} {clockwise(angle)}"
+        angle = group.heading(line.start)
+        return angle, f"{group.label(line.start)} heads {clockwise(angle)}"
+    angle = group.course(line.start, line.end)
+    return angle, f"{angle.of} runs {clockwise(angle)}"
+
+
+def choose_frame(group: Group, axis: Line, roles: Sequence[ObjectRef]) -> None:
+    """Work from the camera that the question looks through, or else from the image with most of its roles."""
+    if group.writer.derives:
+        slots = Counter(ref.slot for ref in (axis.start, *roles))
+        group.work_from(axis.start.slot if axis.end is None else max(slots, key=slots.__getitem__))
+
+
+def name_angle(group: Group, angle: int, axis: str, option: str) -> str:
+    """The conclusion that `angle`, measured from the direction called `axis`, is called `option`."""
+    nearest = round(angle / SECTOR) * SECTOR
+    turn = f"{clockwise(nearest)} from"
+    return group.writer.word(
+        "nearest", angle=f"{angle:d}°", nearest=f"{nearest}°", turn=turn, axis=axis, option=option
+    )
 
 
 def name_of(style: str, angle: int, north: int = 0) -> str:
@@ -116,13 +132,20 @@ class Direction(Problem):
     style: str
 
     def pose(self, group: Group) -> Posed:
-        (start, first), (end, second) = solve(group, self.axis), solve(group, self.query)
-        angle = wrap(end - start)
+        choose_frame(group, self.axis, self.roles)
+        if self.axis.end is None and group.writer.derives:  # the heading turns up on the way to the places
+            (end, second), (start, first) = solve(group, self.query), solve(group, self.axis)
+        else:
+            (start, first), (end, second) = solve(group, self.axis), solve(group, self.query)
+        angle = group.relative(end, start)
         require(sector(angle, 1) == self.classes[self.answer])
         premise = group.rng.randrange(8) if self.style == "compass" else 0
         options = [name_of(self.style, int(option), premise) for option in self.classes]
-        fields = dict(zip("abc", map(group.name, self.roles), strict=False))
+        fields = dict(zip("abc", map(group.mention, self.roles), strict=False))
         fields["premise"] = name_of(self.style, 0, premise)
+        if group.writer.derives:
+            conclusion = name_angle(group, angle, fields["premise"], options[self.answer])
+            return Posed(fields, options, conclusion, [f"{180 if c == -180 else c}°" for c in self.classes])
         if self.axis == Line(ObjectRef(0)):
             steps = f"{second}. With that heading"
         else:

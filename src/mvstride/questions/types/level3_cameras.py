@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from mvstride.questions.geometry import sector
+from mvstride.questions.geometry import wrap
 from mvstride.questions.phrases import degrees
 from mvstride.questions.types.base import Draw, ObjectRef, require
-from mvstride.questions.types.directions import AHEAD, BEHIND, DIAGONAL, Line, direction, offset
+from mvstride.questions.types.directions import AHEAD, BEHIND, DIAGONAL, Line, Options, direction, offset
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
@@ -13,6 +13,9 @@ FIRST, SECOND = ObjectRef(0), ObjectRef(1)
 AXES = {"y_up": "+Y up, -Z ahead and +X right", "z_up": "+Z up, +X ahead and +Y left"}
 # A turn or a tilt smaller than this, in degrees, is too slight to be named in an option.
 MIN_TURN, MIN_TILT = 12, 8
+# A turn on the spot has no parallax, so it can be told more finely: to within so many degrees of these.
+SLIGHT: Options = (20, 40, -40, -20)
+SLIGHT_SPREAD = 6
 
 
 def in_axes(*wordings: str) -> dict[str, list[str]]:
@@ -24,6 +27,9 @@ def in_axes(*wordings: str) -> dict[str, list[str]]:
         "Which way did the camera move, relative to its first heading?",
         "The images were taken in order. As seen from image 1, in which direction did the camera travel?",
         "You took image 1, walked straight to a new spot and took image 2. Which way did you set off?",
+        "In which direction did the camera move from image 1 to image 2?",
+        "These are two frames of a video. Judged from the first, which way did the camera travel?",
+        "Facing as in image 1, which way would you step to reach the spot where image 2 was taken?",
     ]
 )
 def move_direction(draw: Draw) -> Problem:
@@ -36,6 +42,8 @@ def move_direction(draw: Draw) -> Problem:
             "Where is {b} relative to {a}?",
             "Standing at {a} and facing as it does, in which direction is {b}?",
             "Each camera took the image of its number. From the viewpoint of {a}, where does {b} stand?",
+            "You are holding {a}. In which direction is {b}?",
+            "Seen from {a}, where is {b}?",
         ],
         **in_axes(
             "Give {a} level axes with {axes}. In which direction does {b} lie?",
@@ -54,6 +62,7 @@ def camera_position(draw: Draw) -> Problem:
         "Suppose {a} faces {premise}. In which direction is {c} from {b}?",
         "If {a} looks due {premise}, where does {c} stand relative to {b}?",
         "Each camera took the image of its number, and {a} points {premise}. Which way leads from {b} to {c}?",  # noqa: E501
+        "Given that {a} faces {premise}, where is {c} in relation to {b}?",
     ],
     many=True,
 )
@@ -67,6 +76,7 @@ def many_camera(draw: Draw) -> Problem:
         "Suppose {a} sees {b} from the {premise}. From which side does {c} see it?",
         "If {a} stands due {premise} of {b}, on which side of that object does {c} stand?",
         "The side of {b} that faces {a} is its {premise} side. Which side faces {c}?",
+        "With {a} to the {premise} of {b}, from which direction does {c} look at it?",
     ]
 )
 def side_seen(draw: Draw) -> Problem:
@@ -82,19 +92,28 @@ class Turn(Problem):
 
     def pose(self, group: Group) -> Posed:
         a, b = self.roles
-        step = group.motion(0, 1, shift=False, tilt=self.variant == "tilt")
-        turn = step["turn"] if a == FIRST else -step["turn"]
+        derives, tilts = group.writer.derives, self.variant == "tilt"
+        step = group.motion(*((a.slot, b.slot) if derives else (0, 1)), shift=False, tilt=tilts)
+        turn = step["turn"] if derives or a == FIRST else -step["turn"]
         options = [self._option(int(option)) for option in self.classes]
-        if self.variant == "tilt":
+        if tilts:
             require(_quadrant(turn, step["tilt_change"]) == self.classes[self.answer])
             reason = f"The view swings {degrees(turn)} and {degrees(step['tilt_change'], 'down', 'up')}"
         else:
-            require(sector(turn, 1) == self.classes[self.answer])
+            misses = [abs(wrap(turn - option)) for option in self.classes]
+            require(misses.pop(self.answer) + 1 < min(misses))
             reason = f"Seen from {group.name(a)}, {group.name(b)} is turned {degrees(turn)}"
             if self.variant in AXES:
                 reason += ". By the right-hand rule a turn to the left is positive"
-        fields = {"a": group.name(a), "b": group.name(b)}
-        return Posed(fields, options, f"{reason}, so the answer is {options[self.answer]}.")
+                reason += f", which makes it {-turn:+d}°" * derives
+        right = options[self.answer]
+        if group.writer.compact and self.variant not in AXES:
+            conclusion = f"That is {right}."
+        else:
+            conclusion = (
+                f"{reason}, so the {'nearest option' if derives and not tilts else 'answer'} is {right}."
+            )
+        return Posed({"a": group.name(a), "b": group.name(b)}, options, conclusion)
 
     def _option(self, angle: int) -> str:
         side = "right" if angle > 0 else "left"
@@ -110,6 +129,10 @@ def _quadrant(turn: float, tilt: float) -> int:
 
 
 def _turn(draw: Draw, a: ObjectRef, b: ObjectRef, variant: str) -> Turn:
+    turn = draw.layout.turn(draw.views[a.slot], draw.views[b.slot])
+    if abs(turn) <= max(SLIGHT) + SLIGHT_SPREAD and draw.layout.kind(draw.views) in ("turn", "look"):
+        nearest = draw.choice([i for i, option in enumerate(SLIGHT) if abs(turn - option) <= SLIGHT_SPREAD])
+        return Turn(draw.views, (a, b), SLIGHT, nearest, variant)
     answer = offset(draw, Line(a), Line(b))
     options = draw.choice([options for options in (AHEAD, DIAGONAL, BEHIND) if answer in options])
     return Turn(draw.views, (a, b), options, options.index(answer), variant)
@@ -121,11 +144,14 @@ def _turn(draw: Draw, a: ObjectRef, b: ObjectRef, variant: str) -> Turn:
             "Which way did the camera turn?",
             "The images were taken in order. How did the camera's heading change?",
             "Going from image 1 to image 2, how did you turn?",
+            "How did the camera turn between the two shots?",
+            "These are two frames of a video. Which way, and how far, did the camera pan?",
         ],
         "tilt": [
             "Which way did the camera turn and tilt?",
             "The images were taken in order. How did the viewing direction swing?",
             "Going from image 1 to image 2, which way did your gaze move?",
+            "From the first image to the second, how did the camera pan and tilt?",
         ],
     },
 )
@@ -145,6 +171,7 @@ def turn_direction(draw: Draw) -> Problem:
             "How is {b} turned relative to {a}?",
             "You face the way {a} does. How must you turn to face the way {b} does?",
             "Compared with the heading of {a}, where does {b} point?",
+            "Which turn takes the heading of {a} to that of {b}?",
         ],
         **in_axes(
             "Give {a} level axes with {axes}. Which right-handed rotation turns its heading into that of {b}?",  # noqa: E501

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from mvstride.questions.chains.statements import ORDINALS
 from mvstride.questions.phrases import listed
 from mvstride.questions.references import plural
 from mvstride.questions.scene_layout import SceneLayout
@@ -14,7 +15,20 @@ WORDINGS = [
     "How many different {things} do the images show in all?",
     "Counting each object once, how many {things} appear across these views?",
     "The images show one place. What is the total number of distinct {things} in them?",
+    "How many {things} can be seen in these images altogether?",
+    "Some objects may appear in several images. How many separate {things} are there?",
 ]
+# Kinds that one would count together.
+KINDRED = (
+    {"door", "window"},
+    {"chair", "office chair", "armchair", "stool", "sofa", "bench"},
+    {"floor lamp", "table lamp", "ceiling light"},
+    {"desk", "dining table", "coffee table", "side table"},
+    {"painting", "picture", "mirror"},
+    {"plant", "vase"},
+    {"wardrobe", "dresser", "cabinet", "filing cabinet", "bookshelf"},
+    {"cup", "bowl", "plate", "bottle"},
+)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -41,27 +55,56 @@ class Count(Problem):
         last_seen = dict.fromkeys(found[0], 0)
         for slot in range(1, len(found)):
             repeats = [t for t, earlier in last_seen.items() if found[slot] and group.match(earlier, slot, t)]
-            last_seen |= dict.fromkeys(found[slot], slot)
             added.append(len(found[slot]) - len(repeats))
-            before = "image 1" if slot == 1 else "an earlier image"
-            group.link(f"Image {slot + 1} repeats {len(repeats)} from {before} and adds {added[-1]}.")
+            if not group.writer.derives:
+                before = "image 1" if slot == 1 else "an earlier image"
+                group.link(f"Image {slot + 1} repeats {len(repeats)} from {before} and adds {added[-1]}.")
+            elif repeats:
+                for thing in repeats:
+                    a, b = (_instance(group, each, thing) for each in (last_seen[thing], slot))
+                    group.writer.say("same", a=a, b=b)
+                group.link(f"So image {slot + 1} adds {len(found[slot])} - {len(repeats)} = {added[-1]}.")
+            elif found[slot]:
+                group.link(f"Image {slot + 1} repeats nothing from before, so it adds {added[-1]}.")
+            else:
+                added.pop()
+            last_seen |= dict.fromkeys(found[slot], slot)
         require(sum(added) == self.classes[self.answer])
         fields = {"things": listed([plural(category) for category in self.categories])}
         conclusion = f"The total is {' + '.join(map(str, added))} = {sum(added)}."
         return Posed(fields, [str(option) for option in self.classes], conclusion)
 
 
+def _instance(group: Group, slot: int, thing: int) -> str:
+    """One of an image's counted objects, by its place among its kind."""
+    category = group.layout.things[thing].category
+    row = group.layout.sights[group.views[slot]].instances[category]
+    place = row.index(thing)
+    if len(row) == 1:
+        name = category
+    elif place in (0, len(row) - 1):
+        name = f"{'rightmost' if place else 'leftmost'} {category}"
+    else:
+        require(place < len(ORDINALS))
+        name = f"{ORDINALS[place]} {category} from the left"
+    return f"the {name} in image {slot + 1}"
+
+
 def _count(draw: Draw) -> Problem:
     sights = [draw.layout.sights[view] for view in draw.views]
     shown = {category for sight in sights for category in sight.instances}
     certain = sorted(shown.difference(*(sight.doubtful for sight in sights)))
-    # Rooms seldom hold five of a kind, so half the questions add two kinds together.
-    categories = tuple(sorted({draw.choice(certain) for _ in range(draw.choice((1, 2)))}))
+    first = draw.choice(certain)
+    # Rooms seldom hold five of a kind, so some questions add a kindred one.
+    kindred = [other for other in certain if any({first, other} <= kinds for kinds in KINDRED)]
+    categories = tuple(sorted({first, draw.choice([first, *kindred])}))
     found = [{t for category in categories for t in sight.instances.get(category, ())} for sight in sights]
     total, most = len(set().union(*found)), max(map(len, found))
     require(total > most)
-    lowest = draw.choice(range(max(2, total - 3), total + 1))
-    options = tuple(range(lowest, lowest + 4))
+    # Every option of a set must be right equally often, and short sets let the common small totals through.
+    size = draw.choice((2, 3, 4))
+    lowest = draw.choice(range(max(2, total - size + 1), total + 1))
+    options = tuple(range(lowest, lowest + size))
     per_view = tuple(map(len, found))
     cameras = tuple(map(ObjectRef, range(len(found))))
     return Count(draw.views, cameras, options, total - lowest, categories=categories, per_view=per_view)

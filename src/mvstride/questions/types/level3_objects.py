@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from mvstride.questions.geometry import sector, wrap
+from mvstride.questions.geometry import sector
 from mvstride.questions.phrases import clockwise, listed
 from mvstride.questions.types.base import Draw, ObjectRef, Unsuitable, require
 from mvstride.questions.types.directions import (
@@ -11,6 +11,7 @@ from mvstride.questions.types.directions import (
     BEHIND,
     DIAGONAL,
     Line,
+    choose_frame,
     direction,
     name_of,
     offset,
@@ -23,17 +24,22 @@ FROM_A_CAMERA = [
     "Where is {b} relative to {a}?",
     "Standing at {a} and facing as it does, in which direction is {b}?",
     "From the viewpoint of {a}, where would you find {b}?",
+    "You are holding {a}. In which direction is {b}?",
+    "Seen from {a}, where is {b}?",
 ]
 AMONG_THREE = {
     "compass": [
         "Suppose {b} is due {premise} of {a}. In which direction is {c} from {a}?",
-        "From {a}, {b} lies to the {premise}. Where does {c} lie from there?",
+        "Seen from {a}, {b} lies to the {premise}. Where does {c} lie, seen from {a}?",
         "If going from {a} to {b} means heading {premise}, which way leads from {a} to {c}?",
+        "With {b} to the {premise} of {a}, where is {c} in relation to {a}?",
     ],
     "ego": [
         "You stand at {a}, facing {b}. Where is {c}?",
         "Imagine being at {a} and looking toward {b}. In which direction is {c}?",
         "From {a}, with {b} straight ahead, where does {c} lie?",
+        "If I stand by {a} and face {b}, which way is {c}?",
+        "Someone at {a} is looking at {b}. Where is {c} for them?",
     ],
 }
 
@@ -86,19 +92,19 @@ def object_region(draw: Draw) -> Problem:
 @multiple_choice(
     {
         "ego": [
-            "You are {a}, facing the way it faces. Where is {b}?",
+            "You stand at {a}, facing the same way as its front. Where is {b}?",
             "Taking the front of {a} as ahead, in which direction from it is {b}?",
-            "From the point of view of {a} itself, where does {b} lie?",
+            "Going by the way {a} faces, where does {b} lie from it?",
         ],
         "compass": [
             "Suppose {a} faces {premise}. In which direction is {b} from it?",
             "The front of {a} points due {premise}. Where does {b} lie relative to it?",
-            "If {a} looks {premise}, which way leads from it to {b}?",
+            "If the front of {a} is its {premise} side, which way leads from it to {b}?",
         ],
         "third": [
             "Suppose {a} faces {premise}. In which direction is {b} from {c}?",
             "The front of {a} points due {premise}. Where does {b} lie relative to {c}?",
-            "If {a} looks {premise}, which way leads from {c} to {b}?",
+            "If the front of {a} is its {premise} side, which way leads from {c} to {b}?",
         ],
     }
 )
@@ -121,7 +127,7 @@ class WhichObject(Problem):
 
     @property
     def key(self) -> Hashable:
-        return self.views, self.roles[:2], self.roles[2 + self.answer].thing
+        return self.views, self.named(self.roles[:2]), self.roles[2 + self.answer].thing
 
     @property
     def casts(self) -> list[tuple[ObjectRef, ...]]:
@@ -129,26 +135,29 @@ class WhichObject(Problem):
 
     @property
     def meanings(self) -> tuple[float, ...]:
-        return (self.asked,) * 4
+        return (self.asked,) * len(self.classes)
 
     def pose(self, group: Group) -> Posed:
         pivot, landmark, *choices = self.roles
+        choose_frame(group, Line(pivot, landmark), [landmark, *(choices[i] for i in group.shown)])
         start, clause = solve(group, Line(pivot, landmark))
-        angles = [wrap(solve(group, Line(pivot, ref))[0] - start) for ref in choices]
-        require([sector(angle, 1) == self.asked for angle in angles] == [i == self.answer for i in range(4)])
+        # In the order of the options, so that the chain does not know the answer before it has looked.
+        angles = {i: group.relative(group.course(pivot, choices[i]), start) for i in group.shown}
+        require(all((sector(angle, 1) == self.asked) == (i == self.answer) for i, angle in angles.items()))
         premise = group.rng.randrange(8)
-        options = [group.name(ref) for ref in choices]
-        fields = {"a": group.name(pivot), "b": group.name(landmark)}
-        fields |= {
-            "premise": name_of("compass", 0, premise),
-            "asked": name_of("compass", self.asked, premise),
-        }
-        turns = listed(
-            [f"{name} lies {clockwise(angle)}" for name, angle in zip(options, angles, strict=True)]
-        )
+        options = [group.mention(ref) for ref in choices]
+        north, asked = name_of("compass", 0, premise), name_of("compass", self.asked, premise)
+        fields = {"a": group.mention(pivot), "b": group.mention(landmark), "premise": north, "asked": asked}
+        if group.writer.derives:
+            conclusion = (
+                f"Measured from {north}, {asked} is at {180 if self.asked == -180 else self.asked}°, and "
+                f"the nearest to that, at {angles[self.answer]}°, is {options[self.answer]}."
+            )
+            return Posed(fields, options, conclusion, [f"{angles.get(i)}°" for i in range(len(choices))])
+        turns = listed([f"{options[i]} lies {clockwise(angle)}" for i, angle in angles.items()])
         conclusion = (
-            f"From camera 1's heading, {clause}, which is {fields['premise']}. From that line, {turns}. "
-            f"As {fields['asked']} is {clockwise(self.asked)}, the answer is {options[self.answer]}."
+            f"From camera 1's heading, {clause}, which is {north}. From that line, {turns}. "
+            f"As {asked} is {clockwise(self.asked)}, the answer is {options[self.answer]}."
         )
         return Posed(fields, options, conclusion)
 
@@ -156,8 +165,9 @@ class WhichObject(Problem):
 @multiple_choice(
     [
         "Suppose {b} is due {premise} of {a}. Which object lies {asked} of {a}?",
-        "From {a}, {b} lies to the {premise}. What lies to the {asked} from there?",
+        "Seen from {a}, {b} lies to the {premise}. What lies to the {asked} of {a}?",
         "If going from {a} to {b} means heading {premise}, which of these is {asked} of {a}?",
+        "With {b} to the {premise} of {a}, what would you reach by walking {asked} from {a}?",
     ]
 )
 def which_object(draw: Draw) -> Problem:

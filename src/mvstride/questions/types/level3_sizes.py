@@ -10,13 +10,14 @@ from mvstride.questions.types.base import Draw, require
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
-# Each option's reciprocal is an option too. A true ratio lies within SPREAD of its option, in logarithms.
-RATIOS = (0.6, 0.85, 1.2, 1.7)
+# The options are four neighbours on one of these scales. A true ratio lies within SPREAD of its option, in
+# logarithms.
+SCALES = ((0.3, 0.4, 0.6, 0.85, 1.2, 1.7, 2.4, 3.3), (0.35, 0.5, 0.7, 1, 1.4, 2, 2.8))
 SPREAD = 0.11
 
 
-def _nearest(ratio: float, spread: float) -> int:
-    near = [i for i, option in enumerate(RATIOS) if abs(math.log(ratio / option)) <= spread]
+def _nearest(ratio: float, options: Sequence[float], spread: float) -> int:
+    near = [i for i, option in enumerate(options) if abs(math.log(ratio / option)) <= spread]
     require(near)
     return near[0]
 
@@ -27,7 +28,7 @@ class Size(Problem):
 
     @property
     def key(self) -> Hashable:
-        return self.views, self.roles, self.variant
+        return self.views, self.named(self.roles), self.variant
 
     def words(self, layout: SceneLayout) -> Sequence[Hashable]:
         """The two categories alone hint at the ratio (wardrobe, stool), so they count three times."""
@@ -41,12 +42,12 @@ class Size(Problem):
         (first, _), (second, _) = (group.sizes(ref, self.anchor, self.variant) for ref in self.roles)
         group.identify(0, 1, self.anchor)
         group.link("It gives both images one scale.")
-        require(_nearest(first / second, SPREAD + 0.03) == self.answer)
-        options = [f"about {ratio}" for ratio in RATIOS]
+        require(_nearest(first / second, self.classes, SPREAD + 0.03) == self.answer)
+        options = [f"about {ratio}" for ratio in self.classes]
         conclusion = (
             f"The ratio is {first:.2f} / {second:.2f} = {first / second:.2f}, so {options[self.answer]}."
         )
-        return Posed(dict(zip("ab", map(group.name, self.roles), strict=True)), options, conclusion)
+        return Posed(dict(zip("ab", map(group.mention, self.roles), strict=True)), options, conclusion)
 
 
 @multiple_choice(
@@ -55,15 +56,17 @@ class Size(Problem):
             "How many times as tall as {b} is {a}?",
             "What is the height of {a} divided by that of {b}?",
             "If {b} is 1 unit tall, how tall is {a}?",
+            "What is the ratio of the height of {a} to that of {b}?",
         ],
         "length": [
             "On their longer horizontal sides, how many times as long as {b} is {a}?",
             "What is the longer horizontal side of {a} divided by that of {b}?",
             "If the longer horizontal side of {b} is 1 unit, what is that of {a}?",
+            "What is the ratio of the longer horizontal side of {a} to that of {b}?",
         ],
         "top": [
             "How many times as high above the floor as {b} does {a} reach?",
-            "What is the altitude of the top of {a} divided by that of {b}?",
+            "Measured from the floor, what is the height of the top of {a} divided by that of {b}?",
             "If the top of {b} is 1 unit above the floor, how high is the top of {a}?",
         ],
     }
@@ -82,5 +85,7 @@ def size_comparison(draw: Draw) -> Problem:
     require(min(first[measure], second[measure]) > 0)
     # For two things that stand on the floor, the top is the height again.
     require(measure != "top" or max(sizes["top"] - sizes["height"] for sizes in (first, second)) > 0.2)
-    answer = _nearest(first[measure] / second[measure], SPREAD)
-    return Size(draw.views, (a, b), RATIOS, answer, measure, anchor=anchor)
+    scale = draw.choice(SCALES)
+    right = _nearest(first[measure] / second[measure], scale, SPREAD)
+    start = draw.choice(range(max(0, right - 3), min(right, len(scale) - 4) + 1))
+    return Size(draw.views, (a, b), scale[start : start + 4], right - start, measure, anchor=anchor)

@@ -16,11 +16,14 @@ class Posed(NamedTuple):
     fields: dict[str, str]
     options: Sequence[str]
     conclusion: str
+    """The last step, which ends with the right option's text and a full stop."""
+    notes: Sequence[str] = ()
+    """What the check of the options says beside each one, such as its angle."""
 
 
 @dataclass(slots=True)
 class Problem:
-    """A Level III question before it has words. The four `classes` are what its options will mean."""
+    """A Level III question before it has words. The two to four `classes` are what its options will mean."""
 
     views: Views
     roles: tuple[ObjectRef, ...]
@@ -33,7 +36,12 @@ class Problem:
     @property
     def key(self) -> Hashable:
         """Two problems of a type with the same key are one question, however they are worded."""
-        return self.views, self.roles
+        return self.views, self.named(self.roles)
+
+    @staticmethod
+    def named(roles: Sequence[ObjectRef]) -> Hashable:
+        """What `roles` are, whichever image an object is named in."""
+        return tuple(ref if ref.thing is None else ref.thing for ref in roles)
 
     @property
     def family(self) -> Hashable:
@@ -67,7 +75,7 @@ class Problem:
 
 
 def multiple_choice(
-    wordings: Wordings, *, many: bool = False
+    wordings: Wordings, *, many: bool = False, pool: Callable[[SceneLayout], Sequence[Views]] | None = None
 ) -> Callable[[Callable[[Draw], Problem]], QuestionType]:
     """Make a Level III question type of `function(draw) -> Problem`.
 
@@ -75,5 +83,6 @@ def multiple_choice(
         wordings: The ways to ask it, with a `{name}` for each field that the problem's `pose` returns. A
             mapping has a list for each `variant`.
         many: Show three to six views, and not two.
+        pool: Gives the view sets to draw from, such as `layout.walks`, in place of the usual ones.
     """
-    return question_type(3, 3 if many else 2, wordings)
+    return question_type(3, 3 if many else 2, wordings, pool=pool)

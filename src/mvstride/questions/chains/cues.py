@@ -1,0 +1,129 @@
+"""What two views share from which the camera's turn follows.
+
+One landmark's bearing is not enough, since a step sideways changes it as a turn does.
+"""
+
+import math
+from collections.abc import Collection
+from functools import lru_cache
+from itertools import combinations, pairwise
+from typing import Literal, NamedTuple
+
+from mvstride.questions.chains.arithmetic import ORIGIN, walk
+from mvstride.questions.geometry import Point, azimuth, wrap
+from mvstride.questions.phrases import tenths
+from mvstride.questions.scene_layout import SceneLayout
+
+Kind = Literal["in_place", "line", "front", "wall"]
+PREFERENCES: dict[str, tuple[Kind, ...]] = {
+    "landmarks": ("in_place", "line", "front", "wall"),
+    "walls": ("wall", "front", "in_place", "line"),
+    "compact": ("in_place", "front", "wall", "line"),
+}
+# A camera that moves less than this, in metres, stays in place.
+STILL = 0.05
+# Two landmarks lie this far apart, and their rounded places give the turn to within so many degrees.
+MIN_BASELINE, MAX_TURN_ERROR = 0.8, 3
+# A wall shows its direction if it is this long, and is seen at most so many degrees from square on.
+MIN_WALL, MAX_SLANT = 1.5, 70
+# A wall must be in the frame at one of these heights, in metres.
+WALL_HEIGHTS = (0.5, 1.3, 2.1)
+
+
+class Cue(NamedTuple):
+    """Two landmarks that keep their distances or span a line, or one with a front or a wall behind it."""
+
+    kind: Kind
+    things: tuple[int, ...]
+
+
+class Wall(NamedTuple):
+    corner: Point
+    """Where it starts, which tells it from the others."""
+    front: float
+    """The way that it faces into the room."""
+
+
+def find_cue(layout: SceneLayout, a: int, b: int, style: str, moving: Collection[int]) -> Cue | None:
+    """The cue that a style of reasoning prefers, among objects that are not `moving`."""
+    for kind in PREFERENCES[style]:
+        for things in _candidates(layout, min(a, b), max(a, b), kind):
+            if not any(thing in moving for thing in things):
+                return Cue(kind, things)
+    return None
+
+
+def stays(layout: SceneLayout, a: int, b: int) -> bool:
+    return math.dist(layout.cameras[a].frame.at, layout.cameras[b].frame.at) < STILL
+
+
+@lru_cache(maxsize=512)
+def _candidates(layout: SceneLayout, a: int, b: int, kind: Kind) -> list[tuple[int, ...]]:
+    """The best first: objects that are alone of their kind, then those that look largest."""
+
+    def prominence(thing: int) -> tuple[bool, int]:
+        boxes = (layout.sights[view].boxes[thing] for view in (a, b))
+        return thing in layout.unique, min((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in boxes)
+
+    shared = sorted(layout.shared(a, b), key=prominence, reverse=True)
+    if kind == "front":
+        return [(thing,) for thing in shared if layout.things[thing].front is not None]
+    if kind == "wall":
+        return [
+            (t,) for t in shared if (wall := wall_behind(layout, a, t)) and wall == wall_behind(layout, b, t)
+        ]
+    if kind == "in_place" and not stays(layout, a, b):
+        return []
+    fits = _shift_alike if kind == "in_place" else _give_the_turn
+    return [pair for pair in combinations(shared[:5], 2) if fits(layout, a, b, pair)]
+
+
+def _polar(layout: SceneLayout, view: int, thing: int) -> tuple[float, int]:
+    """A distance and a bearing, as a chain would state them."""
+    frame, at = layout.cameras[view].frame, layout.things[thing].at
+    return tenths(frame.distance(at)), round(frame.bearing(at))
+
+
+def _apart(layout: SceneLayout, pair: tuple[int, int]) -> float:
+    return round(math.dist(*(layout.things[thing].at for thing in pair)), 6)
+
+
+def _shift_alike(layout: SceneLayout, a: int, b: int, pair: tuple[int, int]) -> bool:
+    (p, q), (r, s) = ([_polar(layout, view, thing) for view in (a, b)] for thing in pair)
+    alike = p[0] == q[0] and r[0] == s[0] and abs((q[1] - p[1]) - (s[1] - r[1])) <= 1
+    return alike and _apart(layout, pair) >= MIN_BASELINE / 2
+
+
+def _give_the_turn(layout: SceneLayout, a: int, b: int, pair: tuple[int, int]) -> bool:
+    if _apart(layout, pair) < MIN_BASELINE:
+        return False
+    first, second = (
+        round(azimuth(*(walk(ORIGIN, "+", *_polar(layout, view, thing))[0] for thing in pair)))
+        for view in (a, b)
+    )
+    return round(abs(wrap(first - second - layout.turn(a, b))), 6) <= MAX_TURN_ERROR
+
+
+@lru_cache(maxsize=512)
+def wall_behind(layout: SceneLayout, view: int, thing: int) -> Wall | None:
+    """The wall that the line of sight to `thing` ends on, if the view shows it well."""
+    camera, at = layout.cameras[view], layout.things[thing].at
+    sight_line = camera.frame._replace(heading=azimuth(camera.frame.at, at))
+    crossings = []
+    for room in layout.rooms:
+        for start, end in pairwise([*room.polygon, room.polygon[0]]):
+            (x1, y1), (x2, y2) = sight_line.inward(start), sight_line.inward(end)
+            if (x1 < 0) != (x2 < 0) and (reach := y1 + (y2 - y1) * x1 / (x1 - x2)) > 0:
+                crossings.append((reach, start, end) if x1 < 0 else (reach, end, start))
+    if not crossings:
+        return None
+    reach, left, right = min(crossings)
+    front = wrap(azimuth(left, right) + 90)
+    pixels = (camera.pixel(sight_line.outward(0, reach), height) for height in WALL_HEIGHTS)
+    shown = (
+        reach > camera.frame.distance(at) - 0.3  # A door or a window lies in the wall itself.
+        and math.dist(left, right) >= MIN_WALL
+        and abs(wrap(front + 180 - sight_line.heading)) <= MAX_SLANT
+        and any(pixel and min(pixel) >= 0 and max(pixel) <= 1000 for pixel in pixels)
+    )
+    return Wall(left, front) if shown else None
