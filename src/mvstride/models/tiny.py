@@ -117,11 +117,13 @@ def write_tiny_model(
     vocabulary: int = 1024,
     seed: int = 0,
     scale: float = 0.08,
+    position_scale: float = 0.5,
     **changes: Any,
 ) -> Path:
     """Write the model and its processor to `folder`. The tokenizer is learned from `texts`.
 
     `scale` is the weights' standard deviation. At transformers' usual 0.02, so narrow a model learns slowly.
+    `position_scale` is that of the patches' position embeddings, which tell the model where things are.
     """
     tokenizer = train_tokenizer(texts, vocabulary)
     config, processor = {"qwen3_vl": _qwen3, "qwen2_5_vl": _qwen25}[family](tokenizer, **changes)
@@ -130,7 +132,7 @@ def write_tiny_model(
         model = AutoModelForImageTextToText.from_config(config)
         for name, parameter in model.named_parameters():
             if parameter.ndim > 1:
-                parameter.normal_(std=0.5 if "pos_embed" in name else scale)
+                parameter.normal_(std=position_scale if "pos_embed" in name else scale)
     model.generation_config.eos_token_id = tokenizer.eos_token_id
     model.generation_config.pad_token_id = tokenizer.pad_token_id
     with staged(Path(folder)) as partial:
