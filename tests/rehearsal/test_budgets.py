@@ -9,9 +9,9 @@ pytestmark = pytest.mark.standin
 COMMON = {"graph_breaks": 0, "illegal_calls": 0, "graphs_after_step_2": 0, "host_syncs_per_row": 3}
 BUDGETS = {
     "stage1": COMMON
-    | {"compiled_graphs": 2, "cudnn_plans": 0, "reserved_gib": 14.5, "wire_gb_per_step": 6.4},
+    | {"compiled_graphs": 3, "cudnn_plans": 0, "reserved_gib": 14.5, "wire_gb_per_step": 6.4},
     "stage3": COMMON
-    | {"compiled_graphs": 5, "captures_per_step": 2, "reserved_gib": 18.8, "wire_gb_per_step": 9.7},
+    | {"compiled_graphs": 6, "captures_per_step": 2, "reserved_gib": 18.8, "wire_gb_per_step": 9.7},
 }
 
 

@@ -6,6 +6,7 @@ import torch
 from mvstride.batching.collator import Collator
 from mvstride.models.families.qwen import Qwen25VL
 from mvstride.training.engines.base import Engine
+from mvstride.training.objectives import sft
 from mvstride.training.trainer import train
 from tests.support import assert_same_tensors
 from tests.training.support import (
@@ -43,6 +44,7 @@ def work(monkeypatch):
         counts["encoded"] += int((pixels["grids"].prod(1) > 4).sum())  # the blank has four patches
         return encode(self, model, pixels)
 
+    monkeypatch.setattr(sft, "SMALL_PIXELS_KEPT", 0)
     monkeypatch.setattr(Collator, "load", counted_load)
     monkeypatch.setattr(Qwen25VL, "encode", counted_encode)
     return counts
@@ -96,10 +98,40 @@ def test_data_workers_decode_no_image_that_the_cache_holds(model_folder, four_im
             file.write("x")
         return load(self, visual)
 
+    monkeypatch.setattr(sft, "SMALL_PIXELS_KEPT", 0)
     monkeypatch.setattr(Collator, "load", noted)
     monkeypatch.setattr("mvstride.training.objectives.prefetch.cores", lambda: 2)
     run(model_folder(), four_images, tmp_path / "run", max_steps=10, row_tokens=400, dataloader_num_workers=1)
     assert 4 <= len(log.read_text()) <= 3 * 4, "the worker is at most two steps ahead"
+
+
+def test_small_pictures_are_decoded_once_for_a_tower_that_trains(
+    model_folder, four_images, tmp_path, work, monkeypatch
+):
+    settings = {"freeze": [], "max_image_tokens": 8, "max_steps": 3}
+    again = weights(run(model_folder(), four_images, tmp_path / "again", **settings) / "final")
+    monkeypatch.setattr(sft, "SMALL_PIXELS_KEPT", 3)
+    kept = weights(run(model_folder(), four_images, tmp_path / "kept", **settings) / "final")
+    assert work["decoded"] == 3 * 4 + (3 + 3 * 1)
+    assert all(torch.equal(weight, again[name]) for name, weight in kept.items())
+
+
+def test_each_short_step_is_tokenised_by_one_worker(model_folder, four_images, tmp_path, monkeypatch):
+    log, encode = tmp_path / "tokenised", sft._Rows._encode
+
+    def noted(*given):
+        with log.open("a") as file:
+            file.write("x")
+        return encode(*given)
+
+    monkeypatch.setattr(sft._Rows, "_encode", noted)
+    monkeypatch.setattr("mvstride.training.objectives.prefetch.cores", lambda: 3)
+    settings = {"max_steps": 4, "row_tokens": 80, "dataloader_num_workers": 2}
+    by_step = metrics(run(model_folder(), four_images, tmp_path / "by_step", **settings))
+    assert len(log.read_text()) == 4 * 4
+    monkeypatch.setattr(sft, "FEW_ROWS", 0)
+    by_row = metrics(run(model_folder(), four_images, tmp_path / "by_row", **settings))
+    assert [line["loss"] for line in by_row] == [line["loss"] for line in by_step]
 
 
 def test_one_pass_over_the_data_keeps_nothing(model_folder, four_images, tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """The collator: sequences to the tensors of one forward pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ def upload(values: Any, device: torch.device) -> torch.Tensor:
 
 
 def join_pixels(each: Sequence[Pixels]) -> Pixels:
-    return each[0] if len(each) == 1 else {name: torch.cat([own[name] for own in each]) for name in each[0]}
+    return {name: torch.cat([own[name] for own in each]) for name in each[0]}
 
 
 def map_pixels(change: Callable[[torch.Tensor], torch.Tensor], pixels: Pixels) -> Pixels:
@@ -104,7 +104,7 @@ class Collator:
         return {name: v.to(self.dtype) if v.is_floating_point() else v for name, v in pixels.items()}
 
     def __call__(
-        self, sequences: Sequence[TokenSequence], loaded: dict[int, Pixels] | None = None
+        self, sequences: Sequence[TokenSequence], loaded: MutableMapping[int, Pixels] | None = None
     ) -> PackedBatch:
         """`loaded` holds pixels by visual key; it is read first, and keeps what had to be decoded."""
         loaded = {} if loaded is None else loaded
@@ -151,7 +151,7 @@ class Collator:
         )
 
     def _pixels(
-        self, visuals: list[Visual], loaded: dict[int, Pixels]
+        self, visuals: list[Visual], loaded: MutableMapping[int, Pixels]
     ) -> tuple[Pixels, tuple[RowVisual, ...]]:
         each, listed, ends = [], [], dict[str, int]()
         for visual in visuals:

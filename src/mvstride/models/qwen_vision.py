@@ -1,6 +1,6 @@
 """Runs Qwen's vision towers and DeepStack without making the host wait for a GPU."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -43,29 +43,37 @@ def project(tower: Any, states: list[torch.Tensor]) -> list[torch.Tensor]:
     return [merger(state.flatten(0, 1)) for merger, state in zip(mergers, states, strict=True)]
 
 
+@lru_cache(maxsize=64)
+def _indices(merge: int, table: tuple[int, str, bool] | None, *grid: int) -> dict[str, torch.Tensor]:
+    """Those of one medium. `table` has the side, the mode and `align_corners` of learned positions."""
+    grids = torch.tensor([grid])
+    indices = {"position_ids": vision_utils.get_vision_position_ids(grids, merge)}
+    if table:
+        found = vision_utils.get_vision_interpolation_indices_and_weights(grids, *table, merge)
+        indices["interp_indices"], indices["interp_weights"] = found
+    return indices
+
+
 def encode(tower: Any, patches: torch.Tensor, grids: torch.Tensor) -> list[torch.Tensor]:
     """What each merger takes, (tokens, patches of a token, width).
 
     `grids` is on the host, and so the tower's indices are worked out there.
     """
     merge = tower.spatial_merge_size
-    indices = {"position_ids": vision_utils.get_vision_position_ids(grids, merge)}
+    windowed = hasattr(tower, "window_size")
+    table = (
+        None
+        if windowed
+        else (tower.num_grid_per_side, tower.interpolation_mode, tower.interpolation_align_corners)
+    )
+    each = [_indices(merge, table, *grid) for grid in grids.tolist()]
+    indices = {name: torch.cat([own[name] for own in each]) for name in each[0]}
     bounds: dict[str, Any] = {"max_seqlen": 0}  # our attention reads the lengths from the bounds themselves
-    if hasattr(tower, "window_size"):
+    if windowed:
         indices["window_index"], bounds["cu_window_seqlens"] = vision_utils.get_vision_window_index(
             grids, merge, tower.window_size, tower.patch_size
         )
         bounds["max_window_seqlen"] = 0
-    else:
-        indices["interp_indices"], indices["interp_weights"] = (
-            vision_utils.get_vision_interpolation_indices_and_weights(
-                grids,
-                tower.num_grid_per_side,
-                tower.interpolation_mode,
-                tower.interpolation_align_corners,
-                merge,
-            )
-        )
     on_device = {name: upload(tensor, patches.device) for name, tensor in indices.items()}
     with replaced(tower, _mergers(tower), lambda _: torch.nn.Unflatten(0, (-1, merge**2))):
         output = tower(patches, grid_thw=grids, **on_device, **bounds)

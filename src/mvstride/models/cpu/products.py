@@ -12,14 +12,13 @@ FEWEST_MULTIPLICATIONS = 2**24  # oneDNN builds a kernel for each new shape, whi
 
 
 def suits(tensor: torch.Tensor, multiplications: int) -> bool:
-    return (
-        AVAILABLE and tensor.is_cpu and tensor.dtype == torch.float32
-    ) and multiplications >= FEWEST_MULTIPLICATIONS
+    large = multiplications >= FEWEST_MULTIPLICATIONS
+    return large and AVAILABLE and tensor.is_cpu and tensor.dtype == torch.float32
 
 
 def product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
     """`left @ right.T` for matrices, where no gradient is needed."""
-    if not suits(left, left.numel() * len(right)):
+    if not suits(left, left.numel() * right.shape[0]):
         return left @ right.T
     if left.is_contiguous() or len(left) <= len(right):
         return private_apis.onednn_linear(left, right)
@@ -47,7 +46,7 @@ class _Linear(torch.autograd.Function):
 
 def linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
     """As `torch.nn.functional.linear`."""
-    if suits(inputs, inputs.numel() * len(weight)):
+    if suits(inputs, inputs.numel() * weight.shape[0]):
         return _Linear.apply(inputs, weight, bias)
     return torch.nn.functional.linear(inputs, weight, bias)
 

@@ -1,7 +1,8 @@
 """The supervised objective, for Stage 1 and the cold start: the mean loss over a step's assistant tokens."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import torch
 from mvstride.batching.collator import Collator, PackedBatch
 from mvstride.batching.encoder import Encoder
 from mvstride.batching.planner import plan_rows
-from mvstride.batching.sequence import Keep, TokenSequence
+from mvstride.batching.sequence import Keep, Pixels, TokenSequence
 from mvstride.records import Record, RecordTable
 from mvstride.training.engines.base import Engine
 from mvstride.training.job import TrainingJob
@@ -21,6 +22,8 @@ from mvstride.training.objectives.recurring import recurring
 
 # A step of up to this many rows, before any sharing, goes to one worker, so that no other tokenises it.
 FEW_ROWS = 6
+# Opening a small picture's file takes longer than a small model needs for it, so a worker keeps its pixels.
+SMALL_PIXELS_BYTES, SMALL_PIXELS_KEPT = 2**15, 2**14
 
 
 class StepRow(NamedTuple):
@@ -58,6 +61,7 @@ class _Rows:
     row_tokens: int
     extra: Extra | None
     recurring: np.ndarray
+    small_pixels: dict[int, Pixels] = field(default_factory=dict)
 
     def __call__(self) -> Iterator[Callable[[], list[StepRow]]]:
         for number in self.steps:
@@ -85,7 +89,12 @@ class _Rows:
     def _build(
         self, step: StepRecords, members: list[int], last: bool, weight: float, tokens: int
     ) -> list[StepRow]:
-        row = self.collate([step.sequences[index] for index in members])
+        decoded = dict[int, Pixels]()
+        row = self.collate([step.sequences[index] for index in members], ChainMap(decoded, self.small_pixels))
+        for key, pixels in decoded.items():
+            size = sum(tensor.nbytes for tensor in pixels.values())
+            if size <= SMALL_PIXELS_BYTES and len(self.small_pixels) < SMALL_PIXELS_KEPT:
+                self.small_pixels[key] = pixels
         return [StepRow(row, last, weight, tokens, self.extra and self.extra(step, members, row))]
 
 
