@@ -11,9 +11,10 @@ from transformers import TopPLogitsWarper
 from mvstride.batching.collator import Collator
 from mvstride.inference import generator as generator_module
 from mvstride.inference import sampler as sampler_module
-from mvstride.inference.decoding import DRAWN, Decoder, choose
+from mvstride.inference.decoding.cache import KvCache, slot_bytes
+from mvstride.inference.decoding.draws import DRAWN, choose
 from mvstride.inference.generator import Generator
-from mvstride.inference.sampler import Sampler, slot_bytes
+from mvstride.inference.sampler import Sampler
 from mvstride.models.loader import load_weights
 from mvstride.records import Image
 from tests.support import WRITERS, chat, load_policy, random_records, stock_inputs, write_images
@@ -87,14 +88,14 @@ def test_replies_end_at_their_first_stop_token_or_at_the_limit(restless):
 def test_a_small_cache_keeps_its_budget_and_changes_no_draw(restless, monkeypatch):
     policy, prompts = restless
     budget = 3.5 * (max(map(len, prompts)) + 4 * 12 + 63) * slot_bytes(policy.model.config, policy.dtype)
-    sizes, caches, open_cache = [], weakref.WeakSet(), Decoder.open
+    sizes, caches, open_cache = [], weakref.WeakSet(), KvCache.__init__
 
-    def measured(decoder):
-        open_cache(decoder)
-        sizes.append(decoder.cache.nbytes)
-        caches.add(decoder.cache)
+    def measured(cache, *arguments):
+        open_cache(cache, *arguments)
+        sizes.append(cache.block.nbytes)
+        caches.add(cache.block)
 
-    monkeypatch.setattr(Decoder, "open", measured)
+    monkeypatch.setattr(KvCache, "__init__", measured)
     sampler = Sampler(policy, row_tokens=64, cache_gib=budget / 2**30)
     in_waves = sample(policy, prompts, sampler=sampler)
     assert budget / 2 < max(sizes) <= budget

@@ -7,8 +7,8 @@ import torch
 
 from mvstride.batching.collator import Collator
 from mvstride.errors import UserError
-from mvstride.inference import decoding
-from mvstride.inference.cuda_graphs import DecodeGraphs
+from mvstride.inference.decoding import decoder
+from mvstride.inference.decoding.cuda_graphs import DecodeGraphs
 from mvstride.inference.generator import Generator
 from mvstride.inference.self_check import MismatchError, SelfCheck
 from mvstride.models import attention
@@ -89,7 +89,7 @@ def test_a_wrong_gradient_behind_right_log_probabilities_is_caught(model_folder,
 @both_precisions
 def test_rollouts_that_see_each_other_are_caught(model_folder, images, monkeypatch, dtype):
     check = checked(model_folder(), images, dtype)
-    monkeypatch.setattr(decoding, "additive", lambda mask, dtype: torch.zeros_like(mask, dtype=dtype))
+    monkeypatch.setattr(decoder, "additive", lambda mask, dtype: torch.zeros_like(mask, dtype=dtype))
     assert "in the sampler's cache, mask or positions" in failure(
         lambda: check.sampler(4, 1.0, cuda_graphs=True)
     )
@@ -101,7 +101,9 @@ def test_a_stale_graph_is_caught_and_the_setting_that_avoids_it_named(
     model_folder, images, monkeypatch, dtype
 ):
     check, drop_stale = checked(model_folder(), images, dtype), DecodeGraphs.drop_stale
-    monkeypatch.setattr(DecodeGraphs, "drop_stale", lambda graphs: graphs.graphs or drop_stale(graphs))
+    monkeypatch.setattr(
+        DecodeGraphs, "drop_stale", lambda graphs, cache: graphs.graphs or drop_stale(graphs, cache)
+    )
     message = failure(lambda: check.sampler(4, 1.0, cuda_graphs=True))
     assert "in the sampler's CUDA graphs" in message and "Set torch_compile: false" in message
     check.sampler(4, 1.0, cuda_graphs=False)
@@ -111,7 +113,7 @@ def test_a_stale_graph_is_caught_and_the_setting_that_avoids_it_named(
 def test_a_graph_that_does_nothing_is_caught_and_does_not_hang(model_folder, images, monkeypatch):
     check = checked(model_folder(), images)
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: None)
-    assert "CUDA graphs: a reply has not ended" in failure(lambda: check.sampler(4, 1.0, cuda_graphs=True))
+    assert "in the sampler's CUDA graphs" in failure(lambda: check.sampler(4, 1.0, cuda_graphs=True))
 
 
 @on_a_gpu

@@ -8,7 +8,7 @@ from torch.nn.attention.flex_attention import create_block_mask
 
 from mvstride.batching.collator import BLOCK
 from mvstride.batching.forest import build_forest
-from mvstride.inference.cuda_graphs import DecodeGraphs
+from mvstride.inference.decoding.cuda_graphs import DecodeGraphs
 from mvstride.inference.sampler import Sampler
 from mvstride.models.attention import FlexAttention, sees
 from tests.support import DEVICE, assert_same_tensors, gradients, load_policy, random_records

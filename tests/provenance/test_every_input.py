@@ -55,6 +55,7 @@ READERS = {
 SPEED_AND_LOGGING = {
     *("deepspeed", "row_tokens", "gradient_checkpointing", "gradient_reduction", "attn_implementation"),
     *("torch_compile", "cache_gib", "dataloader_num_workers", "vllm_gpu_memory_utilization", "self_check"),
+    "speculative_decoding",
     *("logging_steps", "eval_steps", "eval_text_tokens", "report_to"),
     *("save_steps", "save_minutes", "save_total_limit", "image_cache_gib"),
 }

@@ -18,6 +18,7 @@ import torch
 from torch._dynamo.utils import counters as compiler
 
 from mvstride import cli
+from mvstride.inference.decoding.batch import DecodeBatch
 from mvstride.training import trainer
 from mvstride.training.engines import base as engine
 from mvstride.training.engines.strategy import Hardware
@@ -48,6 +49,8 @@ class Recorder:
         self._around(engine.Engine, "add", lambda *_: self._adding("rows"))
         self._around(rollouts.Rollouts, "groups", lambda *_: self._syncs_of("sampling"))
         self._around(checkpoints.Checkpoints, "save", lambda *_: self._syncs_of("saving"))
+        self.prompts_at_once = 0
+        self._around(DecodeBatch, "_decode", self._decoding)
         self._around(torch.cuda, "reset_peak_memory_stats", self._before_reset)
 
     @staticmethod
@@ -83,6 +86,11 @@ class Recorder:
         self.own[f"{phase}_syncs"] += self.totals()["syncs"] - before
 
     @contextmanager
+    def _decoding(self, batch, *_):
+        self.prompts_at_once = max(self.prompts_at_once, len(batch.seats))
+        yield
+
+    @contextmanager
     def _before_reset(self, *_):
         self.reserved = max(self.reserved, torch.cuda.max_memory_reserved())
         yield
@@ -104,6 +112,7 @@ class Recorder:
             "compiled_graphs": self.totals()["graphs"],
             "graph_breaks": sum(compiler["graph_break"].values()),
             "captures": counters.captures,
+            "prompts_at_once": self.prompts_at_once,
             "cudnn_plans": len(cudnn_plans),
             "illegal_calls": counters.illegal_calls,
         }

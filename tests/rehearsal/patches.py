@@ -5,11 +5,13 @@ from torch.utils._pytree import tree_leaves
 from transformers import AutoConfig, AutoModelForImageTextToText
 from transformers.integrations import is_deepspeed_zero3_enabled
 
-from mvstride.inference import decoding, self_check
+from mvstride.inference import self_check
+from mvstride.inference.decoding import decoder, draws
 from mvstride.training import trainer
 from mvstride.training.planning import resources
 
 MEAN_REPLY = 700  # tokens; a reply ends at random, so now and then one reaches the limit of 3,072
+FORESEEABLE = 0.75  # the share of tokens that drafts can learn to guess
 
 checkpoint_bytes = []
 """Of each file that this rank would have written."""
@@ -29,12 +31,7 @@ def _untouched_weights(folder, *, dtype, **_):
 
 def _script_replies():
     """The real choice of tokens runs, but its logits mean nothing."""
-    start, compile_choose, plain, stop = (
-        decoding.Decoder.__init__,
-        decoding._compiled_choose,
-        decoding.choose,
-        [],
-    )
+    start, stop = decoder.Decoder.__init__, []
 
     def note_the_stop_token(decoder, policy, *others):
         stop[:] = policy.stop_tokens[:1]
@@ -43,14 +40,15 @@ def _script_replies():
     def scripted(choose):
         def with_scripted_tokens(logits, uniform, inserted, *settings):
             choose(logits, uniform, inserted, *settings)
-            tokens = torch.where(uniform < 1 / MEAN_REPLY, stop[0], (uniform * 500).long() + 300)
-            return torch.where(inserted == decoding.DRAWN, tokens, inserted), torch.zeros_like(uniform)
+            tokens = (uniform * torch.where(uniform < FORESEEABLE, 4, 1000)).long() + 300
+            tokens = torch.where(uniform < 1 / MEAN_REPLY, stop[0], tokens)
+            return torch.where(inserted == draws.DRAWN, tokens, inserted), torch.zeros_like(uniform)
 
         return with_scripted_tokens
 
-    compiled = scripted(compile_choose())
-    decoding.Decoder.__init__, decoding.choose = note_the_stop_token, scripted(plain)
-    decoding._compiled_choose = lambda: compiled
+    compiled = scripted(draws.compiled_choose())
+    decoder.Decoder.__init__, draws.choose = note_the_stop_token, scripted(draws.choose)
+    draws.compiled_choose = lambda: compiled
 
 
 def _count_checkpoints():

@@ -184,14 +184,14 @@ def test_without_kl_equal_rewards_cost_no_update_work(model_folder, data, tmp_pa
 
 @pytest.mark.parametrize("token", ["<|image_pad|>", "<|video_pad|>", "<|vision_start|>"])
 def test_a_sampled_placeholder_does_not_end_the_run(model_folder, data, tmp_path, monkeypatch, token):
-    from mvstride.inference import decoding
+    from mvstride.inference.decoding import draws
 
     placeholder = load_family(model_folder(), INFERENCE_CONFIG).processor.tokenizer.convert_tokens_to_ids(
         token
     )
-    choose, bias = decoding.choose, torch.tensor([placeholder])
+    choose, bias = draws.choose, torch.tensor([placeholder])
     monkeypatch.setattr(
-        decoding, "choose", lambda logits, *rest: choose(logits.index_fill(-1, bias, 6.0), *rest)
+        draws, "choose", lambda logits, *rest: choose(logits.index_fill(-1, bias, 6.0), *rest)
     )
     steps = spy_on_groups(monkeypatch)
     folder = run(model_folder(), data, tmp_path / "run", **grpo_settings(tmp_path))

@@ -1,4 +1,4 @@
-"""Which fast paths evaluation and `ask` take on a GPU, and the self-check before their first reply.
+"""Which fast paths evaluation and `ask` take, and the self-check on a GPU before their first reply.
 
 Many commands answer questions, so these few settings come from the environment and not from options.
 """
@@ -29,6 +29,7 @@ class GpuSettings(Settings):
     torch_compile: bool = True
     attn_implementation: Literal["flex_attention", "sdpa"] = "flex_attention"
     self_check: bool = True
+    speculative_decoding: bool = True
 
 
 class GpuInference:
@@ -38,7 +39,12 @@ class GpuInference:
         }
         self.settings = validate(GpuSettings, given, "the MVSTRIDE_ environment variables")
         policy.flex &= self.settings.attn_implementation == "flex_attention"
-        self.policy, self.sampler = policy, Sampler(policy, cuda_graphs=self.settings.torch_compile)
+        self.policy = policy
+        self.sampler = Sampler(
+            policy,
+            cuda_graphs=self.settings.torch_compile,
+            speculative_decoding=self.settings.speculative_decoding,
+        )
         self._checked: set[bool] = set()  # compiled or not
 
     def prepare(self, records: Sequence[Record], rollouts: int, temperature: float) -> None:
@@ -52,7 +58,12 @@ class GpuInference:
             check = SelfCheck(policy, _probed(records))
             try:
                 check.forest()
-                check.sampler(rollouts, temperature, cuda_graphs=settings.torch_compile)
+                check.sampler(
+                    rollouts,
+                    temperature,
+                    cuda_graphs=settings.torch_compile,
+                    speculative_decoding=settings.speculative_decoding,
+                )
             except MismatchError as error:
                 raise UserError(error.message(lambda key, value: f"{variable(key)}={value}")) from None
             self._checked.add(policy.compiled)

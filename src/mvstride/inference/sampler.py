@@ -1,43 +1,31 @@
 """Samples replies from the live weights: prompts run within a cache budget, and take over finished rows."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, repeat
 from typing import Protocol
 
 import numpy as np
 import torch
 
-from mvstride.batching.collator import padded
-from mvstride.batching.planner import plan_rows
 from mvstride.batching.sequence import Pixels, TokenSequence
-from mvstride.inference.cuda_graphs import DecodeGraphs
-from mvstride.inference.decoding import Decoder, DecodeSettings, cache_shape
-from mvstride.models.attention import without_cudnn
+from mvstride.inference.decoding.batch import AHEAD, DecodeBatch
+from mvstride.inference.decoding.cache import CacheShapes, KvCache, slot_bytes
+from mvstride.inference.decoding.cuda_graphs import DecodeGraphs
+from mvstride.inference.decoding.decoder import Decoder
+from mvstride.inference.decoding.replies import DecodeSettings, RecentReplies, Replies
+from mvstride.inference.decoding.replies import Rollout as Rollout
+from mvstride.inference.decoding.speculation import Speculator, pass_overhead
 from mvstride.models.policy import Policy
 
-MAX_SEQUENCES = 512  # past this, a decode step is bound by arithmetic and gains nothing
+MAX_SEQUENCES = 512  # past this, a decode pass is bound by arithmetic and gains nothing
 CACHE_SHARE = 0.7  # of a GPU's free memory
 PREFILL_ROWS = 2  # planned at a time; the pixels of all waiting prompts could take tens of gigabytes
 CPU_PREFILL = 1024  # image tokens that keep a CPU busy; with more, it mostly waits for memory
 
 Waiting = tuple[int, dict[int, Pixels]]
-
-
-class StuckError(RuntimeError):
-    """Decode steps have no effect, as when a CUDA graph works on memory that is no longer the sampler's."""
-
-
-@dataclass(frozen=True)
-class Rollout:
-    """Sampled tokens, with the stop token if `finished`, and their log-probabilities at the temperature."""
-
-    tokens: np.ndarray
-    log_probs: np.ndarray
-    finished: bool
-    drawn: np.ndarray
-    """False for each token that a `ToolHook` inserted. Its log-probability is the model's all the same."""
 
 
 class ToolHook(Protocol):
@@ -50,17 +38,30 @@ class ToolHook(Protocol):
         """For each (prompt, rollout, tokens so far), the tokens to insert, if any."""
 
 
-def slot_bytes(config: object, dtype: torch.dtype) -> int:
-    """The cache's size per token."""
-    return 2 * int(np.prod(cache_shape(config))) * dtype.itemsize
+def default_budget(free_bytes: float) -> float:
+    """The cache's share of a GPU's free memory.
+
+    It is rounded down, by an eighth at most, so that a resumed run with a little more or less gets the same.
+    """
+    fraction, exponent = math.frexp(max(CACHE_SHARE * free_bytes, 0))
+    return math.ldexp(int(16 * fraction) / 16, exponent)
+
+
+def cache_shapes(
+    slots: float, prompts: int, longest_prompt: int, rollouts: int, limit: int, *, graphed: bool
+) -> CacheShapes:
+    """For a call with these sizes and a budget of `slots`."""
+    rows = max(1, min(prompts, MAX_SEQUENCES // rollouts))
+    return CacheShapes.within(slots, rows, longest_prompt, rollouts, limit, graphed=graphed)
 
 
 @dataclass
 class Sampler:
     """`cache_gib` bounds the cache, but for one prompt's row, which is always granted.
 
-    By default the cache takes 70% of a GPU's free memory, or 2 GiB on a CPU. It is freed after each call.
-    A caller that gives the `longest_prompt` of all its calls gets one shape of cache, and keeps its graphs.
+    By default the cache takes up to 70% of a GPU's free memory, or 2 GiB on a CPU. Each call frees it.
+    A caller that gives the `longest_prompt` of all its calls gets one size of cache, and keeps its graphs.
+    `speculative_decoding` draws the same tokens in fewer passes, with drafts from the `recent` replies.
     """
 
     policy: Policy
@@ -68,15 +69,18 @@ class Sampler:
     cache_gib: float | None = None
     cuda_graphs: bool = True
     longest_prompt: int = 0
+    speculative_decoding: bool = True
+    recent: RecentReplies = field(default_factory=RecentReplies)
     # Only one set lasts. Two would share a cuBLAS workspace, which is freed with either of them.
     _kept: DecodeGraphs | None = field(default=None, init=False)
+    _shapes: CacheShapes | None = field(default=None, init=False)
 
     def budget(self) -> float:
         if self.cache_gib is not None:
             return self.cache_gib * 2**30
         if self.policy.device.type != "cuda":
             return 2 * 2**30
-        return CACHE_SHARE * (
+        return default_budget(
             torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
         )
 
@@ -101,94 +105,114 @@ class Sampler:
         """
         if not prompts:
             return
-        policy = self.policy
         pause = tool_hook.pause if tool_hook else None
-        settings = DecodeSettings(rollouts, max_new_tokens, temperature, pause, top_p)
-        decoder, graphs = self._open(prompts, settings)
-        rows = decoder.rows
-        waiting = zip(range(len(prompts)), pixels or ({} for _ in prompts), strict=False)
-        active: list[int] = []  # the prompt in each cache row
-        used = np.zeros(rows, np.int64)  # an upper bound on the slots that each row has filled
-        most = PREFILL_ROWS * self.row_tokens
-        enough = most if policy.device.type == "cuda" else CPU_PREFILL
-        try:
-            while True:
-                # Prefill is cheaper in bulk, so wait until a quarter of the rows are free.
-                entering = islice(waiting, rows - len(active) if 4 * (rows - len(active)) >= rows else 0)
-                for new in _batches(entering, prompts, enough, most):
-                    self._admit(decoder, len(active), new, prompts, seeds)
-                    used[len(active) : len(active) + len(new)] = [len(prompts[index]) for index, _ in new]
-                    active += [index for index, _ in new]
-                if not active:
-                    return
-                finished = decoder.done[: len(active)].all(1).nonzero()[:, 0].tolist()
-                if finished:
-                    for row, replies in zip(finished, decoder.replies(finished), strict=True):
-                        yield (
-                            active[row],
-                            [Rollout(t, p, t[-1] in policy.stop_tokens, d) for t, p, d in replies],
-                        )
-                    active = _compact(decoder, active, finished, used)
-                    continue
-                if tool_hook and (paused := decoder.take_paused(len(active))):
-                    answers = tool_hook([(active[row], rollout, tokens) for row, rollout, tokens in paused])
-                    for (row, rollout, tokens), answer in zip(paused, answers, strict=True):
-                        decoder.insert(row, rollout, len(tokens), answer)
-                if used.max() > decoder.slots:
-                    raise StuckError("a reply has not ended within its limit of tokens")
-                # A graph's few shapes suit cuDNN, but the plain steps have another at every token.
-                with nullcontext() if graphs else without_cudnn():
-                    # A look at `done` stalls a GPU, so it is taken rarely, unless a reply may call a tool.
-                    for _ in range(8 if graphs and not tool_hook else 1):
-                        used[: len(active)] += rollouts
-                        (graphs or decoder).advance(len(active), min(int(used.max()), decoder.slots))
-        finally:
-            decoder.close()
+        batch = self._open(prompts, DecodeSettings(rollouts, max_new_tokens, temperature, pause, top_p))
+        waiting, started = zip(range(len(prompts)), pixels or repeat({}), strict=False), 0
+        changed = True  # whether there may be room for more prompts
+        while len(batch.seats) or batch.preempted or started < len(prompts):
+            if changed:
+                started += self._admit(batch, waiting, started, seeds)
+            else:
+                batch.advance()
+            if tool_hook and batch.paused:
+                _ask(tool_hook, batch)
+            finished = batch.take_finished(self.recent)
+            changed = bool(finished)
+            yield from finished
 
     @contextmanager
     def cache_taken(self) -> Iterator[None]:
         """Holds the memory of the last call's cache, so that the next one's must lie elsewhere."""
-        taken = self._kept.decoder.new_cache() if self._kept else None
+        taken = KvCache(self.policy, self._shapes).block.zero_() if self._shapes else None
         yield
         del taken
 
-    def _open(
-        self, prompts: Sequence[TokenSequence], settings: DecodeSettings
-    ) -> tuple[Decoder, DecodeGraphs | None]:
-        """A decoder with its cache. Where the last such call had one of this shape, it is the same."""
+    def _open(self, prompts: Sequence[TokenSequence], settings: DecodeSettings) -> DecodeBatch:
+        """An empty batch with its cache. It has the graphs of the last call, if they still serve."""
         policy, graphed = self.policy, self.cuda_graphs and self.policy.device.type == "cuda"
-        slots = padded(max(self.longest_prompt, *map(len, prompts)) + settings.rollouts * settings.limit, 64)
-        fitting = int(self.budget() // (slots * slot_bytes(policy.model.config, policy.dtype)))
-        rows = max(1, min(len(prompts), MAX_SEQUENCES // settings.rollouts, fitting))
-        if graphed and rows * settings.rollouts == 1:  # the compiler would make a single token a case apart
-            rows = 2
-        graphs = self._kept
-        if not graphs or not graphs.decoder.is_for(rows, slots, settings):
-            graphs = DecodeGraphs(Decoder(policy, rows, slots, settings))
-        graphs.decoder.open()
-        if not graphed:
-            return graphs.decoder, None
-        self._kept = graphs
-        graphs.drop_stale()
-        return graphs.decoder, graphs
+        self._shapes = shapes = cache_shapes(
+            self.budget() / slot_bytes(policy.model.config, policy.dtype),
+            len(prompts),
+            max(self.longest_prompt, *map(len, prompts)),
+            settings.rollouts,
+            settings.limit,
+            graphed=graphed,
+        )
+        cache, graphs, speculator = KvCache(policy, shapes), self._kept, None
+        if not graphs or graphs.decoder.settings != settings:
+            graphs = DecodeGraphs(Decoder(policy, settings))
+        if graphed:
+            self._kept = graphs
+            graphs.drop_stale(cache.block)
+        is_stop = np.isin(np.arange(policy.model.config.get_text_config().vocab_size), policy.stop_tokens)
+        replies = Replies(shapes.most_rows, settings, is_stop)
+        if self.speculative_decoding and settings.limit > 2:  # a draft is for neither the first nor the last
+            slots = max(map(len, prompts)) + settings.rollouts * self.recent.expected_slots(settings.limit)
+            most_tokens = len(prompts) * settings.rollouts * settings.limit
+            speculator = Speculator(replies, self.recent, pass_overhead(policy, slots), most_tokens)
+        return DecodeBatch(
+            prompts, replies, cache, graphs.decoder, graphs if graphed else None, speculator, self.row_tokens
+        )
 
     def _admit(
-        self,
-        decoder: Decoder,
-        first_row: int,
-        new: list[Waiting],
-        prompts: Sequence[TokenSequence],
-        seeds: Sequence[Sequence[int]],
-    ) -> None:
-        loaded = {key: value for _, decoded in new for key, value in decoded.items()}
-        keys = [prompts[index].inputs for index, _ in new]
-        shape = (len(decoder.rollout), decoder.limit)
-        for members in filter(None, plan_rows(keys, 1, max(self.row_tokens, *map(len, keys)))[0]):
-            indices = [new[member][0] for member in members]
-            batch = [prompts[index] for index in indices]
-            uniforms = np.stack([np.random.default_rng(seeds[i]).random(shape, np.float32) for i in indices])
-            row = self.policy.collate(batch, loaded).to(self.policy.device)
-            decoder.prefill([first_row + member for member in members], batch, row, uniforms)
+        self, batch: DecodeBatch, waiting: Iterator[Waiting], first: int, seeds: Sequence[Sequence[int]]
+    ) -> int:
+        """Fill the free rows with preempted prompts, then with those from `first` on, and count the latter.
+
+        A prompt is expected to need what recent replies did, not the most that it could.
+        """
+        shapes, settings, running = batch.cache.shapes, batch.replies.settings, len(batch.seats)
+        coming = batch.prompts[first : first + len(batch.replies.free_seats) + 1]
+        if not coming and not batch.preempted:
+            return 0
+        longest, needed = (
+            max(map(len, coming), default=0),
+            batch.slots_needed([*batch.seats, *batch.preempted]),
+        )
+        expected = max(AHEAD, self.recent.expected_slots(settings.limit))
+        rows = shapes.rows_of(max(needed, longest + settings.rollouts * expected))
+        if 4 * (rows - running) < rows:  # prefill is cheaper in bulk
+            return 0
+        returning, batch.preempted = batch.preempted[: rows - running], batch.preempted[rows - running :]
+        count = _entering(coming, rows - running - len(returning), idle=not running and not returning)
+        if not count and not returning:
+            return 0
+        needed = max(needed, longest + settings.rollouts * min(AHEAD, settings.limit))
+        batch.cache.fit(running + len(returning) + count, needed)
+        for seat in returning:
+            batch.prefill([seat], {})
+        most = PREFILL_ROWS * self.row_tokens
+        enough = most if self.policy.device.type == "cuda" else CPU_PREFILL
+        for new in _batches(islice(waiting, count), batch.prompts, enough, most):
+            loaded = {key: value for _, decoded in new for key, value in decoded.items()}
+            batch.prefill([batch.start(index, seeds[index]) for index, _ in new], loaded)
+        batch.take_first_tokens()
+        return count
+
+
+def _ask(tool_hook: ToolHook, batch: DecodeBatch) -> None:
+    replies, paused, batch.paused = batch.replies, batch.paused, []
+    asked = [
+        (
+            int(replies.prompt_index[reply // replies.rollouts]),
+            reply % replies.rollouts,
+            replies.written(reply),
+        )
+        for reply in paused
+    ]
+    for reply, answer in zip(paused, tool_hook(asked), strict=True):
+        batch.insert(reply, answer)
+
+
+def _entering(coming: Sequence[TokenSequence], room: int, *, idle: bool) -> int:
+    """How many of these prompts start now. Neighbours with the same images wait to be prefilled together."""
+    if room >= len(coming):
+        return len(coming)
+    shown = [[visual.key for visual in prompt.visuals] for prompt in coming[: room + 1]]
+    count = room
+    while count and shown[room] and shown[count - 1] == shown[room]:
+        count -= 1
+    return room if idle and not count else count
 
 
 def _batches(
@@ -210,16 +234,3 @@ def _batches(
         sizes |= own
     if taken:
         yield taken
-
-
-def _compact(decoder: Decoder, active: list[int], finished: list[int], used: np.ndarray) -> list[int]:
-    """Fill the finished rows with the last unfinished ones, and return the prompt in each row."""
-    left = len(active) - len(finished)
-    holes = [row for row in finished if row < left]
-    movers = sorted(set(range(left, len(active))) - set(finished))
-    if holes:
-        decoder.move(movers, holes, int(used[movers].max()))
-    for mover, hole in zip(movers, holes, strict=True):
-        active[hole], used[hole] = active[mover], used[mover]
-    used[left:] = 0
-    return active[:left]

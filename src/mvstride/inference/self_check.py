@@ -15,7 +15,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mvstride.batching.sequence import Pixels, TokenSequence
-from mvstride.inference.sampler import Sampler, StuckError
+from mvstride.inference.sampler import Sampler
 from mvstride.models.attention import without_cudnn
 from mvstride.models.policy import Policy
 from mvstride.records.record import Image, Record
@@ -94,28 +94,35 @@ class SelfCheck:
         if found := evidence():
             raise self._located(found, evidence)
 
-    def sampler(self, rollouts: int, temperature: float, *, cuda_graphs: bool) -> None:
+    def sampler(
+        self, rollouts: int, temperature: float, *, cuda_graphs: bool, speculative_decoding: bool = True
+    ) -> None:
         """The log-probabilities that the sampler gives its own draws."""
         run = partial(self._sampler_evidence, rollouts, temperature)
-        if not (found := run(cuda_graphs)):
+        if not (found := run(cuda_graphs, speculative_decoding)):
             return
-        if cuda_graphs and self.policy.device.type == "cuda" and not run(False):
+        if cuda_graphs and self.policy.device.type == "cuda" and not run(False, speculative_decoding):
             raise MismatchError("the sampler's CUDA graphs", found, ("torch_compile", "false"))
-        raise self._located(found, partial(run, False), "the sampler's cache, mask or positions")
+        if speculative_decoding and not run(False, False):
+            raise MismatchError("speculative decoding", found, ("speculative_decoding", "false"))
+        raise self._located(found, partial(run, False, False), "the sampler's cache, mask or positions")
 
-    def _sampler_evidence(self, rollouts: int, temperature: float, cuda_graphs: bool) -> str | None:
-        """It samples twice. The second time, the cache lies elsewhere, so a graph that was kept is stale."""
-        sampler, sequences, drawn = Sampler(self.policy, cuda_graphs=cuda_graphs), list[TokenSequence](), []
+    def _sampler_evidence(
+        self, rollouts: int, temperature: float, cuda_graphs: bool, speculative_decoding: bool
+    ) -> str | None:
+        """It samples three times with the same seeds, so that drafts hit from the second time on.
+
+        Each time the cache lies elsewhere, so a graph that was kept is stale.
+        """
+        sampler = Sampler(self.policy, cuda_graphs=cuda_graphs, speculative_decoding=speculative_decoding)
         sample = partial(
             sampler.sample, rollouts=rollouts, max_new_tokens=REPLY_TOKENS, temperature=temperature
         )
+        sequences, drawn, numbered = list[TokenSequence](), [], [(n,) for n in range(len(self.prompts))]
         with ExitStack() as held:
-            for prompts in (self.prompts, self.prompts[::-1]):
-                seeds = [(len(sequences), index) for index in range(len(prompts))]
-                try:
-                    groups = list(sample(prompts, seeds, pixels=[self.pixels] * len(seeds)))
-                except StuckError as error:
-                    return str(error)
+            for order in (1, -1, 1):
+                prompts, seeds = self.prompts[::order], numbered[::order]
+                groups = list(sample(prompts, seeds, pixels=[self.pixels] * len(seeds)))
                 for index, group in groups:
                     # The stock model would take a drawn placeholder for an image, so a reply ends before one.
                     kept = (

@@ -24,6 +24,7 @@ class GrpoConfig(Settings):
     dynamic_sampling: bool = False
     max_resample_times: PositiveInt = 3
     cache_gib: PositiveFloat | None = None
+    speculative_decoding: bool = True
 
     advantage_estimator: str = "grpo"
     scale_rewards: Literal["group", "none"] = "group"

@@ -28,6 +28,7 @@ INCIDENTAL = {
     *("vllm_gpu_memory_utilization", "eval_text_tokens", "on_engine_change", "resume_with_new_code"),
     *("gradient_reduction", "attn_implementation", "self_check", "save_minutes", "objective"),
     "image_cache_gib",
+    "speculative_decoding",
 }
 
 

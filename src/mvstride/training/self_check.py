@@ -24,7 +24,12 @@ def check_engine(job: TrainingJob, engine: Engine, sizes: Sizes, strategy: Strat
         try:
             check.forest()
             if (grpo := recipe.grpo) and not grpo.use_vllm:
-                check.sampler(grpo.num_generations, grpo.temperature, cuda_graphs=recipe.torch_compile)
+                check.sampler(
+                    grpo.num_generations,
+                    grpo.temperature,
+                    cuda_graphs=recipe.torch_compile,
+                    speculative_decoding=grpo.speculative_decoding,
+                )
         except MismatchError as error:
             failure = error.message(lambda key, value: f"{key}: {value}")
     if failure := next(filter(None, ranks.gather(failure)), None):

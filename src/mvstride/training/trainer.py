@@ -121,7 +121,8 @@ def _train(
             if stop:
                 break
             if job.eval_records and job.validates_after(step):
-                log.validation(step, metrics | objective.validate(job.eval_records))
+                with engine.recent_replies.unchanged():  # the checkpoint of this step has the old ones
+                    log.validation(step, metrics | objective.validate(job.eval_records))
         checkpoints.wait()
         ranks.barrier()
     if stop:

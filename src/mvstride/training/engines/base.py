@@ -12,6 +12,7 @@ import torch.distributed as dist
 
 from mvstride import private_apis
 from mvstride.batching.collator import PackedBatch
+from mvstride.inference.decoding.replies import RecentReplies
 from mvstride.inference.ranks import Ranks
 from mvstride.models.policy import Policy, Reader
 from mvstride.training.config import OptimizerConfig
@@ -35,6 +36,7 @@ class Engine(ABC):
         self._loss = torch.zeros((), device=ranks.device)
         self.lock = threading.Lock()  # held while the weights change, or while another thread saves them
         self.updates = 0  # that this process has applied, or has begun to
+        self.recent_replies = RecentReplies()  # of this rank's sampler; checkpoints hold them
 
     def log_probs(
         self, row: PackedBatch, temperature: float = 1.0, also: Reader | None = None, *, entropy: bool = False

@@ -9,6 +9,7 @@ import numpy as np
 
 from mvstride.batching.batch_sampler import BatchSampler
 from mvstride.batching.sequence import Keep, Pixels, TokenSequence
+from mvstride.inference.decoding.replies import tokens_per_pass
 from mvstride.inference.sampler import Rollout, Sampler
 from mvstride.inference.vllm_sampler import VllmSampler
 from mvstride.records import RecordTable
@@ -63,6 +64,8 @@ class Rollouts:
                 recipe.cache_gib,
                 recipe.torch_compile,
                 longest_prompt=int(job.records.tokens.max()),
+                speculative_decoding=recipe.speculative_decoding,
+                recent=engine.recent_replies,
             )
         )
         self.scorer = Scorer(job.rewards, recipe.reward_weights, engine.policy.encoder)
@@ -161,4 +164,5 @@ class Rollouts:
             **{f"rewards/{n}": float(np.mean([g.scores[n] for g in groups])) for n in groups[0].scores},
             "completion_length": float(np.mean([len(rollout.tokens) for rollout in rollouts])),
             "truncated_share": float(np.mean([not rollout.finished for rollout in rollouts])),
+            "tokens_per_pass": tokens_per_pass(rollouts),
         }

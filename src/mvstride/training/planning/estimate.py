@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForImageTextToText
 
-from mvstride.inference.decoding import cache_shape
-from mvstride.inference.sampler import CACHE_SHARE, MAX_SEQUENCES, slot_bytes
+from mvstride.inference.decoding.cache import cache_shape, slot_bytes
+from mvstride.inference.sampler import cache_shapes, default_budget
 from mvstride.models.families import Family
 from mvstride.models.loader import DTYPES
 from mvstride.models.output_head import CHUNK_LOGITS
@@ -122,21 +122,22 @@ def scoring_memory(
 def sampling_memory(
     recipe: GrpoRecipe, sizes: Sizes, strategy: Strategy, longest_prompt: int
 ) -> dict[str, float]:
-    """Bytes per rank while GRPO samples, with as many prompts in progress as the sampler will take."""
+    """Bytes per rank while GRPO samples, with as large a cache as the sampler will take."""
     dtype, hardware, held = DTYPES[recipe.precision], strategy.hardware, _resident(recipe, sizes, strategy)
     if strategy.stage == 3:
         held["weights"] += dtype.itemsize * sizes.total
-    row = (longest_prompt + recipe.num_generations * recipe.max_completion_length) * slot_bytes(
-        sizes.text, dtype
+    free, slot = (hardware.gpu_bytes or 0) - sum(held.values()), slot_bytes(sizes.text, dtype)
+    shapes = cache_shapes(
+        (recipe.cache_gib * 2**30 if recipe.cache_gib else default_budget(free)) / slot,
+        -(-recipe.global_batch_size // hardware.ranks),
+        longest_prompt,
+        recipe.num_generations,
+        recipe.max_completion_length,
+        graphed=strategy.compiled,
     )
-    free = (hardware.gpu_bytes or 0) - sum(held.values())
-    budget = recipe.cache_gib * 2**30 if recipe.cache_gib else CACHE_SHARE * free
-    prompts = min(-(-recipe.global_batch_size // hardware.ranks), MAX_SEQUENCES // recipe.num_generations)
-    rows = max(1, min(prompts, budget // row))
-    prefill = min(recipe.row_tokens, rows * longest_prompt) * _kept_per_token(
-        recipe, sizes, strategy.compiled
-    )
-    return held | {"cache": rows * row, "prefill": prefill}
+    read = min(recipe.row_tokens, shapes.most_rows * longest_prompt, shapes.capacity)
+    prefill = read * _kept_per_token(recipe, sizes, strategy.compiled)
+    return held | {"cache": shapes.capacity * slot, "prefill": prefill}
 
 
 def update_flops(config: ModelConfig, sizes: Sizes, tokens: float, targets: float, attended: float) -> float:

@@ -39,6 +39,7 @@ class Checkpoints:
         self._stream = torch.cuda.Stream(self.ranks.device, -1) if self.ranks.device.type == "cuda" else None
         self._writing: Future[None] | None = None
         self._marked = (0, engine.updates)  # the last finished step, and the engine's updates after it
+        self._replies = engine.recent_replies.state_dict()  # after that step
         self._taken = 0  # the last step that this rank has begun to write
         self.saved_at = time.monotonic()
 
@@ -52,7 +53,10 @@ class Checkpoints:
                 continue
             self.ranks.on_main(lambda step=step: _set_aside(damaged, step))  # type: ignore[misc]
             self.engine.load(checkpoint)
-            self._marked, self._taken = (step, self.engine.updates), step
+            for path in self._saved_replies(checkpoint):
+                self.engine.recent_replies.load_state_dict(torch.load(path, weights_only=True))
+            self.mark(step)
+            self._taken = step
             self._shared.set("published", str(step))
             return step
         if damaged:
@@ -63,6 +67,13 @@ class Checkpoints:
             )
         return 0
 
+    def _replies_file(self, checkpoint: Path) -> Path:
+        return checkpoint / f"recent_replies_{self.ranks.index}.pt"
+
+    def _saved_replies(self, checkpoint: Path) -> list[Path]:
+        """Only a rank that has sampled has the file. A run goes on without it, with other rounding."""
+        return [path for path in [self._replies_file(checkpoint)] if path.exists()]
+
     def _damage(self, checkpoint: Path) -> str | None:
         """What is wrong with the files that this rank needs. torch's archives hold checksums."""
         path = checkpoint / "checkpoint.json"
@@ -71,7 +82,7 @@ class Checkpoints:
                 raise UserError(
                     f"{checkpoint} was saved with {layout}, and cannot resume with {self.engine.layout}"
                 )
-            for path in self.engine.files(checkpoint):
+            for path in [*self.engine.files(checkpoint), *self._saved_replies(checkpoint)]:
                 with zipfile.ZipFile(path) as archive:
                     if archive.testzip():
                         return f"{path} is damaged"
@@ -83,7 +94,8 @@ class Checkpoints:
 
     def mark(self, step: int) -> None:
         """The weights are now those after `step`."""
-        self._marked = (step, self.engine.updates)
+        with self.engine.lock:
+            self._marked, self._replies = (step, self.engine.updates), self.engine.recent_replies.state_dict()
 
     @property
     def step(self) -> int:
@@ -112,6 +124,8 @@ class Checkpoints:
         partial = staging_path(self.folder.checkpoint(step))
         partial.mkdir(exist_ok=True)
         files = self.engine.state(partial)
+        if len(self._replies["tokens"]):
+            files[self._replies_file(partial)] = self._replies
         if not self.background:
             return files
         with self._own_stream():
