@@ -7,7 +7,9 @@ import pytest
 import mvstride as api
 from mvstride.endpoint import Endpoint
 from mvstride.errors import UserError
+from mvstride.evaluation.benchmarks import find_benchmark
 from mvstride.evaluation.runner import expand_suites
+from mvstride.evaluation.scoring.scores import load_items
 from tests.chat_server import chat_server
 from tests.evaluation import layouts
 from tests.evaluation.support import asked, clip, shown
@@ -98,8 +100,6 @@ def test_ask_shows_as_many_frames_as_it_is_told_from_first_to_last(server, tmp_p
 
 
 def test_a_video_is_decoded_and_read_once_for_all_its_questions(suite, model_folder, monkeypatch):
-    from mvstride.evaluation.benchmarks import find_benchmark
-    from mvstride.evaluation.scoring.scores import load_items
     from mvstride.inference.generator import Generator
     from mvstride.records.media import loading
 
@@ -118,3 +118,10 @@ def test_a_video_is_decoded_and_read_once_for_all_its_questions(suite, model_fol
     together = dict(generator.respond(records, max_new_tokens=3))  # They alternate between two videos.
     assert [together[index] for index in range(4)] == alone
     assert (list(map(len, decoded)), sum(features)) == ([8, 8], 2 * 8)
+
+
+def test_a_pipeline_knows_vsi_benchs_rooms_when_it_looks_for_leaks(suite):
+    from mvstride.pipeline.leaks import _row
+
+    items = load_items(find_benchmark("vsi"), suite / "VSI-Bench")
+    assert [_row(item)["meta"]["scene"] for item in items[:2]] == ["scene0000_00", "scene0001_00"]

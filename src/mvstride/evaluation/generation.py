@@ -21,8 +21,8 @@ from mvstride.inference.journal import Journal
 from mvstride.inference.ranks import Ranks
 from mvstride.models.inference_config import PLAIN_MODES
 from mvstride.records.cache.codec import encode
-from mvstride.records.media.loading import probe
-from mvstride.records.record import Image, Record, Video
+from mvstride.records.media.loading import inspect_videos, probe
+from mvstride.records.record import Image, Record
 from mvstride.settings import Settings, suggestion
 from mvstride.terminal import printable
 
@@ -79,12 +79,8 @@ def probed(records: Sequence[Record]) -> list[Record]:
         except UserError as error:
             raise UserError(f"question {record.id}: {error}") from None
 
-    def videos(record: Record) -> tuple[object, ...]:
-        return tuple(part.source for part in record.media if isinstance(part, Video))
-
+    inspect_videos(records)  # or each thread would inspect the same one, for neighbouring questions
     with ThreadPoolExecutor(4) as pool:
-        # Each video first, or the threads would all inspect the same one for its neighbouring questions.
-        list(pool.map(named, {videos(record): record for record in records if videos(record)}.values()))
         return list(pool.map(named, records))
 
 

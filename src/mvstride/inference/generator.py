@@ -14,12 +14,13 @@ from mvstride.batching.sequence import Pixels, TokenSequence
 from mvstride.errors import UserError
 from mvstride.inference.gpu_settings import GpuInference
 from mvstride.inference.sampler import Rollout, ToolHook
+from mvstride.machine import cores
 from mvstride.models.families import load_family
 from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.loader import DTYPES, Precision, load_for_inference
 from mvstride.models.location import locate
 from mvstride.models.policy import Policy
-from mvstride.records.media.loading import probe
+from mvstride.records.media.loading import inspect_videos, probe
 from mvstride.records.record import Record
 
 CHUNK = 4096  # records encoded at a time
@@ -39,7 +40,7 @@ def decode_ahead(collator: Collator, prompts: Sequence[TokenSequence]) -> Iterat
     jobs: dict[int, Future[Pixels]] = {}
     users: Counter[int] = Counter()  # of each job, among the prompts that are not yet handed over
     handed = tokens = 0
-    with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
+    with ThreadPoolExecutor(min(8, cores())) as pool:
         for number, prompt in enumerate(prompts, 1):
             for visual in prompt.visuals:
                 users[visual.key] += 1
@@ -136,6 +137,7 @@ class Generator:
         self._gpu.prepare(records, samples, temperature)
         for start in range(0, len(records), CHUNK):
             chunk = records[start : start + CHUNK]
+            inspect_videos(chunk)
             prompts = [encode_prompt(self.policy, record) for record in chunk]
             for index, rollouts in self.sampler.sample(
                 prompts,

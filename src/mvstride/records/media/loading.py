@@ -1,6 +1,7 @@
 """A record's media: what they are (`probe`), and an image's pixels (`load_image`)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -150,6 +151,19 @@ def inspect(source: str | bytes, kind: Kind) -> MediaInfo:
             _embedded_info.clear()
         info = _embedded_info[key] = INSPECTORS[kind](source)
     return info
+
+
+def inspect_videos(records: Iterable[Record]) -> None:
+    """Inspect their video files in threads, ahead of `probe`, which reports any that is unusable."""
+    paths = {
+        part.source: None
+        for record in records
+        for part in record.media
+        if isinstance(part, Video) and isinstance(part.source, str) and not part.digest
+    }
+    with ThreadPoolExecutor(8) as pool:
+        for path in paths:
+            pool.submit(inspect, path, "video")
 
 
 def _refuse_other_pictures(digests: Any, messages: tuple[Message, ...]) -> None:

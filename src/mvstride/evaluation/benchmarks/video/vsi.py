@@ -70,6 +70,7 @@ def read(source: BenchmarkSource) -> Iterator[Item]:
     pruned = set(lists[0].read_text(encoding="utf-8-sig").split()) if lists else None
     for row in map(_in_makers_columns, source.rows()):
         item = _item(source, row)
+        item.record.columns["scene_name"] = row["scene_name"]  # for the check of leaks into training data
         if "pruned" in row:
             item.record.meta["pruned"] = str(row["pruned"]).lower() in ("true", "1")
         elif pruned is not None:
