@@ -74,7 +74,7 @@ filters:
   min_overlap: 0.08
   min_shared_objects: 1   # at least 2 where the scene has more of their kind
   # or else this share of the other's pixels. With null, a pair always needs the objects.
-  good_overlap: null
+  good_overlap: 0.3
 
   sector_margin: 6        # degrees between a direction and the border of its 45-degree sector
   min_separation: 0.5     # metres between two points whose direction is asked

@@ -78,8 +78,20 @@ def test_pairs_stay_within_the_scenes_own_sets_which_share_them_evenly(layout):
 
 @pytest.mark.parametrize(("overlap", "paired"), [(0.29, False), (0.3, True)])
 def test_good_overlap_makes_a_pair_without_a_landmark(layout, overlap, paired):
-    views, settings = [camera(0, 0, a=20), camera(1, 0, b=70)], {"filters": {"good_overlap": 0.3}}
-    assert bool(layout(CHAIRS, views, settings, covisibility=[[1, overlap], [0.9, 1]]).pairs) == paired
+    views = [camera(0, 0, a=20), camera(1, 0, b=70)]
+    assert bool(layout(CHAIRS, views, covisibility=[[1, overlap], [0.9, 1]]).pairs) == paired
+
+
+def test_a_scene_with_poses_and_no_objects_yields_the_camera_questions(folder, tmp_path):
+    views = [camera(0, 0), camera(0, 0, 45, 20), camera(2, 0), camera(0, -2, -90), camera(2, 2, 90)]
+    summary = generate([folder([], views)], tmp_path / "out", GeneratorSettings(splits={"test": 1}))
+    assert {task for _, task in summary.records} >= {
+        *("camera_tilt", "camera_turn", "tilt_change", "forward_shift", "sideways_shift"),
+        *("move_direction", "camera_position", "turn_direction", "camera_rotation", "many_camera"),
+    }
+    turns = [r for r in read(tmp_path / "out") if r["meta"]["task"] == "camera_turn"]
+    assert {tuple(r["meta"]["views"]): r["solution"] for r in turns}[0, 1].endswith("45° to the right.")
+    assert summary.empty_levels == []
 
 
 def test_a_look_alike_in_the_image_spoils_the_name_and_the_count(layout):

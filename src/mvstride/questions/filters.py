@@ -34,7 +34,7 @@ class Filters(Settings):
     max_turn: Size = 150
     min_overlap: Share = 0.08
     min_shared_objects: PositiveInt = 1
-    good_overlap: Share | None = omitted_at(None)
+    good_overlap: Share | None = omitted_at(0.3)
 
     sector_margin: Annotated[float, Field(ge=1, le=20)] = 6
     min_separation: Annotated[float, Field(ge=0.2)] = 0.5

@@ -99,7 +99,8 @@ def test_a_tilted_pan_has_no_pitch_and_a_climb_is_no_step(layout):
     ids=["step", "pan", "same place", "too far", "opposite", "only a look-alike shared"],
 )
 def test_pairs_are_filtered_by_distance_angle_and_shared_content(layout, second, paired):
-    assert bool(layout([SOFA, *CHAIRS], [camera(0, 0, s=20, b=45), second]).pairs) == paired
+    views, little_overlap = [camera(0, 0, s=20, b=45), second], [[1, 0.2], [0.2, 1]]
+    assert bool(layout([SOFA, *CHAIRS], views, covisibility=little_overlap).pairs) == paired
 
 
 def test_views_that_share_an_object_but_no_surface_are_no_pair(layout):
