@@ -95,8 +95,8 @@ def test_ask_shows_as_many_frames_as_it_is_told_from_first_to_last(server, tmp_p
     mvstride("ask", "m", path, "--question", "Where?", "--endpoint", server.url, "--max-video-frames", 4)
     api.ask(server.model, path, "In <video>, where?")
     assert (frames(server.bodies[0]), len(frames(server.bodies[1]))) == ([0, 13, 26, 39], 32)
-    with pytest.raises(UserError, match="max_video_frames"):
-        api.ask(server.model, path, "Where?", max_video_frames=5)
+    api.ask(server.model, path, "Where?", max_video_frames=5)
+    assert frames(server.bodies[2]) == [0, 13, 26, 39]
 
 
 def test_a_video_is_decoded_and_read_once_for_all_its_questions(suite, model_folder, monkeypatch):

@@ -39,7 +39,7 @@ Depth = Annotated[
     typer.Option(help="Whose depth is measured: own (the default), stored (meta.depth), a model, or a file."),
 ]
 MaxVideoFrames = Annotated[
-    int | None, typer.Option(min=2, help="Frames of a video, an even number. By default as trained, or 32.")
+    int | None, typer.Option(min=2, help="Frames of a video, taken in pairs. By default as trained, or 32.")
 ]
 MaxVideoTokens = Annotated[
     int | None, typer.Option(min=1, help="The budget of one video. By default, that of its training.")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PositiveInt
+from pydantic import AfterValidator, PositiveInt
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
@@ -44,7 +44,7 @@ class GenerationOptions(Settings):
     mode: Annotated[Mode | str, AfterValidator(_known_mode)] | None = None
     max_new_tokens: PositiveInt | None = None
     max_image_tokens: PositiveInt | None = None
-    max_video_frames: Annotated[int, Field(ge=2, multiple_of=2)] | None = None
+    max_video_frames: PositiveInt | None = None
     max_video_tokens: PositiveInt | None = None
     precision: Literal["bf16", "fp32"] | None = None
     on_engine_change: provenance.EngineChoice = "refuse"
