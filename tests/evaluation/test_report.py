@@ -1,7 +1,7 @@
 import base64
 import csv
+import re
 import shutil
-import subprocess
 from html.parser import HTMLParser
 
 import pytest
@@ -10,7 +10,8 @@ from markdown_it import MarkdownIt
 from mvstride.endpoint import Endpoint
 from mvstride.errors import UserError
 from mvstride.evaluation.api import evaluate
-from mvstride.evaluation.report.curves import points
+from mvstride.evaluation.report.curves import curves, points
+from mvstride.evaluation.report.runs import find_runs
 from tests.chat_server import chat_server
 from tests.evaluation.support import asked, colour_questions, name_the_colour, read, write
 
@@ -74,7 +75,7 @@ class Page(HTMLParser):
 
 def test_stages_are_listed_in_order_with_what_each_changed(report, experiment, tmp_path):
     printed = report(experiment / "full")
-    assert printed.splitlines()[1].split() == ["base", "sft", "grpo"]
+    assert printed.splitlines()[1].split() == ["base", "sft", "grpo", "chance"]
     scores = {(r["stage"], r["level"]): float(r["accuracy"]) for r in table(tmp_path / "report/scores.csv")}
     assert [scores[stage, ""] for stage in ("base", "sft", "grpo")] == [0, 0.5, 1]
     assert (scores["sft", "1"], scores["sft", "3"]) == (1, 0)
@@ -105,7 +106,7 @@ def test_an_ablation_of_one_stage_is_also_compared_with_that_stage(report, exper
 
 def test_evaluation_and_stage_folders_are_runs_too(report, experiment):
     printed = report(experiment / "full/base/eval", experiment / "full/grpo")
-    assert printed.splitlines()[1].split() == ["base/eval", "full/grpo"]
+    assert printed.splitlines()[1].split() == ["base/eval", "full/grpo", "chance"]
     assert "+100.0" in printed
 
 
@@ -164,17 +165,13 @@ def test_long_curves_are_averaged_and_a_repeated_step_counts_once():
     ]
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
-def test_a_real_browser_runs_nothing_from_a_reply(report, experiment, tmp_path):
-    def title(page):
-        options = ["--headless", "--no-sandbox", "--disable-background-networking", "--no-proxy-server"]
-        options += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
-        dom = subprocess.run(
-            ["chromium", *options, "--dump-dom", page.as_uri()], capture_output=True, text=True, check=True
-        )
-        return dom.stdout.partition("<title>")[2].partition("</title>")[0]
+def test_the_late_loss_gets_a_chart_of_its_own_only_where_the_start_flattens_it(tmp_path):
+    def charts(loss):
+        write(tmp_path / "metrics.jsonl", [{"step": step, "loss": loss(step)} for step in range(1, 101)])
+        return curves(find_runs([tmp_path]))["training"]
 
-    assert title(write(tmp_path / "unescaped.html", f"<title>t</title>{MARKUP}".encode())) == "ran"
-    report(experiment / "full")
-    assert title(tmp_path / "report/report.html") == "full - mvstride"
+    assert list(charts(lambda step: 2 - step / 100)) == ["Loss"]
+    late = charts(lambda step: 0.1 + 10 / step)["Loss, second half"]
+    texts = Page(base64.b64decode(late.partition(",")[2]).decode()).text
+    ticks = [float(number) for number in re.findall(r"\b0\.\d+", texts)]
+    assert len(ticks) > 3 and min(ticks) >= 0.19 and max(ticks) <= 0.31

@@ -1,4 +1,4 @@
-"""One report on some runs: tables for the terminal, Markdown and CSV, and a page that needs no other file."""
+"""One report on some runs: tables for the terminal, Markdown, CSV and LaTeX, and a self-contained page."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,14 +13,17 @@ from mvstride.evaluation.report import comparisons as compare
 from mvstride.evaluation.report.comparisons import Change, Model
 from mvstride.evaluation.report.curves import as_uri, curves
 from mvstride.evaluation.report.differences import in_training, unfinished_table
-from mvstride.evaluation.report.runs import find_runs
+from mvstride.evaluation.report.latex import latex
+from mvstride.evaluation.report.methods import methods_csv, methods_of, methods_table
+from mvstride.evaluation.report.replies import sample_cards
+from mvstride.evaluation.report.runs import find_runs, labelled
 from mvstride.evaluation.report.sections import extension_sections
 from mvstride.evaluation.tables import INDENT, Table, csv_text, markdown
 from mvstride.files import staged
 
 MARKER = ".mvstride-report"
 """Says that the report files in a folder are ours to replace, and lists those that not every report has."""
-_SECTION_FILE = re.compile(r"[\w-]+\.(csv|svg)")
+_SECTION_FILE = re.compile(r"[\w-]+\.(csv|svg|tex)")
 
 
 @dataclass(frozen=True)
@@ -51,28 +54,6 @@ def _change_rows(changes: Sequence[Change]) -> Iterator[list[Any]]:
             yield [*sides, *change.row, *figures, "; ".join([*trained, *change.asked_otherwise])]
 
 
-def _samples(models: Sequence[Model], several_runs: bool) -> dict[str, list[dict[str, Any]]]:
-    """test -> its sample questions, each with every model's reply. A stage that runs share replies once."""
-    tests: dict[str, dict[Any, dict[str, Any]]] = {test: {} for test in compare.tests_of(models)}
-    seen = set()
-    for model in models:
-        label = (
-            f"{model.run.name}: {model.label}"
-            if several_runs and model.label != model.run.name
-            else model.label
-        )
-        for test, result in model.stage.results.items():
-            if result.folder.resolve() in seen:
-                continue
-            seen.add(result.folder.resolve())
-            for sample in result.samples:
-                card = tests[test].setdefault(
-                    (result.score["questions"], sample["id"]), sample | {"replies": []}
-                )
-                card["replies"].append({"model": label, "text": sample["response"], "right": sample["right"]})
-    return {test: list(cards.values()) for test, cards in tests.items() if cards}
-
-
 def _page(**contents: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -81,7 +62,7 @@ def _page(**contents: Any) -> str:
 
 
 def _replace_files(out: Path, own: dict[str, str], added: dict[str, str]) -> None:
-    """Write the report's `own` files and those `added` by extensions. Remove what only the last one had."""
+    """Write the files that every report has (`own`), and those `added`. Remove what only the last one had."""
     marker = out / MARKER
     listed = set(filter(_SECTION_FILE.fullmatch, marker.read_text().split())) if marker.exists() else set()
     for name in own | added:
@@ -95,17 +76,19 @@ def _replace_files(out: Path, own: dict[str, str], added: dict[str, str]) -> Non
 
 
 def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
-    """Write report.html, report.md, scores.csv and differences.csv, by default inside the first run."""
+    """Write the report's files, by default inside the first run. A folder may be given as `LABEL=FOLDER`."""
     runs = find_runs(folders)
-    out = out or folders[0] / ("report" if len(runs) == 1 else "comparison")
+    out = out or labelled(folders[0])[1] / ("report" if len(folders) == 1 else "comparison")
     groups = compare.groups(runs)
-    models = [model for group in groups.values() for model in group]
+    every_seed = [Model(s.name, seed, s) for run in runs for seed in run.seeds for s in seed.evaluated]
     by_stage, by_run = compare.stage_changes(runs[0]), compare.run_changes(runs)
     tables = [compare.accuracy_table(title, group) for title, group in groups.items()]
-    if by_stage:
-        tables.insert(1, compare.stage_change_table(f"What each stage changed: {runs[0].name}", by_stage))
-    if by_run:
-        tables.insert(1, compare.run_change_table(by_run))
+    changed = (
+        [compare.stage_change_table(f"What each stage changed: {runs[0].name}", by_stage)] if by_stage else []
+    )
+    changed += [compare.run_change_table(by_run)] if by_run else []
+    summary = [methods_table(methods)] if (methods := methods_of(runs)) else []
+    tables += changed
     tables += filter(None, [unfinished_table(runs)])
     details = [
         compare.detail_table(test + title.removeprefix("Accuracy") * (len(groups) > 1), test, group)
@@ -114,8 +97,10 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
     ]
     added = extension_sections(runs)
     added_files = {name: text for section in added for name, text in section.files().items()}
+    if summary:
+        added_files |= {"results.csv": methods_csv(methods), "results.tex": latex(summary[0])}
     sections = [
-        *map(markdown, tables),
+        *map(markdown, [*summary, *tables]),
         *(f"{markdown(section.table)}\n\n![{section.caption}]({section.name}.svg)" for section in added),
     ]
     figures = ["low", "high", "count"]
@@ -137,7 +122,7 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
                 "cut_off",
                 "invalid",
             ],
-            _score_rows(models),
+            _score_rows(every_seed),
         ),
         "differences.csv": csv_text(
             [
@@ -155,12 +140,13 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
         ),
         "report.html": _page(
             title=", ".join(run.name for run in runs),
-            tables=tables,
+            tables=[*summary, *tables],
+            pairs=compare.pair_tables(runs),
             added=[(section, as_uri(added_files[f"{section.name}.svg"])) for section in added],
             details=details,
             curves=curves(runs),
-            samples=_samples(models, len(runs) > 1),
+            samples=sample_cards(compare.named_in_full(runs)),
         ),
     }
     _replace_files(out, files, added_files)
-    return Report([*tables, *(section.table for section in added)], out / "report.html")
+    return Report([*tables, *(section.table for section in added), *summary], out / "report.html")

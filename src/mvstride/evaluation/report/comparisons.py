@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Any
 
 from mvstride.evaluation.intervals import Estimate, difference
 from mvstride.evaluation.report.differences import carried_over, in_evaluation, in_training
 from mvstride.evaluation.report.runs import Run, StageResults, StoredScore
-from mvstride.evaluation.tables import INDENT, Table, figures, percent, points
+from mvstride.evaluation.tables import INDENT, Table, highest, percent, points
 
 Row = tuple[str, str]
 """A test, and one of its levels or ""."""
@@ -57,6 +57,19 @@ def groups(runs: Sequence[Run]) -> dict[str, list[Model]]:
     return {title: models for title, models in found.items() if models}
 
 
+def named_in_full(runs: Sequence[Run]) -> list[Model]:
+    """Each evaluated stage, under a name that tells it from those of the other runs."""
+    return [
+        Model(
+            stage.name if len(runs) == 1 or stage.name == run.name else f"{run.name}: {stage.name}",
+            run,
+            stage,
+        )
+        for run in runs
+        for stage in run.evaluated
+    ]
+
+
 def tests_of(models: Sequence[Model]) -> list[str]:
     return sorted(
         {test for model in models for test in model.stage.results}, key=lambda test: test.partition("@")
@@ -86,6 +99,28 @@ def _cell(figure: Mapping[str, Any] | None) -> str:
     return percent(figure) if figure else "-"
 
 
+def _scored(label: str, row: Sequence[Mapping[str, Any] | None]) -> list[str]:
+    """A row's label, its figures, and its chance level."""
+    known = {f"{100 * figure['chance']:.1f}" for figure in row if figure and figure.get("chance") is not None}
+    return [label, *map(_cell, row), " / ".join(sorted(known)) or "-"]
+
+
+def _best(row: Sequence[Mapping[str, Any] | None]) -> list[int]:
+    """Its columns, counted after the label."""
+    return highest(
+        {at: figure["accuracy"] for at, figure in enumerate(row, 1) if figure and not figure["invalid"]}
+    )
+
+
+def _same_questions(test: str, models: Sequence[Model]) -> bool:
+    return len({m.stage.results[test].score["questions"] for m in models if test in m.stage.results}) == 1
+
+
+def first_seed_note(runs: Sequence[Run]) -> list[str]:
+    repeated = dict.fromkeys(run.name for run in runs if run.repeats)
+    return [f"Of {', '.join(repeated)}, this is the first seed alone."] * bool(repeated)
+
+
 def _remarks(test: str, results: Mapping[str, StoredScore]) -> Iterator[str]:
     """What a reader must know before comparing one row's figures."""
     scores = {label: result.score for label, result in results.items()}
@@ -101,8 +136,17 @@ def _remarks(test: str, results: Mapping[str, StoredScore]) -> Iterator[str]:
 
 
 def accuracy_table(title: str, models: Sequence[Model]) -> Table:
-    rows = [[_label(row), *(_cell(figure_of(model, row)) for model in models)] for row in rows_of(models)]
-    notes = ["Percent, with 95% intervals."]
+    keys = list(rows_of(models))
+    found = [[figure_of(model, row) for model in models] for row in keys]
+    rows = [_scored(_label(key), row) for key, row in zip(keys, found, strict=True)]
+    best = frozenset(
+        (index, column)
+        for index, (test, _) in enumerate(keys)
+        if "@" not in test and _same_questions(test, models)
+        for column in _best(found[index])
+    )
+    notes = ["Percent, with 95% intervals." + " The best of each row is in bold." * bool(best)]
+    notes += first_seed_note([model.run for model in models])
     if any("@" in test for test in tests_of(models)):
         notes[0] += " After @: asked with one image, with none, or with another scene's."
     for test in tests_of(models):
@@ -116,7 +160,10 @@ def accuracy_table(title: str, models: Sequence[Model]) -> Table:
             f"{model.label}: {test} is invalid, and is left out of the comparison of modes."
             for test in invalid
         ]
-    return Table(title, ["", *(model.label for model in models)], rows, notes)
+    header = ["", *(model.label for model in models), "chance"]
+    if all(row[-1] == "-" for row in rows):
+        header, rows = header[:-1], [row[:-1] for row in rows]
+    return Table(title, header, rows, notes, best)
 
 
 def changes(before: Model, after: Model) -> Iterator[Change]:
@@ -139,9 +186,7 @@ def stage_changes(run: Run) -> list[Change]:
 def run_changes(runs: Sequence[Run]) -> list[Change]:
     """Each run's last evaluated stage against the first run's last, and against its stage of that name."""
 
-    def model(run: Run, stage: StageResults) -> Model:
-        return Model(run.name if stage.name == run.name else f"{run.name}: {stage.name}", run, stage)
-
+    models = {(model.run.name, model.stage.name): model for model in named_in_full(runs)}
     first, *others = runs
     found: list[Change] = []
     for run in others:
@@ -152,7 +197,7 @@ def run_changes(runs: Sequence[Run]) -> list[Change]:
                 if stage.name == last.name and not stage.folder.samefile(last.folder)
             ]
             for stage in (*first.evaluated[-1:], *namesakes):
-                found += changes(model(first, stage), model(run, last))
+                found += changes(models[first.name, stage.name], models[run.name, last.name])
     return found
 
 
@@ -184,13 +229,51 @@ def stage_change_table(title: str, found: Sequence[Change]) -> Table:
     columns = {change.after.label: f"{change.after.label} - {change.before.label}" for change in found}
     rows = dict.fromkeys(row for row, _ in cells)
     lines = [[_label(row), *(cells.get((row, column), "-") for column in columns)] for row in rows]
-    return Table(title, ["", *columns.values()], lines, [_PAIRED, *_asking_notes(found)])
+    return Table(
+        title,
+        ["", *columns.values()],
+        lines,
+        [_PAIRED, *first_seed_note([found[0].after.run]), *_asking_notes(found)],
+    )
+
+
+def pair_tables(runs: Sequence[Run]) -> list[Table]:
+    """A table for any two stages of one run, and for any stage beside any of the first run's."""
+    distinct: dict[Any, Model] = {}
+    own: dict[str, list[Model]] = {run.name: [] for run in runs}
+    for model in named_in_full(runs):
+        folders = frozenset(result.folder.resolve() for result in model.stage.results.values())
+        own[model.run.name].append(distinct.setdefault(folders, model))
+    pairs = {
+        frozenset((before.label, after.label)): (before, after)
+        for models in own.values()
+        for before, after in combinations({m.label: m for m in (*own[runs[0].name], *models)}.values(), 2)
+    }
+    trained = {run.name: list(_run_notes(runs[0], run)) for run in runs[1:]}
+    tables = []
+    for before, after in pairs.values():
+        if found := list(changes(before, after)):
+            rows = [
+                [_label(c.row), str(c), _cell(figure_of(before, c.row)), _cell(figure_of(after, c.row))]
+                for c in found
+            ]
+            notes = [_PAIRED, *first_seed_note([before.run, after.run]), *_asking_notes(found)]
+            notes += trained.get(after.run.name, []) if before.run is runs[0] else []
+            header = ["", "difference", before.label, after.label]
+            tables.append(Table(f"From {before.label} to {after.label}", header, rows, notes))
+    return tables
 
 
 def run_change_table(found: Sequence[Change]) -> Table:
-    rows = []
+    rows: list[list[str]] = []
+    headings = set()
     for index, change in enumerate(found):
-        if not index or found[index - 1].after is not change.after:
+        if (
+            not index
+            or found[index - 1].before is not change.before
+            or found[index - 1].after is not change.after
+        ):
+            headings.add(len(rows))
             rows.append([change.after.run.name, change.before.stage.name, change.after.stage.name, ""])
         label = INDENT + change.row[0] + (f", level {change.row[1]}" if change.row[1] else "")
         sides = (_cell(figure_of(model, change.row)) for model in (change.before, change.after))
@@ -199,22 +282,37 @@ def run_change_table(found: Sequence[Change]) -> Table:
     title = "Differences from " + " and ".join(dict.fromkeys(change.before.label for change in found))
     pairs = {change.after.run.name: (change.before.run, change.after.run) for change in found}
     notes = dict.fromkeys([note, *(line for pair in pairs.values() for line in _run_notes(*pair))])
-    return Table(title, ["", "first run", "this run", "difference"], rows, [*notes, *_asking_notes(found)])
+    seeds = first_seed_note([run for pair in pairs.values() for run in pair])
+    header = ["", "first run", "this run", "difference"]
+    return Table(title, header, rows, [*notes, *seeds, *_asking_notes(found)], headings=frozenset(headings))
 
 
 def detail_table(title: str, test: str, models: Sequence[Model]) -> Table:
+    """The score and each kind of category under a heading of its own, apart from what is no accuracy."""
     scores = {model.label: model.stage.results[test].score for model in models if test in model.stage.results}
-    columns = [figures(score) for score in scores.values()]
-    labels = sorted(
-        dict.fromkeys(label for column in columns for label in column),
-        key=lambda label: label.startswith(INDENT),
-    )
-    rows = []
-    for label in labels:
-        counts = sorted({column[label]["count"] for column in columns if label in column})
-        cells = [_cell(column.get(label)) for column in columns]
-        rows.append([label, *cells, " / ".join(f"{count:,}" for count in counts)])
-    rows.append(["mode", *(score["mode"] for score in scores.values()), ""])
-    for key, label in (("unparsed", "no readable answer"), ("cut_off", "cut off")):
-        rows.append([label, *(f"{100 * score[key]:.1f}" for score in scores.values()), ""])
-    return Table(title, ["", *scores, "count"], rows)
+    metric = next((score["metric"] for score in scores.values() if "metric" in score), "accuracy")
+    sections: dict[str, dict[str, dict[str, Any]]] = {"Score": {metric: dict(scores)}}
+    for label, score in scores.items():
+        parts = {
+            f"Accuracy by {facet}": names for facet, names in score["breakdowns"].items() if len(names) > 1
+        }
+        for heading, names in (parts | {"Other measures": score["measures"]}).items():
+            for name, figure in names.items():
+                sections.setdefault(heading, {}).setdefault(name, {})[label] = figure
+    blank, comparable = [""] * (len(scores) + 2), "@" not in test and _same_questions(test, models)
+    rows: list[list[str]] = []
+    best, headings = set(), set()
+    for heading, names in sections.items():
+        headings.add(len(rows))
+        rows.append([heading, *blank])
+        for name, by_model in names.items():
+            row = [by_model.get(label) for label in scores]
+            if comparable and heading != "Other measures":  # Of those, the highest need not be the best.
+                best |= {(len(rows), column) for column in _best(row)}
+            counts = sorted({figure["count"] for figure in by_model.values()})
+            rows.append([*_scored(INDENT + name, row), " / ".join(f"{count:,}" for count in counts)])
+    headings.add(len(rows))
+    rows += [["Replies", *blank], [f"{INDENT}mode", *(score["mode"] for score in scores.values()), "", ""]]
+    for key, label in (("unparsed", "no readable answer, %"), ("cut_off", "cut off, %")):
+        rows.append([INDENT + label, *(f"{100 * score[key]:.1f}" for score in scores.values()), "", ""])
+    return Table(title, ["", *scores, "chance", "count"], rows, [], frozenset(best), frozenset(headings))

@@ -63,8 +63,15 @@ def as_uri(svg: str) -> str:
 def _chart(title: str, lines: dict[str, tuple[int, Points]]) -> str:
     from matplotlib.ticker import MaxNLocator
 
+    labels = [printable(label)[-50:] for label in lines]
+    columns = min(3, max(1, 54 // (6 + max(map(len, labels)))))
+    below = (
+        0.05 + 0.16 * math.ceil(len(labels) / columns) if any(labels) else 0
+    )  # the legend's room, in inches
+    height = 2.4 + below
+
     def draw(figure: Any) -> None:
-        axes = figure.add_axes((0.16, 0.18, 0.8, 0.69))
+        axes = figure.add_axes((0.16, (below + 0.45) / height, 0.8, 1.65 / height))
         handles = [
             axes.plot(
                 *zip(*line, strict=True), color=f"C{colour}", lw=1.3, marker="." if len(line) < 20 else ""
@@ -77,16 +84,24 @@ def _chart(title: str, lines: dict[str, tuple[int, Points]]) -> str:
         axes.ticklabel_format(axis="y", scilimits=(-3, 4), useOffset=False)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-        if any(lines):
-            axes.legend(
-                handles,
-                [printable(label)[-40:] for label in lines],
-                fontsize=7,
-                framealpha=0.85,
-                edgecolor="none",
-            )
+        if any(labels):
+            figure.legend(handles, labels, loc="lower center", ncols=columns, fontsize=7.5, frameon=False)
 
-    return as_uri(drawn((3.7, 2.4), draw))
+    return as_uri(drawn((3.7, height), draw))
+
+
+def _second_half(lines: dict[str, tuple[int, Points]]) -> dict[str, tuple[int, Points]]:
+    """The lines' second halves, if these are flat beside the first steps' loss. Else nothing."""
+
+    def span(these: dict[str, tuple[int, Points]]) -> float:
+        values = [value for _, line in these.values() for _, value in line]
+        return max(values) - min(values)
+
+    late = {
+        label: (colour, [point for point in line if point[0] >= line[-1][0] / 2])
+        for label, (colour, line) in lines.items()
+    }
+    return late if max(len(line) for _, line in late.values()) > 2 and span(late) < span(lines) / 3 else {}
 
 
 def _lines(metrics: Sequence[dict[str, Any]], key: str) -> dict[str, Points]:
@@ -118,6 +133,13 @@ def curves(runs: Sequence[Run]) -> dict[str, dict[str, str]]:
                     for label, line in lines.items():
                         full = title if label in ("", "total", "training") else f"{title}: {printable(label)}"
                         charts.setdefault(full, {})[runs[number].name] = number, line
+            if key == "loss":
+                charts = {
+                    each: shown
+                    for full, lines in charts.items()
+                    if lines
+                    for each, shown in ((full, lines), (f"{full}, second half", _second_half(lines)))
+                }
             pictures.setdefault(name, {}).update(
                 {full: _chart(full, lines) for full, lines in charts.items() if lines}
             )

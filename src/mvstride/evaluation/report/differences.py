@@ -30,6 +30,10 @@ def in_evaluation(before: StoredScore, after: StoredScore) -> list[str]:
         return replace(made, settings=settings, content=content, engine={})
 
     found = without_the_model(after.provenance).differences(without_the_model(before.provenance))
+    instructions = [side.score.get("instruction") for side in (before, after)]
+    if instructions[0] != instructions[1]:
+        then, now = ("not recorded" if text is None else repr(text) for text in instructions)
+        found.append(f"instruction: {then} then, {now} now")
     engine = _engine(before.provenance, after.provenance, "answered")
     return found + (engine or _engine(before.grading, after.grading, "scored"))
 
@@ -69,6 +73,7 @@ def carried_over(run: Run) -> Iterator[str]:
 
 
 def unfinished_table(runs: Sequence[Run]) -> Table | None:
-    rows = [[run.name, stage, lacks] for run in runs for stage, lacks in run.missing.items()]
+    seeds = [seed for run in runs for seed in run.seeds]
+    rows = [[seed.name, stage, lacks] for seed in seeds for stage, lacks in seed.missing.items()]
     note = "The other tables show these runs as far as they have come."
     return Table("Not finished", ["run", "stage", "yet to finish"], rows, [note]) if rows else None

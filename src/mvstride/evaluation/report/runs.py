@@ -1,8 +1,9 @@
 """What a report is made from: the scores and metrics in a pipeline's, a stage's or an evaluation's folder."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -29,11 +30,7 @@ class StoredScore:
 
     @cached_property
     def outcomes(self) -> list[QuestionScore]:
-        names = [field.name for field in fields(QuestionScore)]
-        return [
-            QuestionScore(*(row[name] for name in names))
-            for row in read_whole_lines(self.folder / "outcomes.jsonl")
-        ]
+        return [QuestionScore(**row) for row in read_whole_lines(self.folder / "outcomes.jsonl")]
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -75,10 +72,28 @@ class Run:
     stages: list[StageResults]
     missing: dict[str, str] = field(default_factory=dict)
     """For each stage that has not finished, what it lacks."""
+    repeats: list["Run"] = field(default_factory=list)
+    """The same method, trained with other seeds."""
+    is_labelled: bool = False
+    """Whether the user gave it its name."""
+
+    @property
+    def seeds(self) -> list["Run"]:
+        return [self, *self.repeats]
 
     @property
     def evaluated(self) -> list[StageResults]:
         return [stage for stage in self.stages if stage.results]
+
+
+def seed_folder(run: Path, seed: int) -> Path:
+    """Where a pipeline's run keeps the stages of a seed other than its first."""
+    return run / f"seed-{seed}"
+
+
+def seed_folders(run: Path) -> list[Path]:
+    """Also those of seeds that its plan no longer lists."""
+    return sorted(path for path in run.glob("seed-*/") if re.fullmatch(r"seed-\d+", path.name))
 
 
 def _stage(name: str, folder: Path) -> StageResults:
@@ -92,9 +107,8 @@ def _stage(name: str, folder: Path) -> StageResults:
     return StageResults(name, folder, results, unfinished, metrics, controls)
 
 
-def _missing(folder: Path, stages: Sequence[StageResults]) -> dict[str, str]:
+def _missing(plan: dict[str, Any], stages: Sequence[StageResults]) -> dict[str, str]:
     """A pipeline's plan tells what has not even begun."""
-    plan = read_yaml(folder / "plan.yaml") if (folder / "plan.yaml").exists() else {}
     trained, evaluated = plan.get("stages", {}), (plan.get("evaluate") or {}).get("after", ())
     begun = {stage.name: stage for stage in stages}
     planned = [name for name in STAGES if name in trained or (plan and name == "base")]
@@ -125,20 +139,45 @@ def _names(folders: Sequence[Path]) -> list[str]:
     raise UserError("a run is named twice")
 
 
+def _stages(name: str, folder: Path) -> list[StageResults]:
+    stages = [_stage(stage, folder / stage) for stage in STAGES if (folder / stage).is_dir()]
+    return [s for s in stages or [_stage(name, folder)] if s.results or s.metrics or s.unfinished]
+
+
+def _seeds(name: str, folder: Path) -> Iterator[Run]:
+    """A run for each seed in the folder's plan, or one if it has no plan."""
+    if not (stages := _stages(name, folder)):
+        raise UserError(
+            f"{folder} holds no scores and no metrics.jsonl; name the --out of `eval`, or a run's folder"
+        )
+    plan = read_yaml(folder / "plan.yaml") if (folder / "plan.yaml").exists() else {}
+    yield Run(name, stages, _missing(plan, stages))
+    for seed in plan.get("seeds", [])[1:] if plan.get("stages") else ():
+        stages = _stages(name, own := seed_folder(folder, seed))
+        missing = {stage: lacks for stage, lacks in _missing(plan, stages).items() if stage != "base"}
+        yield Run(f"{name}/{own.name}", stages, missing)
+
+
+def labelled(text: Path) -> tuple[str, Path]:
+    """The label and the folder of `LABEL=FOLDER`. A plain folder has the label ""."""
+    splits = [(str(text)[: at.start()], str(text)[at.end() :]) for at in re.finditer("=", str(text))]
+    for label, folder in [("", str(text)), *splits]:
+        # Path.expanduser raises on a label that begins with ~.
+        if folder and (path := Path(os.path.expanduser(folder))).is_dir():  # noqa: PTH111
+            return label, path
+    raise UserError(f"{splits[-1][1] if splits else text} is not a folder")
+
+
 def find_runs(folders: Sequence[Path]) -> list[Run]:
-    runs = []
-    for name, folder in zip(_names(folders), folders, strict=True):
-        if not folder.is_dir():
-            raise UserError(f"{folder} is not a folder")
-        stages = [_stage(stage, folder / stage) for stage in STAGES if (folder / stage).is_dir()]
-        stages = [
-            stage
-            for stage in stages or [_stage(name, folder)]
-            if stage.results or stage.metrics or stage.unfinished
-        ]
-        if not stages:
-            raise UserError(
-                f"{folder} holds no scores and no metrics.jsonl; name the --out of `eval`, or a run's folder"
-            )
-        runs.append(Run(name, stages, _missing(folder, stages)))
-    return runs
+    """Folders that have the same label are one run's seeds."""
+    named = list(map(labelled, folders))
+    methods: dict[str, list[Run]] = {}
+    for own, (label, folder) in zip(_names([folder for _, folder in named]), named, strict=True):
+        first, *others = _seeds(label or own, folder)
+        if (known := methods.setdefault(first.name, [])) and not (label and known[0].is_labelled):
+            raise UserError(f"{first.name} is both a label and the name of a folder; choose another label")
+        if known:
+            first = replace(first, name=own)
+            others = [replace(run, name=own + run.name.removeprefix(label)) for run in others]
+        known += [replace(first, is_labelled=bool(label)), *others]
+    return [replace(first, repeats=others) for first, *others in methods.values()]
