@@ -18,6 +18,8 @@ stages:
 
 all_stages: {}  # recipe keys for every stage, such as {report_to: wandb}
 
+seeds: []  # such as [0, 1, 2]: train once with each, and report the mean and spread
+
 # As in the paper, GRPO gets only the questions that the Stage 1 model answers right 1 to 9 times out of 10.
 # `filter: null` keeps them all.
 filter:

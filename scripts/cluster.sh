@@ -21,10 +21,12 @@ SFT_JOB=()
 COLD_START_JOB=()
 GRPO_JOB=()
 
-# Runs at the start of each job, on its first node. The ranks get what it exports.
+# Runs at the start of each job, on its first node. The ranks get what it exports. `mvstride fetch` runs it too,
+# so that it downloads to where the jobs will look.
 set_up() {
   # module load cuda
   # export HF_HOME=/shared/huggingface MVSTRIDE_CACHE=/shared/mvstride-cache
+  # export HF_HUB_OFFLINE=1 WANDB_MODE=offline   where the nodes have no internet; see docs/clusters.md
   # export NCCL_SOCKET_IFNAME=ib0
   # export MASTER_ADDR=$(hostname -i)   where the nodes cannot resolve each other's names
   # PYTHON=/shared/venv/bin/python      by default, the one that ran `mvstride run`, or else `python`

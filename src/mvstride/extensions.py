@@ -36,6 +36,8 @@ REGISTRY: dict[str, dict[str, str]] = {
     },
     # A `pipeline.inputs.kinds.PipelineInput` class, by the value of `make` in a pipeline's `inputs`.
     "pipeline_inputs": {"geoug": "mvstride.geoug.pipeline.inputs:GeoUGData"},
+    # A function from a `pipeline.plan.Plan` to the folders or hub ids of the further models that it loads.
+    "pipeline_models": {"geoug": "mvstride.geoug.pipeline.models:models_of"},
     # A `pipeline.plan.DataStep` class, by its key in a pipeline file.
     "data_steps": {"traces": "mvstride.geoug.pipeline.traces:TracesStep"},
 }

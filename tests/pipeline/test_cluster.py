@@ -100,6 +100,16 @@ def submit(changes):
     return {step: job for job, step in re.findall(r"^ *(\d+)  (\S+)$", printed, re.MULTILINE)}
 
 
+def test_two_seeds_train_side_by_side_and_end_in_one_table():
+    Path("scripts/cluster.sh").write_text(CLUSTER + "SFT_JOB=(--nodes=1)")
+    jobs = submit({"seeds": "0,1", "skip": "cold_start,grpo"})
+    assert list(jobs) == ["prepare", "sft", "eval-sft", "sft-seed1", "eval-sft-seed1", "report"]
+    assert {step: outcome(job) for step, job in jobs.items()} == dict.fromkeys(jobs, "COMPLETED")
+    run = Path("runs/demo/pipeline")
+    assert (run / "sft/final").resolve() != (run / "seed-1/sft/final").resolve()
+    assert re.search(r"^\| sft \|.*\| 2 \|$", (run / "report/report.md").read_text(), re.MULTILINE)
+
+
 def test_three_stages_under_zero_survive_the_time_limit_and_pre_emption_and_end_with_the_report():
     steps = 40
     jobs = submit(

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from mvstride.errors import UserError
+from mvstride.pipeline.cluster.slurm import describe_jobs, jobs_of, submit
 from mvstride.pipeline.file import load_plan
-from mvstride.pipeline.slurm import describe_jobs, jobs_of, submit
 from tests.pipeline.support import mvstride
 
 PAPER = Path("recipes/pipeline.yaml")
@@ -139,3 +139,17 @@ def test_ranks_see_all_gpus_of_their_node_when_the_job_asks_for_gpus_by_task(slu
     for asked in ({}, {"SLURM_GPUS_PER_TASK": "1"}):
         subprocess.run(["bash", "scripts/stage.sbatch", "x.py"], env=os.environ | job | asked, check=True)
     assert ["--gpu-bind=none" in call for call in slurm()] == [False, True]
+
+
+def test_seeds_wait_only_for_their_own_stages_and_share_the_rest():
+    Path("scripts/cluster.sh").write_text("GRPO_JOB=(--nodes=2)")
+    found = jobs({"seeds": "0,7"})
+    after = {name: job.step.after for name, job in found.items()}
+    assert [name for name in found if not name.endswith("-seed7")] == list(jobs())
+    assert "eval-base-seed7" not in found and after["sft-seed7"] == ("prepare",)
+    assert after["grpo-seed7"] == ("cold_start-seed7", "filter-seed7")
+    assert {"eval-grpo", "eval-grpo-seed7", "eval-base"} <= set(after["report"])
+    assert "#SBATCH --nodes=2" in found["grpo-seed7"].script
+    alone = jobs({"all_stages": {"seed": 7}}, name="other")
+    assert found["sft"].step.work == jobs()["sft"].step.work != found["sft-seed7"].step.work
+    assert found["grpo-seed7"].step.work == alone["grpo"].step.work

@@ -254,6 +254,7 @@ def test_the_pipelines_own_keys(outcome, other_files, model_folder):
         "skip": ("grpo", ["cold_start"], "redone"),
         "all_stages": ("grpo", {"seed": 1}, "redone"),
         "stages": ("sft", {"sft": {"select": {"count": 3}}}, "redone"),
+        "seeds": ("sft", [1, 0], "redone"),
         "processes": ("sft", 2, "reused"),
         "cluster": ("sft", "another.sh", "reused"),
         "on_leak": ("sft", "drop", "reused"),

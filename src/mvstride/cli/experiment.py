@@ -1,4 +1,4 @@
-"""`mvstride init`, `demo`, `run` and `chain`."""
+"""`mvstride init`, `demo`, `run`, `fetch` and `chain`."""
 
 import os
 from contextlib import chdir
@@ -17,6 +17,13 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 DEMO = Path("recipes/demo/pipeline.yaml")
+Pipeline = Annotated[Path, typer.Argument(help="A pipeline file, followed by any --key value overrides.")]
+Skip = Annotated[
+    list[str] | None, typer.Option(metavar="STAGE...", help="Leave out sft, cold_start or grpo.")
+]
+Name = Annotated[
+    str | None, typer.Option(help="The run's folder in output_dir.", show_default="the file's name")
+]
 Slurm = Annotated[bool, typer.Option("--slurm", help="Submit the steps as dependent jobs.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the steps, or the jobs, and do nothing.")]
 
@@ -87,26 +94,37 @@ def _split(arguments: list[str]) -> tuple[list[str], list[list[str]]]:
 @app.command(context_settings=WITH_OVERRIDES)
 def run(
     context: typer.Context,
-    pipeline: Annotated[Path, typer.Argument(help="A pipeline file, followed by any --key value overrides.")],
-    skip: Annotated[
-        list[str] | None, typer.Option(metavar="STAGE...", help="Leave out sft, cold_start or grpo.")
-    ] = None,
+    pipeline: Pipeline,
+    skip: Skip = None,
     slurm: Slurm = False,
     dry_run: DryRun = False,
-    name: Annotated[
-        str | None, typer.Option(help="The run's folder in output_dir.", show_default="the file's name")
-    ] = None,
+    name: Name = None,
 ) -> None:
     """Train the stages in turn, evaluate after each, and write the report. Finished work is reused."""
+    start(_plan(pipeline, context.args, skip, name), slurm, dry_run)
+
+
+@app.command(context_settings=WITH_OVERRIDES)
+def fetch(context: typer.Context, pipeline: Pipeline, skip: Skip = None, name: Name = None) -> None:
+    """Download a pipeline's models, benchmarks and hub datasets, for nodes that have no internet.
+
+    They go where the jobs will look: it first runs `set_up` of scripts/cluster.sh, as each job does.
+    """
+    from mvstride.pipeline.cluster import fetch as fetching
+
+    fetching.fetch(_plan(pipeline, context.args, skip, name))
+
+
+def _plan(pipeline: Path, arguments: list[str], skip: list[str] | None, name: str | None) -> "Plan":
     from mvstride.pipeline.file import load_plan
     from mvstride.settings import parse_overrides
 
-    bare, pairs = _split(context.args)
+    bare, pairs = _split(arguments)
     if bare and not skip:
         raise UserError(f"expected '--key value', got '{bare[0]}'")
     skipped = [stage.replace("-", "_") for text in [*(skip or ()), *bare] for stage in text.split(",")]
     overrides = parse_overrides([word for pair in pairs for word in pair])
-    start(load_plan(pipeline, overrides, skip=skipped, name=name), slurm, dry_run)
+    return load_plan(pipeline, overrides, skip=skipped, name=name)
 
 
 @app.command(context_settings=WITH_OVERRIDES, options_metavar="[RECIPE_FOLDER] [--key value ...]")
@@ -115,7 +133,7 @@ def chain(context: typer.Context) -> None:
 
     The folder is recipes by default. An override goes to each stage that has its key.
     """
-    from mvstride.pipeline.slurm import submit_recipes
+    from mvstride.pipeline.cluster.slurm import submit_recipes
 
     folders, pairs = _split(context.args)
     if folders[1:]:
@@ -127,7 +145,7 @@ def chain(context: typer.Context) -> None:
 
 def start(plan: "Plan", slurm: bool, dry_run: bool) -> None:
     from mvstride.pipeline import runner
-    from mvstride.pipeline import slurm as cluster
+    from mvstride.pipeline.cluster import slurm as cluster
 
     if dry_run:
         print(cluster.describe_jobs(plan) if slurm else runner.describe(plan))

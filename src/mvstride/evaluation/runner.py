@@ -138,12 +138,16 @@ class _Test:
         return replace(self, items=[item for item in self.items if is_kept(item.record)])
 
 
-def _tests(requests: Sequence[Request], settings: Evaluation) -> Iterator[_Test]:
+def refuse_repeated(requests: Sequence[Request]) -> None:
     labels = [request.label for request in requests]
     if repeated := next((label for label in labels if labels.count(label) > 1), None):
         raise UserError(
             f"{repeated} is given twice; tell them apart, as in {repeated}.first=PATH {repeated}.second=PATH"
         )
+
+
+def _tests(requests: Sequence[Request], settings: Evaluation) -> Iterator[_Test]:
+    refuse_repeated(requests)
     for request in requests:
         benchmark = request.benchmark
         pool = load_items(benchmark, request.location, image_root=settings.image_root, marks=settings.marks)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mvstride.errors import UserError, plain_errors
 from mvstride.machine import set_up_process
+from mvstride.pipeline.cluster import fetch
 from mvstride.pipeline.folder import refuse_if_replaced
 from mvstride.pipeline.plan import Plan
 from mvstride.pipeline.runner import perform
@@ -18,7 +19,10 @@ if __name__ == "__main__":
             raise UserError("usage: python -m mvstride.pipeline RUN/plan.yaml STEP")
         stored = Path(sys.argv[1])
         plan = load_settings(Plan, stored)
-        if sys.argv[2] not in (steps := steps_of(plan)):
+        if sys.argv[2] == fetch.STEP:
+            fetch.download(plan)
+        elif sys.argv[2] in (steps := steps_of(plan)):
+            refuse_if_replaced(plan, stored)
+            perform(plan, steps[sys.argv[2]])
+        else:
             raise UserError(f"the steps of {stored} are {', '.join(steps)}")
-        refuse_if_replaced(plan, stored)
-        perform(plan, steps[sys.argv[2]])

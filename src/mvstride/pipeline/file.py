@@ -5,11 +5,20 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints, create_model
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    StringConstraints,
+    create_model,
+)
 
 from mvstride import extensions
 from mvstride.errors import UserError
-from mvstride.evaluation.runner import Request
+from mvstride.evaluation.runner import Request, expand_suites, refuse_repeated
+from mvstride.inference.backends import VIDEO_BUDGETS
 from mvstride.models.inference_config import BUDGETS
 from mvstride.pipeline.inputs.kinds import read_input
 from mvstride.pipeline.inputs.variables import Variables
@@ -23,6 +32,12 @@ from mvstride.training.recipe import STAGES, keys_for, read_recipe, stages_with
 Changes = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 
 
+def _distinct(seeds: list[int]) -> list[int]:
+    if len(set(seeds)) < len(seeds):
+        raise ValueError("a seed is listed twice")
+    return seeds
+
+
 class _OwnKeys(Settings):
     """docs/experiments.md describes each key. Sections with `${name}` are checked once it is filled in."""
 
@@ -32,6 +47,7 @@ class _OwnKeys(Settings):
     stages: dict[Stage, Changes] = Field(min_length=1)
     all_stages: Changes = Field(default={})
     skip: Annotated[list[Stage], Listed] = Field(default=[])
+    seeds: Annotated[list[NonNegativeInt], Listed, AfterValidator(_distinct)] = Field(default=[])
     filter: dict[str, Any] | None = None
     evaluate: dict[str, Any] | None = None
     on_leak: Literal["refuse", "drop"] = "refuse"
@@ -62,6 +78,8 @@ def _read(path: Path, overrides: Mapping[str, Any], children: tuple[Path, ...] =
         raise UserError(
             f"{path}: {key} is a recipe's key, not a pipeline's; "
             f"write all_stages.{key} or stages.{stages_with(key)[0]}.{key}"
+            + ", or list several in seeds"
+            * (key == "seed")
         )
     if not values.get("base"):
         return values
@@ -91,6 +109,10 @@ class _Stages:
         keys = validate(StageKeys, {k: values.pop(k) for k in StageKeys.model_fields if k in values}, where)
         if taken := sorted(values.keys() & {"model", "output_dir", "stage"}):
             raise UserError(f"{where}: the pipeline chains the stages, and sets {taken[0]} at its top level")
+        if self._file.seeds:
+            if "seed" in values:
+                raise UserError(f"{where}: `seeds` gives every stage its seed; remove either that or `seed`")
+            values["seed"] = self._file.seeds[0]
         sources = []
         if isinstance(values.get("data"), list):
             sources = [{"path": item} if isinstance(item, str) else item for item in values["data"]]
@@ -146,9 +168,10 @@ def load_plan(
 
     # A skipped stage is read too, for the model and the budgets that it hands on, but needs no input.
     used, unused = (Variables(file.inputs, run / "inputs", path) for _ in range(2))
-    model, reader, base_budget = used.fill(file.model), _Stages(file, path), None
+    model, reader = used.fill(file.model), _Stages(file, path)
     stages: dict[Stage, Training] = {}
     budgets: dict[str, int] = {}
+    first_budgets: dict[str, int] = {}
     for stage in (stage for stage in STAGES if stage in file.stages):
         skipped = stage in file.skip or stage in skip
         training, own_model = reader.read(stage, unused if skipped else used)
@@ -156,15 +179,15 @@ def load_plan(
             raise UserError(f"{path}: set model, since the recipe of {stage} names none")
         budgets |= training.recipe.model_dump(include=set(BUDGETS), exclude_none=True)
         training.recipe = training.recipe.model_copy(update=budgets)
-        base_budget = base_budget or training.recipe.max_image_tokens
+        first_budgets = budgets | first_budgets
         if not skipped:
             stages[stage] = training
 
     evaluate, pool, data_steps = None, None, {}
     if file.evaluate is not None:
         evaluate = validate(Benchmarks, used.fill(file.evaluate), f"{path}: evaluate")
-        for benchmark in evaluate.benchmarks:
-            Request.parse(benchmark)
+        evaluate.benchmarks = expand_suites(evaluate.benchmarks)
+        refuse_repeated([Request.parse(benchmark) for benchmark in evaluate.benchmarks])
     for key, section in file.model_dump(include=set(_STEP_KEYS), exclude_none=True).items():
         if (kind := extensions.load("data_steps", key)).stage in stages:
             data_steps[key] = validate(kind, used.fill(section), f"{path}: {key}")
@@ -182,9 +205,11 @@ def load_plan(
         data_steps=data_steps,
         filter=pool,
         evaluate=evaluate,
+        seeds=file.seeds,
         on_leak=file.on_leak,
         on_engine_change=file.on_engine_change,
-        base_budget=base_budget,
+        base_budget=first_budgets.get("max_image_tokens"),
+        base_video_budgets={key: first_budgets[key] for key in VIDEO_BUDGETS if key in first_budgets},
         baseline=None if compared == name else run.parent / compared,
         processes=file.processes,
         cluster=Path(file.cluster),

@@ -1,17 +1,21 @@
-"""A run's folder. `RUN/<stage>/` links to results in the store, and never mixes those of two plans."""
+"""A run's folder. `RUN/<stage>/` links to results in the store, and never mixes those of two plans.
+
+Further seeds have the same layout in `RUN/seed-N/`.
+"""
 
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from mvstride.errors import UserError
+from mvstride.evaluation.report.runs import seed_folders
 from mvstride.files import staged
 from mvstride.inference.journal import RECORD
 from mvstride.pipeline.plan import POINTS, Plan, Point
-from mvstride.pipeline.store import file_for, keep_file, link, points_to
-from mvstride.provenance import listed
+from mvstride.pipeline.store import file_for, keep_file, link, points_to, waiting_for
+from mvstride.provenance import digest, listed
 from mvstride.provenance.record import changed_settings
 from mvstride.settings import load_settings
 from mvstride.terminal import printable
@@ -20,6 +24,8 @@ from mvstride.training.config import Stage
 PLAN, TRAINING, POOL = "plan.yaml", "training", "pool.jsonl"
 INTERRUPTED = "interrupted"
 """Links to the stage's earlier, unfinished folder, which could go on with new code."""
+UNCHECKED = ".unchecked"
+"""Marks a seed's stage whose links are from before the run was last started."""
 STAGE_FILES = ("recipe.yaml", "metrics.jsonl", "final")
 
 
@@ -33,17 +39,23 @@ def _forget(run: Path, points: Iterable[Point]) -> None:
             (run / point / "eval").rmdir()
 
 
-def _keep_earlier(run: Path, changes: Iterable[str]) -> None:
-    """Before a run's links change, copy them, so that its results keep a name."""
-    if not any(run.glob("*/final/config.json")) and not any(run.glob("*/eval/*/score.json")):
+def _seeds(run: Path) -> list[Path]:
+    """The folder of each seed that the run has or once had."""
+    return [run, *seed_folders(run)]
+
+
+def _keep_earlier(run: Path, changes: Iterable[str], newer: Collection[Path] = ()) -> None:
+    """Before a run's links change, copy them, so that its results keep a name. `newer` stages stay out."""
+    seeds, results = _seeds(run), ("*/final/config.json", "*/eval/*/score.json")
+    if not any(any(seed.glob(pattern)) for seed in seeds for pattern in results):
         return
     kept = next(path for number in count(1) if not (path := run.with_name(f"{run.name}.{number}")).exists())
-    ours = {PLAN, *POINTS}
+    ours = {PLAN, *POINTS, *(seed.name for seed in seeds[1:])}
 
     def others(folder: str, names: list[str]) -> list[str]:
         here = Path(folder)
-        if here == run:
-            return [name for name in names if name not in ours]
+        if here in seeds:
+            return [name for name in names if name not in ours or here / name in newer]
         return [name for name in names if name != "eval" and not (here / name).is_symlink()]
 
     with staged(kept) as partial:
@@ -54,7 +66,8 @@ def _keep_earlier(run: Path, changes: Iterable[str]) -> None:
 
 def start_over(run: Path, changes: Iterable[str]) -> None:
     _keep_earlier(run, changes)
-    _forget(run, POINTS)
+    for seed in _seeds(run):
+        _forget(seed, POINTS)
 
 
 def link_tests(run: Path, point: Point, folders: Mapping[str, Path]) -> None:
@@ -93,8 +106,7 @@ def begin(plan: Plan) -> Path:
     """Give the run's folder to `plan`, and return the file from which steps read it."""
     if (plan.run / "run.json").exists():
         raise UserError(f"{plan.run} is a single stage's output_dir; choose another --name")
-    for point in POINTS:
-        folder = plan.run / point
+    for folder in (seed / point for seed in _seeds(plan.run) for point in POINTS):
         if folder.is_symlink() or any((folder / n).exists() > (folder / n).is_symlink() for n in STAGE_FILES):
             raise UserError(
                 f"{folder} was not made by `mvstride run`; move it away, or choose another --name"
@@ -105,6 +117,9 @@ def begin(plan: Plan) -> Path:
         if changes := _changes(plan):
             start_over(plan.run, changes)
         link(plan.run / PLAN, stored)
+    if plan.further_seeds or seed_folders(plan.run):
+        for training in (path for seed in _seeds(plan.run) for path in seed.glob(f"*/{TRAINING}")):
+            training.with_name(UNCHECKED).touch()
     return stored
 
 
@@ -117,11 +132,22 @@ def refuse_if_replaced(plan: Plan, stored: Path) -> None:
 
 
 def link_training(plan: Plan, stage: Stage, folder: Path, changes: Iterable[str]) -> None:
-    """If the stage is another than before, what came after it is no longer this run's."""
-    if not points_to(plan.run / stage / TRAINING, folder):
-        if (plan.run / stage / "final").exists():
-            _keep_earlier(plan.run, changes)
-        _forget(plan.run, POINTS[POINTS.index(stage) :])
-        link(plan.run / stage / TRAINING, folder)
-    for name in STAGE_FILES:
-        link(plan.run / stage / name, folder / name)
+    """If the stage is another than before, what came after it is no longer this run's.
+
+    Nor is it in the seeds that have yet to come to this stage: a mean over seeds must not mix two methods.
+    """
+    points, own = POINTS[POINTS.index(stage) :], plan.run / stage
+    with waiting_for(plan.store, f"links-{digest(plan.home.name)[:12]}"):
+        if not points_to(own / TRAINING, folder):
+            seeds = _seeds(plan.home)
+            stale = [seed for seed in seeds if seed == plan.run or (seed / stage / UNCHECKED).exists()]
+            had_another = (own / TRAINING).exists() or (own / "final").exists()
+            if had_another and any((seed / stage / "final").exists() for seed in stale):
+                newer = [seed / point for seed in seeds if seed not in stale for point in points]
+                _keep_earlier(plan.home, changes, newer)
+            for seed in stale if had_another else [plan.run]:
+                _forget(seed, points)
+            link(own / TRAINING, folder)
+        for name in STAGE_FILES:
+            link(own / name, folder / name)
+        (own / UNCHECKED).unlink(missing_ok=True)

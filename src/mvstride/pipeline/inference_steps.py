@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from mvstride.evaluation.runner import Evaluation, Request, run_eval
+from mvstride.evaluation.runner import Evaluation, run_eval
 from mvstride.inference.journal import RECORD, Placer, results_in
 from mvstride.inference.ranks import Ranks
 from mvstride.pipeline.folder import POOL, link_tests
@@ -16,15 +16,12 @@ from mvstride.provenance import Provenance, digest
 from mvstride.records import load_records
 
 
-def _requests(plan: Plan) -> list[Request]:
-    return [Request.parse(text) for text in plan.evaluate.benchmarks] if plan.evaluate else []
-
-
 def options_at(plan: Plan, point: Point, settings: Any, schema: Any) -> Any:
     """A section's `settings` as an instance of `schema`, for asking the model at `point`."""
     values = settings.model_dump(include=set(schema.model_fields))
-    if point == "base":  # a trained model remembers its budget
-        values["max_image_tokens"] = values["max_image_tokens"] or plan.base_budget
+    if point == "base":  # a trained model remembers its budgets
+        budgets = {"max_image_tokens": plan.base_budget, **plan.base_video_budgets}
+        values |= {key: values[key] or budget for key, budget in budgets.items()}
     return schema(**values | {"on_engine_change": plan.engine_choice(settings)})
 
 
@@ -39,7 +36,7 @@ def _replies_folder(plan: Plan, kind: str, name: str, now: Provenance, settings:
 
 def evaluate_model(plan: Plan, point: Point) -> None:
     """Each test has a folder of its own in the store, so adding or changing one leaves the others done."""
-    model, requests = model_folder(plan, point), _requests(plan)
+    model, requests = model_folder(plan, point), plan.requests
     settings = options_at(plan, point, plan.evaluate, Evaluation)
 
     def place(tests: dict[str, Provenance]) -> dict[str, Path]:

@@ -53,17 +53,18 @@ def _row(item: Item) -> dict[str, Any]:
     return {"id": item.id, "messages": messages, "meta": _scene(item)}
 
 
+def benchmark_file(plan: Plan, request: Request) -> Path:
+    """A file of records with all that the benchmark's questions show, whatever form it came in."""
+    assert plan.evaluate
+    try:
+        items = load_items(request.benchmark, request.location, image_root=plan.evaluate.image_root)
+    except UserError as error:
+        raise UserError(f"evaluate: {request.label}: {error}") from None
+    return _kept(b"".join(to_json(_row(item)) + b"\n" for item in items), ".jsonl")
+
+
 def benchmark_files(plan: Plan) -> dict[str, Path]:
-    """For each benchmark, a file of records with all that its questions show, whatever form it came in."""
-    files = {}
-    for request in map(Request.parse, plan.evaluate.benchmarks if plan.evaluate else ()):
-        assert plan.evaluate
-        try:
-            items = load_items(request.benchmark, request.location, image_root=plan.evaluate.image_root)
-        except UserError as error:
-            raise UserError(f"evaluate: {request.label}: {error}") from None
-        files[request.label] = _kept(b"".join(to_json(_row(item)) + b"\n" for item in items), ".jsonl")
-    return files
+    return {request.label: benchmark_file(plan, request) for request in plan.requests}
 
 
 def with_exclusion(plan: Plan, select: dict[str, Any]) -> dict[str, Any]:

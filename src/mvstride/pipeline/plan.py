@@ -3,11 +3,21 @@
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, model_serializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    PrivateAttr,
+    SerializeAsAny,
+    model_serializer,
+    model_validator,
+)
 
 from mvstride import extensions
 from mvstride.evaluation.generation import GenerationOptions
-from mvstride.evaluation.runner import Evaluation
+from mvstride.evaluation.report.runs import seed_folder
+from mvstride.evaluation.runner import Evaluation, Request
 from mvstride.pipeline.inputs.kinds import PipelineInput, input_class
 from mvstride.pipeline.pool_filter import PoolFilter
 from mvstride.provenance import EngineChoice
@@ -84,11 +94,16 @@ class Plan(Settings):
     evaluate: Benchmarks | None
     base_budget: PositiveInt | None
     """The image budget of the first stage, with which the starting model is evaluated too."""
+    base_video_budgets: dict[str, PositiveInt] = Field(default={})
+    """Likewise, its limits on a video's frames and tokens."""
     baseline: Path | None
     processes: PositiveInt | None
     cluster: Path
     on_leak: Literal["refuse", "drop"] = "refuse"
     on_engine_change: EngineChoice = "refuse"
+    seeds: list[NonNegativeInt] = Field(default=[])
+    """The recipes have the first. The stages are repeated with each of the others."""
+    _home: Path | None = PrivateAttr(default=None)
 
     @model_validator(mode="before")
     @classmethod
@@ -106,8 +121,33 @@ class Plan(Settings):
         return values | steps
 
     @property
+    def home(self) -> Path:
+        """The whole run's folder. It is `run`, except that a further seed's `run` lies inside it."""
+        return self._home or self.run
+
+    @property
     def store(self) -> Path:
-        return self.run.parent / STORE
+        return self.home.parent / STORE
+
+    @property
+    def requests(self) -> list[Request]:
+        return [Request.parse(text) for text in self.evaluate.benchmarks] if self.evaluate else []
+
+    @property
+    def further_seeds(self) -> list[int]:
+        return self.seeds[1:] if self.stages else []
+
+    def for_seed(self, seed: int | None) -> "Plan":
+        """The part of the run that has one of `further_seeds`, or, for None, the first seed."""
+        if seed is None:
+            return self
+        stages = {
+            stage: training.model_copy(update={"recipe": training.recipe.model_copy(update={"seed": seed})})
+            for stage, training in self.stages.items()
+        }
+        plan = self.model_copy(update={"run": seed_folder(self.home, seed), "stages": stages})
+        plan._home = self.home
+        return plan
 
     @property
     def points(self) -> list[Point]:
@@ -122,6 +162,7 @@ class Plan(Settings):
         incidental: dict[str, Any] = {name: {"on_engine_change"} for name in ("filter", "evaluate")}
         incidental["data_steps"] = {"__all__": {"on_engine_change"}}
         incidental |= dict.fromkeys(("run", "baseline", "processes", "cluster", "on_engine_change"), True)
+        incidental["seeds"] = True  # Adding one changes no result of the others.
         values = self.model_dump(mode="json", exclude=incidental)
         for stage, training in self.stages.items():
             files = training.recipe.model_dump(

@@ -20,13 +20,14 @@ from mvstride.terminal import printable
 
 def perform(plan: Plan, step: PipelineStep) -> None:
     """This process's part of a step."""
+    plan = plan.for_seed(step.seed)
     if step.action == "prepare":
         stages.prepare(plan)
     elif step.action == "evaluate":
         inference_steps.evaluate_model(plan, step.point)
     elif step.action == "data":
-        data_step = plan.data_steps[step.name]
-        data_step.run(plan, step.point, plan.data_files(data_step.stage)[step.name])
+        data_step = plan.data_steps[step.plain_name]
+        data_step.run(plan, step.point, plan.data_files(data_step.stage)[step.plain_name])
     elif step.action == "filter":
         inference_steps.filter_questions(plan, step.point)
     elif step.action == "train" and step.point != "base":
@@ -75,7 +76,9 @@ def _launch(command: list[str], step: PipelineStep) -> None:
 
 
 def describe(plan: Plan) -> str:
-    lines = [f"{step.name:16} {step.description}" for step in steps_of(plan).values()]
+    steps = steps_of(plan)
+    width = max(16, *map(len, steps))
+    lines = [f"{step.name:{width}} {step.description}" for step in steps.values()]
     return "\n".join(map(printable, [f"Run: {plan.run}", *lines]))
 
 
@@ -96,4 +99,4 @@ def run_here(plan: Plan) -> None:
         if step.action != "report":
             print(f"{step.name} took {time.monotonic() - began:,.0f} s\n", flush=True)
         if step.action == "evaluate":
-            results.print_accuracy(plan, step.point)
+            results.print_accuracy(plan.for_seed(step.seed), step.point)

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
 from mvstride.inference.ranks import Ranks
 from mvstride.models.location import locate, model_digests
+from mvstride.pipeline.downloads import check_downloads, is_hub_id
 from mvstride.pipeline.experiment import stage_script
 from mvstride.pipeline.folder import INTERRUPTED, POOL, TRAINING, link_training, start_over
 from mvstride.pipeline.inputs.making import make
@@ -33,14 +35,13 @@ def model_folder(plan: Plan, point: Point) -> Path:
     return locate(plan.model_at(point)).resolve()
 
 
-def _mixture(store: Path, sources: list[dict[str, Any]]) -> str:
+def mixture_file(store: Path, sources: list[dict[str, Any]]) -> str:
     """A mixture file for sources whose paths count from the working directory."""
 
     def moved(name: str, text: str) -> str:
-        path = Path(text).expanduser()
-        is_hub_id = name == "path" and len(path.parts) == 2 and not path.parent.exists()
-        if is_hub_id and path.suffix not in (".yaml", ".yml", ".json", ".jsonl", ".parquet"):
+        if name == "path" and is_hub_id(text):
             return text
+        path = Path(text).expanduser()
         return os.path.relpath(path.parent.resolve() / path.name, (store / "files").resolve())
 
     listed = [
@@ -53,12 +54,12 @@ def _mixture(store: Path, sources: list[dict[str, Any]]) -> str:
 def whole_data(plan: Plan, stage: Stage) -> str:
     """The stage's data before the filter and `select`."""
     training = plan.stages[stage]
-    return _mixture(plan.store, training.sources) if training.sources else training.recipe.data
+    return mixture_file(plan.store, training.sources) if training.sources else training.recipe.data
 
 
 def _recipe(plan: Plan, stage: Stage, model: Path, data: str) -> Recipe:
     if selection := with_exclusion(plan, plan.stages[stage].select):
-        data = _mixture(plan.store, [{"path": data, **selection}])
+        data = mixture_file(plan.store, [{"path": data, **selection}])
     recipe = plan.stages[stage].recipe
     return recipe.model_copy(
         update={"model": str(model), "data": data, "on_engine_change": plan.engine_choice(recipe)}
@@ -87,11 +88,13 @@ def prepare(plan: Plan) -> None:
             make(name, wanted, plan.store, plan.on_engine_change, plan.run / "inputs" / name),
         )
 
+    check_downloads(plan)
     model = model_folder(plan, "base")
     _notice_another_model(plan, model)
-    for stage in plan.stages:
-        with _naming(stage):
-            _check_stage(plan, stage, model)
+    for seed, stage in product((None, *plan.further_seeds), plan.stages):  # A seed draws its own sample.
+        name = stage if seed is None else f"{stage}, seed {seed}"
+        with _naming(name):
+            print(f"{name}: {_check_stage(plan.for_seed(seed), stage, model)}", flush=True)
     for name, step in plan.data_steps.items():
         with _naming(name):
             step.check(plan)
@@ -107,8 +110,8 @@ def _naming(part: str) -> Iterator[None]:
         raise UserError(f"{part}: {error}") from None
 
 
-def _check_stage(plan: Plan, stage: Stage, model: Path) -> None:
-    """The starting `model` stands in for the one that the earlier stages will make."""
+def _check_stage(plan: Plan, stage: Stage, model: Path) -> str:
+    """The stage's size. The starting `model` stands in for the one that the earlier stages will make."""
     from mvstride.training.job import prepare as prepare_job
 
     recipe = _recipe(plan, stage, model, whole_data(plan, stage))
@@ -117,7 +120,7 @@ def _check_stage(plan: Plan, stage: Stage, model: Path) -> None:
     sections = {name: section.before_earlier_stages(earlier) for name, section in recipe.sections.items()}
     job = prepare_job(recipe.model_copy(update=sections), wiring_of(stage_script(stage)))
     check_leaks(plan, job.records)
-    print(f"{stage}: {len(job.records):,} records, {job.steps:,} steps", flush=True)
+    return f"{len(job.records):,} records, {job.steps:,} steps"
 
 
 def pool_source(plan: Plan) -> Selection:
@@ -138,7 +141,7 @@ def _filtered_data(plan: Plan) -> str:
     source, pool = pool_source(plan), (plan.run / "grpo" / POOL).resolve()
     image_root = source.image_root and str(source.image_root)
     values = {"name": source.source, "system_prompt": source.system_prompt, "image_root": image_root}
-    return _mixture(plan.store, [{"path": str(pool), **values}])
+    return mixture_file(plan.store, [{"path": str(pool), **values}])
 
 
 def _with_written_data(plan: Plan, stage: Stage, data: str) -> str:
@@ -148,7 +151,7 @@ def _with_written_data(plan: Plan, stage: Stage, data: str) -> str:
         {"name": name, "path": str(file), "system_prompt": "", "image_root": str(file.parent)}
         for name, file in files.items()
     ]
-    return _mixture(plan.store, [*sources, {"path": data}]) if sources else data
+    return mixture_file(plan.store, [*sources, {"path": data}]) if sources else data
 
 
 def _folder(plan: Plan, stage: Stage, recipe: Recipe, now: Provenance) -> RunFolder:

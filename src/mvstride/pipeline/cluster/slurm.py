@@ -40,7 +40,7 @@ class SlurmJob:
     script: str
 
 
-def _read_cluster(path: Path) -> dict[str, list[str]]:
+def read_cluster(path: Path) -> dict[str, list[str]]:
     """The lists of sbatch options. The file is shell, so that plain `sbatch` jobs can read it too."""
     if not path.is_file():
         raise UserError(f"cluster: {path} does not exist; `mvstride init .` writes scripts/cluster.sh")
@@ -92,12 +92,12 @@ def _directive(option: str) -> str:
 
 def jobs_of(plan: Plan) -> list[SlurmJob]:
     cluster, stage_script = own_or_shipped(plan.cluster), own_or_shipped(STAGE_SCRIPT)
-    lists, jobs = _read_cluster(cluster), []
+    lists, jobs = read_cluster(cluster), []
     shared = [line for line in stage_script.read_text("utf-8-sig").splitlines() if line.startswith("#SBATCH")]
     for step in steps_of(plan).values():
         log = str((plan.run / "slurm").absolute()).replace("%", "%%") + f"/{step.name}-%j.log"
         kind = "TRAIN" if step.action == "train" else "EVAL" if step.uses_model else "CPU"
-        options = [*_options(lists, kind, step.name), f"--job-name={step.work}", f"--output={log}"]
+        options = [*_options(lists, kind, step.plain_name), f"--job-name={step.work}", f"--output={log}"]
         command = ["bash", str(stage_script), *step_arguments(plan_file(plan), step)]
         lines = [
             "#!/bin/bash",
@@ -180,7 +180,7 @@ def submit_recipes(folder: Path, overrides: Sequence[Sequence[str]], cluster: Pa
         overrides: The words of each `--key value`. Each goes to the stages that have its key.
         cluster: The file with the options for sbatch.
     """
-    lists = _read_cluster(cluster)
+    lists = read_cluster(cluster)
     recipes = {stage: folder / f"stage{number}.yaml" for number, stage in enumerate(STAGES, 1)}
     commands = {}
     for stage, recipe in recipes.items():
