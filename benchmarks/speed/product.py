@@ -1,5 +1,6 @@
 """mvstride's side. Training runs the real script in train/; each mode prints its timings as one JSON line."""
 
+import itertools
 import json
 import runpy
 import sys
@@ -61,7 +62,8 @@ def train(settings: dict[str, Any]) -> dict[str, float]:
     ):  # sampling and the reference are a forward pass each, against the update's three
         flops *= (4 + (recipe.beta > 0)) / 3
     phases = peak_memory(job, sizes, choose_strategy(recipe, sizes, find_hardware(Ranks())), shape)
-    return {
+    drafts = [line["tokens_per_pass"] for line in lines if "tokens_per_pass" in line]
+    return ({"tokens_per_pass": float(np.mean(drafts))} if drafts else {}) | {
         "seconds": watch.seconds / steps,
         "tokens": float(shape.forest),
         "flops": float(flops),
@@ -71,6 +73,8 @@ def train(settings: dict[str, Any]) -> dict[str, float]:
 
 def evaluate(settings: dict[str, Any]) -> dict[str, float]:
     generator = Generator(settings["model"], precision=settings["precision"], **settings["budgets"])
+    # Greedy replies of random weights go round in circles, which drafts would predict too easily.
+    generator.sampler.speculative_decoding = False
 
     def answer(data: str) -> float:
         began = now()
@@ -84,7 +88,10 @@ def evaluate(settings: dict[str, Any]) -> dict[str, float]:
 
 
 def decode(settings: dict[str, Any]) -> dict[str, float]:
-    """One decode step: the time for replies of full length, less the time for their first tokens."""
+    """One decode step: the time for replies of full length, less the time for their first tokens.
+
+    Drafts cannot predict random weights, so `seconds` against `plain_seconds` is what missed drafts cost.
+    """
     generator = Generator(settings["model"], precision=settings["precision"])
     if generator.policy.device.type == "cuda":
         generator.policy.compile_layers()
@@ -93,17 +100,25 @@ def decode(settings: dict[str, Any]) -> dict[str, float]:
     ]
     pixels = {visual.key: generator.policy.collate.load(visual) for p in prompts for visual in p.visuals}
 
-    def sample(tokens: int) -> float:
-        began, seeds = now(), [(index,) for index in range(len(prompts))]
+    calls = itertools.count()  # in the seeds, or drafts would repeat an earlier call's replies
+
+    def sample(tokens: int, speculative: bool) -> float:
+        generator.sampler.speculative_decoding, call = speculative, next(calls)
+        began, seeds = now(), [(call, index) for index in range(len(prompts))]
         options = {"rollouts": ROLLOUTS, "max_new_tokens": tokens, "temperature": 1.0}
         for _ in generator.sampler.sample(prompts, seeds, pixels=[pixels] * len(prompts), **options):
             pass
         return now() - began
 
     tokens = settings["max_new_tokens"]
-    if generator.policy.device.type == "cuda":  # compile
-        sample(1), sample(tokens)
-    return {"seconds": (sample(tokens) - sample(1)) / (tokens - 1)}
+    for length in (1, tokens) if generator.policy.device.type == "cuda" else (1,):  # a GPU compiles
+        sample(length, False), sample(length, True)
+    prefill = sample(1, False)
+    plain, speculative, again, plain_again = (sample(tokens, on) for on in (False, True, True, False))
+    return {
+        "seconds": ((speculative + again) / 2 - prefill) / (tokens - 1),
+        "plain_seconds": ((plain + plain_again) / 2 - prefill) / (tokens - 1),
+    }
 
 
 if __name__ == "__main__":

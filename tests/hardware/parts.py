@@ -133,7 +133,9 @@ def bench(machine, workload):
 PARTS = {
     "stage1": partial(stage, number=1, script="sft", shape=Data.paper_mix),
     "stage3": partial(stage, number=3, script="grpo", shape=Data.chains),
-    "equality": lambda machine: tests(machine, "tests/models/test_gpu_path.py"),
+    "equality": lambda machine: tests(
+        machine, "tests/models/test_gpu_path.py", "tests/inference/test_speculation.py"
+    ),
     "resume": lambda machine: tests(machine, "tests/training/test_gpu_runs.py"),
     "planted_faults": lambda machine: tests(machine, "tests/inference/test_self_check.py"),
     "stage2": partial(stage, number=2, script="cold_start", shape=Data.chains),
