@@ -136,12 +136,16 @@ STEPS: dict[str, tuple[str, ...]] = {
         "Measured from {axis}, {query} is at {sum}.",
         "Taking {axis} as zero, {query} is at {sum}.",
         "I subtract {axis} from {query}: {sum}.",
-        "The difference is {sum}.",
+        "Less {axis}, {query} is at {sum}.",
     ),
     "nearest": (
         "{angle} is nearest to {nearest}, and {turn} {axis} is {option}.",
         "Rounded to a multiple of 45°, {angle} is {nearest}. Going {turn} {axis} gives {option}.",
         "I round {angle} to {nearest}, and {turn} {axis} is {option}.",
+        "{angle} from {axis} is {option}.",
+    ),
+    "exactly": (
+        *("That is {angle}, and {turn} {axis} is {option}.",) * 3,
         "{angle} from {axis} is {option}.",
     ),
     "verdict": (

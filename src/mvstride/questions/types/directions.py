@@ -114,8 +114,9 @@ def name_angle(group: Group, angle: int, axis: str, option: str) -> str:
     """The conclusion that `angle`, measured from the direction called `axis`, is called `option`."""
     nearest = round(angle / SECTOR) * SECTOR
     turn = f"{clockwise(nearest)} from"
+    step = "exactly" if angle == nearest else "nearest"
     return group.writer.word(
-        "nearest", angle=f"{angle:d}°", nearest=f"{nearest}°", turn=turn, axis=axis, option=option
+        step, angle=f"{angle:d}°", nearest=f"{nearest}°", turn=turn, axis=axis, option=option
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mvstride.questions.phrases import SIZE_PHRASES
 from mvstride.questions.scene_layout import SceneLayout
-from mvstride.questions.types.base import Draw, require
+from mvstride.questions.types.base import Draw, ObjectRef, require
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
@@ -41,7 +41,7 @@ class Size(Problem):
     def pose(self, group: Group) -> Posed:
         (first, _), (second, _) = (group.sizes(ref, self.anchor, self.variant) for ref in self.roles)
         group.identify(0, 1, self.anchor)
-        group.link("It gives both images one scale.")
+        group.link(f"{group.label(ObjectRef(0, self.anchor))} gives both images one scale.")
         require(_nearest(first / second, self.classes, SPREAD + 0.03) == self.answer)
         options = [f"about {ratio}" for ratio in self.classes]
         conclusion = (

@@ -1,0 +1,77 @@
+"""What a chain says that one image shows. With a world at hand, each claim is compared with it."""
+
+import re
+
+import numpy as np
+
+from tests.questions import oracle
+from tests.questions.replay.state import NUM, apart, observation
+
+PREDICATES = {
+    "facing": r"faces \d+°(?: left| right)?",
+    "bearing": r"\d+° (?:left|right)|straight ahead \(0°\)",
+    "height": rf"{NUM} m tall",
+    "length": rf"{NUM} m long",
+    "top": rf"tops out at {NUM} m",
+    "distance": rf"{NUM} m(?: away)?",
+}
+PREDICATE = "|".join(f"(?:{pattern})" for pattern in PREDICATES.values())
+
+
+def signed(words):
+    return float(re.search(NUM, words)[0]) * (-1 if re.search("left|down|backward", words) else 1)
+
+
+@observation(r"the camera is tilted (?P<tilt>\d+°(?: up| down)?)")
+def camera_tilt(state, image, tilt):
+    state.observed[image, None] = {"tilt": signed(tilt)}
+    assert not state.world or abs(signed(tilt) - state.world.tilt(image)) < 0.501
+
+
+@observation(r"there (?:is|are) (?P<count>\d+) (?P<things>[\w ]+)")
+def count(state, image, count, things):
+    state.notes.setdefault("counts", {}).setdefault(image, {})[things] = int(count)
+    assert not state.world or int(count) == len(state.world.instances(image, [things]))
+
+
+@observation(
+    r"(?:the )?(?P<wall>wall behind the )?(?P<phrase>[A-Za-z][A-Za-z ]*?) (?:is )?"
+    rf"(?P<said>(?:{PREDICATE})(?:(?:, and|,| and) (?:{PREDICATE}))*)"
+)
+def quantities(state, image, wall, phrase, said):
+    found = state.observed.setdefault((image, phrase), {})
+    for words in re.split(", and |, | and ", said):
+        kind = next(kind for kind, pattern in PREDICATES.items() if re.fullmatch(pattern, words))
+        kind = "wall" if wall and kind == "facing" else kind
+        assert kind not in found
+        found[kind] = signed(words)
+        if state.world:
+            _compare(state.world, image, phrase, kind, found[kind])
+
+
+def _compare(world, image, phrase, kind, stated):
+    camera, ahead = world.at(image, None), world.ahead(image, None)
+    line = world.at(image, phrase) - camera
+    if kind == "distance":
+        assert abs(stated - np.linalg.norm(line[:2])) < 0.0501
+    elif kind in ("height", "length", "top"):
+        assert abs(stated - world.size(image, phrase, kind)) < 0.00501
+    else:
+        if kind != "bearing":
+            line = wall_behind(world, image, phrase)[1] if kind == "wall" else world.ahead(image, phrase)
+        assert apart(stated, oracle.rightward(ahead, line)) < 0.501
+
+
+def wall_behind(world, image, phrase):
+    """The first wall on the way from a camera through a thing: a corner of it, and its normal."""
+    camera = world.at(image, None)[:2]
+    ray, hits = world.at(image, phrase)[:2] - camera, []
+    for room in world.scene["regions"]:
+        corners = np.array(room["polygon"])
+        for corner, side in zip(corners, np.roll(corners, -1, axis=0) - corners, strict=True):
+            if abs(np.linalg.det(system := np.column_stack([ray, -side]))) > 1e-9:
+                reach, share = np.linalg.solve(system, corner - camera)
+                if reach > 0 and 0 <= share <= 1:
+                    normal = np.cross([*side, 0], oracle.UP)
+                    hits.append((reach, tuple(corner), -normal * np.sign(normal[:2] @ ray)))
+    return min(hits, key=lambda hit: hit[0])[1:]
