@@ -78,6 +78,7 @@ Ignoring tilt, {F} has .*\. What right-handed rotation aligns it with {G}\?
 """
 RATIOS = r"""
 times as (?:tall|long) as {B} is {A}\?
+times as high as the top of {B} is the top of {A}\?
 times as high above the floor as {B} does {A} reach\?
 (?:height|side|top) of {A} (?:divided by|to) that of {B}\?
 {B} is 1 unit.*(?:how tall is|that of|the top of) {A}\?

@@ -103,7 +103,7 @@ def turn_named(state, a, b, turn, option, about=None):
 
 
 @worded("The view swings {turn} and {shift}, so the answer is {option}")
-@step(r"That is (?P<option>(?:left|right) (?:and up|and down|by about \d+°))")
+@step(r"(?:The view swings|The nearest is) (?P<option>(?:left|right) (?:and up|and down|by about \d+°))")
 def swing_named(state, option, turn=None, shift=None):
     if " and " not in option:
         return choose_nearest(state, turn_asked(state), option)

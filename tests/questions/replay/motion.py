@@ -28,11 +28,11 @@ def pair(i, j):
     return int(i) - 1, int(j) - 1
 
 
-def turned(state, images, turn, words):
+def turned(state, images, turn, words, within=3.001):
     assert signed(words) == turn, state.sentence
     state.turns[images] = turn
     if state.world:
-        assert apart(turn, oracle.rightward(*(state.world.ahead(image, None) for image in images))) <= 3.001
+        assert apart(turn, oracle.rightward(*(state.world.ahead(image, None) for image in images))) <= within
 
 
 def bearings(state, name, images):
@@ -143,6 +143,28 @@ def by_wall(state, a, sum, i, j, turn):
 
 
 @worded(
+    "Cameras {n} and {m} face the same wall, so the turn is {sum}: " + TURNS,
+    "One wall lies ahead of cameras {n} and {m}, and its two facings differ by {sum}: " + TURNS,
+    "I recognize one wall ahead of cameras {n} and {m}, and subtract its facings, {sum}: " + TURNS,
+    "One wall: {sum}, so {between} the camera turns {turn}",
+    "Camera {m} faces the next wall to the {side} of the one ahead of camera {n}. "
+    "Their facings differ by {sum}, and with the corner the turn is {other}: " + TURNS,
+    "The wall ahead of camera {m} adjoins that of camera {n} on the {side}. "
+    "The facings give {sum}, and the right angle between the walls makes it {other}: " + TURNS,
+    "I see camera {m} facing one wall further {side} than camera {n}. "
+    "I subtract the facings, {sum}, and add the corner, {other}: " + TURNS,
+    "Next wall to the {side}: {sum} and {other}, so {between} the camera turns {turn}",
+)
+def by_walls_ahead(state, sum, i, j, turn, n=None, m=None, side=None, other=None):
+    assert n is None or (n, m) == (i, j)
+    before, after = (state.notes["walls"][image] for image in pair(i, j))
+    angle = angle_sum(sum, before, "-", after)
+    if side:
+        angle = angle_sum(other, angle, "+", {"left": -90, "right": 90}[side])
+    turned(state, pair(i, j), angle, turn)
+
+
+@worded(
     "{a} shifts by {sum} and {b} by {other}, and both keep their distances. "
     "So the camera stays in place and turns against the shift: " + TURNS,
     "The bearing of {a} changes by {sum} and that of {b} by {other}, at unchanged distances. "
@@ -185,19 +207,16 @@ def parallax(state, a, sum, other, side):
     r"|For want of landmarks, this is an estimate from the shared background:"
     r"|I lack the landmarks to work this out, and estimate it from the overlap:|By the overlap,) "
     r"from image (?P<i>\d+) to image (?P<j>\d+),? the camera "
-    r"(?P<move>moves [\w. ]+?, then |stays in place and )?turns (?P<turn>\d+°(?: \w+)?)"
+    rf"(?:turns (?P<turn>\d+°(?: \w+)?)|(?P<move>moves {NUM} m \w+(?: and {NUM} m \w+)?|stays in place))"
 )
 def estimate(state, i, j, move, turn):
     """The one step that follows from nothing before it, and says so."""
-    images = pair(i, j)
-    turned(state, images, signed(turn), turn)
-    if move:
-        parts = [re.search(rf"{NUM} m (?:{words})", move) for words in ("left|right", "forward|backward")]
-        assert all(signed(part[0]) for part in parts if part), "a move of nothing"
-        state.steps[images] = np.array([signed(part[0]) if part else 0 for part in parts])
-    if world := state.world:
-        ahead = world.ahead(images[0], None)
-        assert apart(signed(turn), oracle.rightward(ahead, world.ahead(images[1], None))) < 0.501
-        line = world.at(images[1], None) - world.at(images[0], None)
-        true = line @ np.cross(ahead, oracle.UP), line @ ahead
-        assert not move or np.abs(state.steps[images] - true).max() < 0.0501
+    images, world = pair(i, j), state.world
+    if turn:
+        return turned(state, images, signed(turn), turn, within=0.501)
+    parts = [re.search(rf"{NUM} m (?:{words})", move) for words in ("left|right", "forward|backward")]
+    assert all(signed(part[0]) for part in parts if part), "a move of nothing"
+    state.steps[images] = np.array([signed(part[0]) if part else 0 for part in parts])
+    if world:
+        ahead, line = world.ahead(images[0], None), world.at(images[1], None) - world.at(images[0], None)
+        assert np.abs(state.steps[images] - (line @ np.cross(ahead, oracle.UP), line @ ahead)).max() < 0.0501

@@ -34,6 +34,14 @@ def count(state, image, count, things):
     assert not state.world or int(count) == len(state.world.instances(image, [things]))
 
 
+@observation(r"(?:the )?wall ahead (?P<said>faces \d+°(?: left| right)?)")
+def wall_ahead(state, image, said):
+    state.notes.setdefault("walls", {})[image] = signed(said)
+    if world := state.world:
+        normal = wall_behind(world, image, None)[1]
+        assert apart(signed(said), oracle.rightward(world.ahead(image, None), normal)) < 0.501
+
+
 @observation(
     r"(?:the )?(?P<wall>wall behind the )?(?P<phrase>[A-Za-z][A-Za-z ]*?) (?:is )?"
     rf"(?P<said>(?:{PREDICATE})(?:(?:, and|,| and) (?:{PREDICATE}))*)"
@@ -63,9 +71,9 @@ def _compare(world, image, phrase, kind, stated):
 
 
 def wall_behind(world, image, phrase):
-    """The first wall on the way from a camera through a thing: a corner of it, and its normal."""
+    """The first wall on the way from a camera through a thing, or straight ahead: a corner of it, and its normal."""
     camera = world.at(image, None)[:2]
-    ray, hits = world.at(image, phrase)[:2] - camera, []
+    ray, hits = world.at(image, phrase)[:2] - camera if phrase else world.ahead(image, None)[:2], []
     for room in world.scene["regions"]:
         corners = np.array(room["polygon"])
         for corner, side in zip(corners, np.roll(corners, -1, axis=0) - corners, strict=True):

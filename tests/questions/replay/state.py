@@ -227,4 +227,5 @@ class State:
         image, phrase = self.key(start)
         assert phrase is None, f"the line from {start} to {end} was never worked out"
         shown = {own[0] for own in self.observed if self.same(own, self.key(end))}
-        return self.sight_line(next(i for i in sorted(shown) if self.spot(i) == self.spot(image)), end)
+        here = [i for i in sorted(shown) if self.spot(i) == self.spot(image)]
+        return self.sight_line(next(i for i in here if i == self.base or self.courses.get((f"camera {i + 1}", end)) is not None), end)

@@ -10,15 +10,15 @@ from itertools import combinations, pairwise
 from typing import Literal, NamedTuple
 
 from mvstride.questions.chains.arithmetic import ORIGIN, walk
-from mvstride.questions.geometry import Point, azimuth, wrap
+from mvstride.questions.geometry import Frame, Point, azimuth, wrap
 from mvstride.questions.phrases import tenths
 from mvstride.questions.scene_layout import SceneLayout
 
-Kind = Literal["in_place", "line", "front", "wall"]
+Kind = Literal["in_place", "line", "front", "wall", "walls_ahead"]
 PREFERENCES: dict[str, tuple[Kind, ...]] = {
-    "landmarks": ("in_place", "line", "front", "wall"),
-    "walls": ("wall", "front", "in_place", "line"),
-    "compact": ("in_place", "front", "wall", "line"),
+    "landmarks": ("in_place", "line", "front", "wall", "walls_ahead"),
+    "walls": ("wall", "walls_ahead", "front", "in_place", "line"),
+    "compact": ("in_place", "front", "wall", "line", "walls_ahead"),
 }
 # A camera that moves less than this, in metres, stays in place.
 STILL = 0.05
@@ -26,20 +26,25 @@ STILL = 0.05
 MIN_BASELINE, MAX_TURN_ERROR = 0.8, 3
 # A wall shows its direction if it is this long, and is seen at most so many degrees from square on.
 MIN_WALL, MAX_SLANT = 1.5, 70
+# This near to a corner, in metres, it is unclear which wall is meant.
+CORNER_MARGIN = 0.2
 # A wall must be in the frame at one of these heights, in metres.
 WALL_HEIGHTS = (0.5, 1.3, 2.1)
 
 
 class Cue(NamedTuple):
-    """Two landmarks that keep their distances or span a line, or one with a front or a wall behind it."""
+    """Two landmarks that keep their distances or span a line, one with a front or a wall behind it, or
+    no landmark but the walls that the cameras face.
+    """
 
     kind: Kind
     things: tuple[int, ...]
 
 
 class Wall(NamedTuple):
-    corner: Point
-    """Where it starts, which tells it from the others."""
+    left: Point
+    right: Point
+    """Its ends, as seen from the room."""
     front: float
     """The way that it faces into the room."""
 
@@ -60,6 +65,9 @@ def stays(layout: SceneLayout, a: int, b: int) -> bool:
 @lru_cache(maxsize=512)
 def _candidates(layout: SceneLayout, a: int, b: int, kind: Kind) -> list[tuple[int, ...]]:
     """The best first: objects that are alone of their kind, then those that look largest."""
+
+    if kind == "walls_ahead":
+        return [] if corner_between(layout, a, b) is None else [()]
 
     def prominence(thing: int) -> tuple[bool, int]:
         boxes = (layout.sights[view].boxes[thing] for view in (a, b))
@@ -104,11 +112,22 @@ def _give_the_turn(layout: SceneLayout, a: int, b: int, pair: tuple[int, int]) -
     return round(abs(wrap(first - second - layout.turn(a, b))), 6) <= MAX_TURN_ERROR
 
 
+def corner_between(layout: SceneLayout, a: int, b: int) -> int | None:
+    """0 if two cameras face one wall, and 90 or -90 if the second faces the next to the right or left."""
+    first, second = wall_behind(layout, a, None), wall_behind(layout, b, None)
+    if not first or not second:
+        return None
+    bend = 0 if first == second else 90 if first.right == second.left else -90
+    meet = bend >= 0 or first.left == second.right
+    return bend if meet and abs(wrap(second.front - first.front - bend)) <= 1 else None
+
+
 @lru_cache(maxsize=512)
-def wall_behind(layout: SceneLayout, view: int, thing: int) -> Wall | None:
-    """The wall that the line of sight to `thing` ends on, if the view shows it well."""
-    camera, at = layout.cameras[view], layout.things[thing].at
-    sight_line = camera.frame._replace(heading=azimuth(camera.frame.at, at))
+def wall_behind(layout: SceneLayout, view: int, thing: int | None) -> Wall | None:
+    """The wall on which the line of sight to `thing` ends, or with none the heading, if it shows well."""
+    camera = layout.cameras[view]
+    at = camera.frame.at if thing is None else layout.things[thing].at
+    sight_line = camera.frame if thing is None else Frame(camera.frame.at, azimuth(camera.frame.at, at))
     crossings = []
     for room in layout.rooms:
         for start, end in pairwise([*room.polygon, room.polygon[0]]):
@@ -119,11 +138,13 @@ def wall_behind(layout: SceneLayout, view: int, thing: int) -> Wall | None:
         return None
     reach, left, right = min(crossings)
     front = wrap(azimuth(left, right) + 90)
-    pixels = (camera.pixel(sight_line.outward(0, reach), height) for height in WALL_HEIGHTS)
+    hit = sight_line.outward(0, reach)
+    pixels = (camera.pixel(hit, height) for height in WALL_HEIGHTS)
     shown = (
         reach > camera.frame.distance(at) - 0.3  # A door or a window lies in the wall itself.
         and math.dist(left, right) >= MIN_WALL
+        and min(math.dist(hit, left), math.dist(hit, right)) >= CORNER_MARGIN
         and abs(wrap(front + 180 - sight_line.heading)) <= MAX_SLANT
         and any(pixel and min(pixel) >= 0 and max(pixel) <= 1000 for pixel in pixels)
     )
-    return Wall(left, front) if shown else None
+    return Wall(left, right, front) if shown else None

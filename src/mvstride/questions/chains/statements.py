@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mvstride.questions.chains.truth import WALL, Topic, Truth
+from mvstride.questions.chains.truth import WALL, WALL_AHEAD, Topic, Truth
 from mvstride.questions.quantities import DIRECTION, NUMBER, QUANTITY, Quantity, plain, read_quantity
 from mvstride.questions.references import plural
 
@@ -39,6 +39,7 @@ _TOKEN = re.compile(
             QUANTITY,
             rf"(?P<count>\b\d{{1,4}}(?:(?:-|, | or | to )\d{{1,4}}){{0,50}}) (?P<counted>{_MARK})",
             rf"(?P<wall>\b(?:the )?{WALL} (?:the )?)?(?P<name>{_MARK})",
+            rf"(?P<wall_ahead>\b(?:the )?{WALL_AHEAD}\b)",
             rf"(?P<stranger>\b(?:the|an?) (?!{_NOT_OBJECTS}|{_ORDINAL}))",
             r"(?P<camera>(?<!from the )(?<!of the )(?<!from )(?<!of )\bcamera\b)",
             *(
@@ -84,13 +85,16 @@ class _Context:
             kind = _MOTIONS.get((self.verb, quantity.angle, axis or ""))
             pair = self.images if len(self.images) == 2 or len(self.truth.frames) > 2 else (0, 1)
             return Topic(kind, pair) if kind else None
+        faces = quantity.angle and axis == "across" and self.verb == "facing"
+        if self.subject == WALL_AHEAD:
+            return Topic("wall", self.images) if faces else None
         thing = self.truth.named.get((self.images[0], self.subject)) if len(self.images) == 1 else None
         if thing is None or re.match(rf"(?: away)? (?:of|from) (?:the )?{_MARK}", rest):
             return None
         if self.verb == "move":  # "the sofa shifts 20° left" is not where it is
             return None
         if self.wall:
-            kind = "wall" if quantity.angle and axis == "across" and self.verb == "facing" else None
+            kind = "wall" if faces else None
         elif quantity.angle:
             kind = None if axis != "across" else "facing" if self.verb == "facing" else "bearing"
         elif size := re.match(r" (?:(tall|high)|long|wide)\b", rest):
@@ -139,6 +143,8 @@ def statements(chain: str, truth: Truth) -> Iterator[tuple[Topic, float]]:
                 if token["count"] and context.subject in categories:
                     topic = Topic("count", context.images, categories[context.subject])
                     yield from ((topic, float(number)) for number in re.findall(r"\d+", token["count"]))
+            elif token["wall_ahead"]:
+                context.subject, context.verb = WALL_AHEAD, ""
             elif token["stranger"] or token["camera"]:
                 context.subject = _CAMERA if token["camera"] else ""
             else:

@@ -12,8 +12,8 @@ from mvstride.questions.geometry import Frame, wrap
 
 FORMAT = 1
 MOTIONS = ("turn", "tilt_change", "forward", "sideways")
-# A wall is named after an object before it: "the wall behind the sofa".
-WALL = "wall behind"
+# A wall is named after an object before it, as in "the wall behind the sofa", or after the camera's heading.
+WALL, WALL_AHEAD = "wall behind", "wall ahead"
 
 
 class Topic(NamedTuple):
@@ -60,12 +60,13 @@ class Truth:
             return change[MOTIONS.index(kind)]
         if kind in ("tilt", "count"):
             return tilt if kind == "tilt" else self.counts[subject][images[0]]
+        if kind == "wall":
+            walls = self.values if subject is None else self.things[subject]
+            front = walls["walls"][images[0]] if "walls" in walls else None
+            return None if front is None else wrap(front - frame.heading)
         thing = self.things[subject]
         if kind in ("bearing", "distance"):
             return frame.bearing(thing["at"]) if kind == "bearing" else frame.distance(thing["at"])
         if kind == "facing":
             return wrap(thing["front"] - frame.heading) if "front" in thing else None
-        if kind == "wall":
-            front = thing["walls"][images[0]] if "walls" in thing else None
-            return None if front is None else wrap(front - frame.heading)
         return thing.get(kind)

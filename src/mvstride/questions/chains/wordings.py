@@ -39,6 +39,18 @@ STEPS: dict[str, tuple[str, ...]] = {
         "Since {a} did not rotate, I subtract its two facings, {sum}: {between}, the camera turns {turn}.",
         "{a} is fixed: {sum}, so {between} the camera turns {turn}.",
     ),
+    "same_wall": (
+        "Cameras {i} and {j} face the same wall, so the turn is {sum}: {between}, the camera turns {turn}.",
+        "One wall lies ahead of cameras {i} and {j}, and its two facings differ by {sum}: {between}, the camera turns {turn}.",
+        "I recognize one wall ahead of cameras {i} and {j}, and subtract its facings, {sum}: {between}, the camera turns {turn}.",
+        "One wall: {sum}, so {between} the camera turns {turn}.",
+    ),
+    "next_wall": (
+        "Camera {j} faces the next wall to the {side} of the one ahead of camera {i}. Their facings differ by {sum}, and with the corner the turn is {other}: {between}, the camera turns {turn}.",
+        "The wall ahead of camera {j} adjoins that of camera {i} on the {side}. The facings give {sum}, and the right angle between the walls makes it {other}: {between}, the camera turns {turn}.",
+        "I see camera {j} facing one wall further {side} than camera {i}. I subtract the facings, {sum}, and add the corner, {other}: {between}, the camera turns {turn}.",
+        "Next wall to the {side}: {sum} and {other}, so {between} the camera turns {turn}.",
+    ),
     "turn_in_place": (
         "{a} shifts by {sum} and {b} by {other}, and both keep their distances. So the camera stays in place and turns against the shift: {between}, the camera turns {turn}.",
         "The bearing of {a} changes by {sum} and that of {b} by {other}, at unchanged distances. With no parallax the camera stays in place, and the scene slides against its turn: {between}, the camera turns {turn}.",

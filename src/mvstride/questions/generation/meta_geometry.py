@@ -25,6 +25,14 @@ def geometry_json(group: Group, problem: Problem, order: Sequence[int]) -> str:
     def angle(value: float) -> float:
         return round(wrap(value - origin.heading), 1) + 0.0
 
+    def walls(thing: int | None) -> list[float | None]:
+        """For each image, which way the wall behind `thing` faces, or with no thing the wall ahead."""
+        found = (
+            wall_behind(layout, view, thing) if thing is None or thing in sight.names else None
+            for view, sight in zip(group.views, sights, strict=True)
+        )
+        return [None if wall is None else angle(wall.front) for wall in found]
+
     # Every object with a name, since a model may tie the images together by another than the chain does.
     named = [ref.thing for ref in problem.roles if ref.thing is not None]
     named += [thing for sight in sights for thing in sight.names]
@@ -41,11 +49,7 @@ def geometry_json(group: Group, problem: Problem, order: Sequence[int]) -> str:
         if sized and thing.sizes:
             entry |= {measure: round(size, 2) for measure, size in thing.sizes.items()}
         if sum(index in sight.names for sight in sights) > 1:
-            walls = [
-                wall_behind(layout, v, index) if index in layout.sights[v].names else None
-                for v in group.views
-            ]
-            entry["walls"] = [wall and angle(wall.front) for wall in walls]
+            entry["walls"] = walls(index)
         things.append(entry)
     geometry = {
         "format": FORMAT,
@@ -59,6 +63,7 @@ def geometry_json(group: Group, problem: Problem, order: Sequence[int]) -> str:
             for c in cameras
         ],
         "middle": place(layout.middle),
+        "walls": walls(None),
         "things": things,
         "counts": {
             topic.subject: [len(sight.instances.get(topic.subject, ())) for sight in sights]

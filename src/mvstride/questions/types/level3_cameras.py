@@ -108,7 +108,7 @@ class Turn(Problem):
                 reason += f", which makes it {-turn:+d}°" * derives
         right = options[self.answer]
         if group.writer.compact and self.variant not in AXES:
-            conclusion = f"That is {right}."
+            conclusion = f"{'The view swings' if tilts else 'The nearest is'} {right}."
         else:
             conclusion = (
                 f"{reason}, so the {'nearest option' if derives and not tilts else 'answer'} is {right}."

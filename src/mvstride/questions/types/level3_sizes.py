@@ -66,7 +66,7 @@ class Size(Problem):
         ],
         "top": [
             "How many times as high above the floor as {b} does {a} reach?",
-            "Measured from the floor, what is the height of the top of {a} divided by that of {b}?",
+            "Measuring from the floor, how many times as high as the top of {b} is the top of {a}?",
             "If the top of {b} is 1 unit above the floor, how high is the top of {a}?",
         ],
     }

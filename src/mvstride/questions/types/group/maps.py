@@ -8,14 +8,14 @@ from typing import Any
 
 from mvstride.questions.chains import arithmetic
 from mvstride.questions.chains.arithmetic import ORIGIN, Angle, combine, walk
-from mvstride.questions.chains.cues import find_cue, stays
+from mvstride.questions.chains.cues import stays
 from mvstride.questions.chains.truth import Topic
 from mvstride.questions.geometry import Frame, Point, azimuth, wrap
 from mvstride.questions.phrases import degrees, listed, metres, tenths
 from mvstride.questions.quantities import miss
 from mvstride.questions.types import level2
 from mvstride.questions.types.base import ObjectRef, Unsuitable, require
-from mvstride.questions.types.group.motion import Hop, derive_hop, derive_tilt, seen_at
+from mvstride.questions.types.group.motion import Hop, derive_hop, derive_tilt, estimate_step, seen_at
 from mvstride.questions.types.group.observations import Observations
 
 # The share of the grounding reward's tolerance by which rounding may carry a camera from its true place.
@@ -30,13 +30,13 @@ class GroundMap:
         self._parents: dict[int, int] = {}
 
     def parent(self, slot: int) -> int:
-        """The image before `slot` on a shortest way from `base`, through pairs with a cue if there is one."""
+        """The image before `slot` on a shortest way from `base`, through pairs with landmarks if it can be."""
         seen = self.seen
         if len(seen.views) == 2:
             return self.base
         if slot in self._parents:
             return self._parents[slot]
-        for cued in (True, False)[not seen.writer.derives :]:
+        for tied in (True, False)[not seen.writer.derives :]:
             parents, queue = {self.base: self.base}, deque([self.base])
             while queue and slot not in parents:
                 a = seen.views[here := queue.popleft()]
@@ -44,7 +44,7 @@ class GroundMap:
                     if (
                         there not in parents
                         and b in seen.layout.neighbours.get(a, ())
-                        and (not cued or find_cue(seen.layout, a, b, seen.writer.style, seen.unreliable))
+                        and (not tied or seen.layout.shared(a, b))
                     ):
                         parents[there] = here
                         queue.append(there)
@@ -95,6 +95,7 @@ class DerivedMap(GroundMap):
         self.seen.writer.declare(self.base)
         if ref.thing is None:
             return self._camera(ref.slot)
+        ref = self._earliest(ref)
         if ref.slot == self.base:
             return seen_at(self.seen, ref)
         start, (_, distance) = self._camera(ref.slot), self.seen.polar(ref)
@@ -133,10 +134,21 @@ class DerivedMap(GroundMap):
         """Every step is written as it is taken."""
 
     def _hop(self, first: int, second: int, shift: bool) -> Hop:
-        hop = self._hops.get((first, second))
-        if hop is None or (shift and not hop.landmarks and hop.step is None):
-            hop = self._hops[first, second] = derive_hop(self.seen, first, second, shift=shift)
-        return hop
+        if (first, second) not in self._hops:
+            self._hops[first, second] = derive_hop(self.seen, first, second, shift=shift)
+        return self._hops[first, second]
+
+    def _earliest(self, ref: ObjectRef) -> ObjectRef:
+        """`ref` in the first image that names it on the way from `base` to its own."""
+        seen, way = self.seen, [ref.slot]
+        if ref.thing is None or ref.thing in seen.unreliable:
+            return ref
+        while way[-1] != self.base:
+            way.append(self.parent(way[-1]))
+        naming = (s for s in reversed(way) if ref.thing in seen.layout.sights[seen.views[s]].names)
+        if (slot := next(naming, ref.slot)) != ref.slot:
+            seen.identify(slot, ref.slot, ref.thing)
+        return ObjectRef(slot, ref.thing)
 
     def _turned(self, ref: ObjectRef, angle: int, step: str) -> int:
         """An angle that the camera of `ref` sees, in the map."""
@@ -158,6 +170,7 @@ class DerivedMap(GroundMap):
             self.heading(ObjectRef(slot))
             seen.identify(ref.slot, slot, ref.thing)
             return ObjectRef(slot, ref.thing)
+        ref = self._earliest(ref)
         for each in (slot, ref.slot):
             self._camera(each)
         return ref if self._spots.get(slot, slot) == self._spots.get(ref.slot, ref.slot) else None
@@ -175,15 +188,16 @@ class DerivedMap(GroundMap):
         for question in (level2.forward_shift, level2.sideways_shift):
             seen.ask(question, (parent, slot))
         with seen.as_evidence():
-            if hop.stayed or (hop.landmarks and self._no_parallax(hop, parent, slot)):
+            step = None if hop.landmarks else estimate_step(seen, parent, slot)
+            if hop.stayed or step == ORIGIN or (hop.landmarks and self._no_parallax(hop, parent, slot)):
                 self._spots[slot] = self._spots.get(parent, parent)
                 return start
-            if hop.step is None:
+            if step is None:
                 point = self._step_back(hop, parent, slot)
             elif parent == self.base:
-                return hop.step
+                return step
             else:
-                point, working = arithmetic.stride(Frame(start, self.heading(ObjectRef(parent))), *hop.step)
+                point, working = arithmetic.stride(Frame(start, self.heading(ObjectRef(parent))), *step)
                 self._say("camera_steps", n=slot + 1, sum=working)
         origin, camera = (seen.layout.cameras[seen.views[each]].frame for each in (self.base, slot))
         for kind, stated, true in zip(("sideways", "forward"), point, origin.inward(camera.at), strict=True):

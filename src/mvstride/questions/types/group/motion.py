@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mvstride.questions.chains.arithmetic import ORIGIN, combine, offset, slope, walk
-from mvstride.questions.chains.cues import Cue, find_cue, stays
+from mvstride.questions.chains.cues import Cue, corner_between, find_cue, stays
 from mvstride.questions.chains.truth import WALL, Topic
 from mvstride.questions.geometry import Point, wrap
 from mvstride.questions.phrases import degrees, metres
@@ -19,11 +19,9 @@ class Hop(NamedTuple):
     """What is known of the way from one camera to the next."""
 
     turn: int
-    stayed: bool = False
-    step: Point | None = None
-    """(right, ahead), where it had to be estimated."""
-    landmarks: tuple[int, ...] = ()
-    """The objects from which the step follows."""
+    stayed: bool
+    landmarks: tuple[int, ...]
+    """The objects from which the step follows, now that the turn is known."""
 
 
 def between(first: int, second: int) -> str:
@@ -39,21 +37,36 @@ def seen_at(seen: Observations, ref: ObjectRef) -> Point:
 
 
 def derive_hop(seen: Observations, first: int, second: int, *, shift: bool) -> Hop:
-    """The turn from one image to the other, and with `shift`, what the step will be worked out from."""
+    """The turn from one image to the other. `shift` says that the step will be worked out too."""
     slots, views = (first, second), (seen.views[first], seen.views[second])
     seen.ask(level2.camera_turn, slots)
     seen.needs[Topic("turn", slots)] = True
     seen.writer.declare()
     cue = find_cue(seen.layout, *views, seen.writer.style, seen.unreliable)
+    shared = [thing for thing in seen.layout.shared(*views) if thing not in seen.unreliable]
     if cue is None:
-        return _estimate(seen, first, second, shift)
+        turn = seen.ask(level2.camera_turn, slots)
+        seen.writer.say("estimate", between=between(*slots), motion=f"turns {degrees(turn)}")
+        return Hop(turn, False, tuple(shared[:1]))
     with seen.as_evidence():
         for thing in cue.things:
             seen.identify(first, second, thing)
-        turn = {"in_place": _in_place, "line": _by_line}.get(cue.kind, _by_front)(seen, cue, first, second)
-        if not seen.writer.compact and not stays(seen.layout, *views):
+        turn = _METHODS[cue.kind](seen, cue, first, second)
+        if cue.things and not seen.writer.compact and not stays(seen.layout, *views):
             _parallax(seen, cue, first, second, turn, MISLEADS_MAP if shift else MISLEADS_TURN)
-    return Hop(turn, stayed=cue.kind == "in_place", landmarks=cue.things)
+    return Hop(turn, cue.kind == "in_place", cue.things or tuple(shared[:1]))
+
+
+def estimate_step(seen: Observations, first: int, second: int) -> Point:
+    """Level II's (right, ahead), said to be an estimate. It is for images that share no landmark."""
+    slots = first, second
+    right, ahead = seen.ask(level2.sideways_shift, slots), seen.ask(level2.forward_shift, slots)
+    moves = {"forward": (ahead, "backward", "forward"), "sideways": (right, "left", "right")}
+    moves = {kind: move for kind, move in moves.items() if move[0]}
+    seen.needs.update({Topic(kind, slots): True for kind in moves})
+    motion = f"moves {' and '.join(metres(*move) for move in moves.values())}" if moves else "stays in place"
+    seen.writer.say("estimate", between=between(*slots), motion=motion)
+    return right, ahead
 
 
 def derive_tilt(seen: Observations, first: int, second: int) -> int:
@@ -103,6 +116,25 @@ def _by_front(seen: Observations, cue: Cue, first: int, second: int) -> int:
     return turn
 
 
+def _by_walls_ahead(seen: Observations, cue: Cue, first: int, second: int) -> int:
+    turn, working = combine(seen.wall_facing(ObjectRef(first)), "-", seen.wall_facing(ObjectRef(second)))
+    fields = {"i": first + 1, "j": second + 1, "between": between(first, second), "sum": working}
+    if corner := corner_between(seen.layout, seen.views[first], seen.views[second]):
+        turn, other = combine(turn, "+", corner)
+        fields |= {"other": other, "side": "right" if corner > 0 else "left"}
+    seen.writer.say("next_wall" if corner else "same_wall", turn=degrees(turn), **fields)
+    return turn
+
+
+_METHODS = {
+    "in_place": _in_place,
+    "line": _by_line,
+    "front": _by_front,
+    "wall": _by_front,
+    "walls_ahead": _by_walls_ahead,
+}
+
+
 def _parallax(seen: Observations, cue: Cue, first: int, second: int, turn: int, misleads: int) -> None:
     """Point out the landmark whose shift says least about the turn, if it is off by `misleads` degrees."""
     shifts = {thing: _shift(seen, thing, first, second) for thing in cue.things}
@@ -113,21 +145,3 @@ def _parallax(seen: Observations, cue: Cue, first: int, second: int, turn: int, 
     if misleads <= abs(rest) <= 170 or (shift * turn > 0 and MISLEADS_TURN <= abs(rest) <= 170):
         name, side = seen.label(ObjectRef(first, thing)), "left" if rest > 0 else "right"
         seen.writer.say("parallax", a=name, sum=working, other=other, side=side)
-
-
-def _estimate(seen: Observations, first: int, second: int, shift: bool) -> Hop:
-    """Level II's answers, said to be estimates. One landmark still gives the step, once the turn is known."""
-    slots = first, second
-    shared = seen.layout.shared(seen.views[first], seen.views[second])
-    landmarks = tuple(thing for thing in shared if thing not in seen.unreliable)[:1]
-    turn = seen.ask(level2.camera_turn, slots)
-    motion, step = f"turns {degrees(turn)}", None
-    if shift and not landmarks:
-        step = seen.ask(level2.sideways_shift, slots), seen.ask(level2.forward_shift, slots)
-        moves = {"forward": (step[1], "backward", "forward"), "sideways": (step[0], "left", "right")}
-        moves = {kind: move for kind, move in moves.items() if move[0]}
-        seen.needs.update({Topic(kind, slots): True for kind in moves})
-        moved = " and ".join(metres(*move) for move in moves.values())
-        motion = f"moves {moved}, then {motion}" if moves else f"stays in place and {motion}"
-    seen.writer.say("estimate", between=between(first, second), motion=motion)
-    return Hop(turn, stayed=step == ORIGIN, step=step, landmarks=landmarks)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from mvstride.questions.chains.cues import wall_behind
-from mvstride.questions.chains.truth import WALL, Topic
+from mvstride.questions.chains.truth import WALL, WALL_AHEAD, Topic
 from mvstride.questions.chains.writer import ChainWriter
 from mvstride.questions.geometry import wrap
 from mvstride.questions.phrases import SIZE_PHRASES, degrees, side
@@ -90,12 +90,13 @@ class Observations:
         return facing
 
     def wall_facing(self, ref: ObjectRef) -> int:
-        """Which way the wall behind a thing faces into the room."""
+        """Which way the wall behind a thing, or the wall ahead of a camera, faces into the room."""
         view = self.views[ref.slot]
         wall = wall_behind(self.layout, view, ref.thing)
         assert wall is not None
         facing = round(wrap(wall.front - self.layout.cameras[view].frame.heading))
-        self.writer.see(ref.slot, f"the {WALL} {self._local_name(ref)}", f"faces {degrees(facing)}")
+        name = WALL_AHEAD if ref.thing is None else f"{WALL} {self._local_name(ref)}"
+        self.writer.see(ref.slot, f"the {name}", f"faces {degrees(facing)}")
         self._need(Topic("wall", (ref.slot,), ref.thing))
         return facing
 
