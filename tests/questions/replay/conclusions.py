@@ -93,8 +93,8 @@ def turn_asked(state):
 
 @worded(
     "Seen from {a}, {b} is turned {turn}, so the nearest option is {option}",
-    "Seen from {a}, {b} is turned {turn}. By the right-hand rule a turn to the left is positive, which makes it "
-    "{about}°, so the nearest option is {option}",
+    "Seen from {a}, {b} is turned {turn}. By the right-hand rule a turn to the left is positive, "
+    "which makes it {about}°, so the nearest option is {option}",
 )
 def turn_named(state, a, b, turn, option, about=None):
     assert [a, b] == [roles(state)[role] for role in "FG"] and signed(turn) == turn_asked(state)

@@ -35,7 +35,8 @@ def walk(text, start, length, angle):
 
 
 @worded(
-    "Work in the frame of camera {n}: points are (right, ahead) in meters, and angles to the right are positive",
+    "Work in the frame of camera {n}: points are (right, ahead) in meters, "
+    "and angles to the right are positive",
     "Use the frame of camera {n}, with points as (right, ahead) in meters and rightward angles positive",
     "I draw a map in the frame of camera {n}, writing (right, ahead) in meters and taking right as positive",
     "In the frame of camera {n}",
@@ -83,7 +84,8 @@ def camera_at(state, a, n, sum):
 
 @worded(
     "{a} keeps its distance and shifts only by the turn, so camera {n} stands where camera {m} does",
-    "The turn explains the whole shift of {a}, at an unchanged distance, so camera {n} stands where camera {m} does",
+    "The turn explains the whole shift of {a}, at an unchanged distance, "
+    "so camera {n} stands where camera {m} does",
     "I see no parallax in {a} and no change of distance, so camera {n} stands where camera {m} does",
     "{a} shows no parallax, so camera {n} stands where camera {m} does",
 )

@@ -71,7 +71,7 @@ def _compare(world, image, phrase, kind, stated):
 
 
 def wall_behind(world, image, phrase):
-    """The first wall on the way from a camera through a thing, or straight ahead: a corner of it, and its normal."""
+    """A corner and the normal of the first wall that lies behind a thing, or ahead of the camera."""
     camera = world.at(image, None)[:2]
     ray, hits = world.at(image, phrase)[:2] - camera if phrase else world.ahead(image, None)[:2], []
     for room in world.scene["regions"]:

@@ -178,7 +178,8 @@ class State:
     def sighting(self, name, image):
         """What an image shows of a thing, by whatever name it goes there."""
         key = self.key(name)
-        return next(found for own, found in self.observed.items() if own[0] == image and self.same(own, key))
+        [found] = [found for own, found in self.observed.items() if own[0] == image and self.same(own, key)]
+        return found
 
     def place(self, name):
         """Where a thing or a camera is on the map."""
@@ -228,4 +229,7 @@ class State:
         assert phrase is None, f"the line from {start} to {end} was never worked out"
         shown = {own[0] for own in self.observed if self.same(own, self.key(end))}
         here = [i for i in sorted(shown) if self.spot(i) == self.spot(image)]
-        return self.sight_line(next(i for i in here if i == self.base or self.courses.get((f"camera {i + 1}", end)) is not None), end)
+        return self.sight_line(
+            next(i for i in here if i == self.base or self.courses.get((f"camera {i + 1}", end)) is not None),
+            end,
+        )

@@ -30,7 +30,7 @@ class GroundMap:
         self._parents: dict[int, int] = {}
 
     def parent(self, slot: int) -> int:
-        """The image before `slot` on a shortest way from `base`, through pairs with landmarks if it can be."""
+        """The image before `slot` on a shortest way from `base`, if possible by pairs with landmarks."""
         seen = self.seen
         if len(seen.views) == 2:
             return self.base
