@@ -412,9 +412,9 @@ def check_short_answer(task, question, answer, world):
 
 def solver(task):
     """Some types have a solver of their own, in files that build on this one."""
-    from tests.questions import oracle_one_image
+    from tests.questions import oracle_extended, oracle_one_image
 
-    return oracle_one_image.SOLVERS.get(task, solve)
+    return (oracle_one_image.SOLVERS | oracle_extended.SOLVERS).get(task, solve)
 
 
 def verify(record, scenes):

@@ -32,7 +32,7 @@ def named(question, *patterns):
 def _from_b_to_a(question, world):
     a, b = named(
         question,
-        r"where (?:is|does) {A} (?:relative to|(?:stand )?compared with) {B}\?",
+        r"where is {A} (?:relative to|in relation to|compared with) {B}\?",
         r"Look at {B}\..* [wW]here is {A}\?",
     )
     return world.at(0, a) - world.at(0, b)

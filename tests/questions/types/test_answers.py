@@ -13,7 +13,7 @@ from tests.questions.oracle_groups import ToldWorld
 from tests.questions.worlds import about_z, copy_scenes, move, read
 
 EVERYTHING = GeneratorSettings(splits={"test": 1}, per_scene={"level3": 64})
-# Plain rooms have no person, retake or walk. test_benchmark_types.py has rooms that do.
+# Plain rooms have no person, retake or walk. test_extended.py has rooms that do.
 PLAIN = {name for name in TYPES if oracle.solver(name) is oracle.solve}
 
 

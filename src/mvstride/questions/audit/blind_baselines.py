@@ -116,12 +116,14 @@ def _meanings(truth: Truth) -> list[tuple[float, list[tuple[int, int | None]]]]:
 def _said(item: ChoiceItem) -> list[list[str]]:
     """What the question names, crossed with what each option means: "north" matters less than "opposite"."""
     truth, features = Truth(item.geometry), []
+    text = " ".join([item.question, *item.options])
     asked = sorted(set(re.findall(r"\w+", item.question.lower())))
     for option, (meaning, roles) in zip(item.options, _meanings(truth), strict=True):
         names = ["camera" if t is None else truth.things[t]["names"][slot] for slot, t in roles]
         kinds = [name.split()[-1] for name in names]
         said = [f"{role} {word}" for role, name in enumerate(names) for word in name.split()]
-        said += [str(kinds), str(kinds[:2]), str([slot for slot, _ in roles]), *truth.counts]
+        slots = [slot for slot, _ in roles if re.search(rf"(?i)(?:image|camera) {slot + 1}\b", text)]
+        said += [str(kinds), str(kinds[:2]), str(slots), *truth.counts]
         said += [f"{truth.values['family']} {words}" for words in said]
         said += [f"images {len(truth.frames)}", str(sorted(truth.values["options"]))]
         features.append([f"{words} -> {meaning}" for words in said] + [f"{w} => {option}" for w in asked])

@@ -64,12 +64,10 @@ class LayoutArrays:
         self.seen = np.zeros((len(self.cameras), len(self.places)), dtype=bool)
         # Where each view stands in the room and what it faces, in steps of about a feature's width.
         self.outlooks = np.zeros((len(self.cameras), 7))
-        for view in (*layout.views, *(view for view in layout.moves if layout.sights[view].countable)):
-            camera, sight = layout.cameras[view], layout.sights[view]
+        for view, (camera, sight) in enumerate(zip(layout.cameras, layout.sights, strict=True)):
             self.seen[view, [*sight.seen]] = True
-            shown = (self.places[[*sight.names] or [*sight.countable]] - self.cameras[view]) / self.headings[
-                view
-            ]
+            places = self.places[[*(sight.names or sight.countable)]] if sight.countable else [self.middle]
+            shown = (np.array(places) - self.cameras[view]) / self.headings[view]
             room = (self.middle - self.cameras[view]) / self.headings[view]
             self.outlooks[view] = (
                 *(camera.tilt / 10, 2 * camera.z, 3 * np.angle(room), 1.3 * abs(room)),
@@ -90,6 +88,8 @@ def _code(word: Hashable) -> int:
 def _words(problem: Problem, cast: Sequence[ObjectRef], layout: SceneLayout) -> list[int]:
     together = tuple(slot == cast[0].slot for slot, _ in cast)
     words: list[Hashable] = [(len(problem.views), together), *problem.words(layout)]
+    if len(problem.casts) > 1:  # the options are objects, and some go together (bed, nightstand)
+        words.append(tuple(layout.things[thing].category for _, thing in cast if thing is not None))
     for role, (slot, thing) in enumerate(cast):
         if thing is not None:
             category = layout.things[thing].category

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mvstride.questions.chains.arithmetic import Angle
@@ -126,13 +126,18 @@ def name_of(style: str, angle: int, north: int = 0) -> str:
 
 @dataclass(slots=True, kw_only=True)
 class Direction(Problem):
-    """Wordings call the roles {a}, {b} and {c}, and the axis's compass name {premise}."""
+    """Wordings call the roles {a}, {b} and {c}, the first one's image {n}, and the axis's name {premise}."""
 
     axis: Line
     query: Line
     style: str
+    bare: bool = False
+    """Leave out "in image 2", whatever the settings draw."""
+    fields: dict[str, str] = field(default_factory=dict)
+    """More fields for the wordings."""
 
     def pose(self, group: Group) -> Posed:
+        group.bare |= self.bare
         choose_frame(group, self.axis, self.roles)
         if self.axis.end is None and group.writer.derives:  # the heading turns up on the way to the places
             (end, second), (start, first) = solve(group, self.query), solve(group, self.axis)
@@ -143,7 +148,11 @@ class Direction(Problem):
         premise = group.rng.randrange(8) if self.style == "compass" else 0
         options = [name_of(self.style, int(option), premise) for option in self.classes]
         fields = dict(zip("abc", map(group.mention, self.roles), strict=False))
-        fields["premise"] = name_of(self.style, 0, premise)
+        fields |= {
+            "premise": name_of(self.style, 0, premise),
+            "n": str(self.roles[0].slot + 1),
+            **self.fields,
+        }
         if group.writer.derives:
             conclusion = name_angle(group, angle, fields["premise"], options[self.answer])
             return Posed(fields, options, conclusion, [f"{180 if c == -180 else c}°" for c in self.classes])

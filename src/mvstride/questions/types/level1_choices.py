@@ -103,7 +103,7 @@ def _two_objects(draw: Draw) -> tuple[ObjectRef, ObjectRef]:
 @one_image(
     [
         "As seen from the camera, where is {a} relative to {b}?",
-        "In this view, where does {a} stand compared with {b}?",
+        "In this view, where is {a} in relation to {b}?",
         "Look at {b}. From the camera's point of view, where is {a}?",
     ]
 )

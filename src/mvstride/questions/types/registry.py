@@ -16,6 +16,7 @@ from mvstride.questions.types import (
     level3_sizes,
 )
 from mvstride.questions.types.base import QuestionType
+from mvstride.questions.types.extended import changes, distances, navigation, regions
 
 QuestionTypes = dict[str, QuestionType]
 
@@ -27,13 +28,8 @@ def _types_among(values: Iterable[object]) -> list[QuestionType]:
 TYPES: QuestionTypes = {
     kind.name: kind
     for module in (
-        level1,
-        level1_choices,
-        level2,
-        level3_cameras,
-        level3_counts,
-        level3_objects,
-        level3_sizes,
+        *(level1, level1_choices, level2, level3_cameras, level3_counts, level3_objects, level3_sizes),
+        *(regions, distances, navigation, changes),
     )
     for kind in _types_among(vars(module).values())
 }

@@ -1,0 +1,1 @@
+"""Level III types beyond the paper's, which other benchmarks ask."""

@@ -1,0 +1,95 @@
+"""What happens from one image to the next: an object is moved, or comes into view."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from mvstride.questions.phrases import listed
+from mvstride.questions.scene_layout import SceneLayout, Views
+from mvstride.questions.types.base import Draw, ObjectRef, require
+from mvstride.questions.types.directions import Line, direction
+from mvstride.questions.types.group import Group
+from mvstride.questions.types.problem import Posed, Problem, multiple_choice
+
+# Sets of four rearrangements. Each is a group, so it looks the same whichever of its members is the truth.
+ORDERS = [
+    [(0, 1, 2, 3), (1, 0, 2, 3), (0, 1, 3, 2), (1, 0, 3, 2)],
+    [(0, 1, 2, 3), (2, 1, 0, 3), (0, 3, 2, 1), (2, 3, 0, 1)],
+    [(0, 1, 2, 3), (3, 1, 2, 0), (0, 2, 1, 3), (3, 2, 1, 0)],
+    [(0, 1, 2, 3), (1, 0, 3, 2), (2, 3, 0, 1), (3, 2, 1, 0)],
+]
+
+
+def _before_and_after(layout: SceneLayout) -> list[Views]:
+    return [(view, retake) for retake in layout.moves for view in layout.neighbours[retake]]
+
+
+@multiple_choice(
+    [
+        "Between the two images, {it} changed position. From the viewpoint of image 1, which way did it go?",
+        "The images were taken in order, and {it} did not stay in place. Facing as in image 1, in which direction did it move?",  # noqa: E501
+        "Which way did {it} move between the two images, relative to the camera's heading in image 1?",
+    ],
+    pool=_before_and_after,
+)
+def object_motion(draw: Draw) -> Problem:
+    before, after = map(ObjectRef, (0, 1), draw.layout.moves[draw.views[1]])
+    sights = [draw.layout.sights[view] for view in draw.views]
+    category = draw.layout.things[before.thing or 0].category
+    require(all(sights[ref.slot].names.get(ref.thing or 0) == category for ref in (before, after)))
+    require(draw.layout.shared(*draw.views))
+    roles = ObjectRef(0), before, after
+    problem = direction(draw, roles, Line(roles[0]), Line(before, after), "move", variant="")
+    problem.fields = {"it": f"the {category}"}
+    return problem
+
+
+@dataclass(slots=True, kw_only=True)
+class Order(Problem):
+    """Roles: four objects, each in the first image that names it. Classes only number `orders`."""
+
+    orders: list[tuple[ObjectRef, ...]]
+
+    @property
+    def key(self) -> Hashable:
+        return self.views, frozenset(self.roles)
+
+    @property
+    def casts(self) -> list[tuple[ObjectRef, ...]]:
+        return [(first, second, last) for first, second, _, last in self.orders]
+
+    @property
+    def meanings(self) -> tuple[float, ...]:
+        return (0,) * 4
+
+    def pose(self, group: Group) -> Posed:
+        names = {ref: group.layout.things[ref.thing or 0].category for ref in self.roles}
+        for ref in self.roles:
+            group.bearing(ref)
+            group.link(f"The {names[ref]} is first in clear view in image {ref.slot + 1}.")
+        options = [", ".join(names[ref] for ref in order) for order in self.orders]
+        images = " < ".join(str(ref.slot + 1) for ref in self.orders[self.answer])
+        fields = {"things": listed([f"the {names[ref]}" for ref in self.roles])}
+        return Posed(fields, options, f"As {images}, the order is {options[self.answer]}.")
+
+
+@multiple_choice(
+    [
+        "In what order do {things} first come into view?",
+        "The images are frames of a video. In which order do you first see {things}?",
+        "Which list gives {things} in the order in which they first appear?",
+    ],
+    pool=lambda layout: layout.walks,
+)
+def appearance_order(draw: Draw) -> Problem:
+    layout, glimpsed, named = draw.layout, dict[int, int](), dict[int, int]()
+    for slot, view in reversed([*enumerate(draw.views)]):
+        glimpsed |= dict.fromkeys(layout.sights[view].seen, slot)
+        named |= dict.fromkeys(layout.unique.intersection(layout.sights[view].names), slot)
+    things = draw.shuffled(*sorted(named))[:4]
+    truth = sorted(ObjectRef(named[thing], thing) for thing in things)
+    # The order is the same whether a first pixel counts or only a clear view.
+    require(len(truth) == 4 and all(a.slot < glimpsed[b.thing or 0] for a, b in pairwise(truth)))
+    orders = draw.shuffled(*(tuple(truth[i] for i in order) for order in draw.choice(ORDERS)))
+    roles = tuple(ObjectRef(named[thing], thing) for thing in things)
+    return Order(draw.views, roles, (0, 1, 2, 3), orders.index(tuple(truth)), orders=orders)
