@@ -1,92 +1,109 @@
-"""What the runs found, read from their folders and pooled over seeds."""
+"""What the runs found, as one small file from which the tables and plots are made."""
 
+import gzip
 import json
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from itertools import product
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
-from benchmarks.study.plans import BATCH_SIZES, GROUP_SIZES, Trial, group_variant
+from benchmarks.study.plans import Trial
+from benchmarks.study.scheduler import Timetable
+from benchmarks.study.tasks import SHARING
 from mvstride.evaluation.intervals import QuestionScore
-from mvstride.evaluation.report.runs import StageResults, find_runs
-from mvstride.evaluation.scoring.validity import marked
-from mvstride.pipeline.folder import PLAN, plan_file
-from mvstride.pipeline.store import points_to
+from mvstride.evaluation.report.runs import StoredScore
+from mvstride.files import staged
+from mvstride.inference.journal import read_whole_lines
+from mvstride.provenance import digest
 
-PROGRESS, PROBES = "progress.json", "probes.json"
+CURVE_POINTS, KEPT_REPLIES = 20, 8
+CURVES = ("loss", "seconds", "reward", "rewards/correctness", "rewards/grounding", "completion_length")
 
-
-@dataclass
-class Results:
-    stages: dict[tuple[str, str], list[StageResults]] = field(default_factory=lambda: defaultdict(list))
-    """By variant and stage, one for each seed."""
-    progress: dict[str, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
-    probes: dict[str, dict[str, Any]] = field(default_factory=dict)
-
-    def has(self, variant: str, stage: str, views: str = "all") -> bool:
-        found = self.stages.get((variant, stage))
-        return bool(found) and all(_test(views) in seed.results for seed in found or ())
-
-    def is_invalid(self, variant: str, stage: str, views: str = "all") -> bool:
-        return any(
-            marked(seed.results[_test(views)].score)["invalid"] for seed in self.stages[variant, stage]
-        )
-
-    def scores(self, variant: str, stage: str) -> list[dict[str, Any]]:
-        return [seed.results["records"].score for seed in self.stages[variant, stage]]
-
-    def outcomes(self, variant: str, stage: str, views: str = "all", **tags: str) -> list[QuestionScore]:
-        """Of all seeds. A room stays one cluster, so asking it again under another seed adds no certainty."""
-        return [
-            replace(outcome, id=f"{number}/{outcome.id}")
-            for number, seed in enumerate(self.stages[variant, stage])
-            for outcome in seed.results[_test(views)].outcomes
-            if tags.items() <= outcome.tags.items()
-        ]
-
-    def groups(self) -> dict[int, dict[int, str]]:
-        """The variants that compare group sizes, by batch size and then by group size."""
-        found: dict[int, dict[int, str]] = defaultdict(dict)
-        for batch, size in product(BATCH_SIZES, GROUP_SIZES):
-            if self.progress.get(variant := group_variant(size, batch)):
-                found[batch][size] = variant
-        return found
-
-    def curve(self, variant: str, key: str) -> list[float]:
-        """The mean over seeds, at each checkpoint."""
-        seeds = ([point[key] for point in seed["points"]] for seed in self.progress[variant])
-        return list(map(fmean, zip(*seeds, strict=True)))
+Model = tuple[str, str]
+"""A variant and its stage."""
 
 
-def _test(views: str) -> str:
-    return "records" if views == "all" else f"records@{views}"
+def _curves(metrics: list[dict[str, Any]]) -> dict[str, Any]:
+    size = -(-len(metrics) // CURVE_POINTS)
+    spans = [metrics[start : start + size] for start in range(0, len(metrics), size)]
+    names = [name for name in CURVES if all(name in line for line in metrics)]
+    means = {name: [round(fmean(line[name] for line in span), 4) for span in spans] for name in names}
+    return {"steps": metrics[-1]["step"], **means}
 
 
-def cost_to_reach(target: float, costs: list[float], accuracies: list[float]) -> float | None:
-    """Where a curve first reaches `target`, taken as straight between its points; None if it never does."""
-    for index, reached in enumerate(accuracies):
-        if reached >= target:
-            span = slice(max(0, index - 1), index + 1)
-            return float(np.interp(target, accuracies[span], costs[span]))
-    return None
+def _scores(trial: Trial, questions: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Each test's questions are kept once, in `questions`, and a model's outcomes as a digit for each."""
+    for path in sorted(trial.plan.run.glob("*/eval/*/score.json")):
+        stored = StoredScore(path.parent)
+        outcomes = sorted(stored.outcomes, key=lambda outcome: outcome.id)
+        asked = [[o.cluster, o.tags["level"], o.tags["task"]] for o in outcomes]
+        questions[key := digest(asked)[:8]] = asked
+        replies = read_whole_lines(path.with_name("predictions.jsonl"))
+        yield {
+            "model": [trial.variant, path.parents[2].name],
+            "seed": trial.seed,
+            "views": stored.score["views"],
+            "questions": key,
+            "right": "".join(str(int(outcome.right)) for outcome in outcomes),
+            **{name: stored.score[name] for name in ("unparsed", "cut_off", "measures")},
+            "replies": {r["id"]: r["response"] for r in replies[:: -(-len(replies) // KEPT_REPLIES)]},
+        }
 
 
-def read_results(trials: Iterable[Trial]) -> Results:
-    """Runs that are unfinished, or had other settings, are left out, so tables can be written part way."""
-    results = Results()
+def write_results(
+    trials: Iterable[Trial], timetable: Timetable, settings: dict[str, Any], path: Path
+) -> None:
+    """Unfinished stages give their curves so far, and no score."""
+    found: dict[str, Any] = {"questions": {}, "scores": [], "training": [], "sharing": {}}
     for trial in trials:
-        run = trial.plan.run
-        last_written = run / (PROGRESS if trial.part == "groups" else "report")
-        if not (points_to(run / PLAN, plan_file(trial.plan)) and last_written.exists()):
-            continue
-        for stage in find_runs([run])[0].stages:
-            results.stages[trial.variant, stage.name].append(stage)
-        if trial.part == "groups":
-            results.progress[trial.variant].append(json.loads((run / PROGRESS).read_bytes()))
-        if (run / PROBES).exists():
-            results.probes = json.loads((run / PROBES).read_bytes())
-    return results
+        found["scores"] += _scores(trial, found["questions"])
+        for stage in trial.plan.stages:
+            if (log := trial.plan.run / stage / "metrics.jsonl").exists() and (
+                lines := read_whole_lines(log)
+            ):
+                found["training"].append(
+                    {"model": [trial.variant, stage], "seed": trial.seed} | _curves(lines)
+                )
+        if (sharing := trial.plan.run / SHARING).exists():
+            found["sharing"][trial.variant] = json.loads(sharing.read_bytes())
+    text = json.dumps(settings | found | asdict(timetable), separators=(",", ":"))
+    with staged(path) as partial:
+        partial.write_bytes(gzip.compress(text.encode(), mtime=0))
+
+
+class Results:
+    def __init__(self, stored: dict[str, Any]) -> None:
+        self.questions, self.sharing = stored["questions"], stored["sharing"]
+        self._scores = {(*score["model"], score["views"], score["seed"]): score for score in stored["scores"]}
+
+    @classmethod
+    def read(cls, path: Path) -> "Results":
+        return cls(json.loads(gzip.decompress(path.read_bytes())))
+
+    def seeds(self, *models: Model, views: str = "all") -> list[int]:
+        """Those in which all these models were evaluated."""
+        every = sorted({seed for *_, seed in self._scores})
+        return [seed for seed in every if all((*model, views, seed) in self._scores for model in models)]
+
+    def score(self, model: Model, seed: int, views: str = "all") -> dict[str, Any]:
+        return self._scores[*model, views, seed]
+
+    def tasks(self, model: Model) -> list[tuple[str, str]]:
+        """The level and the name of each type that the model was asked."""
+        asked = self.questions[self.score(model, self.seeds(model)[0])["questions"]]
+        return sorted({(level, task) for _, level, task in asked})
+
+    def outcomes(
+        self, model: Model, seeds: Iterable[int], views: str = "all", *, level: str = "", task: str = ""
+    ) -> list[QuestionScore]:
+        """A room stays one cluster, so asking it again under another seed adds no certainty."""
+        return [
+            QuestionScore(f"{seed}/{number}", right == "1", 1.0, room)
+            for seed in seeds
+            for score in [self.score(model, seed, views)]
+            for number, (right, (room, its_level, its_task)) in enumerate(
+                zip(score["right"], self.questions[score["questions"]], strict=True)
+            )
+            if level in ("", its_level) and task in ("", its_task)
+        ]

@@ -1,177 +1,169 @@
-"""The study's tables. Figures are percentages, with 95% intervals over the held-out rooms."""
+"""The study's tables. Figures are percentages or points, and means over the seeds that finished."""
 
 import math
 from collections.abc import Callable, Sequence
 from statistics import fmean, stdev
-from typing import Any
 
 from scipy.special import stdtrit
 
-from benchmarks.study.results import Results, cost_to_reach
-from mvstride.evaluation.intervals import Estimate, QuestionScore, accuracy, difference
+from benchmarks.study.results import Model, Results
+from mvstride.evaluation.intervals import Estimate, accuracy, difference
 
 Rows = list[list[str]]
 """The header, then the rows."""
 
 LEVELS = {"1": "I", "2": "II", "3": "III"}
-STAGES = {"base": "Untrained", "sft": "Stage 1", "cold_start": "Stage 2", "grpo": "Stage 3"}
-VIEWS = {"all": "All views", "one": "One view", "none": "No image", "other": "Another room's"}
-# Label: the model, and the one that it is set against.
-ABLATIONS = {
-    "All three stages": (("full", "grpo"), None),
-    "Without Stage 1": (("no-sft", "grpo"), ("full", "grpo")),
-    "Without Stage 2": (("no-cold-start", "grpo"), ("full", "grpo")),
-    "Without Stage 3": (("full", "cold_start"), ("full", "grpo")),
-    "Pooled SFT": (("pooled", "sft"), ("full", "grpo")),
-    "Stage 1 on Levels I-III": (("full", "sft"), None),
-    "Stage 1 on Level III alone": (("level3-alone", "sft"), ("full", "sft")),
+STAGES = {"sft": "Stage 1", "cold_start": "Stage 2", "grpo": "Stage 3"}
+SFT, COLD_START, GRPO = (("full", stage) for stage in STAGES)
+MODELS: dict[Model, str] = {
+    SFT: "Stage 1",
+    COLD_START: "Stages 1 and 2",
+    GRPO: "All three stages",
+    ("grounding", "grpo"): "All three, with the grounding reward",
+    ("summary", "cold_start"): "Stages 1 and 2, on summary chains",
+    ("summary_checked", "cold_start"): "Stages 1 and 2, on summary chains that check the options",
+    ("pooled", "sft"): "Pooled SFT",
+    ("level3_alone", "sft"): "Stage 1 on Level III alone",
+    ("smolvlm_derived", "cold_start"): "SmolVLM, on derived chains",
+    ("smolvlm_summary", "cold_start"): "SmolVLM, on summary chains",
 }
-REWARDS = {
-    "Before GRPO": ("full", "cold_start"),
-    "Correctness and format": ("full", "grpo"),
-    "With grounding too": ("grounding", "grpo"),
+# A model, and the one that it is set against.
+COMPARISONS: dict[str, tuple[Model, Model]] = {
+    "Three stages against pooled SFT": (GRPO, ("pooled", "sft")),
+    "Stage 1 on all levels against Level III alone": (SFT, ("level3_alone", "sft")),
+    "Derived chains against summary chains": (COLD_START, ("summary", "cold_start")),
+    "Derived chains against summary chains that check the options": (
+        COLD_START,
+        ("summary_checked", "cold_start"),
+    ),
+    "Stage 2 against Stage 1": (COLD_START, SFT),
+    "Stage 3 against Stage 2": (GRPO, COLD_START),
+    "With the grounding reward against without": (("grounding", "grpo"), GRPO),
 }
 CHAIN_MEASURES = ("stated quantities that are true", "chains with only true quantities")
-
-
-def _interval(estimate: Estimate) -> str:
-    return f"{100 * estimate.value:.1f} ({100 * estimate.low:.0f}-{100 * estimate.high:.0f})"
+SHUFFLED, BEFORE_GROUPS = ("group_1", "sft"), ("before_groups", "base")
 
 
 def _signed(estimate: Estimate) -> str:
     return f"{100 * estimate.value:+.1f} ({100 * estimate.low:+.1f} to {100 * estimate.high:+.1f})"
 
 
-def _accuracy(outcomes: Sequence[QuestionScore]) -> str:
-    return _interval(accuracy(outcomes))
+def _each(values: Sequence[float], sign: str = "") -> str:
+    return ", ".join(f"{100 * value:{sign}.1f}" for value in values)
 
 
-def over_seeds(values: Sequence[float]) -> Estimate:
-    """The mean, with Student's interval."""
+def over_seeds(values: Sequence[float]) -> str:
+    """The mean, with Student's interval if there are several."""
     mean, count = fmean(values), len(values)
+    if count == 1:
+        return f"{100 * mean:+.1f}"
     half = float(stdtrit(count - 1, 0.975)) * stdev(values) / math.sqrt(count)
-    return Estimate(mean, mean - half, mean + half, count)
+    return _signed(Estimate(mean, mean - half, mean + half, count))
 
 
-def by_stage(results: Results, variant: str) -> Rows:
-    stages = [stage for stage in STAGES if results.has(variant, stage)]
-    shown = [views for views in VIEWS if all(results.has(variant, stage, views) for stage in stages)]
-    # With no image the prompt is unfamiliar, and a model can fall below chance, which inflates the gain.
-    control = "other" if "other" in shown else "none"
-    rows = [
-        ["Level", "Model", *(VIEWS[views] for views in shown), f"All views minus {VIEWS[control].lower()}"]
-    ]
-    for level, numeral in LEVELS.items():
-        for stage in stages:
-            found = {views: results.outcomes(variant, stage, views, level=level) for views in shown}
-            invalid = {views for views in shown if results.is_invalid(variant, stage, views)}
-            cells = ["invalid: " * (views in invalid) + _accuracy(found[views]) for views in shown]
-            gain = (
-                "invalid" if invalid & {"all", control} else _signed(difference(found[control], found["all"]))
-            )
-            rows.append([numeral, STAGES[stage], *cells, gain])
+def by_seed(
+    results: Results, model: Model, seeds: Sequence[int], views: str = "all", **tags: str
+) -> list[float]:
+    return [accuracy(results.outcomes(model, [seed], views, **tags)).value for seed in seeds]
+
+
+def _mean(results: Results, model: Model, seeds: Sequence[int], views: str = "all", **tags: str) -> str:
+    if any(results.score(model, seed, views)["cut_off"] > 0.5 for seed in seeds):
+        return "cut off"
+    asked = results.outcomes(model, seeds, views, **tags)
+    return _each([accuracy(asked).value]) if asked else ""
+
+
+def _changes(results: Results, model: Model, baseline: Model, **tags: str) -> list[float]:
+    seeds = results.seeds(model, baseline)
+    after, before = (by_seed(results, each, seeds, **tags) for each in (model, baseline))
+    return [own - other for own, other in zip(after, before, strict=True)]
+
+
+def _gain(results: Results, model: Model, seeds: Sequence[int], **tags: str) -> str:
+    return _signed(difference(*(results.outcomes(model, seeds, views, **tags) for views in ("other", "all"))))
+
+
+def models(results: Results) -> Rows:
+    rows = [["Training", "Level I", "Level II", "Level III", "Each seed", "Another room's images", "Gain"]]
+    for model, label in MODELS.items():
+        if model[0].startswith("smolvlm") or not (seeds := results.seeds(model, views="other")):
+            continue
+        levels = [_mean(results, model, seeds, level=level) for level in LEVELS]
+        control = _mean(results, model, seeds, "other", level="3"), _gain(results, model, seeds, level="3")
+        rows.append([label, *levels, _each(by_seed(results, model, seeds, level="3")), *control])
     return rows
 
 
-def ablations(results: Results) -> Rows:
-    levels = [f"Level {numeral}" for numeral in LEVELS.values()]
-    rows = [["Training", *levels, "Level III, another room's images", "Change in Level III"]]
-    for label, (model, baseline) in ABLATIONS.items():
-        if results.has(*model):
-            found = [results.outcomes(*model, level=level) for level in LEVELS]
-            control = results.outcomes(*model, "other", level="3")
-            before = results.outcomes(*baseline, level="3") if baseline else []
-            change = _signed(difference(before, found[-1])) if len(before) == len(found[-1]) else ""
-            rows.append([label, *map(_accuracy, [*found, control]), change])
+def types(results: Results) -> Rows:
+    shown = [model for model in (SFT, COLD_START, GRPO) if results.seeds(model, views="other")]
+    stages = [STAGES[stage] for _, stage in shown]
+    rows = [["Level", "Type", "Questions", *stages, "Another room's images", "Gain"]]
+    seeds = results.seeds(*shown, views="other")
+    for level, task in results.tasks(shown[-1]) if shown else ():
+        count = len(results.outcomes(shown[-1], seeds[:1], task=task))
+        own = [_mean(results, model, seeds, task=task) for model in shown]
+        control = (
+            _mean(results, shown[-1], seeds, "other", task=task),
+            _gain(results, shown[-1], seeds, task=task),
+        )
+        rows.append([LEVELS[level], f"`{task}`", f"{count:,}", *own, *control])
     return rows
 
 
-def _measure(scores: Sequence[dict[str, Any]], name: str) -> str:
-    """Scores hold only each seed's interval, so several seeds get the widest."""
-    found = [score["measures"][name] for score in scores if name in score["measures"]]
-    if not found:
-        return "no chains"
-    ends = [end for figure in found for end in figure["interval"]]
-    return _interval(Estimate(fmean(figure["accuracy"] for figure in found), min(ends), max(ends), 0))
+def comparisons(results: Results) -> Rows:
+    rows = [["Level III", "Each seed", "Mean, with its interval over seeds"]]
+    for label, pair in COMPARISONS.items():
+        if changes := _changes(results, *pair, level="3"):
+            rows.append([label, _each(changes, "+"), over_seeds(changes)])
+    return rows
+
+
+def _measure(results: Results, model: Model, seeds: Sequence[int], name: str) -> str:
+    found = [results.score(model, seed)["measures"].get(name) for seed in seeds]
+    return _each([figure["accuracy"] for figure in found]) if all(found) else "no chains"
 
 
 def grounding(results: Results) -> Rows:
-    rows = [["Rewards", "Level III", *map(str.capitalize, CHAIN_MEASURES)]]
-    for label, model in REWARDS.items():
-        if results.has(*model):
-            chains = [_measure(results.scores(*model), name) for name in CHAIN_MEASURES]
-            rows.append([label, _accuracy(results.outcomes(*model, level="3")), *chains])
+    rows = [["Training", *(f"{name.capitalize()}, each seed" for name in CHAIN_MEASURES)]]
+    for model in (COLD_START, GRPO, ("grounding", "grpo")):
+        if seeds := results.seeds(model):
+            rows.append([MODELS[model], *(_measure(results, model, seeds, name) for name in CHAIN_MEASURES)])
     return rows
 
 
-def group_accuracy(results: Results) -> Rows:
-    sharing = ["Batch", "`group_size`", "Mean size of a record's group"]
-    rows = [[*sharing, "Level I", "Level II", "All", "Each seed", "Minus `group_size` 1"]]
-    for batch, groups in results.groups().items():
-        seeds = {size: [s["accuracy"] for s in results.scores(name, "sft")] for size, name in groups.items()}
-        for size, name in groups.items():
-            changes = [own - plain for own, plain in zip(seeds[size], seeds.get(1, ()), strict=False)]
-            rows.append(
-                [
-                    str(batch),
-                    str(size),
-                    f"{fmean(seed['group'] for seed in results.progress[name]):.1f}",
-                    *(_accuracy(results.outcomes(name, "sft", level=level)) for level in "12"),
-                    _accuracy(results.outcomes(name, "sft")),
-                    ", ".join(f"{100 * value:.1f}" for value in seeds[size]),
-                    _signed(over_seeds(changes)) if size > 1 and len(changes) > 1 else "",
-                ]
-            )
+def groups(results: Results) -> Rows:
+    sharing = ["`group_size`", "Mean size of a record's group", "Images computed for a record"]
+    rows = [[*sharing, "Accuracy", "Minus a shuffle, each seed", "Mean, with its interval over seeds"]]
+    if seeds := results.seeds(BEFORE_GROUPS, SHUFFLED):
+        rows.append(["Before these steps", "", "", _mean(results, BEFORE_GROUPS, seeds), "", ""])
+    for variant, found in sorted(results.sharing.items(), key=lambda item: item[1]["group_size"]):
+        model = variant, "sft"
+        if variant.startswith("group_") and (seeds := results.seeds(model, SHUFFLED)):
+            changes = _changes(results, model, SHUFFLED)
+            cost = ["", ""] if model == SHUFFLED else [_each(changes, "+"), over_seeds(changes)]
+            shared = str(found["group_size"]), f"{found['group']:.1f}", f"{found['images']:.2f}"
+            rows.append([*shared, _mean(results, model, seeds), *cost])
     return rows
 
 
-def group_cost(results: Results) -> Rows:
-    """A batch size's target is the lowest of its final accuracies, so that every group size reaches it."""
-    costs = [f"{cost} to reach it" for cost in ("Seconds", "Records", "Images computed")]
-    rows = [["Batch", "`group_size`", "Seconds in all", "Images computed for a record", "Target", *costs]]
-    for batch, groups in results.groups().items():
-        target = min(results.curve(name, "accuracy")[-1] for name in groups.values())
-        for size, name in groups.items():
-            curve, seconds = results.curve(name, "accuracy"), results.curve(name, "seconds")
-            images = fmean(seed["images_per_record"] for seed in results.progress[name])
-            time, records = (
-                cost_to_reach(target, results.curve(name, key), curve) for key in ("seconds", "records")
-            )
-            assert time is not None and records is not None
-            whole = [str(batch), str(size), f"{seconds[-1]:.0f}", f"{images:.2f}", f"{100 * target:.1f}"]
-            reached = [f"{time:.0f}", f"{round(records, -2):,.0f}", f"{round(records * images, -2):,.0f}"]
-            rows.append([*whole, *reached])
-    return rows
-
-
-def by_type(results: Results, variant: str, control: str) -> Rows:
-    rows = [["Type", "Questions", VIEWS["all"], VIEWS[control], "Difference"]]
-    if results.has(variant, "sft"):
-        for task, figure in results.scores(variant, "sft")[0]["breakdowns"]["task"].items():
-            own, other = (results.outcomes(variant, "sft", views, task=task) for views in ("all", control))
-            cells = [_accuracy(own), _accuracy(other), _signed(difference(other, own))]
-            rows.append([f"`{task}`", f"{figure['count']:,}", *cells])
-    return rows
-
-
-def probes(results: Results) -> Rows:
-    inputs = ("true geometry", "pixels", "another room's pixels")
-    rows = [["Which side?", *(f"Probe on {name}" for name in inputs), "The model"]]
-    for task, found in results.probes.items():
-        rows.append([f"`{task}`", *(_interval(Estimate(**found[name])) for name in (*inputs, "model"))])
+def smolvlm(results: Results) -> Rows:
+    rows = [
+        ["Training", "Level III", "Another room's images", "Gain", "No one option chosen", "Minus summary"]
+    ]
+    derived, summary = (model for model in MODELS if model[0].startswith("smolvlm"))
+    for model in (derived, summary) if (seeds := results.seeds(derived, summary, views="other")) else ():
+        scores = [_mean(results, model, seeds, views) for views in ("all", "other")]
+        unparsed = _each([fmean(results.score(model, seed)["unparsed"] for seed in seeds)])
+        change = _signed(difference(results.outcomes(summary, seeds), results.outcomes(model, seeds)))
+        rows.append(
+            [MODELS[model], *scores, _gain(results, model, seeds), unparsed, change * (model == derived)]
+        )
     return rows
 
 
 TABLES: dict[str, Callable[[Results], Rows]] = {
-    "stages": lambda results: by_stage(results, "full"),
-    "ablations": ablations,
-    "grounding": grounding,
-    "group-accuracy": group_accuracy,
-    "group-cost": group_cost,
-    "types": lambda results: by_type(results, "survey", "other"),
-    "probes": probes,
-    "smolvlm": lambda results: by_stage(results, "smolvlm"),
-    "smolvlm-types": lambda results: by_type(results, "smolvlm", "none"),
+    make.__name__: make for make in (models, types, comparisons, grounding, groups, smolvlm)
 }
 
 

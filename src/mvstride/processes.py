@@ -26,7 +26,7 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-def _start_worker(shared: Any) -> None:
+def start_worker(shared: Any) -> None:
     global _shared
     _shared = shared
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
@@ -78,7 +78,7 @@ class Workers:
 
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # its threads do not survive a fork
         context = multiprocessing.get_context(self._start_method)
-        self._pool = ProcessPoolExecutor(self._count, context, _start_worker, (self._shared,))
+        self._pool = ProcessPoolExecutor(self._count, context, start_worker, (self._shared,))
 
     def map(self, function: Callable[[Any, T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R]]:
         """Each task with its result."""

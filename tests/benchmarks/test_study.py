@@ -1,142 +1,172 @@
-import json
+import os
 import re
-from dataclasses import asdict
+import time
+from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import torch
 
 from benchmarks.study import tables
 from benchmarks.study.__main__ import with_tables
-from benchmarks.study.plans import PRESETS, trials
-from benchmarks.study.results import Results, cost_to_reach
-from mvstride.evaluation.intervals import QuestionScore
-from mvstride.evaluation.report.runs import StoredScore
+from benchmarks.study.plans import load_preset, trials
+from benchmarks.study.results import Results
+from benchmarks.study.scheduler import Task, run_tasks
+from benchmarks.study.speedups import batched_attention
+from benchmarks.study.tasks import tasks_of
+from mvstride.batching.forest import build_forest
+from mvstride.models.attention import sees
 
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.fixture(scope="module", params=PRESETS)
-def plans(request):
+@pytest.fixture(scope="module")
+def planned():
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(ROOT)
-        return {(t.variant, t.seed): t.plan for t in trials(request.param, Path("out"))}
+        return {
+            name: list(trials(load_preset(name, {"seeds": seeds}), Path("out")))
+            for name, seeds in (("tiny", 2), ("smolvlm", 1))
+        }
 
 
-def test_each_ablation_changes_only_what_it_names(plans):
-    def recipes(variant, **steps):
-        return {name: stage.recipe.outcome() | steps for name, stage in plans[variant, 0].stages.items()}
-
-    full = recipes("full", max_steps=0)
-    assert recipes("no-sft", max_steps=0) == {name: full[name] for name in ("cold_start", "grpo")}
-    assert recipes("no-cold-start", max_steps=0) == {name: full[name] for name in ("sft", "grpo")}
-    assert recipes("level3-alone", max_steps=0) == {"sft": full["sft"]}
-    assert plans["level3-alone", 0].stages["sft"].select == {"filter": {"level": 3}}
-    assert recipes("pooled", max_steps=0) == {"sft": full["sft"]}
-    assert len(plans["pooled", 0].stages["sft"].sources) == 3
-    assert "stage1" not in repr(plans["no-sft", 0].stages)
-    rewards = [set(plans[variant, 0].stages["grpo"].recipe.rewards) for variant in ("grounding", "full")]
-    assert rewards[0] - rewards[1] == {"rewards/grounding.py"}
-    plain = recipes("group-1-of-256")["sft"]
-    assert plain["global_batch_size"] == 256
-    assert [recipes(f"group-{size}-of-256")["sft"] for size in (8, 32)] == [
-        plain | {"group_size": s} for s in (8, 32)
-    ]
+@pytest.fixture(scope="module")
+def plans(planned):
+    return {(trial.variant, trial.seed): trial.plan for found in planned.values() for trial in found}
 
 
-def test_a_seed_changes_the_weights_and_the_order_but_not_the_data(plans):
-    first, third = plans["group-8-of-256", 0], plans["group-8-of-256", 2]
-    assert third.stages["sft"].recipe.seed == third.inputs["tiny"].seed == 2
-    assert first.inputs.keys() == third.inputs.keys()
-    for name, made in first.inputs.items():
-        for key in {"rooms": ["seed", "count"], "questions": ["changes"]}.get(made.make, []):
-            assert getattr(made, key) == getattr(third.inputs[name], key)
+def test_each_variant_changes_only_what_it_names(plans):
+    def changes(variant, stage, base="full"):
+        own, other = (plans[name, 0].stages[stage].recipe.outcome() for name in (variant, base))
+        return {key for key in own if own[key] != other[key]}
+
+    def chains(variant):
+        return plans[variant, 0].inputs["stage2"].changes
+
+    assert changes("level3_alone", "sft") == changes("summary", "cold_start") == set()
+    assert plans["level3_alone", 0].stages["sft"].select == {"filter": {"level": 3}}
+    assert changes("group_4", "sft", "group_1") == changes("group_8", "sft", "group_1") == {"group_size"}
+    assert changes("grounding", "grpo") == {"reward_weights"}
+    assert plans["grounding", 0].stages["grpo"].recipe.rewards[-1] == "rewards/grounding.py"
+    assert changes("smolvlm_summary", "cold_start", "smolvlm_derived") == set()
+    for old, new in (("summary", "full"), ("smolvlm_summary", "smolvlm_derived")):
+        assert chains(old).chains.reasoning == ("summary",) != chains(new).chains.reasoning
+        assert chains(old).model_dump(exclude={"chains"}) == chains(new).model_dump(exclude={"chains"})
 
 
-def test_no_run_trains_on_the_validation_or_test_rooms(plans):
-    for plan in plans.values():
+def test_pooled_sft_trains_on_as_many_records_as_the_two_supervised_stages(plans):
+    def records(variant, stage):
+        recipe = plans[variant, 0].stages[stage].recipe
+        return recipe.max_steps * recipe.global_batch_size
+
+    files = {Path(source["path"]).name for source in plans["pooled", 0].stages["sft"].sources}
+    assert files == {"stage1.jsonl", "stage2.jsonl", "stage3.jsonl"}
+    assert records("pooled", "sft") == records("full", "sft") + records("full", "cold_start")
+
+
+def test_no_run_trains_on_held_out_rooms_and_group_sizes_see_no_test_room(plans):
+    for (variant, _), plan in plans.items():
         seeds = {name: made.seed for name, made in plan.inputs.items() if made.make == "rooms"}
-        assert seeds.pop("held_out_rooms") == 2
+        assert seeds.pop("held_out_rooms") == (1 if "group" in variant else 2)
         assert not set(seeds.values()) & {1, 2}
 
 
-def add(results, folder, variant, stage, cut_off=0, **right_of_ten):
-    """One more seed of a model that, at each level, gets the first few of ten questions right."""
-    found = {}
-    for views, right in right_of_ten.items():
-        name = "records" if views == "all" else f"records@{views}"
-        path = folder / f"{variant}-{stage}-{len(results.stages[variant, stage])}" / name
-        path.mkdir(parents=True)
-        outcomes = [
-            QuestionScore(f"{level}/{room}", room < right - level, 1.0, f"room {room}", {"level": str(level)})
-            for level in (1, 2, 3)
-            for room in range(10)
-        ]
-        (path / "outcomes.jsonl").write_text("".join(json.dumps(asdict(o)) + "\n" for o in outcomes))
-        score = {"format": 1, "accuracy": (right - 2) / 10, "cut_off": cut_off}
-        (path / "score.json").write_text(json.dumps(score | {"measures": {}, "breakdowns": {}, "notes": []}))
-        found[name] = StoredScore(path)
-    results.stages[variant, stage].append(SimpleNamespace(results=found))
+def test_runs_share_their_data_and_wait_only_for_what_they_need(planned):
+    tasks = {task.name: task for task in tasks_of(planned["tiny"])}
+
+    def kinds(names):
+        return sorted(name.rpartition("-")[0] for name in names)
+
+    assert [kinds(tasks).count(name) for name in ("rooms_a", "stage1_a", "tiny", "stage2")] == [1, 1, 2, 3]
+    assert all(set(task.after) <= set(tasks) for task in tasks.values())
+    assert tasks["grounding-1-grpo"].after == tasks["full-1-grpo"].after
+    assert kinds(tasks["grounding-1-grpo"].after) == ["full-1", "stage3"]
+    assert kinds(tasks["before_groups-1-eval-base"].after) == ["full-1", "held_out"]
 
 
-def figures(row):
-    return [cell.partition(" (")[0] for cell in row]
+def test_a_failure_holds_up_only_its_dependents_and_the_time_limit_stops_the_rest(tmp_path):
+    tasks = [
+        Task("child", partial(os.mkdir, tmp_path / "a" / "b"), ("parent",)),
+        Task("dies", partial(os._exit, 1)),
+        Task("raises", partial(int, "seven")),
+        Task("orphan", partial(os.mkdir, tmp_path / "c"), ("raises",)),
+        Task("parent", partial(os.mkdir, tmp_path / "a")),
+    ]
+    timetable = run_tasks(tasks, 2, tmp_path / "logs", int)
+    assert (list(timetable.done), sorted(timetable.failed)) == (["parent", "child"], ["dies", "raises"])
+    assert "ValueError" in timetable.failed["raises"] and not (tmp_path / "c").exists()
+    timetable = run_tasks([Task("endless", partial(time.sleep, 3600))], 1, tmp_path / "logs", int, 0.5)
+    assert not timetable.done and not timetable.failed
 
 
-def test_levels_and_controls_land_in_their_own_cells(tmp_path):
-    results = Results()
-    add(results, tmp_path, "full", "sft", all=9, none=4, other=5)
-    add(results, tmp_path, "full", "sft", all=7, none=4, other=5)
-    assert list(map(figures, tables.by_stage(results, "full")[1:])) == [
-        ["I", "Stage 1", "70.0", "30.0", "40.0", "+30.0"],
-        ["II", "Stage 1", "60.0", "20.0", "30.0", "+30.0"],
-        ["III", "Stage 1", "50.0", "10.0", "20.0", "+30.0"],
+@pytest.mark.parametrize("key_heads", [4, 2])
+def test_batched_attention_equals_attention_under_the_whole_mask(key_heads):
+    keys = [np.r_[0, [tree] * 70, [leaf] * (20 * leaf)] for tree in (7, 8, 9) for leaf in (1, 2, 3)]
+    ends, places = torch.arange(1, 641), torch.arange(640)
+    own = build_forest(keys).subtree_end
+    ends[: len(own)] = torch.from_numpy(own)
+    states = [torch.randn(1, heads, 640, 8, requires_grad=True) for heads in (4, key_heads, key_heads)]
+    mask, weights = sees(places[:, None], places, ends), torch.randn(1, 4, 640, 8)
+    whole = torch.nn.functional.scaled_dot_product_attention(*states, mask, scale=0.3, enable_gqa=True)
+    found, expected = (
+        (output, *torch.autograd.grad(output, states, weights))
+        for output in (batched_attention(ends)(*states, 0.3), whole)
+    )
+    torch.testing.assert_close(found, expected)
+
+
+def results(*scores, **more):
+    """Each score is a model, a seed, views, and how many of ten it gets right at Level III; one more at I."""
+    asked = [[f"room {room}", level, f"type{level}"] for level in "13" for room in range(10)]
+    stored = [
+        {
+            "model": model.split("/"),
+            "seed": seed,
+            "views": views,
+            "questions": "q",
+            "right": "".join(("1" * count).ljust(10, "0") for count in (right + 1, right)),
+            "cut_off": 0,
+        }
+        for model, seed, views, right in scores
+    ]
+    return Results({"questions": {"q": asked}, "scores": stored, "sharing": {}} | more)
+
+
+def test_levels_types_and_the_control_land_in_their_own_cells():
+    found = results(
+        *[("full/sft", seed, "all", right) for seed, right in enumerate((8, 6, 1))],
+        *[("full/sft", seed, "other", 2) for seed in (0, 1)],  # the third seed has not finished
+    )
+    [(*cells, gain)] = tables.models(found)[1:]
+    assert (cells, gain[:5]) == (["Stage 1", "80.0", "", "70.0", "80.0, 60.0", "20.0"], "+50.0")
+    assert [row[:-1] for row in tables.types(found)[1:]] == [
+        ["I", "`type1`", "10", "80.0", "30.0"],
+        ["III", "`type3`", "10", "70.0", "20.0"],
     ]
 
 
-def test_a_model_whose_replies_were_cut_off_is_marked(tmp_path):
-    results = Results()
-    add(results, tmp_path, "full", "base", cut_off=0.9, all=3, none=2)
-    assert figures(tables.by_stage(results, "full")[1]) == [
-        "I",
-        "Untrained",
-        "invalid: 20.0",
-        "invalid: 10.0",
-        "invalid",
+def test_models_are_compared_seed_by_seed():
+    found = results(
+        *[("full/grpo", seed, "all", 5) for seed in range(4)],
+        *[("pooled/sft", seed, "all", 6 + seed) for seed in range(3)],
+    )
+    # The changes have a standard error of 5.77, and Student's factor is 4.303.
+    assert tables.comparisons(found)[1:] == [
+        ["Three stages against pooled SFT", "-10.0, -20.0, -30.0", "-20.0 (-44.8 to +4.8)"]
     ]
 
 
-def test_each_ablation_is_set_against_its_own_baseline(tmp_path):
-    results = Results()
-    add(results, tmp_path, "full", "sft", all=6, other=3)
-    add(results, tmp_path, "full", "grpo", all=9, other=3)
-    add(results, tmp_path, "pooled", "sft", all=8, other=3)
-    add(results, tmp_path, "level3-alone", "sft", all=8, other=3)
-    changes = {row[0]: figures(row)[-1] for row in tables.ablations(results)[1:] if row[-1]}
-    assert changes == {"Pooled SFT": "-10.0", "Stage 1 on Level III alone": "+20.0"}
-
-
-def test_group_sizes_are_compared_seed_by_seed_and_at_equal_accuracy(tmp_path):
-    results = Results()
-    for size, rights, pace, images in ((1, (8, 9, 10), 20, 1.5), (8, (7, 7, 7), 10, 0.5)):
-        for right in rights:
-            add(results, tmp_path, f"group-{size}-of-48", "sft", all=right)
-            curve = enumerate((0.3, (right - 2) / 10), 1)
-            points = [{"records": 1000 * n, "seconds": pace * n, "accuracy": value} for n, value in curve]
-            sharing = {"group": size, "images_per_record": images}
-            results.progress[f"group-{size}-of-48"].append({"points": points, **sharing})
-    # The changes are -10, -20 and -30: a standard error of 5.77, times Student's 4.303.
-    assert tables.group_accuracy(results)[2][-2:] == ["50.0, 50.0, 50.0", "-20.0 (-44.8 to +4.8)"]
-    assert tables.group_cost(results)[1:] == [
-        ["48", "1", "40", "1.50", "50.0", "30", "1,500", "2,200"],
-        ["48", "8", "20", "0.50", "50.0", "20", "2,000", "1,000"],
+def test_group_sizes_are_set_against_the_shuffled_run_on_the_same_rooms():
+    sharing = {
+        name: {"group_size": size, "group": size, "images": 2 / size}
+        for name, size in (("full", 1), ("group_8", 8), ("group_1", 1))
+    }
+    scores = ("full/sft", 0, "all", 1), ("group_1/sft", 0, "all", 7), ("group_8/sft", 0, "all", 6)
+    assert tables.groups(results(*scores, sharing=sharing))[1:] == [
+        ["1", "1.0", "2.00", "75.0", "", ""],
+        ["8", "8.0", "0.25", "65.0", "-10.0", "-10.0"],
     ]
-
-
-def test_a_target_counts_from_its_first_crossing():
-    assert cost_to_reach(0.4, [10, 20, 30, 40], [0.2, 0.6, 0.3, 0.7]) == pytest.approx(15)
-    assert cost_to_reach(0.1, [10, 20], [0.2, 0.6]) == 10
-    assert cost_to_reach(0.9, [10, 20], [0.2, 0.6]) is None
 
 
 def test_updating_the_page_keeps_its_text_and_the_tables_of_other_parts():

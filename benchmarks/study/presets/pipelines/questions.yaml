@@ -1,0 +1,22 @@
+# Six Level III types and the quantities that they rest on, in one wording: what a tiny model has time for.
+types:
+  - camera_tilt
+  - object_bearing
+  - camera_turn
+  - tilt_change
+  - forward_shift
+  - sideways_shift
+  - turn_direction
+  - camera_rotation
+  - move_direction
+  - camera_position
+  - camera_object
+  - total_count
+per_scene: {level1: 6, level2: 20, level3: 48}
+sub_questions: 0
+wordings: 1
+styles: [ego]
+option_counts: [4]
+bare_names: 0
+chains: {reasoning: [compact], wordings: 1}
+balance: {candidates: 3}
