@@ -10,7 +10,7 @@ changes:
     pooled_steps: 3100
     grpo_steps: 25
     group_steps: 150
-    stage1_count: 900
+    stage1_count: 700
     stage2_count: 1100
     held_out_count: 150
     tiny:

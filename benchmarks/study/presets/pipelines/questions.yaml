@@ -19,4 +19,5 @@ styles: [ego]
 option_counts: [4]
 bare_names: 0
 chains: {reasoning: [compact], wordings: 1}
-balance: {candidates: 3}
+# Balancing against what one view gives away would refuse most of these. Held-out questions are balanced.
+balance: {candidates: 2, view: 1000000}

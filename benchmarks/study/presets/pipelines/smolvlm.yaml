@@ -12,22 +12,22 @@ stages:
     learning_rate: 1.5e-3
     global_batch_size: 4
     group_size: 1
-    max_steps: 100
+    max_steps: 60
     dataloader_num_workers: 0
 
 evaluate:
   benchmarks:
     - records=${held_out}/test.jsonl
   views: [all, other]
-  max_new_tokens: 200
+  max_new_tokens: 240
   precision: bf16
 
 inputs:
   seed: 0
   held_out_seed: 2
   rooms: &rooms
-    {make: rooms, count: 40, seed: 40, width: 256, height: 256, view_sets: ["look:3"], field_of_view: 90, maps: false}
-  held_out_rooms: {<<: *rooms, count: 20, seed: "${held_out_seed}"}
+    {make: rooms, count: 30, seed: 40, width: 256, height: 256, view_sets: ["look:3"], field_of_view: 90, maps: false}
+  held_out_rooms: {<<: *rooms, count: 16, seed: "${held_out_seed}"}
   stage2: &questions
     make: questions
     scenes: ${rooms}
@@ -40,4 +40,4 @@ inputs:
   held_out:
     <<: *questions
     scenes: ${held_out_rooms}
-    changes: {types: [turn_direction], per_scene: {level3: 6}, splits: {test: 1}, balance: {candidates: 16}}
+    changes: {types: [turn_direction], per_scene: {level3: 6}, splits: {test: 1}, balance: {candidates: 16, view: 10}}

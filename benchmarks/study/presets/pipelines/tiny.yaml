@@ -109,7 +109,7 @@ inputs:
   held_out:
     <<: *questions
     scenes: ${held_out_rooms}
-    changes: {per_scene: {level1: 4, level2: 4, level3: 12}, splits: {test: 1}, balance: {candidates: 16}}
+    changes: {per_scene: {level1: 4, level2: 4, level3: 12}, splits: {test: 1}, balance: {candidates: 16, view: 10}}
   dense:  # with sub-questions, as by default, so that many records share each image
     <<: *questions
     scenes: ${stage2_rooms}
