@@ -26,7 +26,7 @@ class ChainWriter:
         self._voice = -1 if self.compact else voice
         self._checks = self.derives if settings.check_options is None else settings.check_options
         self._seen: dict[int, dict[str, dict[str, None]]] = {}
-        self._convention = ""
+        self._convention: tuple[str, int] | None = None
         self._steps: dict[str, None] = {}
 
     def see(self, slot: int, subject: str, predicate: str = "") -> None:
@@ -38,7 +38,7 @@ class ChainWriter:
         return _capital(STEPS[step][self._voice].format_map(fields))
 
     def say(self, step: str, **fields: object) -> None:
-        self.add(self.word(step, **fields))
+        self.add(STEPS[step][self._voice].format_map(fields))
 
     def add(self, sentence: str) -> None:
         """A sentence that is already there is not said again."""
@@ -48,13 +48,14 @@ class ChainWriter:
     def declare(self, frame: int | None = None) -> None:
         """Open the steps with the signs of angles, or with the camera in whose `frame` they are worked."""
         if frame is not None:
-            self._convention = self.word("frame", n=frame + 1)
+            self._convention = "frame", frame + 1
         elif not self._convention:
-            self._convention = self.word("signs")
+            self._convention = "signs", 0
 
     def text(self, conclusion: str) -> str:
         views = " ".join(self._view(slot) for slot in sorted(self._seen))
-        parts = views, " ".join([self._convention, *self._steps]).strip(), conclusion
+        opening = self.word(self._convention[0], n=self._convention[1]) if self._convention else ""
+        parts = views, " ".join([opening, *self._steps]).strip(), conclusion
         return "\n".join(f"{heading} {part}" for heading, part in zip(HEADINGS, parts, strict=True) if part)
 
     def option_check(self, options: Sequence[str], right: int, notes: Sequence[str]) -> str:

@@ -8,6 +8,7 @@ from mvstride.questions.types.base import Draw, ObjectRef, require
 from mvstride.questions.types.directions import AHEAD, BEHIND, DIAGONAL, Line, Options, direction, offset
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
+from mvstride.questions.view_sets import SAME_SPOT, baseline
 
 FIRST, SECOND = ObjectRef(0), ObjectRef(1)
 AXES = {"y_up": "+Y up, -Z ahead and +X right", "z_up": "+Z up, +X ahead and +Y left"}
@@ -130,7 +131,8 @@ def _quadrant(turn: float, tilt: float) -> int:
 
 def _turn(draw: Draw, a: ObjectRef, b: ObjectRef, variant: str) -> Turn:
     turn = draw.layout.turn(draw.views[a.slot], draw.views[b.slot])
-    if abs(turn) <= max(SLIGHT) + SLIGHT_SPREAD and draw.layout.kind(draw.views) in ("turn", "look"):
+    cameras = (draw.layout.cameras[view] for view in draw.views)
+    if abs(turn) <= max(SLIGHT) + SLIGHT_SPREAD and baseline(*cameras) < SAME_SPOT:
         nearest = draw.choice([i for i, option in enumerate(SLIGHT) if abs(turn - option) <= SLIGHT_SPREAD])
         return Turn(draw.views, (a, b), SLIGHT, nearest, variant)
     answer = offset(draw, Line(a), Line(b))

@@ -29,6 +29,7 @@ KINDRED = (
     {"wardrobe", "dresser", "cabinet", "filing cabinet", "bookshelf"},
     {"cup", "bowl", "plate", "bottle"},
 )
+_KIN = {category: kinds for kinds in KINDRED for category in kinds}
 
 
 @dataclass(slots=True, kw_only=True)
@@ -96,7 +97,7 @@ def _count(draw: Draw) -> Problem:
     certain = sorted(shown.difference(*(sight.doubtful for sight in sights)))
     first = draw.choice(certain)
     # Rooms seldom hold five of a kind, so some questions add a kindred one.
-    kindred = [other for other in certain if any({first, other} <= kinds for kinds in KINDRED)]
+    kindred = [other for other in certain if other in _KIN.get(first, ())]
     categories = tuple(sorted({first, draw.choice([first, *kindred])}))
     found = [{t for category in categories for t in sight.instances.get(category, ())} for sight in sights]
     total, most = len(set().union(*found)), max(map(len, found))

@@ -13,6 +13,7 @@ from mvstride.questions.types.directions import (
     Line,
     choose_frame,
     direction,
+    measure,
     name_of,
     offset,
     solve,
@@ -174,6 +175,7 @@ def which_object(draw: Draw) -> Problem:
     # No image shows both ends of the premise, so none can rule out even one option.
     pivot, landmark = _apart(draw)
     sights = [draw.layout.sights[view] for view in draw.views]
+    measure(draw, Line(pivot, landmark))  # if the premise is unclear, no option can mend it
     by_sector: dict[int, ObjectRef] = {}
     for ref in draw.shuffled(*(ObjectRef(slot, thing) for slot in (0, 1) for thing in sights[slot].names)):
         try:
@@ -181,9 +183,11 @@ def which_object(draw: Draw) -> Problem:
             by_sector.setdefault(offset(draw, Line(pivot, landmark), Line(pivot, ref)), ref)
         except Unsuitable:
             continue
-    require(len(by_sector) >= 4)
+        if len(by_sector) == 4:
+            break
+    require(len(by_sector) == 4)
     # Any of the four could have been asked for, so the options say nothing about the answer.
-    chosen = [*by_sector.items()][:4]
+    chosen = [*by_sector.items()]
     answer = draw.choice(range(4))
     roles = (pivot, landmark, *(ref for _, ref in chosen))
     return WhichObject(draw.views, roles, (0, 1, 2, 3), answer, asked=chosen[answer][0])

@@ -66,6 +66,7 @@ class DerivedMap(GroundMap):
         self._say = seen.writer.say
         self._hops: dict[tuple[int, int], Hop] = {}
         self._cameras: dict[int, Point] = {}
+        self._headings: dict[ObjectRef, Angle] = {}
         self._spots: dict[int, int] = {}
 
     def motion(self, first: int, second: int, shift: bool, tilt: bool) -> dict[str, Any]:
@@ -78,6 +79,8 @@ class DerivedMap(GroundMap):
         return found
 
     def heading(self, ref: ObjectRef, *, shift: bool = False) -> Angle:
+        if ref in self._headings:
+            return self._headings[ref]
         self.seen.writer.declare(self.base)
         heading = 0
         if ref.thing is not None:
@@ -89,7 +92,7 @@ class DerivedMap(GroundMap):
             if parent != self.base:
                 heading, working = combine(start, "+", heading)
                 self._say("heading", n=ref.slot + 1, sum=working)
-        return Angle(heading, self._front(ref))
+        return self._headings.setdefault(ref, Angle(heading, self._front(ref)))
 
     def place(self, ref: ObjectRef) -> Point:
         self.seen.writer.declare(self.base)

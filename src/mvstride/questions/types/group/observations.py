@@ -32,7 +32,7 @@ class Observations:
         self.unreliable: set[int] = set()
         """Objects that may have moved, and so are no landmarks."""
         self._essential = True
-        self._alone: dict[int, bool] = {}
+        self._labels: dict[ObjectRef, str] = {}
 
     def ask(self, kind: QuestionType, slots: tuple[int, ...], *subjects: Any) -> Any:
         ask = SubQuestion(kind.name, tuple(self.views[slot] for slot in slots), subjects)
@@ -49,7 +49,9 @@ class Observations:
 
     def label(self, ref: ObjectRef) -> str:
         """What the chain's steps call `ref`."""
-        return self.name(ref, bare=self.writer.derives)
+        if ref not in self._labels:
+            self._labels[ref] = self.name(ref, bare=self.writer.derives)
+        return self._labels[ref]
 
     @contextmanager
     def as_evidence(self) -> Iterator[None]:
@@ -143,10 +145,10 @@ class Observations:
 
     def _is_alone(self, thing: int, name: str) -> bool:
         things = self.layout.things
-        if thing not in self._alone:
-            seen = set().union(*(self.layout.sights[view].seen for view in self.views)) - {thing}
-            self._alone[thing] = not any(rivals(things[thing].category, things[t].category) for t in seen)
-        return self._alone[thing] and name == f"the {things[thing].category}"
+        if name != f"the {things[thing].category}":
+            return False
+        seen = set().union(*(self.layout.sights[view].seen for view in self.views)) - {thing}
+        return not any(rivals(things[thing].category, things[other].category) for other in seen)
 
     def _local_name(self, ref: ObjectRef) -> str:
         assert ref.thing is not None
