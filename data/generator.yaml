@@ -30,6 +30,7 @@ chains:
   reasoning: [landmarks, walls]  # each chain takes one; also: compact, summary
   wordings: null                 # use only the first N ways to word a step
   check_options: null            # end by going through the options; null: in every style but summary
+  max_length: 4000               # a question whose reasoning takes more characters is dropped
 
 # Use only the first N wordings of each question, or null for all.
 wordings: null

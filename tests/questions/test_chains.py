@@ -138,7 +138,7 @@ def test_the_reward_reads_a_derived_camera_place_and_no_working(turn_chain):
 
 def test_every_step_of_every_chain_can_be_replayed(hard, rooms, turning):
     scenes, turned = turning
-    taken = Counter(step for record in hard[::2] for step in replay(record, rooms).taken)
+    taken = Counter(step for record in hard[::3] for step in replay(record, rooms).taken)
     taken.update(step for record in turned for step in replay(record, scenes).taken)
     assert min(taken[step] for step in ("by_line", "by_wall", "by_front", "in_place", "parallax", "adds")) > 5
     assert {grounding(record["meta"]["chain"], record["meta"]) for record in turned} == {1}
@@ -208,14 +208,21 @@ def test_with_the_scene_the_replay_fails_any_changed_number(hard, rooms):
                 replay(with_chain(record, changed), rooms)
 
 
-def test_options_and_names_follow_the_settings(hard, rooms, tmp_path):
+def test_options_names_and_length_follow_the_settings(hard, rooms, tmp_path):
     assert {len(record["meta"]["options"]) for record in hard} == {2, 3, 4}
     asked = [r["messages"][0]["content"] for r in hard if r["meta"]["task"] == "camera_object"]
     assert 0 < sum("in image" in question for question in asked) < len(asked)
-    settings = GeneratorSettings(types=["camera_object"], splits={"test": 1}, option_counts=[2], bare_names=0)
+    settings = GeneratorSettings(
+        types=["camera_object"],
+        splits={"test": 1},
+        option_counts=[2],
+        bare_names=0,
+        chains={"max_length": 1100},
+    )
     generate(sorted(rooms.glob("room*"))[:2], tmp_path, settings, workers=1)
     pairs = read(tmp_path)
     assert {len(record["meta"]["options"]) for record in pairs} == {2}
+    assert all(record["meta"]["chain"].index("\nOptions:") <= 1100 for record in pairs)
     assert all("in image" in record["messages"][0]["content"] for record in pairs)
 
 

@@ -16,3 +16,5 @@ class ChainSettings(Settings):
     """Use only the first so many ways to word a step."""
     check_options: bool | None = None
     """Whether a chain ends by going through the options. By default all styles but `summary` do."""
+    max_length: PositiveInt = 4000
+    """A question whose reasoning takes more characters than this is dropped."""

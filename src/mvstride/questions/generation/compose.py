@@ -16,7 +16,7 @@ from mvstride.questions.generation.quotas import Quotas, selected
 from mvstride.questions.grading import has_rule
 from mvstride.questions.scene_layout import Views
 from mvstride.questions.settings import GeneratorSettings
-from mvstride.questions.types.base import Fact, QuestionType, Unsuitable
+from mvstride.questions.types.base import Fact, QuestionType, Unsuitable, require
 from mvstride.questions.types.group import Group, SubQuestion
 from mvstride.questions.types.problem import Problem
 from mvstride.questions.types.registry import QuestionTypes
@@ -86,6 +86,12 @@ class Composer:
         group = Group(self.layout, problem.views, self.rng, writer, order)
         group.bare = self.rng.random() < self.settings.bare_names
         fields, options, conclusion, notes = problem.pose(group)
+        shown, place, chain = [options[i] for i in order], order.index(problem.answer), ""
+        if kind.level == 3:
+            reasoning = group.chain(conclusion)
+            # Without the check of the options, whose length would tell on the right letter.
+            require(len(reasoning) <= self.settings.chains.max_length)
+            chain = reasoning + writer.option_check(shown, place, notes and [notes[i] for i in order])
         self.groups += 1
         facts = sorted(group.facts.items(), key=lambda item: len(item[0].views))
         if self.rng.random() < self.settings.sub_questions:
@@ -97,15 +103,8 @@ class Composer:
                 ):
                     self._write_fact(ask, fact, drawn=False)
 
-        shown = [options[i] for i in order]
         lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, shown, strict=False)]
-        place = order.index(problem.answer)
         question = kind.word(problem.variant, fields, self.rng, self.settings.wordings)
-        chain = ""
-        if kind.level == 3:
-            chain = group.chain(conclusion) + writer.option_check(
-                shown, place, notes and [notes[i] for i in order]
-            )
         replies = {"stage2": f"<think>{chain}</think><answer>{lines[place]}</answer>", "stage3": None}
         reply = replies.get(self.split, lines[place])
         things = [ref.thing for ref in problem.roles]

@@ -149,9 +149,10 @@ class DerivedMap(GroundMap):
         while way[-1] != self.base:
             way.append(self.parent(way[-1]))
         naming = (s for s in reversed(way) if ref.thing in seen.layout.sights[seen.views[s]].names)
-        if (slot := next(naming, ref.slot)) != ref.slot:
-            seen.identify(slot, ref.slot, ref.thing)
-        return ObjectRef(slot, ref.thing)
+        earliest = ObjectRef(next(naming, ref.slot), ref.thing)
+        if seen.label(earliest) != seen.label(ref):
+            seen.identify(earliest.slot, ref.slot, ref.thing)
+        return earliest
 
     def _turned(self, ref: ObjectRef, angle: int, step: str) -> int:
         """An angle that the camera of `ref` sees, in the map."""
