@@ -18,7 +18,7 @@ def test_every_ablation_runs_at_demo_size_on_the_data_that_it_names(tmp_path, mo
     for path in ROOT.glob("recipes/ablations/*.yaml"):
         # Models of two steps never end a reply, so each difference stands in the table as invalid.
         differences = (runs / path.stem / "report/report.md").read_text().split("## Differences from ")[1]
-        assert f"\n| {path.stem} |" in differences.partition("\n## ")[0]
+        assert f"\n| **{path.stem}** |" in differences.partition("\n## ")[0]
 
     def records(run, stage="sft"):
         data = yaml.safe_load((runs / run / stage / "recipe.yaml").read_text())["data"]

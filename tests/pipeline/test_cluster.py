@@ -105,7 +105,7 @@ def test_two_seeds_train_side_by_side_and_end_in_one_table():
     jobs = submit({"seeds": "0,1", "skip": "cold_start,grpo"})
     assert list(jobs) == ["prepare", "sft", "eval-sft", "sft-seed1", "eval-sft-seed1", "report"]
     assert {step: outcome(job) for step, job in jobs.items()} == dict.fromkeys(jobs, "COMPLETED")
-    run = Path("runs/demo/pipeline")
+    run = Path("runs/demo/pipeline-no-cold_start-no-grpo")
     assert (run / "sft/final").resolve() != (run / "seed-1/sft/final").resolve()
     assert re.search(r"^\| sft \|.*\| 2 \|$", (run / "report/report.md").read_text(), re.MULTILINE)
 

@@ -50,7 +50,7 @@ _ACCENTS = dict(
 
 def _spelling(character: str) -> str | None:
     """None where LaTeX's standard fonts lack the character."""
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if character in _SPELLINGS or character.isascii():
         return _SPELLINGS.get(character, character)
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:

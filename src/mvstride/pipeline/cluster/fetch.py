@@ -99,7 +99,7 @@ def download(plan: Plan) -> None:
         return
     caches = f"Downloads go to {HF_HUB_CACHE}, and unpacked archives to {cache_folder('benchmarks')}"
     print(printable(f"{caches}. Every node must see both."), flush=True)
-    problems = {}
+    problems: dict[str, str] = {}
     for name, get in needs.items():
         problems |= problems_of({name: get})
         print(printable(f"{name}: {'failed' if name in problems else 'ready'}"), flush=True)

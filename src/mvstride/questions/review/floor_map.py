@@ -67,7 +67,8 @@ def floor_map(scene: Scene, views: Sequence[int], subjects: Sequence[str]) -> di
     labels = _Labels()
     labels.reserve(20, SIDE - 12, 40, 2 * LINE_HEIGHT)  # the ruler
     for camera in cameras:
-        labels.reserve(*place(camera.pose[:2, 3]), 6, 6)
+        x, y = place(camera.pose[:2, 3])
+        labels.reserve(x, y, 6, 6)
 
     def wedge(number: int, pose: np.ndarray, half: float) -> dict[str, Any]:
         """Each is longer than the one before, so that two cameras in one place both show."""
