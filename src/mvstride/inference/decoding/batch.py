@@ -6,7 +6,6 @@ the reply alone, so the replies are those that one token a pass would give.
 """
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -180,8 +179,9 @@ class DecodeBatch:
             given = DecodePass(
                 upload(labels, device), upload(inputs, device), upload(uniforms, device), places
             )
-            # A graph's few shapes suit cuDNN, but these passes have another at every token.
-            with without_cudnn() if device.type == "cuda" else nullcontext():
+            # A graph's few shapes suit cuDNN, but these passes have another at every token. Inference mode
+            # makes a CPU's many small operations cheaper, but would make a GPU's layers compile again.
+            with without_cudnn() if device.type == "cuda" else torch.inference_mode():
                 return self.decoder.decode(cache.block, stride, width, given).cpu().numpy()
         width = width or graph_widths(len(cache.labels), self.replies.rollouts)[0]
         shape, place = (int(turn.max()) + 1, len(cache.labels) * width), row * width + column

@@ -8,13 +8,7 @@ same token, so even a random choice between wordings can be foreseen.
 import numpy as np
 
 # A kind of context: its last tokens, the bins of the random number, and whether the prompt must be the same.
-KINDS = np.array(
-    [
-        *((12, 1, 0), (6, 1, 0), (3, 1, 0), (2, 1, 0), (1, 1, 0)),
-        *((6, 6, 0), (3, 12, 0), (1, 16, 0)),
-        *((8, 1, 1), (3, 1, 1), (1, 1, 1)),
-    ]
-)
+KINDS = np.array([(8, 1, 0), (3, 1, 0), (1, 1, 0), (6, 6, 0), (3, 12, 0), (1, 16, 0), (4, 1, 1), (2, 1, 1)])
 ORDERS, BINS, OWN_PROMPT = KINDS.T
 CONTEXT = int(ORDERS.max())
 EVERY, SHARED, OWN = np.arange(len(KINDS)), np.flatnonzero(OWN_PROMPT == 0), np.flatnonzero(OWN_PROMPT)
@@ -37,8 +31,8 @@ class NgramTable:
         self.bits = int(np.clip((4 * tokens).bit_length(), FEWEST_BITS, MOST_BITS))
         self.keys = np.zeros(1 << self.bits, np.int64)
         # `lead` is by how many sightings `token` leads all others, as in Boyer and Moore's majority vote.
-        self.token, self.lead, self.seen = np.zeros((3, 1 << self.bits), np.int32)
-        # How often a prediction was right, by its kind, sightings and lead.
+        self.token, self.lead, self.seen, self.state = np.zeros((4, 1 << self.bits), np.int32)
+        # How often a prediction was right, by its cell's `state`: its kind, sightings and lead.
         _, seen, lead = np.indices((len(KINDS), COUNTED + 1, COUNTED + 1)).reshape(3, -1)
         self.hits, self.trials = PRIOR_TRIALS * lead / (seen + 2), np.full(len(seen), float(PRIOR_TRIALS))
         self.chances = self.hits / self.trials
@@ -46,15 +40,13 @@ class NgramTable:
     def _look_up(
         self, contexts: np.ndarray, uniforms: np.ndarray, prompts: np.ndarray, kinds: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        """For each context and kind: its key, its cell, whether it was seen, and its line of `chances`."""
+        """For each context and kind: its key, its cell, whether it was seen, and the cell's state, or 0."""
         keys = contexts @ _BY_TOKEN + _BY_KIND
         keys += (uniforms[:, None] * BINS).astype(np.int64) * _BY_BIN + prompts[:, None] * _BY_PROMPT
         keys = keys if kinds is EVERY else keys[:, kinds]
         cells = (keys >> (64 - self.bits)) & (len(self.keys) - 1)
-        known, seen = self.keys[cells] == keys, self.seen[cells]
-        counted = np.minimum(seen, COUNTED)
-        lead = -(-self.lead[cells] * counted // np.maximum(seen, 1))
-        return keys, cells, known, ((kinds * (COUNTED + 1) + counted) * (COUNTED + 1) + lead) * known
+        known = self.keys[cells] == keys
+        return keys, cells, known, self.state[cells] * known
 
     def predict(
         self, contexts: np.ndarray, uniforms: np.ndarray, prompts: np.ndarray
@@ -90,6 +82,10 @@ class NgramTable:
         np.add.at(self.lead, cells, np.where(self.token[cells] == tokens, np.int32(1), np.int32(-1)))
         lost = self.lead[cells] <= 0
         self.token[cells[lost]], self.lead[cells[lost]] = tokens[lost], 1
+        seen = self.seen[cells]
+        counted = np.minimum(seen, COUNTED)
+        lead, kind = -(-self.lead[cells] * counted // seen), np.tile(kinds, len(contexts))
+        self.state[cells] = (kind * (COUNTED + 1) + counted) * (COUNTED + 1) + lead
 
 
 def contexts_before(tokens: np.ndarray, places: np.ndarray, steps: np.ndarray) -> np.ndarray:
