@@ -60,6 +60,32 @@ def test_top_p_draws_from_the_distribution_that_transformers_keeps(top_p):
     torch.testing.assert_close(log_probs, (logits[0] / 0.7).log_softmax(-1)[drawn])
 
 
+@pytest.mark.parametrize("vocabulary", [5, 256, 1000])
+def test_a_draw_inverts_the_distribution_function_and_never_gives_an_impossible_token(vocabulary):
+    logits = 3 * torch.randn(1, vocabulary, generator=torch.manual_seed(0))
+    logits[0, [0, -1]] = -torch.inf
+    uniform = torch.rand(300, 1, generator=torch.manual_seed(1))
+    uniform[:2, 0] = torch.tensor([0, 1 - 2**-24])
+    drawn, log_probs = choose(logits.expand(300, -1), uniform, torch.tensor(DRAWN), torch.tensor(1.0))
+    expected = torch.searchsorted(logits[0].double().softmax(-1).cumsum(-1), uniform.double(), right=True)
+    assert drawn[2:].equal(expected[2:]) and log_probs.isfinite().all()
+
+
+def test_prompts_with_the_same_images_start_together():
+    prompts = [SimpleNamespace(visuals=[SimpleNamespace(key=key)]) for key in "aaabbbc"]
+    assert [sampler_module._entering(prompts, room, idle=False) for room in range(1, 9)] == [
+        0,
+        0,
+        3,
+        3,
+        3,
+        6,
+        7,
+        7,
+    ]
+    assert sampler_module._entering(prompts, 2, idle=True) == 2
+
+
 def test_the_smallest_top_p_is_greedy(restless):
     assert tokens(sample(*restless, top_p=1e-6)) == tokens(sample(*restless, temperature=0))
 

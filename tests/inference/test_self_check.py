@@ -8,6 +8,7 @@ import torch
 from mvstride.batching.collator import Collator
 from mvstride.errors import UserError
 from mvstride.inference.decoding import decoder
+from mvstride.inference.decoding.batch import DecodeBatch
 from mvstride.inference.decoding.cuda_graphs import DecodeGraphs
 from mvstride.inference.generator import Generator
 from mvstride.inference.self_check import MismatchError, SelfCheck
@@ -93,6 +94,22 @@ def test_rollouts_that_see_each_other_are_caught(model_folder, images, monkeypat
     assert "in the sampler's cache, mask or positions" in failure(
         lambda: check.sampler(4, 1.0, cuda_graphs=True)
     )
+
+
+def test_a_fault_in_drafts_is_caught_and_the_setting_that_avoids_it_named(model_folder, images, monkeypatch):
+    """Every token of a draft gets the position of the first."""
+    check, run_pass = checked(model_folder(), images), DecodeBatch._run
+
+    def faulty(batch, inputs, uniforms, turn, *others):
+        _, positions, _, labels, _ = inputs
+        for token in range(1, len(labels)):
+            if not turn[token] and labels[token] == labels[token - 1] + 1:
+                positions[token] = positions[token - 1]
+        return run_pass(batch, inputs, uniforms, turn, *others)
+
+    monkeypatch.setattr(DecodeBatch, "_run", faulty)
+    assert "Set speculative_decoding: false" in failure(lambda: check.sampler(4, 1.0, cuda_graphs=True))
+    check.sampler(4, 1.0, cuda_graphs=True, speculative_decoding=False)
 
 
 @on_a_gpu

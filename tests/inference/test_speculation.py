@@ -1,10 +1,10 @@
 """Speculation and the cache's shape change how many passes a reply takes, and none of its tokens."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
-import torch
 
 from mvstride.inference.decoding import speculation
 from mvstride.inference.decoding.batch import DecodeBatch
@@ -195,29 +195,29 @@ def test_evaluation_speculates_unless_told_not_to(model_folder, monkeypatch):
 
 def test_a_resumed_run_makes_the_same_passes(model_folder, data, tmp_path, monkeypatch):
     """In bf16 the shape of a pass decides its rounding. Validation, which a stop skips, must not count."""
-    passes = spy(
-        monkeypatch, Decoder, "decode", lambda d, *given: d.settings.temperature and given[-1].tokens
-    )
+    seen = spy(monkeypatch, Decoder, "decode", lambda d, *given: (d.settings, given[-1].tokens.tolist()))
     held_out, question = tmp_path / "eval.jsonl", [{"role": "user", "content": "is the lamp left"}]
     held_out.write_text(json.dumps({"messages": question, "solution": "A"}))
     settings = grpo_settings(tmp_path) | {"max_steps": 2, "save_steps": 1, "save_total_limit": 2}
-    settings |= {
-        "temperature": 0.05,
-        "max_completion_length": 24,
-        "eval_data": str(held_out),
-        "eval_steps": 1,
-    }
-    folder = run(model_folder(), data, tmp_path / "run", **settings)
-    whole, lines = [tokens for tokens in passes if torch.is_tensor(tokens)], metrics(folder)
-    assert lines[1]["tokens_per_pass"] > 1
-    for name in ("final", "checkpoint-2"):
-        (folder / name).rename(tmp_path / name)
-    passes.clear()
-    run(model_folder(), data, folder, **settings)
-    resumed = [tokens for tokens in passes if torch.is_tensor(tokens)]
-    assert 0 < len(resumed) < len(whole)
-    assert [tokens.tolist() for tokens in resumed] == [tokens.tolist() for tokens in whole[-len(resumed) :]]
+    settings |= {"temperature": 0.02, "max_completion_length": 32, "learning_rate": 1e-5}
+    settings |= {"eval_data": str(held_out), "eval_steps": 1}
+    settings |= {"global_batch_size": 16, "num_generations": 2}  # all records, so that replies recur
+    folder = tmp_path / "run"
 
-    plain = run(model_folder(), data, tmp_path / "plain", **settings | {"speculative_decoding": False})
-    assert [line["tokens_per_pass"] for line in metrics(plain)] == [1, 1]
-    assert [line["reward"] for line in metrics(plain)] == [line["reward"] for line in lines]
+    def passes(**changes):
+        """Of training, from the first checkpoint on if there is one."""
+        for name in ("final", "checkpoint-2"):
+            shutil.rmtree(folder / name, ignore_errors=True)
+        seen.clear()
+        run(model_folder(), data, folder, **settings | changes)
+        return [tokens for decoding, tokens in seen if decoding.temperature]
+
+    whole, line = passes(), metrics(folder)[1]
+    resumed = passes()
+    assert 0 < len(resumed) < len(whole) and resumed == whole[-len(resumed) :]
+    assert metrics(folder)[1]["tokens_per_pass"] == line["tokens_per_pass"] > 1
+
+    (folder / "checkpoint-1/recent_replies_0.pt").unlink()
+    assert passes() != resumed
+    assert len(passes(speculative_decoding=False)) == 31
+    assert (metrics(folder)[1]["tokens_per_pass"], metrics(folder)[1]["reward"]) == (1, line["reward"])

@@ -33,10 +33,10 @@ SCENARIOS = {
         overrides={"torch_compile": False, "max_completion_length": 32},
     ),
     "stage3_grounding": Scenario("recipes/stage3-grounding.yaml", "stage3", steps=2),
-    # One rank has all of a step's rows. Smaller steps fill a row and the cache as well, and end much sooner.
+    # One rank has all of a step's rows. Smaller steps fill a row as well, and end much sooner.
     "lora_stage1": Scenario("recipes/lora/stage1.yaml", "stage1", 1, 2, overrides={"global_batch_size": 32}),
     "lora_stage2": Scenario("recipes/lora/stage2.yaml", "stage2", 1, 2, overrides={"global_batch_size": 32}),
-    "lora_stage3": Scenario("recipes/lora/stage3.yaml", "stage3", 1, 1, overrides={"global_batch_size": 40}),
+    "lora_stage3": Scenario("recipes/lora/stage3.yaml", "stage3", 1, 1),
     "geoug_cotrain": Scenario("recipes/geoug/cotrain.yaml", "geoug", steps=2),
     "geoug_traces": Scenario("recipes/geoug/traces.yaml", "geoug", steps=2),
     "geoug_rl": Scenario("recipes/geoug/rl.yaml", "geoug_questions"),

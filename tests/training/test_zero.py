@@ -139,7 +139,7 @@ def test_two_ranks_make_the_update_of_one_process(runs, alone, cases, case, engi
     ours, expected, start = runs / f"{case}-{engine}", alone(case), cases[case]["model"]
     assert_same_tensors(update(ours, start), update(expected, start), 2e-3 if case == "adamw" else 2e-4)
     for line, expected_line in zip(metrics(ours), metrics(expected), strict=True):
-        for key in expected_line.keys() - {"seconds", "records_per_second", "sampler_gap"}:
+        for key in expected_line.keys() - {"seconds", "records_per_second", "sampler_gap", "tokens_per_pass"}:
             assert line[key] == pytest.approx(expected_line[key], rel=1e-4, abs=1e-6), key
         assert line.get("sampler_gap", 0) < 1e-4
 
