@@ -28,4 +28,3 @@ group_size: 1  # a prompt's rollouts already share its images
 precision: auto  # bf16 on a GPU, fp32 on a CPU
 deepspeed: zero2
 row_tokens: 8192  # six views and the longest reply
-gradient_checkpointing: true

@@ -1,5 +1,6 @@
 import gc
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -16,7 +17,7 @@ from mvstride.training.engines.strategy import Hardware, Strategy
 from mvstride.training.job import prepare
 from mvstride.training.objectives.sft import Supervised
 from mvstride.training.planning.estimate import count_parameters, update_memory
-from mvstride.training.planning.resources import choose_strategy, find_hardware
+from mvstride.training.planning.resources import USABLE, choose_strategy, find_hardware
 from mvstride.training.planning.summary import mean_shape
 from mvstride.training.recipe import load_recipe
 from mvstride.training.setup import set_up
@@ -91,3 +92,19 @@ def test_the_shipped_recipes_are_estimated_to_fit_80_gb(
         sum(update_memory(loaded, sizes, strategy, loaded.row_tokens, loaded.row_tokens).values())
         < 72 * 2**30
     )
+    # Only Stage 3's longer rows need recomputation, and only beside a full optimizer.
+    assert (0 < strategy.recompute < 0.5) if (number, gpus) == (3, 8) else not strategy.recompute
+
+
+def test_as_few_layers_are_recomputed_as_memory_allows(tmp_path, data):
+    model = tiny.write_tiny_model(tmp_path / "model", text_config={"num_hidden_layers": 8})
+    job = prepare(recipe(model, data, tmp_path / "run"))
+    config, sizes = job.recipe, count_parameters(job.recipe, job.family)
+    preferred = Strategy.preferred(config, Hardware.h100s(1))
+    for share in (0, 3 / 8, 6 / 8):
+        parts = update_memory(config, sizes, replace(preferred, recompute=share), 200, 200)
+        card = replace(preferred.hardware, gpu_bytes=sum(parts.values()) / USABLE + 1)
+        assert choose_strategy(config, sizes, card).recompute == share
+    assert not choose_strategy(
+        config.model_copy(update={"gradient_checkpointing": False}), sizes, card
+    ).recompute

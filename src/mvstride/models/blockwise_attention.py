@@ -58,8 +58,8 @@ class _Blocks:
         seen = (s.index_select(0, keys).transpose(0, 1)[None].split(self.counts, 2) for s in (key, value))
         with without_cudnn():
             outputs = [
-                scaled_dot_product_attention(*block, scale=scale, enable_gqa=True).transpose(1, 2)
-                for block in zip(queries, *seen, masks, strict=True)
+                scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True).transpose(1, 2)
+                for q, k, v, mask in zip(queries, *seen, masks, strict=True)
             ]
         return torch.cat(outputs, 1).squeeze(0)
 

@@ -58,4 +58,4 @@ def _forward(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
 def use_onednn(model: torch.nn.Module) -> None:
     for module in model.modules():
         if type(module) is torch.nn.Linear:
-            module.forward = partial(_forward, module)  # type: ignore[method-assign,assignment]
+            module.forward = partial(_forward, module)  # type: ignore[method-assign]

@@ -75,6 +75,12 @@ def _resident(config: EngineConfig, sizes: Sizes, strategy: Strategy) -> dict[st
     return {"weights": weights, "optimizer": 0 if strategy.offloads("optimizer") else optimizer}
 
 
+def recomputed_layers(sizes: Sizes, strategy: Strategy) -> int:
+    """The last layer is never among them."""
+    depth = sizes.text.num_hidden_layers
+    return min(round(strategy.recompute * depth), depth - 1)
+
+
 def update_memory(
     config: EngineConfig,
     sizes: Sizes,
@@ -90,11 +96,17 @@ def update_memory(
     """
     size, stage, ranks = DTYPES[config.precision].itemsize, strategy.stage, strategy.hardware.ranks
     layer, depth = _kept_per_token(config, sizes, strategy.compiled), sizes.text.num_hidden_layers
-    again = round(strategy.recompute * depth)  # the first layers, which run again once the others are freed
-    kept = max(depth - again, 1) * layer + again * size * sizes.text.hidden_size
-    logits = min(CHUNK_LOGITS, targets * sizes.text.vocab_size)
+    again = recomputed_layers(sizes, strategy)
+    # The last layer's MLP runs only at the targets.
+    skipped = (
+        max(0, row_tokens - targets) * size * (3 if strategy.compiled else 4) * sizes.text.intermediate_size
+    )
+    logits = 2 * 4 * min(CHUNK_LOGITS, targets * sizes.text.vocab_size)
+    # A layer is recomputed once those that were kept are freed.
+    kept = max(row_tokens * (depth - again) * layer - skipped + logits, row_tokens * layer)
     # Beside what is kept, the backward pass holds gradients of about a quarter of one layer.
-    in_pass = row_tokens * (kept + layer / 4) + 2 * 4 * logits + (0 if config.lora else size * sizes.head)
+    in_pass = kept + row_tokens * (again * size * sizes.text.hidden_size + layer / 4)
+    in_pass += 0 if config.lora else size * sizes.head
     own = 0 if strategy.offloads("optimizer") else sizes.trainable / ranks
     in_step = optimizer_bytes(config, strategy)["masters"] * (
         own if stage else min(sizes.trainable, PlainEngine.CHUNK + sizes.head)

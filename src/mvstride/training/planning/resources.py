@@ -11,13 +11,13 @@ from mvstride.errors import UserError
 from mvstride.inference.ranks import Ranks
 from mvstride.machine import memory_limit
 from mvstride.models.loader import DTYPES
-from mvstride.training.config import EngineConfig
 from mvstride.training.engines.strategy import Hardware, Strategy
 from mvstride.training.planning.estimate import Sizes, optimizer_bytes, update_memory
 from mvstride.training.recipe import Recipe
 from mvstride.training.run.folder import RunFolder
 
 USABLE = 0.88  # of a GPU's or a node's memory; the rest is for NCCL's buffers, gaps and the estimate's error
+USABLE_IN_GRPO = 0.82  # the sampler keeps its graphs, and its cache leaves gaps
 PROCESS_BYTES = 6 * 2**30  # allowed for a GPU rank's libraries, compiler, data workers and pinned rows
 
 
@@ -28,7 +28,7 @@ def find_hardware(ranks: Ranks) -> Hardware:
     return Hardware(ranks.count, ranks.on_node, min(sizes) or None, ranks.launched)
 
 
-def choose_strategy(config: EngineConfig, sizes: Sizes, hardware: Hardware) -> Strategy:
+def choose_strategy(config: Recipe, sizes: Sizes, hardware: Hardware) -> Strategy:
     """The fewest recomputed layers with which the longest row fits.
 
     ZeRO-2 reduces once a step if whole gradients fit as well, or else after each row.
@@ -42,7 +42,7 @@ def choose_strategy(config: EngineConfig, sizes: Sizes, hardware: Hardware) -> S
     for share, whole in product(shares, [True, False] if either else [strategy.whole_gradients]):
         strategy = replace(strategy, recompute=share, whole_gradients=whole)
         needed = update_memory(config, sizes, strategy, config.row_tokens, config.row_tokens)
-        if sum(needed.values()) <= USABLE * hardware.gpu_bytes:
+        if sum(needed.values()) <= (USABLE_IN_GRPO if config.grpo else USABLE) * hardware.gpu_bytes:
             break
     return strategy
 

@@ -18,6 +18,7 @@ from mvstride.training.job import TrainingJob
 from mvstride.training.planning.estimate import (
     Sizes,
     count_parameters,
+    recomputed_layers,
     sampling_memory,
     scoring_memory,
     step_seconds,
@@ -132,6 +133,8 @@ def summary(job: TrainingJob, gpus: int) -> Iterator[str]:
     strategy = choose_strategy(recipe, sizes, Hardware.h100s(gpus))
     if gpus > 1:
         yield f"  gradients are reduced {'once a step' if strategy.whole_gradients else 'after each row'}"
+    if again := recomputed_layers(sizes, strategy):
+        yield f"  {again} of {sizes.text.num_hidden_layers} layers are recomputed in the backward pass"
     yield from job.plugin.notes(job)
     yield "Estimates, not measurements:"
     for phase, parts in peak_memory(job, sizes, strategy, shape).items():
