@@ -10,7 +10,7 @@ Views = tuple[int, ...]
 Neighbours = Mapping[int, Sequence[int]]
 
 MOST_VIEWS, WALK_FRAMES = 6, (8, 32)
-DIFFICULTY = {"single": 0, "turn": 1, "look": 1, "step": 2, "orbit": 3, "tour": 4, "walk": 4}
+DIFFICULTY = {"single": 0, "turn": 1, "look": 2, "step": 2, "orbit": 3, "tour": 4, "walk": 4}
 
 # Metres and degrees within which two views have one spot, one tilt or one heading.
 SAME_SPOT, SAME_TILT, SAME_HEADING = 0.2, 3, 10
