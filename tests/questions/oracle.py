@@ -125,6 +125,8 @@ def measure_in(question):
 
 
 def is_plural_of(word, category):
+    if category == "person":
+        return word in ("people", "person")
     return word in (category + "s", category + "es", category[:-1] + "ves", category[:-1] + "ies", category)
 
 

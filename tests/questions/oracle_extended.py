@@ -77,7 +77,7 @@ def stops_of(question):
         r"from {A}(?: to|, you arrive at) {B}(?:\.|, and) .*(?:head for|reach|go on to) {C}(?:\?| next)",
         r"from {A} to {B}, on to {C} and finally to {D}\.",
         r"starts at {A}, and visits {B}, {C} and {D} in that order",
-        r"from {A} by way of {B} and {C} to {D}\.",
+        r"from {A} via {B} and {C} to {D}\.",
     )
     return [*found.values()]
 

@@ -9,15 +9,13 @@ from tests.questions.oracle import UP, angle_between, flat
 # An option's words as (right, ahead, up).
 WORDS = {"right": (1, 0, 0), "left": (-1, 0, 0), "above": (0, 0, 1), "below": (0, 0, -1)}
 WORDS |= dict.fromkeys(["behind", "away", "ahead", "front"], (0, 1, 0))
-WORDS |= dict.fromkeys(["in front of", "toward", "back"], (0, -1, 0))
+WORDS |= dict.fromkeys(["in front", "toward", "back"], (0, -1, 0))
 
 
 def nearest(options, ahead, direction, world):
     """The one option whose words, for someone facing `ahead`, point along `direction`."""
     axes = np.array([np.cross(ahead, UP), ahead, UP])
-    vectors = [
-        np.sum([WORDS[w] for w in re.findall("in front of|" + "|".join(WORDS), o)], 0) for o in options
-    ]
+    vectors = [np.sum([WORDS[w] for w in re.findall("in front|" + "|".join(WORDS), o)], 0) for o in options]
     [index] = [i for i, vector in enumerate(vectors) if angle_between(vector @ axes, direction) <= world.near]
     return index
 
@@ -48,7 +46,7 @@ def above_below(question, options, world):
 
 
 def facing_direction(question, options, world):
-    [a] = named(question, r"(?:way is|direction does) {A} (?:facing|face|turned)\?")
+    [a] = named(question, r"(?:way is|direction does|front of) {A} (?:facing|face|point)\?")
     return nearest(options, world.ahead(0, None), world.ahead(0, a), world)
 
 

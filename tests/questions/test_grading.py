@@ -34,7 +34,7 @@ CASES = [
     ),
     (
         "sideways_shift",
-        "The camera did not move that way (0 m).",
+        "The camera did not move forward or backward (0 m).",
         ["0.1 m left"],
         ["0.5 m left"],
         ["2 m ahead"],

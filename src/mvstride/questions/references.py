@@ -15,6 +15,8 @@ Box = tuple[int, int, int, int]
 ORDER_MARGIN = 80
 # A size cannot be judged once more than this share of the object lies outside the frame.
 MAX_CUT = 0.05
+# A question's subject shows this share of itself, and "the leftmost" has a rival that shows the second.
+SUBJECT_SHOWN, RIVAL_SHOWN = 0.65, 0.4
 # Categories that a reader could take for one another. Sources draw the lines between them differently.
 LOOK_ALIKES = (
     {"cabinet", "cupboard", "shelf", "shelving unit", "bookshelf", "bookcase"},
@@ -53,6 +55,8 @@ class Sight:
     measurable: set[int] = field(default_factory=set)
     names: dict[int, str] = field(default_factory=dict)
     """Clear objects that a phrase picks out, such as "leftmost chair"."""
+    subjects: list[int] = field(default_factory=list)
+    """Those of `names` that a question may be about. The others serve only as landmarks."""
     regions: dict[int, str] = field(default_factory=dict)
     instances: dict[str, list[int]] = field(default_factory=dict)
     """By category, from left to right."""
@@ -85,7 +89,9 @@ def rivals(word: str, category: str) -> bool:
 
 def plural(category: str) -> str:
     head, of, rest = category.partition(" of ")
-    if head.endswith(("lf", "af")):
+    if head.endswith("person"):
+        head = head.removesuffix("person") + "people"
+    elif head.endswith(("lf", "af")):
         head = head[:-1] + "ves"
     elif head.endswith("ife"):
         head = head[:-2] + "ves"
@@ -104,13 +110,14 @@ def look(
     sight = Sight()
     ignored = {spoken(category).lower() for category in filters.ignore_categories}
     area = view.width * view.height
+    shares: dict[int, float] = {}
     scale = (1000 / view.width, 1000 / view.height) * 2
     for object_id, sighting in sorted((view.sightings or {}).items(), key=lambda item: index[item[0]]):
         thing = index[object_id]
         x1, y1, x2, y2 = (min(max(round(v * s), 0), 1000) for v, s in zip(sighting.box, scale, strict=True))
         sight.boxes[thing] = x1, y1, x2, y2
         side, share = min(x2 - x1, y2 - y1) / 1000, sighting.pixels / area
-        shown = sighting.visible * (1 - sighting.truncation)
+        shares[thing] = shown = sighting.visible * (1 - sighting.truncation)
         if (
             shown >= filters.min_countable
             and side >= filters.min_box_side / 2
@@ -137,6 +144,13 @@ def look(
                 sight.measurable.add(thing)
     sight.seen = set(sight.boxes)
     _name_objects(sight, camera, things)
+    obvious = [things[thing].category for thing in sight.countable if shares[thing] >= RIVAL_SHOWN]
+    sight.subjects = [
+        thing
+        for thing, name in sight.names.items()
+        if shares[thing] >= SUBJECT_SHOWN
+        and (name == things[thing].category or sum(covers(things[thing].category, c) for c in obvious) > 1)
+    ]
     sight.doubtful.update(thing.category for thing in things if thing.category.lower() in ignored)
     return sight
 

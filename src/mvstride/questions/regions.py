@@ -36,7 +36,7 @@ def add_areas(things: list[Thing], sights: Sequence[Sight]) -> None:
             for sight in sights:
                 if members[0] in sight.seen:
                     sight.seen.add(len(things))
-                if members[0] in sight.names:
+                if members[0] in sight.subjects:
                     sight.regions[len(things)] = area
             things.append(replace(objects[members[0]], category=area, front=None, sizes=None, region=True))
 
@@ -59,11 +59,12 @@ def add_corners(
             sight.seen.update(framed)
             if len(framed) > 2 or not _inside(corners, camera.frame.at):
                 continue
-            for index, place in zip(
-                framed, ["leftmost ", "rightmost "] if framed[1:] else [""], strict=False
-            ):
-                far_enough = camera.frame.distance(things[index].at) >= CORNER_REACH
-                if far_enough and sum(_is_bare(pixel, sight) for pixel in pixels[index]) >= 2:
+            # "The leftmost" would puzzle a reader who cannot make out the other.
+            if not all(sum(_is_bare(pixel, sight) for pixel in pixels[index]) >= 2 for index in framed):
+                continue
+            places = ["leftmost ", "rightmost "] if framed[1:] else [""]
+            for index, place in zip(framed, places, strict=False):
+                if camera.frame.distance(things[index].at) >= CORNER_REACH:
                     sight.regions[index] = place + CORNER
     return found
 

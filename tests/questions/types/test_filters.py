@@ -10,6 +10,7 @@ from mvstride.questions.settings import GeneratorSettings
 from mvstride.questions.types import level1, level2
 from mvstride.questions.types.base import Draw, ObjectRef, Unsuitable
 from mvstride.questions.types.directions import Line, direction
+from mvstride.questions.types.extended.navigation import turn_and_move
 from mvstride.scenes import load_scene
 from tests.questions.worlds import about_z, camera, thing, write_scene
 
@@ -48,6 +49,24 @@ def test_a_sliver_has_no_name_but_still_spoils_the_plain_name_and_the_count(layo
         level1.object_count.function(scene, 0, "chair")
 
 
+def test_a_question_is_not_about_what_is_half_hidden_or_leftmost_of_nothing_obvious(layout):
+    def subjects(**sightings):
+        return layout([*CHAIRS, SOFA], [camera(0, 0, **sightings)]).sights[0].subjects
+
+    assert subjects(a=20, b=45, s=70) == [0, 1, 3]
+    assert subjects(a=(20, {"visible": 0.3}), b=45, s=(70, {"visible": 0.6})) == []
+
+
+def test_a_person_is_never_called_it():
+    def wordings(name):
+        fields = {"n": "1", "turn": "left", "b": name}
+        return {turn_and_move.word("", fields, random.Random(seed), None) for seed in range(30)}
+
+    assert len(wordings("the sofa")) == 3
+    assert [" it" in wording for wording in wordings("the person")] == [False]
+    assert plural("person") == "people"
+
+
 def test_an_armchair_makes_the_chair_ambiguous(layout):
     scene = layout([CHAIRS[0], thing("b", "Arm_Chair", 0, 4)], [camera(0, 0, a=20, b=45)])
     assert names(scene) == {"a": "leftmost chair", "b": "arm chair"}
@@ -82,7 +101,7 @@ def test_a_tilted_pan_has_no_pitch_and_a_climb_is_no_step(layout):
     assert [kind.function(scene, 0, 1).answer for kind in kinds] == [
         "The camera turned 90° to the right.",
         "The camera did not tilt (0°).",
-        "The camera did not move that way (0 m).",
+        "The camera did not move forward or backward (0 m).",
     ]
 
 

@@ -17,14 +17,17 @@ from mvstride.questions.types.problem import Problem
 
 # Each of a set's options may be right for an equal share of its questions, plus at most this many.
 SLACK = 2.5
+# Were a word's first answer pushed back at once, its second would be predictable: anything but the same.
+WORD_ALLOWANCE = 1
 # The weights of the leads from one image and within the option set. The lead from the words has weight 1.
 VIEW_WEIGHT, SET_WEIGHT = 0.3, 0.2
 
 
 class AnswerCounts:
-    """Each feature's lead over chance, scaled like a standard score."""
+    """Each feature's lead over chance, beyond `allowance` answers, scaled like a standard score."""
 
-    def __init__(self) -> None:
+    def __init__(self, allowance: float = 0) -> None:
+        self._allowance = allowance
         self._excess, self._expected, self._leads = np.zeros((3, TABLE), dtype=np.float32)
 
     def lead(self, features: np.ndarray, signs: np.ndarray) -> np.ndarray:
@@ -36,7 +39,9 @@ class AnswerCounts:
         np.add.at(self._excess, flat, np.broadcast_to(signs[:, None], features.shape).ravel())
         chances = (signs != 0) * -signs.min()
         np.add.at(self._expected, flat, np.broadcast_to(chances[:, None], features.shape).ravel())
-        self._leads[flat] = self._excess[flat] / np.sqrt(self._expected[flat] + 4)
+        excess = self._excess[flat]
+        excess -= excess.clip(-self._allowance, self._allowance)
+        self._leads[flat] = excess / np.sqrt(self._expected[flat] + 4)
 
 
 class BiasBalancer:
@@ -44,7 +49,7 @@ class BiasBalancer:
 
     def __init__(self, balance: Balance) -> None:
         self._balance = balance
-        self._words, self._views = AnswerCounts(), AnswerCounts()
+        self._words, self._views = AnswerCounts(WORD_ALLOWANCE), AnswerCounts()
         self._sets: dict[Hashable, int] = {}
         self._excess = np.zeros((0, 4))
 

@@ -1,6 +1,7 @@
 """What a question type is, and the decorator that makes one of Level I or II."""
 
 import random
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -12,6 +13,8 @@ from mvstride.settings import suggestion
 
 T = TypeVar("T")
 Wordings = Sequence[str] | Mapping[str, Sequence[str]]
+# A wording with these words is not used of a person.
+_IMPERSONAL = re.compile(r"\b(?:it|its|that object)\b")
 
 
 class Unsuitable(Exception):
@@ -72,10 +75,10 @@ class Draw:
         hidden = () if unseen_in is None else self.layout.sights[self.views[unseen_in]].seen
         found = [
             thing
-            for thing in sight.names
+            for thing in sight.subjects
             if thing not in hidden
             and (not front or things[thing].front is not None)
-            and (not size or thing in sight.measurable)
+            and (not size or (thing in sight.measurable and things[thing].category != "person"))
         ]
         return ObjectRef(slot, self.choice(found))
 
@@ -119,7 +122,10 @@ class QuestionType:
     def word(self, variant: str, fields: dict[str, str], rng: random.Random, limit: int | None) -> str:
         """One of the variant's first `limit` wordings, filled in."""
         try:
-            return rng.choice(self.wordings[variant][:limit]).format_map(fields)
+            wordings = self.wordings[variant][:limit]
+            if any("person" in name for name in fields.values()):
+                wordings = [wording for wording in wordings if not _IMPERSONAL.search(wording)] or wordings
+            return rng.choice(wordings).format_map(fields)
         except KeyError as error:
             raise UserError(f"question type {self.name} has no variant or field named {error}") from None
 

@@ -6,7 +6,7 @@ from mvstride.questions.geometry import wrap
 from mvstride.questions.phrases import SIZE_PHRASES, box, degrees, listed, side, tenths
 from mvstride.questions.references import plural
 from mvstride.questions.scene_layout import SceneLayout
-from mvstride.questions.types.base import Draw, Fact, require, short_answer
+from mvstride.questions.types.base import Draw, Fact, ObjectRef, require, short_answer
 
 # Below this, in metres, two decimals no longer give a size to within a few percent.
 MIN_SIZE = 0.1
@@ -24,10 +24,17 @@ def any_category(draw: Draw) -> tuple[str]:
     return a_category(draw) if draw.rng.random() < 0.8 else (draw.choice(draw.layout.categories),)
 
 
+def a_measure(draw: Draw, *refs: ObjectRef) -> str:
+    """No one asks how long a door or a vase is."""
+    sizes = [draw.layout.things[ref.thing or 0].sizes or {} for ref in refs]
+    lying = all(each["length"] >= each["height"] for each in sizes)
+    return draw.choice([measure for measure in SIZE_PHRASES if lying or measure != "length"])
+
+
 def two_sizes(draw: Draw) -> tuple[int | None, int | None, str]:
     first, second = draw.object(0, size=True), draw.object(0, size=True)
     require(first != second)
-    return first.thing, second.thing, draw.choice([*SIZE_PHRASES])
+    return first.thing, second.thing, a_measure(draw, first, second)
 
 
 def _fields(layout: SceneLayout, view: int, thing: int) -> dict[str, str]:

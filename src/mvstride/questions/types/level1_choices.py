@@ -22,12 +22,12 @@ def _names(*clockwise: str) -> dict[int, str]:
 
 
 ON_THE_FLOOR = _names(
-    *("behind it", "behind it and to the right", "to the right", "in front of it and to the right"),
-    *("in front of it", "in front of it and to the left", "to the left", "behind it and to the left"),
+    *("behind", "behind and to the right", "to the right", "in front and to the right"),
+    *("in front", "in front and to the left", "to the left", "behind and to the left"),
 )
 UPRIGHT = _names(
-    *("above it", "above it and to the right", "to the right", "below it and to the right"),
-    *("below it", "below it and to the left", "to the left", "above it and to the left"),
+    *("above", "above and to the right", "to the right", "below and to the right"),
+    *("below", "below and to the left", "to the left", "above and to the left"),
 )
 FACING = _names(
     *("away from the camera", "away and to the right", "to the right", "toward the camera and to the right"),
@@ -96,7 +96,7 @@ def _from_the_camera(draw: Draw, line: Line) -> int:
 
 def _two_objects(draw: Draw) -> tuple[ObjectRef, ObjectRef]:
     a, b = draw.object(0), draw.object(0)
-    require(a != b)
+    require(_thing(draw, a).category != _thing(draw, b).category)  # or "leftmost" would give it away
     return a, b
 
 
@@ -146,7 +146,7 @@ def above_below(draw: Draw) -> Problem:
     [
         "Which way is {a} facing?",
         "As seen from the camera, in which direction does {a} face?",
-        "In this view, which way is {a} turned?",
+        "In this view, which way does the front of {a} point?",
     ]
 )
 def facing_direction(draw: Draw) -> Problem:
@@ -188,7 +188,7 @@ def person_view(draw: Draw) -> Problem:
 )
 def person_gaze(draw: Draw) -> Problem:
     sight = draw.layout.sights[draw.views[0]]
-    a = ObjectRef(0, draw.choice([t for t in sight.names if draw.layout.things[t].gaze]))
+    a = ObjectRef(0, draw.choice([t for t in sight.subjects if draw.layout.things[t].gaze]))
     _, top, _, bottom = sight.boxes[a.thing or 0]
     require(top > 0 and bottom - top >= MIN_PERSON)
     person, eye = _thing(draw, a), draw.layout.cameras[draw.views[0]].frame.at

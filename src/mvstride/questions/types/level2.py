@@ -55,9 +55,9 @@ def tilt_change(layout: SceneLayout, first: int, second: int) -> Fact:
     return Fact(f"The camera {action}.", change, change // 6)
 
 
-def _shift(value: float, negative: str, positive: str) -> Fact:
+def _shift(value: float, negative: str, positive: str, neither: str) -> Fact:
     value = tenths(value)
-    action = f"moved {metres(value, negative, positive)}" if value else "did not move that way (0 m)"
+    action = f"moved {metres(value, negative, positive)}" if value else f"did not move {neither} (0 m)"
     return Fact(f"The camera {action}.", value, value // 0.75)
 
 
@@ -71,7 +71,7 @@ def _shift(value: float, negative: str, positive: str) -> Fact:
 )
 def forward_shift(layout: SceneLayout, first: int, second: int) -> Fact:
     _, ahead = layout.cameras[first].frame.inward(layout.cameras[second].frame.at)
-    return _shift(ahead, "backward", "forward")
+    return _shift(ahead, "backward", "forward", "forward or backward")
 
 
 @short_answer(
@@ -84,4 +84,4 @@ def forward_shift(layout: SceneLayout, first: int, second: int) -> Fact:
 )
 def sideways_shift(layout: SceneLayout, first: int, second: int) -> Fact:
     right, _ = layout.cameras[first].frame.inward(layout.cameras[second].frame.at)
-    return _shift(right, "to the left", "to the right")
+    return _shift(right, "to the left", "to the right", "sideways")

@@ -42,7 +42,7 @@ def move_direction(draw: Draw) -> Problem:
         "ego": [
             "Where is {b} relative to {a}?",
             "Standing at {a} and facing as it does, in which direction is {b}?",
-            "Each camera took the image of its number. From the viewpoint of {a}, where does {b} stand?",
+            "Cameras are numbered like the images. From the viewpoint of {a}, where does {b} stand?",
             "You are holding {a}. In which direction is {b}?",
             "Seen from {a}, where is {b}?",
         ],
@@ -62,7 +62,7 @@ def camera_position(draw: Draw) -> Problem:
     [
         "Suppose {a} faces {premise}. In which direction is {c} from {b}?",
         "If {a} looks due {premise}, where does {c} stand relative to {b}?",
-        "Each camera took the image of its number, and {a} points {premise}. Which way leads from {b} to {c}?",  # noqa: E501
+        "Cameras are numbered like the images, and {a} points {premise}. Which way leads from {b} to {c}?",
         "Given that {a} faces {premise}, where is {c} in relation to {b}?",
     ],
     many=True,
@@ -82,7 +82,10 @@ def many_camera(draw: Draw) -> Problem:
 )
 def side_seen(draw: Draw) -> Problem:
     a, c = draw.shuffled(FIRST, SECOND)
-    b = ObjectRef(a.slot, draw.choice(draw.layout.shared(*draw.views)))
+    subjects = draw.layout.sights[draw.views[a.slot]].subjects
+    b = ObjectRef(
+        a.slot, draw.choice([thing for thing in draw.layout.shared(*draw.views) if thing in subjects])
+    )
     sets = (AHEAD, DIAGONAL)
     return direction(draw, (a, b, c), Line(b, a), Line(b, c), "compass", variant="", sets=sets)
 

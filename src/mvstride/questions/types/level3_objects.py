@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mvstride.questions.geometry import sector
 from mvstride.questions.phrases import clockwise, listed
+from mvstride.questions.regions import AREAS
 from mvstride.questions.types.base import Draw, ObjectRef, Unsuitable, require
 from mvstride.questions.types.directions import (
     AHEAD,
@@ -87,7 +88,12 @@ def many_object_object(draw: Draw) -> Problem:
 @multiple_choice(AMONG_THREE)
 def object_region(draw: Draw) -> Problem:
     slot = draw.choice((0, 1))
-    return _among_three(draw, ObjectRef(slot, draw.choice([*draw.layout.sights[draw.views[slot]].regions])))
+    areas = [
+        region
+        for region, name in draw.layout.sights[draw.views[slot]].regions.items()
+        if name in AREAS.values()
+    ]
+    return _among_three(draw, ObjectRef(slot, draw.choice(areas)))
 
 
 @multiple_choice(
@@ -177,10 +183,12 @@ def which_object(draw: Draw) -> Problem:
     sights = [draw.layout.sights[view] for view in draw.views]
     measure(draw, Line(pivot, landmark))  # if the premise is unclear, no option can mend it
     by_sector: dict[int, ObjectRef] = {}
-    for ref in draw.shuffled(*(ObjectRef(slot, thing) for slot in (0, 1) for thing in sights[slot].names)):
+    for ref in draw.shuffled(*(ObjectRef(slot, thing) for slot in (0, 1) for thing in sights[slot].subjects)):
         try:
             require(ref.thing != landmark.thing)
-            by_sector.setdefault(offset(draw, Line(pivot, landmark), Line(pivot, ref)), ref)
+            # What lies the way of the landmark would be asked for in the premise's own word.
+            if angle := offset(draw, Line(pivot, landmark), Line(pivot, ref)):
+                by_sector.setdefault(angle, ref)
         except Unsuitable:
             continue
         if len(by_sector) == 4:

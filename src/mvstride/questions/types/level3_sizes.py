@@ -4,10 +4,10 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from mvstride.questions.phrases import SIZE_PHRASES
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.types.base import Draw, ObjectRef, require
 from mvstride.questions.types.group import Group
+from mvstride.questions.types.level1 import a_measure
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
 # The options are four neighbours on one of these scales. A true ratio lies within SPREAD of its option, in
@@ -80,7 +80,7 @@ def size_comparison(draw: Draw) -> Problem:
     )
     one, other = (draw.layout.sights[view].measurable for view in draw.views)
     anchor = draw.choice([thing for thing in draw.layout.shared(*draw.views) if thing in one & other])
-    measure = draw.choice([*SIZE_PHRASES])
+    measure = a_measure(draw, a, b)
     first, second = (things[ref.thing or 0].sizes or {} for ref in (a, b))
     require(min(first[measure], second[measure]) > 0)
     # For two things that stand on the floor, the top is the height again.

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import pairwise
 
+from mvstride.questions.geometry import azimuth, wrap
 from mvstride.questions.phrases import listed
 from mvstride.questions.scene_layout import SceneLayout, Views
 from mvstride.questions.types.base import Draw, ObjectRef, require
@@ -11,6 +12,7 @@ from mvstride.questions.types.directions import Line, direction
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
+MAX_SIDEWAYS = 70
 # Sets of four rearrangements. Each is a group, so it looks the same whichever of its members is the truth.
 ORDERS = [
     [(0, 1, 2, 3), (1, 0, 2, 3), (0, 1, 3, 2), (1, 0, 3, 2)],
@@ -20,15 +22,21 @@ ORDERS = [
 ]
 
 
+def _shows_front(layout: SceneLayout, view: int, thing: int) -> bool:
+    """From the side, a washing machine is only a box."""
+    at, front = layout.things[thing].at, layout.things[thing].front
+    return front is None or abs(wrap(azimuth(at, layout.cameras[view].frame.at) - front)) <= MAX_SIDEWAYS
+
+
 def _before_and_after(layout: SceneLayout) -> list[Views]:
     return [(view, retake) for retake in layout.moves for view in layout.neighbours[retake]]
 
 
 @multiple_choice(
     [
-        "Between the two images, {it} changed position. From the viewpoint of image 1, which way did it go?",
-        "The images were taken in order, and {it} did not stay in place. Facing as in image 1, in which direction did it move?",  # noqa: E501
-        "Which way did {it} move between the two images, relative to the camera's heading in image 1?",
+        "Between the two images, {object} changed position. Seen from camera 1, which way did it go?",
+        "The images were taken in order, and {object} did not stay in place. Facing as in image 1, in which direction did it move?",  # noqa: E501
+        "Which way did {object} move between the two images, relative to the camera's heading in image 1?",
     ],
     pool=_before_and_after,
 )
@@ -37,10 +45,11 @@ def object_motion(draw: Draw) -> Problem:
     sights = [draw.layout.sights[view] for view in draw.views]
     category = draw.layout.things[before.thing or 0].category
     require(all(sights[ref.slot].names.get(ref.thing or 0) == category for ref in (before, after)))
+    require(all(ref.thing in sights[ref.slot].subjects for ref in (before, after)))
     require(draw.layout.shared(*draw.views))
     roles = ObjectRef(0), before, after
     problem = direction(draw, roles, Line(roles[0]), Line(before, after), "move", variant="")
-    problem.fields = {"it": f"the {category}"}
+    problem.fields = {"object": f"the {category}"}
     return problem
 
 
@@ -85,7 +94,8 @@ def appearance_order(draw: Draw) -> Problem:
     layout, glimpsed, named = draw.layout, dict[int, int](), dict[int, int]()
     for slot, view in reversed([*enumerate(draw.views)]):
         glimpsed |= dict.fromkeys(layout.sights[view].seen, slot)
-        named |= dict.fromkeys(layout.unique.intersection(layout.sights[view].names), slot)
+        subjects = layout.unique.intersection(layout.sights[view].subjects)
+        named |= {thing: slot for thing in subjects if _shows_front(layout, view, thing)}
     things = draw.shuffled(*sorted(named))[:4]
     truth = sorted(ObjectRef(named[thing], thing) for thing in things)
     # The order is the same whether a first pixel counts or only a clear view.

@@ -26,10 +26,10 @@ def unique_objects(draw: Draw, count: int) -> list[ObjectRef]:
     since a chain has to link those.
     """
     layout, found = draw.layout, dict[int, int]()
-    names = [layout.sights[view].names for view in draw.views]
+    names = [layout.sights[view].subjects for view in draw.views]
     for _ in range(4 * count):
         slot = draw.choice(range(len(names)))
-        thing = draw.choice([*names[slot]] or [-1])
+        thing = draw.choice(names[slot] or [-1])
         if thing in layout.unique and layout.things[thing].z <= OVERHEAD:
             found.setdefault(thing, slot)
         if len(found) == count:

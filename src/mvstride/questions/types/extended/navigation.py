@@ -132,7 +132,7 @@ def _one_a_side(
     hidden = {
         thing: ObjectRef(slot, thing)
         for slot in draw.slots(len(draw.views))
-        for thing in layout.sights[draw.views[slot]].names
+        for thing in layout.sights[draw.views[slot]].subjects
         if thing not in seen and layout.things[thing].z <= OVERHEAD
     }
     for ref in draw.shuffled(*hidden.values()):
@@ -243,7 +243,7 @@ ONE_TURN, TWO_TURNS = [(90,), (-90,), (-180,)], [(90, 90), (90, -90), (-90, 90),
         "two": [
             "You walk from {a} to {b}, on to {c} and finally to {d}. Which turns do you make?",
             "A robot starts at {a}, and visits {b}, {c} and {d} in that order. What does it do at the two stops on the way?",  # noqa: E501
-            "Your route leads from {a} by way of {b} and {c} to {d}. How do you turn along it?",
+            "Your route leads from {a} via {b} and {c} to {d}. Which turns do you take?",
         ],
     },
     pool=sets_and_walks,

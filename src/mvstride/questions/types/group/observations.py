@@ -10,6 +10,7 @@ from mvstride.questions.chains.writer import ChainWriter
 from mvstride.questions.geometry import wrap
 from mvstride.questions.phrases import SIZE_PHRASES, degrees, side
 from mvstride.questions.references import plural, rivals
+from mvstride.questions.regions import CORNER
 from mvstride.questions.scene_layout import SceneLayout, Views
 from mvstride.questions.types import level1, level2
 from mvstride.questions.types.base import Fact, ObjectRef, QuestionType, require
@@ -145,7 +146,7 @@ class Observations:
 
     def _is_alone(self, thing: int, name: str) -> bool:
         things = self.layout.things
-        if name != f"the {things[thing].category}":
+        if name != f"the {things[thing].category}" or things[thing].category == CORNER:
             return False
         seen = set().union(*(self.layout.sights[view].seen for view in self.views)) - {thing}
         return not any(rivals(things[thing].category, things[other].category) for other in seen)
