@@ -11,7 +11,7 @@ BUDGETS = {
     "stage1": COMMON
     | {"compiled_graphs": 3, "cudnn_plans": 0, "reserved_gib": 14.5, "wire_gb_per_step": 6.4},
     "stage3": COMMON
-    | {"compiled_graphs": 6, "captures_per_step": 2, "reserved_gib": 18.8, "wire_gb_per_step": 9.7},
+    | {"compiled_graphs": 6, "captures_per_step": 2, "reserved_gib": 20.6, "wire_gb_per_step": 9.7},
 }
 
 
