@@ -1,7 +1,6 @@
 """The steps that put cameras and things on one map, and measure lines on it."""
 
 import re
-from itertools import product
 
 import numpy as np
 
@@ -78,8 +77,7 @@ def along(state, n, a, sum):
 def camera_at(state, a, n, sum):
     image = int(n) - 1
     distance = state.sighting(a, image)["distance"]
-    start = next(point for point in state.places_of(a) if [*point] == numbers(sum)[0:4:3])
-    state.places[camera(image)] = walk(sum, start, -distance, state.sight_line(image, a))
+    state.places[camera(image)] = walk(sum, state.place(a), -distance, state.sight_line(image, a))
 
 
 @worded(
@@ -135,12 +133,7 @@ def front(state, a, sum):
 
 
 def vector(state, a, b, text):
-    ends = product(state.places_of(a), state.places_of(b))
-    return difference(text, *next(pair for pair in ends if numbers(text)[:2] == _first_numbers(*pair)))
-
-
-def _first_numbers(start, end):
-    return [end[0], start[0]] if start.any() else [*end]
+    return difference(text, state.place(a), state.place(b))
 
 
 @worded(

@@ -188,15 +188,9 @@ class State:
             spot = self.spot(image)
             step = np.zeros(2) if spot == self.base else self.steps.get((self.base, spot))
             return self.places[f"camera {spot + 1}"] if step is None else step
-        return self.places_of(name)[0]
-
-    def places_of(self, name):
-        """Every place that the map has for a thing. They differ by rounding."""
-        key = self.key(name)
-        if key[1] is None:
-            return [self.place(name)]
         stated = [*self.places.items, *(self.local[self.base].items if self.base in self.local else ())]
-        return [point for keys, point in stated if self.same(keys[0], key)]
+        [point] = {tuple(point) for [key], point in stated if self.same(key, (image, phrase))}
+        return np.array(point)
 
     def spot(self, image):
         """The first camera that is known to stand where this one does."""

@@ -134,7 +134,7 @@ def _attempt(
     groups = list(askers.values())
     conversations = [list(group[0].turns) for group in groups]
     for index, reply in endpoint.complete(
-        conversations, max_tokens=2048, temperature=temperature, seed=0, cache=out / CACHE
+        conversations, max_tokens=4096, temperature=temperature, seed=0, cache=out / CACHE
     ):
         text = _tidy(reply.text)
         for task in groups[index]:

@@ -21,12 +21,12 @@ WORDINGS = [
 # Kinds that one would count together.
 KINDRED = (
     {"door", "window"},
-    {"chair", "office chair", "armchair", "stool", "sofa", "bench"},
+    {"chair", "office chair", "stool"},
+    {"sofa", "armchair"},
     {"floor lamp", "table lamp", "ceiling light"},
-    {"desk", "dining table", "coffee table", "side table"},
-    {"painting", "picture", "mirror"},
+    {"desk", "dining table"},
     {"plant", "vase"},
-    {"wardrobe", "dresser", "cabinet", "filing cabinet", "bookshelf"},
+    {"wardrobe", "dresser"},
     {"cup", "bowl", "plate", "bottle"},
 )
 _KIN = {category: kinds for kinds in KINDRED for category in kinds}

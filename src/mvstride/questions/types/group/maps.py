@@ -66,6 +66,7 @@ class DerivedMap(GroundMap):
         self._say = seen.writer.say
         self._hops: dict[tuple[int, int], Hop] = {}
         self._cameras: dict[int, Point] = {}
+        self._places: dict[int, tuple[ObjectRef, Point]] = {}
         self._headings: dict[ObjectRef, Angle] = {}
         self._spots: dict[int, int] = {}
 
@@ -98,12 +99,15 @@ class DerivedMap(GroundMap):
         self.seen.writer.declare(self.base)
         if ref.thing is None:
             return self._camera(ref.slot)
-        ref = self._earliest(ref)
-        if ref.slot == self.base:
-            return seen_at(self.seen, ref)
-        start, (_, distance) = self._camera(ref.slot), self.seen.polar(ref)
-        point, working = walk(start, "+", distance, self._sight_line(ref))
-        self._say("at", a=self.seen.label(ref), sum=working)
+        if ref.thing in self.seen.unreliable:
+            return self._plot(ref)
+        # A thing has one place, though rounding would give another from each camera that sees it.
+        if ref.thing not in self._places:
+            earliest = self._earliest(ref)
+            self._places[ref.thing] = earliest, self._plot(earliest)
+        first, point = self._places[ref.thing]
+        self.seen.polar(first)  # needed now, if it was only a landmark before
+        self._equate(first, ref)
         return point
 
     def course(self, a: ObjectRef, b: ObjectRef) -> Angle:
@@ -136,6 +140,19 @@ class DerivedMap(GroundMap):
     def finish(self) -> None:
         """Every step is written as it is taken."""
 
+    def _plot(self, ref: ObjectRef) -> Point:
+        if ref.slot == self.base:
+            return seen_at(self.seen, ref)
+        start, (_, distance) = self._camera(ref.slot), self.seen.polar(ref)
+        point, working = walk(start, "+", distance, self._sight_line(ref))
+        self._say("at", a=self.seen.label(ref), sum=working)
+        return point
+
+    def _equate(self, one: ObjectRef, other: ObjectRef) -> None:
+        """Say that two names are one thing's, unless they read the same."""
+        if self.seen.label(one) != self.seen.label(other) and one.thing is not None:
+            self.seen.identify(one.slot, other.slot, one.thing)
+
     def _hop(self, first: int, second: int, shift: bool) -> Hop:
         if (first, second) not in self._hops:
             self._hops[first, second] = derive_hop(self.seen, first, second, shift=shift)
@@ -150,8 +167,7 @@ class DerivedMap(GroundMap):
             way.append(self.parent(way[-1]))
         naming = (s for s in reversed(way) if ref.thing in seen.layout.sights[seen.views[s]].names)
         earliest = ObjectRef(next(naming, ref.slot), ref.thing)
-        if seen.label(earliest) != seen.label(ref):
-            seen.identify(earliest.slot, ref.slot, ref.thing)
+        self._equate(earliest, ref)
         return earliest
 
     def _turned(self, ref: ObjectRef, angle: int, step: str) -> int:
