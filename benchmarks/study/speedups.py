@@ -1,17 +1,20 @@
 """What a worker changes in mvstride, to fit many small runs into little time. No result depends on it."""
 
 import hashlib
+from collections.abc import Callable, Hashable
 from functools import cache, partial
 from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from mvstride.batching.collator import BLOCK, PackedBatch, padded
+from mvstride.batching.collator import BLOCK, Collator, PackedBatch, padded
+from mvstride.batching.encoder import Encoder
 from mvstride.batching.sequence import Pixels
 from mvstride.models.attention import Attend, additive, sees, without_cudnn
 from mvstride.models.families.smolvlm import SmolVLM
 from mvstride.models.policy import Policy
+from mvstride.records import RecordTable
 
 
 def batched_attention(subtree_end: torch.Tensor) -> Attend:
@@ -38,7 +41,20 @@ def batched_attention(subtree_end: torch.Tensor) -> Attend:
     return attend
 
 
+def _once_each(method: Callable[[Any, Any], Any], key: Callable[[Any], Hashable]) -> Any:
+    """`method`, remembered by its object. An argument is kept too, so that its id cannot be used again."""
+
+    def remembering(owner: Any, argument: Any) -> Any:
+        known = vars(owner).setdefault("_remembered", {})
+        if (name := key(argument)) not in known:
+            known[name] = method(owner, argument), argument
+        return known[name][0]
+
+    return remembering
+
+
 def speed_up() -> None:
+    """Reading, tokenising and decoding would take longer than a tiny model's step, in every epoch."""
     usual_attention, encode = Policy.forest_attention, SmolVLM.encode
     states: dict[bytes, torch.Tensor] = {}
 
@@ -56,6 +72,9 @@ def speed_up() -> None:
                     [states[key]] = encode(family, model, {"tiles": tile[None].clone()})
         return [torch.cat([states[key] for key in keys])]
 
+    RecordTable.__getitem__ = _once_each(RecordTable.__getitem__, int)  # type: ignore[method-assign]
+    Encoder.conversation = _once_each(Encoder.conversation, id)  # type: ignore[method-assign]
+    Collator.load = _once_each(Collator.load, lambda visual: visual.key)  # type: ignore[method-assign]
     Policy.forest_attention = forest_attention  # type: ignore[method-assign, assignment]
     SmolVLM.encode = remembered  # type: ignore[method-assign, assignment]
     torch.set_float32_matmul_precision("high" if torch.cuda.is_available() else "highest")

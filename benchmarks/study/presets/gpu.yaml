@@ -2,16 +2,16 @@
 extends: tiny.yaml
 changes:
   inputs:
-    batch: 64
-    cold_start_batch: 64
+    batch: 96
+    cold_start_batch: 48
     grpo_batch: 32
-    sft_steps: 2200
-    cold_start_steps: 900
-    pooled_steps: 3100
+    sft_steps: 3000
+    cold_start_steps: 1200
+    pooled_steps: 3600
     grpo_steps: 25
     group_steps: 150
-    stage1_count: 700
-    stage2_count: 1100
+    stage1_count: 600
+    stage2_count: 800
     held_out_count: 150
     tiny:
       config:

@@ -12,7 +12,7 @@ types:
   - camera_position
   - camera_object
   - total_count
-per_scene: {level1: 6, level2: 20, level3: 48}
+per_scene: {level1: 4, level2: 16, level3: 48}
 sub_questions: 0
 wordings: 1
 styles: [ego]

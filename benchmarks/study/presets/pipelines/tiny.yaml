@@ -33,7 +33,7 @@ stages:
     data:
       - ${stage2}/stage2.jsonl
       # Not in the paper: without this replay, so small a model forgets Stage 1.
-      - {name: replay, path: "${stage1_a}/stage1.jsonl", system_prompt: "", exclude: {level: 3}, fraction: 0.3}
+      - {name: replay, path: "${stage1_a}/stage1.jsonl", system_prompt: "", exclude: {level: 3}, fraction: 0.4}
     learning_rate: 1.5e-3
     global_batch_size: ${cold_start_batch}
     max_steps: ${cold_start_steps}
@@ -59,11 +59,11 @@ inputs:
   batch: 32
   cold_start_batch: 16
   grpo_batch: 8
-  sft_steps: 3000
-  cold_start_steps: 600
-  pooled_steps: 3300  # as many records as Stages 1 and 2 together
+  sft_steps: 4000
+  cold_start_steps: 900
+  pooled_steps: 4450  # as many records as Stages 1 and 2 together
   grpo_steps: 20
-  group_steps: 80
+  group_steps: 60
   reply_tokens: 448
   side: 48
   view_sets: ["look:4", "turn:4", "step:4"]
