@@ -5,14 +5,16 @@ import json
 import shutil
 import subprocess
 import unicodedata
+from math import hypot
 
 import pytest
 
 from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import SUITES
+from mvstride.evaluation.intervals import Estimate, with_seed_spread
 from mvstride.evaluation.report import write_report
 from mvstride.evaluation.report.latex import latex
-from mvstride.evaluation.tables import Table, print_tables
+from mvstride.evaluation.tables import Table, percent, print_tables
 from tests.evaluation.stored import first_right, store
 from tests.evaluation.support import colour_questions, write
 
@@ -56,7 +58,6 @@ def test_each_form_has_the_mean_and_spread_over_the_plans_seeds(runs, mvstride):
     markdown = (runs / "out/report.md").read_text()
     assert "| full\\: sft | 60.0 ± 26.5 | **80.0 ± 17.3** | **70.0 ± 5.0** | 3 |" in markdown
     assert "| short\\: sft | **70.0** | 30.0 | 50.0 | 1 |" in markdown
-    assert "Of full, this is the first seed alone." in markdown
     assert (
         r"60.0{\scriptsize$\pm$26.5} & \textbf{80.0}{\scriptsize$\pm$17.3} &"
         in (runs / "out/results.tex").read_text()
@@ -69,6 +70,61 @@ def test_each_form_has_the_mean_and_spread_over_the_plans_seeds(runs, mvstride):
     assert rows["full", "sft", "blink", "level", "1"] == ("0.666667", "0.305505", "3", "0.25", "5")
     assert rows["short", "sft", "mine", "", ""][:3] == ("0.3", "", "1")
     assert (runs / "out/scores.csv").read_text().count('"full/seed-2","sft"') == 6
+
+
+def test_differences_are_between_means_over_seeds_and_cover_their_spread(runs, data):
+    def read(name, *folders):
+        write_report([runs / folder for folder in folders], runs / "out")
+        with (runs / "out" / name).open() as file:
+            return [row for row in csv.DictReader(file) if row["benchmark"] == "blink" and not row["level"]]
+
+    def halves(row):
+        return float(row["high"]) - float(row["difference"]), float(row["difference"]) - float(row["low"])
+
+    # The first seed alone gains 20 points. The three gain 20, 30 and 70: 4.303 * 26.5 / sqrt(3) = 65.7.
+    [gain] = read("differences.csv", "full")
+    assert float(gain["difference"]) == pytest.approx(0.4) and halves(gain)[1] > 0.657
+    assert (
+        "| blink | 20.0 (" in (text := (runs / "out/report.md").read_text())
+        and "| **60.0 (0.0-100.0)**" in text
+    )
+    assert "intervals cover too\\: sft (3)." in text
+    assert [row["accuracy"] for row in read("scores.csv", "full")] == ["0.2", "0.4", "0.5", "0.9"]
+
+    # Each seed gains one question, so their spread adds nothing; then the same mean gain, less evenly.
+    spreads = []
+    for counts in ((5, 6, 10), (7, 6, 8)):
+        for seed, count in zip(("", "seed-1", "seed-2"), counts, strict=True):
+            store(runs / "full" / seed / "grpo/eval/blink", data, first_right(count))
+        gain = read("differences.csv", "full")[-1]
+        assert (gain["stage"], float(gain["difference"])) == ("grpo", pytest.approx(0.1))
+        spreads.append(halves(gain)[0])
+    assert spreads[0] < 0.497 < spreads[1]  # 4.303 * 0.2 / sqrt(3)
+
+
+def test_the_spread_of_seeds_is_added_in_squares():
+    whole = with_seed_spread(Estimate(0.5, 0.47, 0.54, 9), [[0.49, 0.5, 0.51], [0.3]], (0, 1))
+    half = 4.30265 * 0.01 / 3**0.5
+    assert (whole.low, whole.high) == pytest.approx((0.5 - hypot(0.03, half), 0.5 + hypot(0.04, half)))
+
+
+def test_the_caption_says_what_a_score_lacks_and_how_each_row_was_asked(runs, data):
+    partial = "no question is about videos, so this is a partial score"
+    store(runs / "a/site", data, first_right(3), instruction="Be brief.", notes=[partial], max_video_frames=8)
+    store(runs / "b/site", data, first_right(4), mode="reasoning", max_video_frames=32)
+    *others, table = write_report([runs / "a", runs / "b"]).tables
+    assert table.notes[1:] == [
+        "SITE: 8 or 32 frames of a video.",
+        f"SITE: {partial}.",
+        "Asked in reasoning mode: b.",
+    ]
+    assert partial in (runs / "a/comparison/results.tex").read_text()
+    notes = " ".join(note for other in others for note in other.notes)
+    assert "instruction" not in notes and "max_video_frames: 8 then, 32 now" in notes
+
+
+def test_an_interval_below_zero_can_be_read():
+    assert percent({"accuracy": -0.1, "interval": [-0.2, -0.05]}) == "-10.0 (-20.0 to -5.0)"
 
 
 def test_a_seed_that_is_unfinished_invalid_or_asked_otherwise_is_not_averaged(runs, data):

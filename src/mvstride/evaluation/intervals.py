@@ -6,7 +6,8 @@ Questions about one scene or photograph are not independent, so variances are ta
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from statistics import stdev
 
 from scipy.special import stdtrit
 
@@ -94,6 +95,19 @@ def mean_of(
         max(alone, together) + imagined
     )
     return Estimate(mean, max(limits[0], mean - half), min(limits[1], mean + half), len(outcomes))
+
+
+def with_seed_spread(
+    estimate: Estimate, samples: Sequence[Sequence[float]], limits: tuple[float, float]
+) -> Estimate:
+    """Adds, in squares, Student's interval for the mean of each independent sample of seeds."""
+    spreads = [_t(len(seeds)) * stdev(seeds) / math.sqrt(len(seeds)) for seeds in samples if len(seeds) > 1]
+    if not spreads:
+        return estimate
+    below, above = (math.hypot(end - estimate.value, *spreads) for end in (estimate.low, estimate.high))
+    return replace(
+        estimate, low=max(limits[0], estimate.value - below), high=min(limits[1], estimate.value + above)
+    )
 
 
 def _t(count: int) -> float:

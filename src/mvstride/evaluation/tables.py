@@ -49,7 +49,8 @@ def highest(values: Mapping[K, float]) -> list[K]:
 def percent(figure: Mapping[str, Any]) -> str:
     low, high = figure["interval"]
     mark = "invalid: " if figure.get("invalid") else ""
-    return f"{mark}{100 * figure['accuracy']:.1f} ({100 * low:.1f}-{100 * high:.1f})"
+    to = " to " if low < 0 else "-"
+    return f"{mark}{100 * figure['accuracy']:.1f} ({100 * low:.1f}{to}{100 * high:.1f})"
 
 
 def points(change: Estimate) -> str:

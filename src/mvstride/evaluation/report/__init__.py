@@ -18,6 +18,7 @@ from mvstride.evaluation.report.methods import methods_csv, methods_of, methods_
 from mvstride.evaluation.report.replies import sample_cards
 from mvstride.evaluation.report.runs import find_runs, labelled
 from mvstride.evaluation.report.sections import extension_sections
+from mvstride.evaluation.report.seeds import averaged
 from mvstride.evaluation.tables import INDENT, Table, csv_text, markdown
 from mvstride.files import staged
 
@@ -79,9 +80,10 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
     """Write the report's files, by default inside the first run. A folder may be given as `LABEL=FOLDER`."""
     runs = find_runs(folders)
     out = out or labelled(folders[0])[1] / ("report" if len(folders) == 1 else "comparison")
-    groups = compare.groups(runs)
+    means = list(map(averaged, runs))
+    groups = compare.groups(means)
     every_seed = [Model(s.name, seed, s) for run in runs for seed in run.seeds for s in seed.evaluated]
-    by_stage, by_run = compare.stage_changes(runs[0]), compare.run_changes(runs)
+    by_stage, by_run = compare.stage_changes(means[0]), compare.run_changes(means)
     tables = [compare.accuracy_table(title, group) for title, group in groups.items()]
     changed = (
         [compare.stage_change_table(f"What each stage changed: {runs[0].name}", by_stage)] if by_stage else []
@@ -141,7 +143,7 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
         "report.html": _page(
             title=", ".join(run.name for run in runs),
             tables=[*summary, *tables],
-            pairs=compare.pair_tables(runs),
+            pairs=compare.pair_tables(means),
             added=[(section, as_uri(added_files[f"{section.name}.svg"])) for section in added],
             details=details,
             curves=curves(runs),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise
 from typing import Any
 
-from mvstride.evaluation.intervals import Estimate, difference
+from mvstride.evaluation.intervals import Estimate, difference, with_seed_spread
 from mvstride.evaluation.report.differences import carried_over, in_evaluation, in_training
 from mvstride.evaluation.report.runs import Run, StageResults, StoredScore
 from mvstride.evaluation.tables import INDENT, Table, highest, percent, points
@@ -83,12 +83,13 @@ def rows_of(models: Sequence[Model]) -> Iterator[Row]:
         yield from ((test, level) for level in ["", *(levels if len(levels) > 1 else ())])
 
 
+def _at_level(result: StoredScore, level: str) -> Any:
+    return result.score["breakdowns"].get("level", {}).get(level) if level else result.score
+
+
 def figure_of(model: Model, row: Row) -> Mapping[str, Any] | None:
     test, level = row
-    if test not in model.stage.results:
-        return None
-    score = model.stage.results[test].score
-    return score["breakdowns"].get("level", {}).get(level) if level else score
+    return _at_level(model.stage.results[test], level) if test in model.stage.results else None
 
 
 def _label(row: Row) -> str:
@@ -116,9 +117,14 @@ def _same_questions(test: str, models: Sequence[Model]) -> bool:
     return len({m.stage.results[test].score["questions"] for m in models if test in m.stage.results}) == 1
 
 
-def first_seed_note(runs: Sequence[Run]) -> list[str]:
-    repeated = dict.fromkeys(run.name for run in runs if run.repeats)
-    return [f"Of {', '.join(repeated)}, this is the first seed alone."] * bool(repeated)
+def _seeds_note(models: Sequence[Model]) -> list[str]:
+    counts = {m.label: sorted({len(result.seeds) for result in m.stage.results.values()}) for m in models}
+    means = [f"{label} ({' or '.join(map(str, found))})" for label, found in counts.items() if found != [1]]
+    return [f"Means over seeds, whose spread the intervals cover too: {', '.join(means)}."] * bool(means)
+
+
+def _sides(found: Sequence[Change]) -> list[Model]:
+    return [model for change in found for model in (change.before, change.after)]
 
 
 def _remarks(test: str, results: Mapping[str, StoredScore]) -> Iterator[str]:
@@ -146,7 +152,7 @@ def accuracy_table(title: str, models: Sequence[Model]) -> Table:
         for column in _best(found[index])
     )
     notes = ["Percent, with 95% intervals." + " The best of each row is in bold." * bool(best)]
-    notes += first_seed_note([model.run for model in models])
+    notes += _seeds_note(models)
     if any("@" in test for test in tests_of(models)):
         notes[0] += " After @: asked with one image, with none, or with another scene's."
     for test in tests_of(models):
@@ -166,16 +172,25 @@ def accuracy_table(title: str, models: Sequence[Model]) -> Table:
     return Table(title, header, rows, notes, best)
 
 
+def _difference(old: StoredScore, new: StoredScore, level: str) -> Estimate:
+    """Equally many seeds are paired too, since a stage goes on from the same seed of the one before."""
+    outcomes = [outcome for outcome in new.outcomes if not level or outcome.tags.get("level") == level]
+    seeds = [[_at_level(seed, level)["accuracy"] for seed in side.seeds] for side in (old, new)]
+    if len(old.seeds) == len(new.seeds):
+        seeds = [[after - before for before, after in zip(*seeds, strict=True)]]
+    estimate = difference(old.outcomes, outcomes)
+    return with_seed_spread(estimate, seeds, (min(-1.0, estimate.low), max(1.0, estimate.high)))
+
+
 def changes(before: Model, after: Model) -> Iterator[Change]:
     for row in rows_of([before, after]):
         test, level = row
         if not (figure_of(before, row) and figure_of(after, row)):
             continue
         old, new = before.stage.results[test], after.stage.results[test]
-        outcomes = [outcome for outcome in new.outcomes if not level or outcome.tags.get("level") == level]
         is_paired = old.score["questions"] == new.score["questions"]
         is_paired &= not old.score["invalid"] and not new.score["invalid"]
-        yield Change(before, after, row, difference(old.outcomes, outcomes) if is_paired else None)
+        yield Change(before, after, row, _difference(old, new, level) if is_paired else None)
 
 
 def stage_changes(run: Run) -> list[Change]:
@@ -233,7 +248,7 @@ def stage_change_table(title: str, found: Sequence[Change]) -> Table:
         title,
         ["", *columns.values()],
         lines,
-        [_PAIRED, *first_seed_note([found[0].after.run]), *_asking_notes(found)],
+        [_PAIRED, *_seeds_note(_sides(found)), *_asking_notes(found)],
     )
 
 
@@ -242,8 +257,7 @@ def pair_tables(runs: Sequence[Run]) -> list[Table]:
     distinct: dict[Any, Model] = {}
     own: dict[str, list[Model]] = {run.name: [] for run in runs}
     for model in named_in_full(runs):
-        folders = frozenset(result.folder.resolve() for result in model.stage.results.values())
-        own[model.run.name].append(distinct.setdefault(folders, model))
+        own[model.run.name].append(distinct.setdefault(model.stage.result_folders, model))
     pairs = {
         frozenset((before.label, after.label)): (before, after)
         for models in own.values()
@@ -257,7 +271,7 @@ def pair_tables(runs: Sequence[Run]) -> list[Table]:
                 [_label(c.row), str(c), _cell(figure_of(before, c.row)), _cell(figure_of(after, c.row))]
                 for c in found
             ]
-            notes = [_PAIRED, *first_seed_note([before.run, after.run]), *_asking_notes(found)]
+            notes = [_PAIRED, *_seeds_note([before, after]), *_asking_notes(found)]
             notes += trained.get(after.run.name, []) if before.run is runs[0] else []
             header = ["", "difference", before.label, after.label]
             tables.append(Table(f"From {before.label} to {after.label}", header, rows, notes))
@@ -278,11 +292,11 @@ def run_change_table(found: Sequence[Change]) -> Table:
         label = INDENT + change.row[0] + (f", level {change.row[1]}" if change.row[1] else "")
         sides = (_cell(figure_of(model, change.row)) for model in (change.before, change.after))
         rows.append([label, *sides, str(change)])
-    note = f"{_PAIRED} They cover the choice of questions, not the luck of a training seed."
+    seeds = _seeds_note(_sides(found))
+    note = _PAIRED + " They cover the choice of questions, not the luck of a training seed." * (not seeds)
     title = "Differences from " + " and ".join(dict.fromkeys(change.before.label for change in found))
     pairs = {change.after.run.name: (change.before.run, change.after.run) for change in found}
     notes = dict.fromkeys([note, *(line for pair in pairs.values() for line in _run_notes(*pair))])
-    seeds = first_seed_note([run for pair in pairs.values() for run in pair])
     header = ["", "first run", "this run", "difference"]
     return Table(title, header, rows, [*notes, *seeds, *_asking_notes(found)], headings=frozenset(headings))
 
@@ -315,4 +329,5 @@ def detail_table(title: str, test: str, models: Sequence[Model]) -> Table:
     rows += [["Replies", *blank], [f"{INDENT}mode", *(score["mode"] for score in scores.values()), "", ""]]
     for key, label in (("unparsed", "no readable answer, %"), ("cut_off", "cut off, %")):
         rows.append([INDENT + label, *(f"{100 * score[key]:.1f}" for score in scores.values()), "", ""])
-    return Table(title, ["", *scores, "chance", "count"], rows, [], frozenset(best), frozenset(headings))
+    header = ["", *scores, "chance", "count"]
+    return Table(title, header, rows, _seeds_note(models), frozenset(best), frozenset(headings))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from mvstride.evaluation.report.runs import Run, StageResults, StoredScore
 from mvstride.evaluation.tables import Table
+from mvstride.inference.backends import VIDEO_BUDGETS
 from mvstride.provenance import Provenance
 
 _NOT_COMPARED = ("model", "questions", "prompt_parts")
@@ -20,8 +21,13 @@ def _engine(before: Provenance, after: Provenance, what: str) -> list[str]:
 def in_evaluation(before: StoredScore, after: StoredScore) -> list[str]:
     """What differs in how two models were asked or scored, apart from the models themselves."""
 
-    def without_the_model(made: Provenance) -> Provenance:
+    def without_the_model(side: StoredScore) -> Provenance:
+        made = side.provenance
         settings = {key: value for key, value in made.settings.items() if key not in ("model", "endpoint")}
+        # Provenance leaves out a video budget that is the model's own. The score has the one that was used.
+        settings |= {
+            key: side.score[key] for key in VIDEO_BUDGETS if key in before.score and key in after.score
+        }
         # With other questions or in another mode, these could not be the same.
         comparable = all(before.score[key] == after.score[key] for key in ("questions", "mode"))
         content = {
@@ -29,9 +35,15 @@ def in_evaluation(before: StoredScore, after: StoredScore) -> list[str]:
         }
         return replace(made, settings=settings, content=content, engine={})
 
-    found = without_the_model(after.provenance).differences(without_the_model(before.provenance))
+    found = without_the_model(after).differences(without_the_model(before))
     instructions = [side.score.get("instruction") for side in (before, after)]
-    if instructions[0] != instructions[1]:
+    # Only direct mode has one. Where the prompts are the same, an older score just does not record it.
+    prompts = {side.provenance.content.get("prompts", side.folder) for side in (before, after)}
+    if (
+        instructions[0] != instructions[1]
+        and before.score["mode"] == after.score["mode"]
+        and len(prompts) > 1
+    ):
         then, now = ("not recorded" if text is None else repr(text) for text in instructions)
         found.append(f"instruction: {then} then, {now} now")
     engine = _engine(before.provenance, after.provenance, "answered")

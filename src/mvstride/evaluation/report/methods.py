@@ -8,8 +8,10 @@ from statistics import fmean, stdev
 from typing import Any
 
 from mvstride.evaluation.benchmarks import SUITES, benchmarks
+from mvstride.evaluation.modes import DIRECT
 from mvstride.evaluation.report.differences import in_training
-from mvstride.evaluation.report.runs import STAGES, Run, StageResults
+from mvstride.evaluation.report.runs import Run, StageResults, stage_order
+from mvstride.evaluation.report.seeds import averageable
 from mvstride.evaluation.scoring.suites import suite_scores
 from mvstride.evaluation.tables import Table, csv_text, highest
 
@@ -32,13 +34,7 @@ class Method:
     """Each seed's scores, by test."""
 
     def scores(self, test: str) -> list[Score]:
-        """Those that can be averaged: valid, and on the same questions as the first."""
-        valid = [seed[test] for seed in self.seeds if test in seed and not seed[test]["invalid"]]
-        return [score for score in valid if score["questions"] == valid[0]["questions"]]
-
-
-def _folders(stage: StageResults) -> frozenset[Path]:
-    return frozenset(result.folder.resolve() for result in stage.results.values())
+        return averageable((seed[test] for seed in self.seeds if test in seed), lambda score: score)
 
 
 def _scores(stage: StageResults, averaged: Sequence[str]) -> dict[str, Score]:
@@ -74,8 +70,8 @@ def methods_of(runs: Sequence[Run]) -> list[Method]:
     for run in runs:
         stages: dict[str, dict[frozenset[Path], StageResults]] = {}
         for stage in (stage for seed in run.seeds for stage in seed.evaluated):
-            stages.setdefault(stage.name, {}).setdefault(_folders(stage), stage)
-        names = sorted(stages, key=lambda name: (*STAGES, name).index(name))
+            stages.setdefault(stage.name, {}).setdefault(stage.result_folders, stage)
+        names = sorted(stages, key=stage_order)
         for name in names:
             is_the_result = run.is_labelled and name == names[-1] and not run.missing
             label = name if len(runs) == 1 and not run.is_labelled else f"{run.name}: {name}"
@@ -130,6 +126,15 @@ def _hand_grouped_notes(run: Run) -> Iterator[str]:
             yield f"Among the seeds of {run.name}, {repeat.name} differs in more: {'; '.join(lines)}."
 
 
+def _mode_notes(rows: Sequence[Method]) -> Iterator[str]:
+    modes = {
+        row.label: {score["mode"] for seed in row.seeds for score in seed.values() if "mode" in score}
+        for row in rows
+    }
+    for mode in sorted(set().union(*modes.values()) - {DIRECT.name}):
+        yield f"Asked in {mode} mode: {', '.join(label for label in modes if mode in modes[label])}."
+
+
 def _notes(rows: Sequence[Method], tests: Sequence[str]) -> Iterator[str]:
     remarks: dict[str, list[str]] = {}
     for test in tests:
@@ -141,13 +146,17 @@ def _notes(rows: Sequence[Method], tests: Sequence[str]) -> Iterator[str]:
         ]
         if len({score["questions"] for score in scores}) > 1:
             found.append("not all were asked the same questions")
-        if len({score.get("instruction") for score in scores}) > 1:
+        if len({score.get("instruction") for score in scores if score["mode"] == DIRECT.name}) > 1:
             found.append("not all are known to have had the same instruction")
+        if frames := sorted({score["max_video_frames"] for score in scores if "max_video_frames" in score}):
+            found.append(f"{' or '.join(map(str, frames))} frames of a video")
+        found += dict.fromkeys(note for score in scores if not score["invalid"] for note in score["notes"])
         if (metric := scores[0].get("metric", "accuracy")) != "accuracy":
             found.append(metric)
         for remark in found:
             remarks.setdefault(remark, []).append(_title(test))
     yield from (f"{', '.join(titles)}: {remark}." for remark, titles in remarks.items())
+    yield from _mode_notes(rows)
     if MEAN in tests:
         yield f"{MEAN}: every benchmark weighs the same."
     if any("@" in test for test in tests):

@@ -18,11 +18,20 @@ from mvstride.settings import read_yaml
 STAGES = ("base", "sft", "cold_start", "grpo")
 
 
+def stage_order(name: str) -> int:
+    return (*STAGES, name).index(name)
+
+
 @dataclass(frozen=True)
 class StoredScore:
     """One model's finished result on one test."""
 
     folder: Path
+
+    @property
+    def seeds(self) -> tuple["StoredScore", ...]:
+        """The results that it is the mean of."""
+        return (self,)
 
     @cached_property
     def score(self) -> dict[str, Any]:
@@ -58,6 +67,11 @@ class StageResults:
     metrics: list[dict[str, Any]]
     controls: dict[str, StoredScore]
     """The results of `--controls`, named TEST+MODE. Only the sections of extensions show them."""
+
+    @property
+    def result_folders(self) -> frozenset[Path]:
+        """The same in runs that share the stage."""
+        return frozenset(seed.folder.resolve() for result in self.results.values() for seed in result.seeds)
 
     @property
     def record(self) -> Path | None:
