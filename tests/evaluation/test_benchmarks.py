@@ -377,7 +377,7 @@ def test_only_the_files_needed_are_fetched_from_the_hub(name, viewspatial, tmp_p
     shutil.copy(viewspatial / "ViewSpatial-Bench.json", hub / "lidingm/ViewSpatial-Bench")
     snapshot = tmp_path / "snapshot"
 
-    def snapshot_download(repo_id, *, repo_type, revision, allow_patterns, local_files_only):
+    def snapshot_download(repo_id, *, repo_type, revision, allow_patterns):
         snapshot.mkdir(exist_ok=True)
         for file in filter_repo_objects(
             [p.name for p in (hub / repo_id).iterdir()], allow_patterns=allow_patterns

@@ -1,6 +1,7 @@
 """EASI-8's newer members and four more, in their makers' layouts. Scores are worked out in the comments."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -213,7 +214,7 @@ def test_mmstar_gives_both_of_its_means(tmp_path, score):
         ("embspatial", 4, {"embspatial_bench.json"}),
     ],
 )
-def test_scoring_fetches_no_media_and_an_offline_check_misses_them(
+def test_scoring_fetches_no_media_and_evaluation_fetches_them(
     name, count, for_scoring, tmp_path, monkeypatch
 ):
     from huggingface_hub.utils import filter_repo_objects
@@ -223,21 +224,26 @@ def test_scoring_fetches_no_media_and_an_offline_check_misses_them(
     def files(folder):
         return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
 
-    def snapshot_download(repo_id, *, repo_type, revision, allow_patterns, local_files_only):
-        if local_files_only and not snapshot.exists():
-            raise FileNotFoundError
-        for file in (
-            () if local_files_only else filter_repo_objects(files(hub), allow_patterns=allow_patterns)
-        ):
+    def snapshot_download(repo_id, *, repo_type, revision, allow_patterns):
+        for file in filter_repo_objects(files(hub), allow_patterns=allow_patterns):
             (snapshot / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(hub / file, snapshot / file)
         return str(snapshot)
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
-    with pytest.raises(UserError, match="has not been downloaded"):
-        load(name, None, offline=True)
     assert (len(load(name, None, images=False)), files(snapshot)) == (count, for_scoring)
-    if name in ("vsi", "site"):
-        with pytest.raises(UserError, match=r"its (video scannet/scene0000_00.mp4|image x/red.png) is not"):
-            load(name, None, offline=True)
-    assert load(name, None) == load(name, None, offline=True)
+    assert [bool(item.record.media) for item in load(name, None)] == [True] * count
+
+
+def test_an_unpacked_archive_is_not_read_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("mvstride.records.cache_folder.REMEMBERED_BYTES", 0)
+    monkeypatch.setattr("mvstride.records.cache_folder.SETTLED_SECONDS", 0)
+    first = load("vsi", folder := layouts.vsi(tmp_path))
+    opened = Path.open
+
+    def open_no_archive(path, *given, **named):
+        assert path.suffix != ".zip"
+        return opened(path, *given, **named)
+
+    monkeypatch.setattr(Path, "open", open_no_archive)
+    assert load("vsi", folder) == first

@@ -1,7 +1,10 @@
 """`easi8`, each benchmark's own prompt, and videos in `eval` and `ask`."""
 
 import json
+from dataclasses import replace
 
+import av
+import numpy as np
 import pytest
 
 import mvstride as api
@@ -10,6 +13,8 @@ from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import find_benchmark
 from mvstride.evaluation.runner import expand_suites
 from mvstride.evaluation.scoring.scores import load_items
+from mvstride.evaluation.variants import with_views
+from mvstride.records.record import Video
 from tests.chat_server import chat_server
 from tests.evaluation import layouts
 from tests.evaluation.support import asked, clip, shown
@@ -75,6 +80,7 @@ def test_a_member_named_beside_the_suite_takes_its_place(tmp_path):
     assert expand_suites(["EASI8", "vsi=here", "mmstar"]) == [*members, "vsi=here", "mmstar"]
     with pytest.raises(UserError, match="holds neither vsi/ nor VSI-Bench/"):
         expand_suites([f"easi8={tmp_path}"])
+    assert expand_suites(["easi8=not/yet"])[:2] == ["vsi=not/yet/vsi", "mmsi=not/yet/mmsi"]
 
 
 def test_replies_to_another_instruction_are_never_mixed_in(suite, server, tmp_path):
@@ -97,6 +103,59 @@ def test_ask_shows_as_many_frames_as_it_is_told_from_first_to_last(server, tmp_p
     assert (frames(server.bodies[0]), len(frames(server.bodies[1]))) == ([0, 13, 26, 39], 32)
     api.ask(server.model, path, "Where?", max_video_frames=5)
     assert frames(server.bodies[2]) == [0, 13, 26, 39]
+
+
+def test_a_phones_upright_video_and_very_short_ones_are_shown_as_they_play(server, tmp_path):
+    pixels = np.zeros((32, 64, 3), np.uint8)
+    pixels[:, :32] = 255
+    with av.open(str(path := tmp_path / "phone.MOV"), "w", format="mov") as container:
+        stream = container.add_stream("libx264", rate=25)
+        stream.width, stream.height = 64, 32
+        stream.set_display_rotation(-90)  # Clockwise, so the white left half goes to the top.
+        for _ in range(4):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        container.mux(stream.encode())
+    api.ask(server.model, path, "Where?")
+    seen = [
+        (p.size, p.getpixel((16, 8))[0] > 200, p.getpixel((16, 56))[0] > 200) for p in shown(server.bodies[0])
+    ]
+    assert seen == [((32, 64), True, False)] * 4
+    for count, expected in ((1, [0, 0]), (2, [0, 1]), (3, [0, 2])):
+        api.ask(server.model, clip(tmp_path / f"{count}.mp4", count), "Where?")
+        assert frames(server.bodies[-1]) == expected
+
+
+def test_a_truncated_video_is_named_before_any_question_is_asked(server, tmp_path):
+    folder = layouts.vsi(tmp_path / "vsi")
+    whole = clip(path := folder / "scannet/scene0001_00.mp4").read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    for asking in (
+        lambda: api.ask(server.model, path, "Where?"),
+        lambda: api.evaluate(server.model, f"vsi={folder}", tmp_path / "out"),
+    ):
+        with pytest.raises(UserError, match=r"scene0001_00\.mp4.* truncated"):
+            asking()
+    assert not server.bodies
+
+
+def test_the_controls_show_one_frame_of_a_video_or_another_video(suite, server, tmp_path):
+    api.evaluate(server.model, f"vsi={suite / 'VSI-Bench'}", tmp_path, views="one")
+    assert {tuple(frames(body)) for body in server.bodies} == {(20,), (5,)}  # of 40 frames, and of 10
+
+    stills, clips = (
+        [
+            replace(i, record=replace(i.record, id=name + i.id))
+            for i in load_items(find_benchmark(name), folder)
+        ]
+        for name, folder in (("site", suite / "site"), ("vsi", suite / "VSI-Bench"))
+    )
+    swapped = with_views(clips, "other", [*stills, *clips])
+    assert all(isinstance(item.record.media[0], Video) for item in swapped)
+
+
+def test_the_benchmark_that_cannot_be_circular_is_named(suite, server, tmp_path):
+    with pytest.raises(UserError, match=r"site: .* not all of them are text; ask this benchmark without"):
+        api.evaluate(server.model, f"easi8={suite}", tmp_path, circular=True)
 
 
 def test_a_video_is_decoded_and_read_once_for_all_its_questions(suite, model_folder, monkeypatch):

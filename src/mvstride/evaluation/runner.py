@@ -152,7 +152,10 @@ def _tests(requests: Sequence[Request], settings: Evaluation) -> Iterator[_Test]
         benchmark = request.benchmark
         pool = load_items(benchmark, request.location, image_root=settings.image_root, marks=settings.marks)
         items = sample(pool, settings.limit, benchmark.sampled_by) if settings.limit else pool
-        items = in_every_order(items) if settings.circular else items
+        try:
+            items = in_every_order(items) if settings.circular else items
+        except UserError as error:
+            raise UserError(f"{request.label}: {error}; ask this benchmark without --circular") from None
         if "all" not in settings.views:  # The questions' own images are checked even where none is shown.
             probed([item.record for item in items if "image_digests" in item.record.meta])
         for views in dict.fromkeys(settings.views):
@@ -211,6 +214,8 @@ class EvalTask:
             self.protocol["instruction"] = test.benchmark.instruction if chosen is None else chosen
         if any(isinstance(part, Video) for record in records for part in record.media):
             self.protocol["max_video_frames"] = config.max_video_frames
+            unless_given = None if "endpoint" in identity else config.max_video_tokens
+            self.protocol["max_video_tokens"] = identity.get("max_video_tokens", unless_given)
         else:  # They change none of these replies.
             identity = {key: value for key, value in identity.items() if key not in VIDEO_BUDGETS}
         asked = prompt_content(self.prompts) | {"max_new_tokens": self.limit} if mode.uses_model else {}

@@ -12,8 +12,7 @@ from mvstride.errors import UserError
 from mvstride.evaluation.vlmevalkit import read_tsv
 from mvstride.files import staged
 from mvstride.inference.journal import lock
-from mvstride.provenance import file_digest
-from mvstride.records.cache_folder import cache_folder
+from mvstride.records.cache_folder import cache_folder, files_digest
 from mvstride.records.formats.files import read_rows
 from mvstride.records.formats.references import MediaResolver, unwrap
 from mvstride.records.formats.values import joined
@@ -78,8 +77,8 @@ def _listed_in_card(folder: Path, configs: Sequence[str]) -> list[str]:
     return joined(entry["path"] if isinstance(entry, dict) else entry for entry in entries)
 
 
-def download(layout: BenchmarkFiles, *, images: bool, offline: bool = False) -> Path:
-    """The folder of the benchmark's files in the hub's cache. `offline` only looks for them there."""
+def download(layout: BenchmarkFiles, *, images: bool) -> Path:
+    """The folder of the benchmark's files in the hub's cache."""
     from huggingface_hub import snapshot_download
 
     if not layout.hub_id:
@@ -88,10 +87,8 @@ def download(layout: BenchmarkFiles, *, images: bool, offline: bool = False) -> 
 
     def fetched(*patterns: str) -> Path:
         try:
-            return Path(str(fetch(allow_patterns=list(patterns), local_files_only=offline)))
+            return Path(str(fetch(allow_patterns=list(patterns))))
         except Exception as error:  # The hub client's errors have no common base.
-            if offline:
-                raise UserError(f"{layout.hub_id} has not been downloaded") from None
             cause = str(error).strip().splitlines()[0]
             raise UserError(f"cannot fetch {layout.hub_id}: {cause}\nName a local copy instead.") from None
 
@@ -105,7 +102,7 @@ def download(layout: BenchmarkFiles, *, images: bool, offline: bool = False) -> 
 
 def unpacked(archive: Path) -> Path:
     """The archive's contents, unpacked once into the cache, since its own folder may be read-only."""
-    stamp = file_digest(archive)
+    stamp = files_digest([archive])
     folder = cache_folder("benchmarks") / f"{archive.stem}-{stamp[:16]}"
     with lock(folder):
         if not (folder / "contents").exists():
@@ -129,11 +126,10 @@ class BenchmarkSource:
         images: bool = True,
         image_root: Path | None = None,
         marks: Marks = "text",
-        offline: bool = False,
     ) -> None:
         self.layout, self.with_images, self.image_root, self.marks = layout, images, image_root, marks
         location = location or (None if layout.hub_id else layout.folder)
-        self.location = Path(location or download(layout, images=images, offline=offline)).absolute()
+        self.location = Path(location or download(layout, images=images)).absolute()
         self.files = self._find_files()
         self.where = ""
         """The row being read, for error messages. Empty between rows, where errors name their own line."""

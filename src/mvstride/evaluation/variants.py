@@ -1,14 +1,19 @@
 """Other ways to ask the same questions: fewer of them, in every option order, or with other images."""
 
+import io
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from string import ascii_uppercase as LETTERS
 from typing import Literal
 
+import PIL.Image
+
 from mvstride.errors import UserError
 from mvstride.evaluation.items import Item, stable_hash
+from mvstride.records.media.loading import inspect, load_frames
 from mvstride.records.record import Image, Record, Video
 
 Views = Literal["all", "one", "none", "other"]
@@ -47,9 +52,8 @@ def _other_orders(item: Item) -> Iterator[Item]:
         for match in re.finditer(listing, part)
     ]
     if not places or not all(item.options):
-        raise UserError(
-            f"cannot reorder the options of question {item.id}: its text does not list them in turn"
-        )
+        cause = "its text does not list them in turn" if all(item.options) else "not all of them are text"
+        raise UserError(f"cannot reorder the options of question {item.id}: {cause}")
     (index, match), count = places[-1], len(item.options)
     for shift in range(1, count):
         options, text = item.options[-shift:] + item.options[:-shift], match.string
@@ -63,12 +67,27 @@ def _other_orders(item: Item) -> Iterator[Item]:
         yield replace(item, record=record, options=options, original=item.id)
 
 
+def _one_picture(part: Image | Video) -> Image:
+    """Of a video, its middle frame."""
+    if isinstance(part, Image):
+        return part
+    if not isinstance(part.source, str):
+        return part.source[len(part.source) // 2]
+    info, times = inspect(part.source, "video"), dict(part.sampling)
+    length = info.frame_count / info.fps
+    middle = (times.get("video_start", 0) + min(times.get("video_end", length), length)) / 2
+    index = min(int(middle * info.fps), info.frame_count - 1)
+    [frame] = load_frames(replace(part, digest=info.digest), [index])
+    PIL.Image.fromarray(frame).save(encoded := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+    return Image(encoded.getvalue())
+
+
 def with_views(items: Sequence[Item], views: Views, pool: Sequence[Item]) -> list[Item]:
     """The items with one of their images, none, or those of another scene in `pool`. The text stays."""
     if views == "all":
         return list(items)
     swap = ImageSwapControl(pool) if views == "other" else None
-    changed = []
+    changed, one_picture = [], cache(_one_picture)
     for item in items:
         own = tuple(item.record.media)
         shown: Sequence[Image | Video | None] = [None] * len(own)
@@ -77,7 +96,7 @@ def with_views(items: Sequence[Item], views: Views, pool: Sequence[Item]) -> lis
             item = replace(item, record=_with_geometry_of(swap.donor(item).record, item.record))
         elif own and views == "one":
             kept = stable_hash("view", item.question) % len(own)
-            shown = [part if index == kept else None for index, part in enumerate(own)]
+            shown = [one_picture(part) if index == kept else None for index, part in enumerate(own)]
         changed.append(replace(item, record=showing(item.record, shown)))
     return changed
 
@@ -107,9 +126,15 @@ class ImageSwapControl:
             self._first.setdefault(self._sources(item), item)
         self._first.pop((), None)
         self._all = list(self._first.values())
-        self._by_count = defaultdict(list)
-        for sources, item in self._first.items():
-            self._by_count[len(sources)].append(item)
+        self._by_kinds, self._by_kind_set = defaultdict(list), defaultdict(list)
+        for item in self._all:
+            self._by_kinds[self._kinds(item)].append(item)
+            self._by_kind_set[frozenset(self._kinds(item))].append(item)
+
+    @staticmethod
+    def _kinds(item: Item) -> tuple[type, ...]:
+        """A video is swapped for a video, and images for as many images, wherever the pool has them."""
+        return tuple(map(type, item.record.media))
 
     @staticmethod
     def _sources(item: Item) -> tuple[object, ...]:
@@ -118,7 +143,8 @@ class ImageSwapControl:
     def donor(self, item: Item) -> Item:
         own = self._sources(item)
         start = stable_hash("donor", self._first[own].id)
-        for donors in (self._by_count[len(own)], self._all):
+        kinds = self._kinds(item)
+        for donors in (self._by_kinds[kinds], self._by_kind_set[frozenset(kinds)], self._all):
             for step in range(len(donors)):
                 donor = donors[(start + step) % len(donors)]
                 if not (item.cluster and donor.cluster == item.cluster) and set(own).isdisjoint(

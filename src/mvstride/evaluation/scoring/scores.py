@@ -34,15 +34,12 @@ def load_items(
     images: bool = True,
     image_root: Path | None = None,
     marks: Marks = "text",
-    offline: bool = False,
 ) -> list[Item]:
     """The benchmark's items from a local copy, or from the hub. An error names the row that caused it.
 
-    With `images`, every image and video is looked for, but none is decoded. `offline` downloads nothing.
+    With `images`, every image and video is looked for, but none is decoded.
     """
-    source = BenchmarkSource(
-        benchmark.layout, location, images=images, image_root=image_root, marks=marks, offline=offline
-    )
+    source = BenchmarkSource(benchmark.layout, location, images=images, image_root=image_root, marks=marks)
     try:
         items = list(benchmark.read(source))
     except KeyError as error:

@@ -20,6 +20,8 @@ def copy_in(folder: Path, member: str) -> Path:
     names = member, Path(find_benchmark(member).layout.hub_id or member).name
     if found := next((folder / name for name in names if (folder / name).exists()), None):
         return found
+    if not folder.exists():  # A dry run and `fetch` need no data, and reading it says that it is missing.
+        return folder / member
     raise UserError(f"{folder} holds neither {names[0]}/ nor {names[1]}/")
 
 

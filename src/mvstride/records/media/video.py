@@ -37,20 +37,27 @@ def _count_frames(container: Any, stream: Any) -> tuple[int, int]:
     return shown, last_key
 
 
-def inspect_video(path: str) -> MediaInfo:
-    """Read every packet, and decode the first frame and the last ones; all frames would take minutes."""
+def _opened(path: str) -> Any:
     import av
 
+    try:
+        return av.open(path, container_options=_VIDEO_OPTIONS)
+    except av.InvalidDataError:  # Most MP4 files end with their index, so a cut one does not even open.
+        raise UserError("cannot be read: it is truncated, damaged, or not a video") from None
+
+
+def inspect_video(path: str) -> MediaInfo:
+    """Read every packet, and decode the first frame and the last ones; all frames would take minutes."""
     with naming("video", path):
         file_size(path)
-        with av.open(path, container_options=_VIDEO_OPTIONS) as container:
+        with _opened(path) as container:
             if not container.streams.video:
                 raise UserError("has no video stream")
             stream = container.streams.video[0]
             limit_pixels(stream.width, stream.height)
             count, last_key = _count_frames(container, stream)
             fps = stream.average_rate or stream.guessed_rate
-        with av.open(path, container_options=_VIDEO_OPTIONS) as container:
+        with _opened(path) as container:
             first = next(container.decode(video=0), None)
             if first is None or not fps:
                 raise UserError("has no frames")
@@ -108,13 +115,11 @@ def _decoded_sparsely(container: Any, indices: Sequence[int]) -> dict[int, Any]:
 
 def decode_frames(path: str, digest: str, indices: Sequence[int]) -> list[Any]:
     """The frames with these ascending numbers, as upright RGB arrays."""
-    import av
-
     with naming("video", path):
         if _digest(path) != digest:
             raise UserError(CHANGED)
         for decoded in (_decoded_sparsely, _decoded_in_turn):
-            with av.open(path, container_options=_VIDEO_OPTIONS) as container:
+            with _opened(path) as container:
                 frames = decoded(container, indices)
             if frames.keys() == set(indices):
                 return [frames[index] for index in indices]
