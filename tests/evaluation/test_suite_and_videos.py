@@ -11,7 +11,10 @@ import mvstride as api
 from mvstride.endpoint import Endpoint
 from mvstride.errors import UserError
 from mvstride.evaluation.benchmarks import find_benchmark
+from mvstride.evaluation.items import Verdict, open_question
+from mvstride.evaluation.rules import graded_estimate
 from mvstride.evaluation.runner import expand_suites
+from mvstride.evaluation.samples import samples as stored_samples
 from mvstride.evaluation.scoring.scores import load_items
 from mvstride.evaluation.variants import with_views
 from mvstride.records.record import Video
@@ -73,6 +76,13 @@ def test_the_suite_is_the_mean_of_its_eight_scores(suite, server, tmp_path, mvst
     assert len(server.bodies) == count
     with pytest.raises(UserError, match="max_video_frames"):
         api.evaluate(server.model, f"site={suite / 'site'}", tmp_path, max_video_frames=4)
+
+
+def test_partial_credit_shows_only_the_tolerance_of_its_own_grader():
+    item = open_question("0", [], "How many?", 4, {})
+    verdicts = graded_estimate(item, "3", True, ""), Verdict(item, "3", False, credit=0.5)
+    tolerances = [stored_samples([verdict])[0]["tolerance"] for verdict in verdicts]
+    assert tolerances == ["5% for full credit, and 50% for any", ""]
 
 
 def test_a_member_named_beside_the_suite_takes_its_place(tmp_path):

@@ -63,6 +63,8 @@ class Verdict:
     """From 0 to 1, where an answer can be partly right. It is `right` only with full credit."""
     why: str = ""
     """Why it lost credit, where the benchmark has a grader of its own."""
+    tolerance: str = ""
+    """In words, how far off an answer may be and still earn `credit`."""
 
     @property
     def earned(self) -> float:

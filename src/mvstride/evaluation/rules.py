@@ -12,7 +12,12 @@ from mvstride.evaluation.intervals import QuestionScore
 from mvstride.evaluation.items import Item, Verdict
 from mvstride.evaluation.points import CUE, CUE_NAMES
 from mvstride.records.answers import choose, grade
-from mvstride.records.answers.estimates import mean_relative_accuracy, relative_error, stated_number
+from mvstride.records.answers.estimates import (
+    TOLERANCE,
+    mean_relative_accuracy,
+    relative_error,
+    stated_number,
+)
 from mvstride.records.answers.explanations import why_unread
 
 Measures = dict[str, list[QuestionScore]]
@@ -35,11 +40,11 @@ def graded_estimate(item: Item, response: str, finished: bool, unit: str) -> Ver
     """A number earns its mean relative accuracy. `unit` is the solution's, or empty for a count."""
     number = stated_number(response, item.record.prompt[-1].text, unit, finished=finished)
     if number is None:
-        return Verdict(item, response, None, finished, 0.0, why_unread(response, finished))
+        return Verdict(item, response, None, finished, 0.0, why_unread(response, finished), TOLERANCE)
     true = float(str(item.record.solution))
     credit = mean_relative_accuracy(number, true)
     why = f"{number:g} is {relative_error(number, true):.1%} from {true:g}, which earns {credit:g}"
-    return Verdict(item, response, credit == 1, finished, credit, why * (credit < 1))
+    return Verdict(item, response, credit == 1, finished, credit, why * (credit < 1), TOLERANCE)
 
 
 def all_right(verdicts: Iterable[Verdict], key: Callable[[Item], str]) -> list[QuestionScore]:

@@ -42,8 +42,7 @@ def _grading(verdict: Verdict) -> dict[str, Any]:
     """Why a reply lost credit, and how far off it could have been."""
     item, record = verdict.item, verdict.item.record
     if verdict.credit is not None:
-        tolerance = "5% for full credit, and 50% for any"
-        return {"credit": verdict.credit, "why": verdict.why, "tolerance": tolerance}
+        return {"credit": verdict.credit, "why": verdict.why, "tolerance": verdict.tolerance}
     context: dict[str, Any] = {"question": record.prompt[-1].text, "meta": record.meta}
     why = verdict.why or explain(
         verdict.response, record.solution, item.options, finished=verdict.finished, **context

@@ -17,7 +17,7 @@ from mvstride.evaluation.items import (
 )
 from mvstride.evaluation.rules import Measures, graded, graded_estimate, of_tasks, task_mean
 from mvstride.evaluation.sources import BenchmarkFiles, BenchmarkSource
-from mvstride.records.answers.estimates import mean_relative_accuracy
+from mvstride.records.answers.estimates import TOLERANCE, mean_relative_accuracy
 from mvstride.records.answers.explanations import why_unread
 from mvstride.records.answers.grader import final_texts
 
@@ -72,11 +72,11 @@ def _graded_motion(item: Item, response: str, finished: bool, *, as_makers: bool
     """The makers' scorer divides each axis's error by the prediction, and VLMEvalKit's by the truth."""
     stated, true = _motion("\n".join(final_texts(response, finished))), _motion(str(item.record.solution))
     if stated is None or true is None:
-        return Verdict(item, response, None, finished, 0.0, why_unread(response, finished))
+        return Verdict(item, response, None, finished, 0.0, why_unread(response, finished), TOLERANCE)
     credits = list(map(mean_relative_accuracy, *((true, stated) if as_makers else (stated, true))))
     credit = fmean(credits)
     why = f"its five axes earn {', '.join(f'{each:g}' for each in credits)}"
-    return Verdict(item, response, credit == 1, finished, credit, why * (credit < 1))
+    return Verdict(item, response, credit == 1, finished, credit, why * (credit < 1), TOLERANCE)
 
 
 def grader(item: Item, response: str, finished: bool) -> Verdict:

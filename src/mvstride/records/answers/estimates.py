@@ -8,6 +8,7 @@ from mvstride.records.answers.open_answers import open_answers, simplified
 # One minus each of the thresholds 0.50, 0.55, ..., 0.95, with the rounding of the official scorers'
 # `numpy.linspace`. Two come out just below 0.45 and 0.2, so an error of exactly 20% passes only six.
 _ALLOWED_ERRORS = [1 - (0.5 + step * ((0.95 - 0.5) / 9)) for step in range(10)]
+TOLERANCE = "5% for full credit, and 50% for any"
 
 
 def stated_number(reply: str, question: str, unit: str = "", *, finished: bool = True) -> float | None:
