@@ -13,11 +13,13 @@ def epoch(first, size, every=None, seed=0, **more):
     return drawn
 
 
-def test_a_group_holds_no_two_questions_of_a_kind_and_keeps_to_one_pair_where_it_can():
-    # 200 first images, each in 3 pairs, each with one question of 4 kinds.
-    first, every, tasks = np.repeat(range(1, 201), 12), np.repeat(range(1, 601), 4), np.tile(range(4), 600)
-    drawn = epoch(first, 8, every, tasks=tasks).reshape(-1, 4)
-    assert (np.sort(tasks[drawn]) == range(4)).all() and (every[drawn] == every[drawn[:, :1]]).all()
+def test_a_group_holds_no_like_questions_keeps_to_one_pair_and_is_filled_up_with_single_images():
+    # Each of 200 first images is in 3 pairs with the same 4 questions, and has 3 questions of its own.
+    first, tasks = np.repeat(range(1000, 1200), 15), np.tile([*range(4)] * 3 + [7, 7, 7], 200)
+    every = first + np.tile([1000] * 4 + [2000] * 4 + [3000] * 4 + [0] * 3, 200)
+    drawn = epoch(first, 8, every, tasks=tasks).reshape(-1, 5)
+    assert (np.sort(tasks[drawn]) == [0, 1, 2, 3, 7]).all()
+    assert (every[drawn[:, :4]] == every[drawn[:, :1]]).all() and (first[drawn] == first[drawn[:, :1]]).all()
     assert np.mean(first[drawn[1:, 0]] == first[drawn[:-1, 0]]) < 0.02
 
 

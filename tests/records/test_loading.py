@@ -337,3 +337,18 @@ def test_a_repeated_record_is_checked_once_and_counted_each_time(folder):
     table = load(folder.mixture({"path": "a.jsonl", "fraction": 4}), check=check, skip_bad=True, workers=1)
     assert [record.id for record in table] == ["short"] * 4 + ["last"] * 4
     assert (check.calls, table.skipped) == (3, 4)
+
+
+def test_questions_are_alike_by_their_type_and_objects_or_else_by_their_text(folder):
+    metas = [{"task": "box", "objects": ids} for ids in (["a"], ["a"], ["b"])] + [
+        {"task": "tilt"},
+        {},
+        {},
+        {},
+    ]
+    rows = [
+        {"query": query, "response": f"reply {n}", "meta": meta}
+        for n, (query, meta) in enumerate(zip("pqppppq", metas, strict=True))
+    ]
+    keys = load(folder.write("a.jsonl", rows)).task_keys.tolist()
+    assert list(map(keys.index, keys)) == [0, 0, 2, 3, 4, 4, 6]

@@ -1,6 +1,7 @@
 """Which records make up a step: a pure function of the seed and the step's number."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, count
 
 import numpy as np
@@ -13,11 +14,30 @@ def default_group_size(batch_size: int) -> int:
     return max(1, min(LARGEST_GROUP, batch_size // FEWEST_GROUPS))
 
 
-def _places_in_runs(*keys: np.ndarray) -> np.ndarray:
-    """For each item, how many items directly before it have the same keys."""
-    places = np.arange(len(keys[0]))
-    starts = np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)]
-    return places - np.maximum.accumulate(np.where(starts, places, 0))
+def _changes(*keys: np.ndarray) -> np.ndarray:
+    """Whether each item differs from the one before it in any key. The first does."""
+    return np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)]
+
+
+def _unlike_groups(records: Iterable[tuple[int, bool, bool]], size: int) -> Iterator[int]:
+    """A group for each record of one first image, from 0, such that no group has a task twice.
+
+    A record is its task, whether its images differ from those of the one before, and whether it has only the
+    first image. Those with the same further images keep to the latest groups, where they share them. Those
+    with none come last, and fill up all groups.
+    """
+    counts, after_task, start = Counter[int](), dict[int, int](), 0
+    for task, new_images, alone in records:
+        if new_images:
+            start = 0 if alone else max(0, len(counts) - 1)
+        while counts[start] == size:
+            start += 1
+        group = max(start, after_task.get(task, 0))
+        while counts[group] == size:
+            group += 1
+        counts[group] += 1
+        after_task[task] = group + 1
+        yield group
 
 
 class BatchSampler:
@@ -25,8 +45,8 @@ class BatchSampler:
 
     Args:
         image_keys: For each record, a hash of its first image and one of all its images, or 0 for none.
-        tasks: For each record, a hash of the kind of its question. No group then holds two of a kind, since
-            like questions about one image teach little more than one of them does.
+        tasks: For each record, a hash of what its question asks. No group then holds two that are alike,
+            since like questions about one image teach little more than one of them does.
         order: A number for each record, or NaN. Those with a number come in its ascending order, and the
             others are spread among them.
     """
@@ -71,7 +91,7 @@ class BatchSampler:
             records, groups = self._grouped(records, random.integers(2**63, dtype=np.uint64))
             places = random.permutation(groups[-1] + 1)
         if self.order is not None:
-            values = self.order[records[np.r_[True, groups[1:] != groups[:-1]]]]
+            values = self.order[records[_changes(groups)]]
             ordered, places = np.flatnonzero(~np.isnan(values)), places.copy()
             places[ordered[np.lexsort((places[ordered], values[ordered]))]] = np.sort(places[ordered])
         return records[np.argsort(places[groups], kind="stable")]
@@ -80,15 +100,18 @@ class BatchSampler:
         """The shuffled `records` with each group's together, and the number of each one's group."""
         first, every = self.image_keys
         shared = [first] if self.order is None else [np.nan_to_num(self.order, nan=np.inf), first]
-
-        def sorted_by(*keys: np.ndarray) -> np.ndarray:
-            """Records with the same further images stay together, in a fresh order."""
-            return records[np.lexsort((every[records] ^ salt, *(key[records] for key in keys)))]
-
-        if self.tasks is not None:  # an image's first question of each kind, then its second, and so on
-            by_task, turn = sorted_by(self.tasks, *shared), np.empty(len(records), np.int64)
-            turn[by_task] = _places_in_runs(*(key[by_task] for key in (self.tasks, *shared)))
-            shared = [turn, *shared]
-        grouped = sorted_by(*shared)
-        within = _places_in_runs(*(key[grouped] for key in shared))
-        return grouped, np.cumsum((within % self.group_size == 0) | (first[grouped] == 0)) - 1
+        # Within one first image, records with the same further images stay together, in a fresh order.
+        further = [every ^ salt] if self.tasks is None else [every ^ salt, every == first]
+        records = records[np.lexsort([key[records] for key in (*further, *shared)])]
+        first, every, places = first[records], every[records], np.arange(len(records))
+        new_image = _changes(*(key[records] for key in shared)) | (first == 0)
+        starts = np.maximum.accumulate(np.where(new_image, places, 0))
+        within = (places - starts) // self.group_size
+        if self.tasks is not None:
+            columns = self.tasks[records].tolist(), _changes(every).tolist(), (every == first).tolist()
+            bounds = np.r_[np.flatnonzero(new_image), len(records)]
+            for start, stop in np.c_[bounds[:-1], bounds[1:]][np.diff(bounds) > 1].tolist():
+                own = zip(*(column[start:stop] for column in columns), strict=True)
+                within[start:stop] = list(_unlike_groups(own, self.group_size))
+        together = np.argsort(starts + within, kind="stable")
+        return records[together], np.cumsum(_changes((starts + within)[together])) - 1

@@ -33,7 +33,7 @@ from mvstride.training.recipe import GrpoRecipe, Recipe, SupervisedRecipe
 from mvstride.training.rewards import Reward, load_rewards
 
 UNLIKE_GROUPS = "unlike_groups"
-"""The note in the provenance of a run whose groups hold no two questions of a kind."""
+"""The note in the provenance of a run whose groups hold no two like questions."""
 
 
 @dataclass(frozen=True)

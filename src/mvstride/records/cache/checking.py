@@ -159,6 +159,13 @@ def _key(*values: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(values).encode()).digest()[:8]) or 1
 
 
+def _asked(record: Record) -> list[object]:
+    """The type of the question and the objects that it is about, however it is worded, or else its text."""
+    if task := record.meta.get("task"):
+        return [task, record.meta.get("objects")]
+    return [turn.text for turn in record.messages if turn.role == "user"]
+
+
 def _checked(record: Record, scene: str, line: int, tokens: tuple[int, int], order: Any) -> Checked:
     system = record.messages[0].text if record.messages[0].role == "system" else ""
     media = record.media
@@ -170,7 +177,7 @@ def _checked(record: Record, scene: str, line: int, tokens: tuple[int, int], ord
         *tokens,
         _key(system, shown[:1]) if shown else 0,
         _key(system, shown) if shown else 0,
-        _key(record.meta.get("task") or [turn.text for turn in record.messages if turn.role == "user"]),
+        _key(*_asked(record)),
         math.nan if order is None else float(order),
         [int(item.digest[:16], 16) for item in leaves(record)],
         scene,

@@ -98,7 +98,7 @@ class RecordTable:
 
     @cached_property
     def task_keys(self) -> np.ndarray:
-        """A hash of each record's `meta.task`, or where it has none, of its question's text."""
+        """A hash of each record's `meta.task` and `meta.objects`, or without a task, of its question."""
         return numbers(self.column("task_key"))
 
     @cached_property
