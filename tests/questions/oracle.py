@@ -78,8 +78,7 @@ Ignoring tilt, {F} has .*\. What right-handed rotation aligns it with {G}\?
 """
 RATIOS = r"""
 times as (?:tall|long) as {B} is {A}\?
-times as high as the top of {B} is the top of {A}\?
-times as high above the floor as {B} does {A} reach\?
+top of {A} is how many times as high above the floor as the top of {B}\?
 (?:height|side|top) of {A} (?:divided by|to) that of {B}\?
 {B} is 1 unit.*(?:how tall is|that of|the top of) {A}\?
 """
@@ -364,7 +363,7 @@ def check_short_answer(task, question, answer, world):
     if task in ("object_count", "category_boxes"):
         things = re.search(r"(?:many|Count the|Find all) (.+?) (?:are|can|in|and)\b", question)[1]
         found = world.instances(0, [things])
-        assert int(re.match(r"There (?:is|are) (\d+) ", answer)[1]) == len(found)
+        assert int(re.match(r"There (?:is|are) (\d+) ", answer.replace("are no ", "are 0 "))[1]) == len(found)
         if task == "category_boxes":
             assert len(boxes_in(answer)) == len(found)
             for one in found:

@@ -46,7 +46,7 @@ def above_below(question, options, world):
 
 
 def facing_direction(question, options, world):
-    [a] = named(question, r"(?:way is|direction does|front of) {A} (?:facing|face|point)\?")
+    [a] = named(question, r"(?:way is|does) {A} (?:facing|face)\?")
     return nearest(options, world.ahead(0, None), world.ahead(0, a), world)
 
 

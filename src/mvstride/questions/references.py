@@ -17,6 +17,8 @@ ORDER_MARGIN = 80
 MAX_CUT = 0.05
 # A question's subject shows this share of itself, and "the leftmost" has a rival that shows the second.
 SUBJECT_SHOWN, RIVAL_SHOWN = 0.65, 0.4
+# It spans this many times `min_box_side`, which leaves out a window that is seen edge-on.
+SUBJECT_SIDE = 1.5
 # Categories that a reader could take for one another. Sources draw the lines between them differently.
 LOOK_ALIKES = (
     {"cabinet", "cupboard", "shelf", "shelving unit", "bookshelf", "bookcase"},
@@ -111,6 +113,7 @@ def look(
     ignored = {spoken(category).lower() for category in filters.ignore_categories}
     area = view.width * view.height
     shares: dict[int, float] = {}
+    narrow = set()
     scale = (1000 / view.width, 1000 / view.height) * 2
     for object_id, sighting in sorted((view.sightings or {}).items(), key=lambda item: index[item[0]]):
         thing = index[object_id]
@@ -125,6 +128,10 @@ def look(
         ):
             sight.countable.add(thing)
         item = things[thing]
+        if share * shown**2 < filters.min_area / 2:  # small and partly hidden, so easily overlooked
+            sight.doubtful.add(item.category)
+        if side < SUBJECT_SIDE * filters.min_box_side:
+            narrow.add(thing)
         passes = {
             "ignore_categories": item.category.lower() not in ignored,
             "min_visible": sighting.visible >= filters.min_visible,
@@ -149,6 +156,7 @@ def look(
         thing
         for thing, name in sight.names.items()
         if shares[thing] >= SUBJECT_SHOWN
+        and thing not in narrow
         and (name == things[thing].category or sum(covers(things[thing].category, c) for c in obvious) > 1)
     ]
     sight.doubtful.update(thing.category for thing in things if thing.category.lower() in ignored)

@@ -54,9 +54,7 @@ def test_no_mismatch_in_20000_records_of_every_type_and_wording(make_rooms, tmp_
 
 
 def test_the_independent_check_catches_a_wrong_answer_of_every_type(records, rooms):
-    examples = {
-        r["meta"]["task"]: r for r in records if r["meta"]["level"] == 3 or "image 2." not in r["solution"]
-    }
+    examples = {r["meta"]["task"]: r for r in records if not re.search(r"image 2\.|are no ", r["solution"])}
     examples["object_match"] = next(r for r in records if r["solution"].startswith("It is at"))
     for record in copy.deepcopy(examples).values():
         if record["meta"]["options"]:

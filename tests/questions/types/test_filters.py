@@ -55,6 +55,12 @@ def test_a_question_is_not_about_what_is_half_hidden_or_leftmost_of_nothing_obvi
 
     assert subjects(a=20, b=45, s=70) == [0, 1, 3]
     assert subjects(a=(20, {"visible": 0.3}), b=45, s=(70, {"visible": 0.6})) == []
+    assert subjects(s=(70, {"box": [70, 20, 75, 60]})) == []
+
+
+def test_a_kind_is_not_counted_if_one_is_small_and_partly_hidden(layout):
+    views = [camera(0, 0, a=20, b=(45, {"pixels": 40, "visible": visible})) for visible in (1, 0.5)]
+    assert [sight.doubtful for sight in layout(CHAIRS, views).sights] == [set(), {"chair"}]
 
 
 def test_a_person_is_never_called_it():

@@ -14,7 +14,7 @@ from mvstride.settings import suggestion
 T = TypeVar("T")
 Wordings = Sequence[str] | Mapping[str, Sequence[str]]
 # A wording with these words is not used of a person.
-_IMPERSONAL = re.compile(r"\b(?:it|its|that object)\b")
+_IMPERSONAL = re.compile(r"\b(?:its?\b|front of|(?:stand|being|Someone|are|yourself|arrive|starts) at)")
 
 
 class Unsuitable(Exception):

@@ -65,6 +65,7 @@ def measure(draw: Draw, line: Line) -> tuple[float, float]:
     length = math.dist(start, end)
     require(length >= layout.filters.min_separation)
     things = [layout.things[ref.thing] for ref in (line.start, line.end) if ref.thing is not None]
+    require(not any("ceiling" in thing.category for thing in things))  # it is no place on the floor
     if things:
         # Between things that touch, the direction would depend on which parts of them one means.
         reaches = [thing.reach for thing in things]

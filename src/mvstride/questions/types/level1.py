@@ -49,9 +49,8 @@ def _about(layout: SceneLayout, view: int, thing: int, predicate: str, value: ob
 def _instances(layout: SceneLayout, view: int, category: str) -> tuple[list[int], str]:
     require(category not in layout.sights[view].doubtful)
     found = layout.sights[view].instances.get(category, [])
-    return found, f"There is 1 {category}" if len(
-        found
-    ) == 1 else f"There are {len(found)} {plural(category)}"
+    several = f"There are {len(found) or 'no'} {plural(category)}"
+    return found, f"There is 1 {category}" if len(found) == 1 else several
 
 
 def _side(bearing: int) -> str:

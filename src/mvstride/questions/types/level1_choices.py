@@ -146,7 +146,7 @@ def above_below(draw: Draw) -> Problem:
     [
         "Which way is {a} facing?",
         "As seen from the camera, in which direction does {a} face?",
-        "In this view, which way does the front of {a} point?",
+        "In this view, which way does {a} face?",
     ]
 )
 def facing_direction(draw: Draw) -> Problem:

@@ -15,16 +15,20 @@ def a_clear_object(draw: Draw) -> tuple[int]:
         "Find the {category} at {box} in image 1. Where is it in image 2, if at all? Boxes are in 0-1000.",
         "Image 1 shows the {category} at {box} (0-1000). Give its box in image 2, or say it is absent.",
         "Does the {category} at {box} in image 1 appear in image 2? If so, give its box there (0-1000).",
+        "Image 1 shows the {category} at {box} (0-1000). Where is the same {category} in image 2, if at all?",
     ],
     a_clear_object,
 )
 def object_match(layout: SceneLayout, first: int, second: int, thing: int) -> Fact:
     fields = {"category": layout.things[thing].category, "box": box(layout.sights[first].boxes[thing])}
     corners = layout.sights[second].boxes.get(thing)
+    subject = "The person" if fields["category"] == "person" else "It"
     if corners is None:
-        return Fact("It is not visible in image 2.", None, None, fields)
+        return Fact(f"{subject} is not visible in image 2.", None, None, fields)
     require(thing in layout.sights[second].countable | layout.sights[second].clear)
-    return Fact(f"It is at {box(corners)} in image 2.", corners, (corners[0] + corners[2]) // 667, fields)
+    return Fact(
+        f"{subject} is at {box(corners)} in image 2.", corners, (corners[0] + corners[2]) // 667, fields
+    )
 
 
 @short_answer(

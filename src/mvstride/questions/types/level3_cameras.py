@@ -86,6 +86,7 @@ def side_seen(draw: Draw) -> Problem:
     b = ObjectRef(
         a.slot, draw.choice([thing for thing in draw.layout.shared(*draw.views) if thing in subjects])
     )
+    require(draw.layout.things[b.thing or 0].category != "person")
     sets = (AHEAD, DIAGONAL)
     return direction(draw, (a, b, c), Line(b, a), Line(b, c), "compass", variant="", sets=sets)
 

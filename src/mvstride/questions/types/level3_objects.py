@@ -102,11 +102,13 @@ def object_region(draw: Draw) -> Problem:
             "You stand at {a}, facing the same way as its front. Where is {b}?",
             "Taking the front of {a} as ahead, in which direction from it is {b}?",
             "Going by the way {a} faces, where does {b} lie from it?",
+            "From the viewpoint of {a}, where would you find {b}?",
         ],
         "compass": [
             "Suppose {a} faces {premise}. In which direction is {b} from it?",
             "The front of {a} points due {premise}. Where does {b} lie relative to it?",
             "If the front of {a} is its {premise} side, which way leads from it to {b}?",
+            "Given that {a} faces {premise}, where is {b} in relation to {a}?",
         ],
         "third": [
             "Suppose {a} faces {premise}. In which direction is {b} from {c}?",

@@ -59,14 +59,13 @@ class Size(Problem):
             "What is the ratio of the height of {a} to that of {b}?",
         ],
         "length": [
-            "On their longer horizontal sides, how many times as long as {b} is {a}?",
+            "Going by the longer horizontal side, how many times as long as {b} is {a}?",
             "What is the longer horizontal side of {a} divided by that of {b}?",
             "If the longer horizontal side of {b} is 1 unit, what is that of {a}?",
             "What is the ratio of the longer horizontal side of {a} to that of {b}?",
         ],
         "top": [
-            "How many times as high above the floor as {b} does {a} reach?",
-            "Measuring from the floor, how many times as high as the top of {b} is the top of {a}?",
+            "The top of {a} is how many times as high above the floor as the top of {b}?",
             "If the top of {b} is 1 unit above the floor, how high is the top of {a}?",
         ],
     }
