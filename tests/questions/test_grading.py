@@ -24,7 +24,13 @@ CASES = [
         [],
     ),
     ("object_count", "There are no mirrors.", ["0", "None."], ["1"], []),
-    ("object_size", "The bed is 200 cm on its longest side.", ["190", "2.1 m"], ["2", "150 cm"], ["long"]),
+    (
+        "object_size",
+        "The bed is 200 cm along its longest dimension.",
+        ["190", "2.1 m"],
+        ["2", "150 cm"],
+        ["long"],
+    ),
     ("object_facing", "The bed faces 175° to the left.", ["175° right", "180°"], ["5° left"], []),
     (
         "forward_shift",

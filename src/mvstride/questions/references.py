@@ -151,13 +151,22 @@ def look(
                 sight.measurable.add(thing)
     sight.seen = set(sight.boxes)
     _name_objects(sight, camera, things)
-    obvious = [things[thing].category for thing in sight.countable if shares[thing] >= RIVAL_SHOWN]
+    obvious = [thing for thing in sight.countable if shares[thing] >= RIVAL_SHOWN]
+
+    def stands_out(thing: int, name: str) -> bool:
+        """Whether the objects that "leftmost" or "middle" is among can be told apart at a glance."""
+        others = [t for t in obvious if t != thing and covers(things[thing].category, things[t].category)]
+        if not name.startswith("middle "):
+            return bool(others)
+        left, _, right, _ = sight.boxes[thing]
+        return sum(sight.boxes[t][2] <= left or right <= sight.boxes[t][0] for t in others) == 2
+
     sight.subjects = [
         thing
         for thing, name in sight.names.items()
         if shares[thing] >= SUBJECT_SHOWN
         and thing not in narrow
-        and (name == things[thing].category or sum(covers(things[thing].category, c) for c in obvious) > 1)
+        and (name == things[thing].category or stands_out(thing, name))
     ]
     sight.doubtful.update(thing.category for thing in things if thing.category.lower() in ignored)
     return sight

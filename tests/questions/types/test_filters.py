@@ -55,6 +55,7 @@ def test_a_question_is_not_about_what_is_half_hidden_or_leftmost_of_nothing_obvi
 
     assert subjects(a=20, b=45, s=70) == [0, 1, 3]
     assert subjects(a=(20, {"visible": 0.3}), b=45, s=(70, {"visible": 0.6})) == []
+    assert subjects(a=20, b=45, c=54) == [0, 2]
     assert subjects(s=(70, {"box": [70, 20, 75, 60]})) == []
 
 

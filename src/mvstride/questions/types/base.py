@@ -13,6 +13,8 @@ from mvstride.settings import suggestion
 
 T = TypeVar("T")
 Wordings = Sequence[str] | Mapping[str, Sequence[str]]
+# These face into the room as much as out of it.
+TWO_SIDED = ("door", "window")
 # A wording with these words is not used of a person.
 _IMPERSONAL = re.compile(r"\b(?:its?\b|front of|(?:stand|being|Someone|are|yourself|arrive|starts) at)")
 
@@ -77,7 +79,10 @@ class Draw:
             thing
             for thing in sight.subjects
             if thing not in hidden
-            and (not front or things[thing].front is not None)
+            and (
+                not front
+                or (things[thing].front is not None and not things[thing].category.endswith(TWO_SIDED))
+            )
             and (not size or (thing in sight.measurable and things[thing].category != "person"))
         ]
         return ObjectRef(slot, self.choice(found))

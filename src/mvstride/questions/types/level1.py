@@ -10,6 +10,7 @@ from mvstride.questions.types.base import Draw, Fact, ObjectRef, require, short_
 
 # Below this, in metres, two decimals no longer give a size to within a few percent.
 MIN_SIZE = 0.1
+MIN_LENGTH = 0.7
 
 
 def an_object(draw: Draw) -> tuple[int | None]:
@@ -25,9 +26,9 @@ def any_category(draw: Draw) -> tuple[str]:
 
 
 def a_measure(draw: Draw, *refs: ObjectRef) -> str:
-    """No one asks how long a door or a vase is."""
+    """No one asks how long a door, a vase or a lamp is."""
     sizes = [draw.layout.things[ref.thing or 0].sizes or {} for ref in refs]
-    lying = all(each["length"] >= each["height"] for each in sizes)
+    lying = all(each["length"] >= max(each["height"], MIN_LENGTH) for each in sizes)
     return draw.choice([measure for measure in SIZE_PHRASES if lying or measure != "length"])
 
 
@@ -176,7 +177,7 @@ def ground_distance(layout: SceneLayout, view: int, thing: int) -> Fact:
         "top": [
             "How high above the floor are the tops of {first} and {second}, and what is the ratio?",
             "Estimate how high {first} and {second} reach above the floor, then divide the first by the second.",  # noqa: E501
-            "Compare {first} with {second}: give each top's height above the floor, and their ratio.",
+            "Compare {first} with {second}: how high above the floor does each reach, and what is the ratio?",
         ],
     },
     two_sizes,
@@ -196,7 +197,7 @@ def size_ratio(layout: SceneLayout, view: int, first: int, second: int, measure:
     [
         "How large is {object} along its longest dimension, in centimeters?",
         "In centimeters, what is the greatest of the length, width and height of {object}?",
-        "Estimate the longest side of {object}, in centimeters.",
+        "Estimate the largest dimension of {object}, in centimeters.",
     ],
     lambda draw: (draw.object(0, size=True).thing,),
 )
@@ -204,7 +205,7 @@ def object_size(layout: SceneLayout, view: int, thing: int) -> Fact:
     sizes = layout.things[thing].sizes or {}
     longest = round(100 * max(sizes["height"], sizes["length"]))
     require(longest >= 100 * MIN_SIZE)
-    predicate = f"is {longest} cm on its longest side"
+    predicate = f"is {longest} cm along its longest dimension"
     return _about(layout, view, thing, predicate, longest, round(3 * math.log(longest)))
 
 
