@@ -57,7 +57,8 @@ filters:
   min_area: 0.003         # it covers this share of the image; four times as much if only half of it shows
   max_center_error: 0.25  # its centre is known to within this many metres
   ignore_categories: []
-  # A category can be counted if this share of every instance shows, at half the sizes above.
+  # An object counts as in view if this share of it shows, at half the sizes above. A category is counted
+  # only where every instance does, and at least 40% of each shows.
   min_countable: 0.2
   # An object's size is asked if this share of it shows, and at most 5% lies outside the frame.
   min_measurable: 0.75

@@ -15,8 +15,8 @@ Box = tuple[int, int, int, int]
 ORDER_MARGIN = 80
 # A size cannot be judged once more than this share of the object lies outside the frame.
 MAX_CUT = 0.05
-# A question's subject shows this share of itself, and "the leftmost" has a rival that shows the second.
-SUBJECT_SHOWN, RIVAL_SHOWN = 0.65, 0.4
+# A question's subject shows this share of itself, and an object that no reader overlooks the second.
+SUBJECT_SHOWN, OBVIOUS = 0.65, 0.4
 # It spans this many times `min_box_side`, which leaves out a window that is seen edge-on.
 SUBJECT_SIDE = 1.5
 # Categories that a reader could take for one another. Sources draw the lines between them differently.
@@ -128,7 +128,7 @@ def look(
         ):
             sight.countable.add(thing)
         item = things[thing]
-        if share * shown**2 < filters.min_area / 2:  # small and partly hidden, so easily overlooked
+        if shown < OBVIOUS or share * shown**2 < filters.min_area / 2:  # a reader might not count it
             sight.doubtful.add(item.category)
         if side < SUBJECT_SIDE * filters.min_box_side:
             narrow.add(thing)
@@ -151,7 +151,7 @@ def look(
                 sight.measurable.add(thing)
     sight.seen = set(sight.boxes)
     _name_objects(sight, camera, things)
-    obvious = [thing for thing in sight.countable if shares[thing] >= RIVAL_SHOWN]
+    obvious = [thing for thing in sight.countable if shares[thing] >= OBVIOUS]
 
     def stands_out(thing: int, name: str) -> bool:
         """Whether the objects that "leftmost" or "middle" is among can be told apart at a glance."""

@@ -59,9 +59,10 @@ def test_a_question_is_not_about_what_is_half_hidden_or_leftmost_of_nothing_obvi
     assert subjects(s=(70, {"box": [70, 20, 75, 60]})) == []
 
 
-def test_a_kind_is_not_counted_if_one_is_small_and_partly_hidden(layout):
+def test_a_kind_is_not_counted_if_one_is_easily_overlooked(layout):
     views = [camera(0, 0, a=20, b=(45, {"pixels": 40, "visible": visible})) for visible in (1, 0.5)]
-    assert [sight.doubtful for sight in layout(CHAIRS, views).sights] == [set(), {"chair"}]
+    views.append(camera(0, 0, a=20, b=(45, {"pixels": 900, "truncation": 0.7})))
+    assert [sight.doubtful for sight in layout(CHAIRS, views).sights] == [set(), {"chair"}, {"chair"}]
 
 
 def test_a_person_is_never_called_it():

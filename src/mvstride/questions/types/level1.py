@@ -234,7 +234,10 @@ def object_xyz(layout: SceneLayout, view: int, thing: int) -> Fact:
 )
 def object_facing(layout: SceneLayout, view: int, thing: int) -> Fact:
     facing = round(wrap((layout.things[thing].front or 0) - layout.cameras[view].frame.heading))
-    predicate = f"faces {degrees(facing, 'to the left', 'to the right')}"
+    angle = (
+        "the opposite way (180°)" if abs(facing) == 180 else degrees(facing, "to the left", "to the right")
+    )
+    predicate = f"faces {angle}"
     return _about(layout, view, thing, predicate, facing, facing // 30)
 
 
