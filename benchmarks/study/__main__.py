@@ -31,7 +31,7 @@ def run(options: argparse.Namespace, results: Path) -> int:
     """Write `results`, and return how many tasks are left."""
     preset = load_preset(options.preset, parse_overrides([f"--{change}" for change in options.set]))
     planned = list(trials(preset, options.out, options.split))
-    tasks = list(tasks_of(planned))
+    tasks = tasks_of(planned)
     for trial in planned:
         begin(trial.plan)
     os.environ["OMP_NUM_THREADS"] = str(options.threads or max(1, cores() // options.jobs))

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -71,31 +71,31 @@ def task_name(variant: str, seed: int, step: str) -> str:
     return f"{variant}-{seed}-{step}"
 
 
-def tasks_of(trials: Iterable[Trial]) -> Iterator[Task]:
-    """Inputs and training come before evaluations, for which nothing waits."""
-    inputs: dict[str, Task] = {}
+def tasks_of(trials: Iterable[Trial]) -> list[Task]:
+    """In the order of the runs, so that a study which is cut short has whole results of the first ones."""
+    tasks: list[Task] = []
     users: dict[str, list[Path]] = defaultdict(list)
-    training, later = [], []
     for trial in trials:
         plan, known = trial.plan, dict[str, str]()
         for name, wanted in plan.inputs.items():
             after = _inputs_in(text := wanted.model_dump_json(), plan, known)
             known[name] = key = f"{name}-{digest([text.replace(str(plan.run), ''), after])[:6]}"
+            if not users[key]:
+                tasks.append(Task(key, partial(_make, plan, name, users[key]), after))
             users[key].append(plan.run)
-            inputs.setdefault(key, Task(key, partial(_make, plan, name, users[key]), after))
         named = partial(task_name, trial.variant, trial.seed)
         made_by = {"base": _inputs_in(plan.model, plan, known)}
         if trial.starts_from:
             made_by["base"] = (task_name(trial.starts_from[0], trial.seed, trial.starts_from[1]),)
         for stage, settings in plan.stages.items():
             after = (*made_by[plan.start_of(stage)], *_inputs_in(settings.model_dump_json(), plan, known))
-            training.append(Task(named(stage), partial(_train, plan, stage), after))
+            tasks.append(Task(named(stage), partial(_train, plan, stage), after))
             made_by[stage] = (named(stage),)
         assert plan.evaluate
         questions = _inputs_in(plan.evaluate.model_dump_json(), plan, known)
         for point in plan.evaluate.after:
             work = partial(evaluate_model, plan, point)
-            later.append(Task(named(f"eval-{point}"), work, (*made_by[point], *questions)))
+            tasks.append(Task(named(f"eval-{point}"), work, (*made_by[point], *questions)))
         if "sft" in plan.stages and not trial.seed:
-            later.append(Task(named("sharing"), partial(_measure_sharing, plan), made_by["sft"]))
-    yield from (*inputs.values(), *training, *later)
+            tasks.append(Task(named("sharing"), partial(_measure_sharing, plan), made_by["sft"]))
+    return tasks
