@@ -104,6 +104,24 @@ def test_onednns_products_and_attention_equal_the_stock_model(
     assert_equal_to_stock(model_folder(family), random_records(images, 2, 16), lora=lora, prepare=prepare)
 
 
+@pytest.mark.parametrize("outputs", [3, 9])
+def test_onednn_gets_no_second_factor_with_gaps_or_repeats(monkeypatch, outputs):
+    """It would take its slowest kernel. Slices give gaps, and the gradient of a sum has repeats."""
+
+    def onednn_linear(left, right, bias=None):
+        assert right.is_contiguous() or right.T.is_contiguous()
+        return torch.nn.functional.linear(left, right, bias)
+
+    monkeypatch.setattr(products, "suits", lambda *_: True)
+    monkeypatch.setattr("mvstride.private_apis.onednn_linear", onednn_linear)
+    inputs, weight = torch.randn(5, 12, requires_grad=True), torch.randn(outputs, 6, requires_grad=True)
+    ours, stock = (
+        torch.autograd.grad(linear(inputs[:, :6], weight).sum(), (inputs, weight))
+        for linear in (products.linear, torch.nn.functional.linear)
+    )
+    torch.testing.assert_close(ours, stock)
+
+
 @pytest.mark.parametrize("family", WRITERS)
 def test_the_last_layer_computes_only_keys_and_values_where_nothing_is_predicted(
     model_folder, images, family

@@ -16,13 +16,19 @@ def suits(tensor: torch.Tensor, multiplications: int) -> bool:
     return large and AVAILABLE and tensor.is_cpu and tensor.dtype == torch.float32
 
 
+def _dense(matrix: torch.Tensor) -> torch.Tensor:
+    """For a second factor with gaps or repeats in memory, oneDNN has only a kernel 300 times slower."""
+    return matrix if matrix.T.is_contiguous() else matrix.contiguous()
+
+
 def product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
     """`left @ right.T` for matrices, where no gradient is needed."""
     if not suits(left, left.numel() * right.shape[0]):
         return left @ right.T
     if left.is_contiguous() or len(left) <= len(right):
-        return private_apis.onednn_linear(left, right)
-    return private_apis.onednn_linear(right, left).T  # it copies its first factor, unless that is contiguous
+        return private_apis.onednn_linear(left, _dense(right))
+    # It copies its first factor, unless that is contiguous.
+    return private_apis.onednn_linear(right, _dense(left)).T
 
 
 class _Linear(torch.autograd.Function):
