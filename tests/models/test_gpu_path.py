@@ -1,16 +1,22 @@
 """The CUDA branches against the CPU's. They run on a GPU, or on the stand-in with exact values."""
 
+import math
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from torch._dynamo.utils import counters
 from torch.nn.attention.flex_attention import create_block_mask
+from transformers import AutoConfig, AutoModelForImageTextToText
 
 from mvstride.batching.collator import BLOCK
 from mvstride.batching.forest import build_forest
+from mvstride.batching.sequence import Keep
 from mvstride.inference.decoding.cuda_graphs import DecodeGraphs
 from mvstride.inference.sampler import Sampler
 from mvstride.models.attention import FlexAttention, sees
+from mvstride.models.image_cache import ImageCache
 from tests.support import DEVICE, assert_same_tensors, gradients, load_policy, random_records
 
 
@@ -76,6 +82,40 @@ def test_layers_compile_whole_and_once_and_give_the_cpus_gradient(pair, images, 
     assert counters["stats"]["unique_graphs"] == 2 + bool(gpu.family.vision_blocks(gpu.model)), (
         "the last layer has its own"
     )
+
+
+@pytest.mark.gpu
+def test_recomputing_some_layers_adds_one_graph_and_none_for_scoring(pair, model_folder, images):
+    config = AutoConfig.from_pretrained(model_folder())
+    config.text_config.num_hidden_layers = 3
+    gpu = load_policy(model_folder(), model=AutoModelForImageTextToText.from_config(config), device=DEVICE)
+    gpu.model.model.visual.requires_grad_(False)
+    gpu.trims_last_layer = False  # as in GRPO
+    gpu.checkpoint_activations(1 / 3)
+    gpu.compile_layers(fullgraph=True, backend="eager")
+    row = gpu.collate(list(map(gpu.encoder.conversation, random_records(images, 0, 6)))).to(DEVICE)
+    with torch.no_grad():
+        scored = gpu(row)
+    assert counters["stats"]["unique_graphs"] == 3, "a vision block, a layer and FlexAttention"
+    torch.testing.assert_close(gpu(row), scored, atol=1e-3, rtol=0)
+    assert counters["stats"]["unique_graphs"] == 3 + 2, "a recomputed layer, and one that is kept"
+
+
+@pytest.mark.gpu
+def test_the_image_cache_gives_the_towers_states_and_counts_pinned_memory(pair, images):
+    cpu, gpu = pair()
+    gpu.use_image_cache(cache := ImageCache(2**30, gpu.family.blank()))
+    sequences = [cpu.encoder.conversation(r).keeping(Keep.RUN) for r in random_records(images, 0, 6)]
+    rows, states = [], []
+    for _ in range(2):  # with no host sync between the copies to the host and those back
+        rows.append(gpu.collate(sequences).to(DEVICE))
+        states.append(cache.states(rows[-1], partial(gpu.family.encode, gpu.model)))
+    assert not any(visual.spans for visual in rows[1].visuals), "the second row has no pixels"
+    assert all(map(torch.equal, *states))
+    expected = cpu.family.encode(cpu.model, cpu.collate(sequences).pixels)
+    torch.testing.assert_close([state.cpu() for state in states[1]], expected, atol=1e-3, rtol=1e-3)
+    sizes = [visual.features * state[0].nbytes for visual in rows[0].visuals for state in expected]
+    assert cache.budget - cache.room == sum(2 ** math.ceil(math.log2(size)) for size in sizes) > sum(sizes)
 
 
 @pytest.mark.gpu

@@ -16,7 +16,7 @@ from mvstride.models.location import locate
 from mvstride.training.engines.strategy import Hardware, Strategy
 from mvstride.training.job import prepare
 from mvstride.training.objectives.sft import Supervised
-from mvstride.training.planning.estimate import count_parameters, update_memory
+from mvstride.training.planning.estimate import count_parameters, trims_last_layer, update_memory
 from mvstride.training.planning.resources import USABLE, choose_strategy, find_hardware
 from mvstride.training.planning.summary import mean_shape
 from mvstride.training.recipe import load_recipe
@@ -94,6 +94,7 @@ def test_the_shipped_recipes_are_estimated_to_fit_80_gb(
     )
     # Only Stage 3's longer rows need recomputation, and only beside a full optimizer.
     assert (0 < strategy.recompute < 0.5) if (number, gpus) == (3, 8) else not strategy.recompute
+    assert trims_last_layer(loaded, strategy) == ((number, gpus) != (3, 8))
 
 
 def test_as_few_layers_are_recomputed_as_memory_allows(tmp_path, data):

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from mvstride.batching.collator import Collator
+from mvstride.models.families import BUILT_IN
 from mvstride.models.families.qwen import Qwen25VL
 from mvstride.training.engines.base import Engine
 from mvstride.training.objectives import sft
@@ -88,6 +89,18 @@ def test_later_epochs_reuse_images_and_every_merger_still_learns(
     assert work["decoded"] == 4 + 3 * 4
     assert_same_tensors(cached, plain, 1e-3)
     assert all(moved.any() for name, moved in cached.items() if "merger" in name or "connector" in name)
+
+
+def test_a_family_that_replaces_features_is_not_bypassed(model_folder, four_images, tmp_path, monkeypatch):
+    class Halved(BUILT_IN["qwen3_vl"]):
+        def features(self, model, pixels):
+            return [level / 2 for level in super().features(model, pixels)]
+
+    monkeypatch.setitem(BUILT_IN, "qwen3_vl", Halved)
+    settings = {"max_steps": 2, "row_tokens": 1000, "self_check": False}
+    ours = metrics(run(model_folder(), four_images, tmp_path / "ours", **settings))
+    plain = metrics(run(model_folder(), four_images, tmp_path / "plain", **settings, image_cache_gib=0))
+    assert [line["loss"] for line in ours] == [line["loss"] for line in plain]
 
 
 def test_data_workers_decode_no_image_that_the_cache_holds(model_folder, four_images, tmp_path, monkeypatch):

@@ -10,6 +10,11 @@ from mvstride.batching.sequence import Keep, Pixels
 States = list[torch.Tensor]
 
 
+def _host_bytes(state: torch.Tensor) -> int:
+    """torch rounds a block of pinned memory up to a power of two."""
+    return 1 << (state.nbytes - 1).bit_length() if state.is_cuda else state.nbytes
+
+
 class ImageCache:
     """The tower's states, before the projector, in host memory and by the visual's key.
 
@@ -49,7 +54,7 @@ class ImageCache:
         return [torch.cat(level) for level in zip(*(found[v.key] for v in row.visuals), strict=True)]
 
     def _keep(self, visual: RowVisual, states: States) -> None:
-        size = sum(state.nbytes for state in states)
+        size = sum(map(_host_bytes, states))
         if Keep.RUN in visual.keep and size <= self.room:
             self.room -= size
         elif Keep.STEP in visual.keep:

@@ -47,6 +47,7 @@ class Policy(torch.nn.Module):
         if model.lm_head.bias is not None:
             raise UserError("model: its output head has a bias, which the chunked log-probabilities lack")
         self.image_cache: ImageCache | None = None
+        self.trims_last_layer = True  # to the tokens that predict a target
         if device.type == "cpu":
             use_onednn(model)
         family.tune(model)
@@ -65,7 +66,7 @@ class Policy(torch.nn.Module):
 
         With `entropy`, the log-probabilities have a second row: the entropy at each target.
         """
-        wanted = None if also else row.predicting
+        wanted = row.predicting if self.trims_last_layer and not also else None
         hidden = self.read(row, self.forest_attention(row, wanted), wanted)
         log_probs = self.model.lm_head(
             hidden.index_select(0, row.target_at), row.target_tokens, temperature, entropy
@@ -116,7 +117,11 @@ class Policy(torch.nn.Module):
         """The decoder on (1, tokens, width) embeddings at (3, 1, tokens) positions."""
         position_ids = self.family.position_ids(positions)
         opaque = self.compiled and not torch.is_grad_enabled()
-        with OpaqueAttention(attend) if opaque else nullcontext(attend) as attend:
+        with (
+            OpaqueAttention(attend) if opaque else nullcontext(attend) as attend,
+            # Without a gradient nothing is recomputed, but the flag alone would compile a second graph.
+            _without_attributes(list(self.decoder.layers) if opaque else [], "gradient_checkpointing"),
+        ):
             return self.decoder(
                 inputs_embeds=embeddings, position_ids=position_ids, use_cache=False, attend=attend, **extra
             ).last_hidden_state
@@ -136,8 +141,9 @@ class Policy(torch.nn.Module):
     def checkpoint_activations(self, share: float = 1.0) -> None:
         """Recompute layers in the backward pass, which saves their memory for a third more of their time.
 
-        `share` is that of the decoder's layers, from the first. The last is never among them: it would be
-        recomputed at once, and not within `read`. A vision tower that trains is recomputed whole.
+        `share` is that of the decoder's layers, from the first. The last is never among them: its backward
+        pass comes first, so it would save nothing, and it would run again without the trimming of `read`.
+        A vision tower that trains is recomputed whole.
         """
         layers = list(self.decoder.layers)
         kept = layers[min(round(share * len(layers)), len(layers) - 1) :]

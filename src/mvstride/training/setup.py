@@ -12,6 +12,7 @@ from mvstride.training.engines.base import Engine, PlainEngine
 from mvstride.training.engines.strategy import Strategy
 from mvstride.training.job import TrainingJob
 from mvstride.training.objectives.reference import Reference, adapter_reference, separate_reference
+from mvstride.training.planning.estimate import trims_last_layer
 from mvstride.training.tuning import load_trainable
 
 
@@ -29,6 +30,7 @@ def set_up(
     with zero.sharded_loading(config) if config else nullcontext():
         model, adapted = load_trainable(recipe, job.family, folder)
     policy = as_policy(model)
+    policy.trims_last_layer = trims_last_layer(recipe, strategy)
     _tune(policy, strategy)
 
     reference, policies = None, [policy]
@@ -54,7 +56,7 @@ def set_up(
 def _image_cache(policy: Policy, gib: float, strategy: Strategy) -> ImageCache | None:
     family, lockstep = policy.family, strategy.stage == 3
     trained = {family.part(name) for name, p in policy.model.named_parameters() if p.requires_grad}
-    if "vision" in trained or not family.state_width:
+    if "vision" in trained or not family.has_halves:
         return None
     return ImageCache(0 if lockstep else gib * 2**30, family.blank(), lockstep=lockstep)
 

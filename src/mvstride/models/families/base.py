@@ -134,6 +134,12 @@ class Family(ABC):
         Returns the input embeddings, then any DeepStack levels, each (tokens, width).
         """
 
+    @property
+    def has_halves(self) -> bool:
+        """Whether `encode` and `project` make up `features`. Not so if a subclass replaces only the whole."""
+        nearest = next(vars(c) for c in type(self).__mro__ if vars(c).keys() & {"features", "encode"})
+        return self.state_width > 0 and "encode" in nearest
+
     def encode(self, model: Any, pixels: Pixels) -> list[torch.Tensor]:
         """The first half of `features`: the part "vision". If that is frozen, an image's states are kept.
 

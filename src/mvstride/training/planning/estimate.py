@@ -81,6 +81,11 @@ def recomputed_layers(sizes: Sizes, strategy: Strategy) -> int:
     return min(round(strategy.recompute * depth), depth - 1)
 
 
+def trims_last_layer(config: EngineConfig, strategy: Strategy) -> bool:
+    """Not where it would compile a third graph for the update of GRPO, most of whose tokens are targets."""
+    return not (isinstance(config, GrpoRecipe) and strategy.compiled and 0 < strategy.recompute < 1)
+
+
 def update_memory(
     config: EngineConfig,
     sizes: Sizes,
@@ -97,10 +102,8 @@ def update_memory(
     size, stage, ranks = DTYPES[config.precision].itemsize, strategy.stage, strategy.hardware.ranks
     layer, depth = _kept_per_token(config, sizes, strategy.compiled), sizes.text.num_hidden_layers
     again = recomputed_layers(sizes, strategy)
-    # The last layer's MLP runs only at the targets.
-    skipped = (
-        max(0, row_tokens - targets) * size * (3 if strategy.compiled else 4) * sizes.text.intermediate_size
-    )
+    trimmed = max(0, row_tokens - targets) * trims_last_layer(config, strategy)  # of the last layer's MLP
+    skipped = trimmed * size * (3 if strategy.compiled else 4) * sizes.text.intermediate_size
     logits = 2 * 4 * min(CHUNK_LOGITS, targets * sizes.text.vocab_size)
     # A layer is recomputed once those that were kept are freed.
     kept = max(row_tokens * (depth - again) * layer - skipped + logits, row_tokens * layer)
