@@ -23,9 +23,10 @@ from mvstride.inference.decoding.replies import (
     Rollout,
     tokens_per_pass,
 )
-from mvstride.inference.decoding.speculation import GPU_OVERHEAD, LONGEST_DRAFT, Speculator
+from mvstride.inference.decoding.speculation import GPU_OVERHEAD, LONGEST_DRAFT, Speculator, token_classes
 from mvstride.inference.generator import Generator, encode_prompt
 from mvstride.inference.sampler import Sampler, cache_shapes
+from mvstride.models.policy import Policy
 from mvstride.records import read_records
 
 ROLLOUTS = 8
@@ -37,11 +38,13 @@ def replayed_on_a_gpu(
     rollouts: list[Rollout],
     recent: RecentReplies,
     limit: int,
-    is_stop: np.ndarray,
+    policy: Policy,
 ) -> list[Rollout]:
     """The same rollouts, with the passes that they would take there."""
+    classes = token_classes(policy)
+    is_stop = np.isin(np.arange(len(classes)), policy.stop_tokens)
     replies = Replies(len(prompts), DecodeSettings(ROLLOUTS, limit, 1.0), is_stop)
-    speculator = Speculator(replies, recent, GPU_OVERHEAD, len(rollouts) * limit)
+    speculator = Speculator(replies, recent, classes, GPU_OVERHEAD, len(rollouts) * limit)
     shapes = cache_shapes(2**30, len(prompts), max(map(len, prompts)), ROLLOUTS, limit, graphed=True)
     for index, (prompt, seed) in enumerate(zip(prompts, seeds, strict=True)):
         speculator.start(replies.start(index, prompt, seed), prompt)
@@ -71,7 +74,6 @@ def main() -> None:
     policy, limit = Generator(given.model).policy, given.max_new_tokens
     records = random.Random(0).sample(list(read_records(given.data)), given.prompts * given.steps)
     samplers = {"plain": Sampler(policy, speculative_decoding=False), "speculative": Sampler(policy)}
-    is_stop = np.isin(np.arange(policy.model.config.get_text_config().vocab_size), policy.stop_tokens)
     clock = time.process_time if policy.device.type == "cpu" else time.perf_counter
     recent, lines = RecentReplies(), []
     for step in range(given.steps):
@@ -85,7 +87,7 @@ def main() -> None:
             )
             line[f"{name}_seconds"] = clock() - began
             drawn[name] = [rollout for index in sorted(groups) for rollout in groups[index]]
-        on_a_gpu = replayed_on_a_gpu(prompts, seeds, drawn["plain"], recent, limit, is_stop)
+        on_a_gpu = replayed_on_a_gpu(prompts, seeds, drawn["plain"], recent, limit, policy)
         line |= {
             "tokens_per_pass": tokens_per_pass(drawn["speculative"]),
             "tokens_per_pass_on_a_gpu": tokens_per_pass(on_a_gpu),

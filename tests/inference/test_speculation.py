@@ -165,13 +165,28 @@ def test_when_every_draft_misses_few_are_tried(model_folder, monkeypatch):
 
 
 def test_the_random_number_foretells_a_choice_between_wordings():
-    table, random = NgramTable(1000), np.random.default_rng(0)
+    table, random = NgramTable(1000, np.arange(20)), np.random.default_rng(0)
     contexts, prompts = np.ones((40, CONTEXT), np.int64), np.zeros(40, np.int64)
     for uniforms in random.random((20, 40)):
         table.learn(contexts, uniforms, prompts, 10 + (4 * uniforms).astype(int))
     tokens, chances = table.predict(contexts[:4], np.array([0.1, 0.3, 0.6, 0.9]), prompts[:4])
     assert tokens.tolist() == [10, 11, 12, 13] and chances.min() > 0.8
     assert table.predict(2 * contexts[:1], np.array([0.1]), prompts[:1])[1] == [0]
+
+
+def test_the_words_after_a_number_are_foreseen_whatever_its_digits(model_folder):
+    policy = load_policy(model_folder())
+    table, zero = NgramTable(1000, speculation.token_classes(policy)), np.zeros(1, np.int64)
+
+    def context(text):
+        return np.array([[-1] * CONTEXT + list(policy.encoder.encode(text))])[:, -CONTEXT:]
+
+    for text, token in [("left 1.2", 100), ("right 3.4", 200), ("left 5.6", 100), ("right 1.2", 200)]:
+        table.learn(context(text), zero, zero, np.array([token]))
+    assert [table.predict(context(text), zero, zero)[0][0] for text in ("left 9.8", "right 7.0")] == [
+        100,
+        200,
+    ]
 
 
 def test_recent_replies_keep_the_newest_whole_ones():

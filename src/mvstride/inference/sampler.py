@@ -17,7 +17,7 @@ from mvstride.inference.decoding.cuda_graphs import DecodeGraphs
 from mvstride.inference.decoding.decoder import Decoder
 from mvstride.inference.decoding.replies import DecodeSettings, RecentReplies, Replies
 from mvstride.inference.decoding.replies import Rollout as Rollout
-from mvstride.inference.decoding.speculation import Speculator, pass_overhead
+from mvstride.inference.decoding.speculation import Speculator, pass_overhead, token_classes
 from mvstride.models.policy import Policy
 
 MAX_SEQUENCES = 512  # past this, a decode pass is bound by arithmetic and gains nothing
@@ -149,7 +149,9 @@ class Sampler:
         if self.speculative_decoding and settings.limit > 2:  # a draft is for neither the first nor the last
             slots = max(map(len, prompts)) + settings.rollouts * self.recent.expected_slots(settings.limit)
             most_tokens = len(prompts) * settings.rollouts * settings.limit
-            speculator = Speculator(replies, self.recent, pass_overhead(policy, slots), most_tokens)
+            speculator = Speculator(
+                replies, self.recent, token_classes(policy), pass_overhead(policy, slots), most_tokens
+            )
         return DecodeBatch(
             prompts, replies, cache, graphs.decoder, graphs if graphed else None, speculator, self.row_tokens
         )

@@ -7,9 +7,16 @@ same token, so even a random choice between wordings can be foreseen.
 
 import numpy as np
 
-# A kind of context: its last tokens, the bins of the random number, and whether the prompt must be the same.
-KINDS = np.array([(8, 1, 0), (3, 1, 0), (1, 1, 0), (6, 6, 0), (3, 12, 0), (1, 16, 0), (4, 1, 1), (2, 1, 1)])
-ORDERS, BINS, OWN_PROMPT = KINDS.T
+# A kind of context: its last tokens, the bins of the random number, whether the prompt must be the same, and
+# whether all digits count as one token. A chain's numbers seldom recur, but the words around them do.
+KINDS = np.array(
+    [
+        *((12, 1, 0, 1), (6, 1, 0, 1), (3, 1, 0, 1), (1, 1, 0, 0)),
+        *((8, 8, 0, 1), (4, 32, 0, 1), (2, 16, 0, 1), (2, 64, 0, 1), (1, 32, 0, 0)),
+        (4, 1, 1, 0),
+    ]
+)
+ORDERS, BINS, OWN_PROMPT, ANY_DIGIT = KINDS.T
 CONTEXT = int(ORDERS.max())
 EVERY, SHARED, OWN = np.arange(len(KINDS)), np.flatnonzero(OWN_PROMPT == 0), np.flatnonzero(OWN_PROMPT)
 COUNTED = 6  # sightings of a context; more than these add no confidence
@@ -18,16 +25,19 @@ FEWEST_BITS, MOST_BITS = 12, 19
 
 _ODD = np.random.default_rng(0).integers(-(2**63), 2**63, (CONTEXT + 3, len(KINDS))) | 1
 _BY_TOKEN = _ODD[:CONTEXT] * (np.arange(CONTEXT, 0, -1)[:, None] <= ORDERS)
+_BY_CLASS, _BY_TOKEN = _BY_TOKEN * ANY_DIGIT, _BY_TOKEN * (1 - ANY_DIGIT)
 _BY_BIN, _BY_PROMPT, _BY_KIND = _ODD[CONTEXT], _ODD[CONTEXT + 1] * OWN_PROMPT, _ODD[CONTEXT + 2]
 
 
 class NgramTable:
     """It has room for about `tokens` tokens; later contexts push out earlier ones.
 
+    `classes` maps every digit to one token, and any other token to itself.
     Its methods take (n, CONTEXT) `contexts`, and for each the next draw's random number and the prompt's.
     """
 
-    def __init__(self, tokens: int) -> None:
+    def __init__(self, tokens: int, classes: np.ndarray) -> None:
+        self.classes = np.append(classes, -1)  # the last is for the padding before a text
         self.bits = int(np.clip((4 * tokens).bit_length(), FEWEST_BITS, MOST_BITS))
         self.keys = np.zeros(1 << self.bits, np.int64)
         # `lead` is by how many sightings `token` leads all others, as in Boyer and Moore's majority vote.
@@ -41,7 +51,7 @@ class NgramTable:
         self, contexts: np.ndarray, uniforms: np.ndarray, prompts: np.ndarray, kinds: np.ndarray
     ) -> tuple[np.ndarray, ...]:
         """For each context and kind: its key, its cell, whether it was seen, and the cell's state, or 0."""
-        keys = contexts @ _BY_TOKEN + _BY_KIND
+        keys = contexts @ _BY_TOKEN + self.classes[contexts] @ _BY_CLASS + _BY_KIND
         keys += (uniforms[:, None] * BINS).astype(np.int64) * _BY_BIN + prompts[:, None] * _BY_PROMPT
         keys = keys if kinds is EVERY else keys[:, kinds]
         cells = (keys >> (64 - self.bits)) & (len(self.keys) - 1)

@@ -3,6 +3,7 @@
 Every decision follows from the tokens alone, never from a clock, so that a run repeats exactly.
 """
 
+import string
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from mvstride.inference.decoding.replies import DRAWN, RecentReplies, Replies
 from mvstride.models.policy import Policy
 
 LONGEST_DRAFT = 11
-LEAST_CHANCE = 0.08
+LEAST_CHANCE = 0.02
 LEAST_GAIN = 1.1  # over a plain pass, which needs no drafting and, on a GPU, no host sync
 LONGEST_REST = 32  # passes
 MOST_TOKENS = 1024  # in a pass; their logits take memory
@@ -35,6 +36,14 @@ def pass_overhead(policy: Policy, slots: int) -> float:
     )
     attention = layers * policy.model.config.get_text_config().num_attention_heads * width * slots
     return CPU_OVERHEAD + PYTHON_FLOPS * (layers + 2) / (2 * weights + 8 * attention)
+
+
+def token_classes(policy: Policy) -> np.ndarray:
+    """The vocabulary, with the token of 0 in the place of each digit's."""
+    classes = np.arange(policy.model.config.get_text_config().vocab_size)
+    digits = [policy.encoder.encode(digit)[-1] for digit in string.digits]
+    classes[digits] = digits[0]
+    return classes
 
 
 def graph_widths(rows: int, rollouts: int) -> tuple[int, int]:
@@ -58,13 +67,15 @@ class Speculator:
     While drafts do not pay, it rests for ever longer stretches: `resting` counts the passes left.
     """
 
-    def __init__(self, replies: Replies, recent: RecentReplies, overhead: float, most_tokens: int) -> None:
+    def __init__(
+        self, replies: Replies, recent: RecentReplies, classes: np.ndarray, overhead: float, most_tokens: int
+    ) -> None:
         """The call will draw up to `most_tokens`, which bounds the work spent on `recent`."""
         self.replies, self.overhead = replies, overhead
         self.resting = self._rest = 0
         self._learned = np.zeros_like(replies.length)
         count = min(len(recent.tokens), 2 * most_tokens)
-        self.table = NgramTable(count + most_tokens)
+        self.table = NgramTable(count + most_tokens, classes)
         steps = ranks_within(np.arange(len(recent.lengths)).repeat(recent.lengths))
         for start in range(len(steps) - count, len(steps), LEARNED_AT_ONCE):
             places = np.arange(start, min(start + LEARNED_AT_ONCE, len(steps)))
