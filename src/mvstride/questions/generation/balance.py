@@ -17,30 +17,28 @@ from mvstride.questions.types.problem import Problem
 
 # Each of a set's options may be right for an equal share of its questions, plus at most this many.
 SLACK = 2.5
-# Were a word's first answer pushed back at once, its second would be predictable: anything but the same.
-WORD_ALLOWANCE = 1
 # The weights of the leads from one image and within the option set. The lead from the words has weight 1.
 VIEW_WEIGHT, SET_WEIGHT = 0.3, 0.2
 
 
 class AnswerCounts:
-    """Each feature's lead over chance, beyond `allowance` answers, scaled like a standard score."""
+    """Each feature's lead over chance, scaled like a standard score."""
 
-    def __init__(self, allowance: float = 0) -> None:
-        self._allowance = allowance
+    def __init__(self) -> None:
         self._excess, self._expected, self._leads = np.zeros((3, TABLE), dtype=np.float32)
 
     def lead(self, features: np.ndarray, signs: np.ndarray) -> np.ndarray:
         """How far the right option's features are ahead of the options' mean."""
         return (self._leads.take(features).sum(-1) * signs).sum(-1).round(4)
 
-    def add(self, features: np.ndarray, signs: np.ndarray) -> None:
+    def add(self, features: np.ndarray, signs: np.ndarray, allowance: float = 0) -> None:
+        """A lead starts only beyond `allowance` answers."""
         flat = features.ravel().astype(np.intp)
         np.add.at(self._excess, flat, np.broadcast_to(signs[:, None], features.shape).ravel())
         chances = (signs != 0) * -signs.min()
         np.add.at(self._expected, flat, np.broadcast_to(chances[:, None], features.shape).ravel())
         excess = self._excess[flat]
-        excess -= excess.clip(-self._allowance, self._allowance)
+        excess -= excess.clip(-allowance, allowance)
         self._leads[flat] = excess / np.sqrt(self._expected[flat] + 4)
 
 
@@ -49,7 +47,7 @@ class BiasBalancer:
 
     def __init__(self, balance: Balance) -> None:
         self._balance = balance
-        self._words, self._views = AnswerCounts(WORD_ALLOWANCE), AnswerCounts()
+        self._words, self._views = AnswerCounts(), AnswerCounts()
         self._sets: dict[Hashable, int] = {}
         self._excess = np.zeros((0, 4))
 
@@ -75,12 +73,13 @@ class BiasBalancer:
             best = open_[np.argmin(np.where(allowed, leads, np.inf))]
             left[best] = False
             self._last = sets[best], candidates.words[best], candidates.views[best], signs[best]
+            self._allowance = problems[best].allowance
             yield problems[best]
 
     def take(self) -> None:
         option_set, words, views, signs = self._last
         self._excess[option_set] += signs
-        self._words.add(words, signs)
+        self._words.add(words, signs, self._allowance)
         self._views.add(views, signs)
 
 

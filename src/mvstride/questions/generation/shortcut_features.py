@@ -88,6 +88,14 @@ def _code(word: Hashable) -> int:
 def _words(problem: Problem, cast: Sequence[ObjectRef], layout: SceneLayout) -> list[int]:
     together = tuple(slot == cast[0].slot for slot, _ in cast)
     words: list[Hashable] = [(len(problem.views), together), *problem.words(layout)]
+    if len(problem.views) > 2 and all(thing is None for _, thing in cast):
+        # Cameras that circle an object stand in the order of their numbers.
+        slots = [slot for slot, _ in cast]
+        words += 2 * [
+            tuple(slots),
+            tuple(slot - slots[0] for slot in slots),
+            tuple(abs(slot - slots[0]) for slot in slots),
+        ]
     if len(problem.casts) > 1:  # the options are objects, and some go together (bed, nightstand)
         words.append(tuple(layout.things[thing].category for _, thing in cast if thing is not None))
     for role, (slot, thing) in enumerate(cast):

@@ -25,6 +25,7 @@ def _nearest(ratio: float, options: Sequence[float], spread: float) -> int:
 @dataclass(slots=True, kw_only=True)
 class Size(Problem):
     anchor: int
+    allowance = 0
 
     @property
     def key(self) -> Hashable:

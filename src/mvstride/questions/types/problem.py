@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, get_args
+from typing import ClassVar, NamedTuple, get_args
 
 from mvstride.questions.filters import Style
 from mvstride.questions.scene_layout import SceneLayout, Views
@@ -32,6 +32,10 @@ class Problem:
     answer: int
     """The index of the right one among `classes`."""
     variant: str = ""
+    allowance: ClassVar[int] = 1
+    """How many answers a word may lead by before the balancer pushes back. With none, a word's second answer
+    is predictably unlike its first. Types in which the names alone tell much are better off with none.
+    """
 
     @property
     def key(self) -> Hashable:

@@ -60,6 +60,8 @@ def object_gap(draw: Draw) -> Problem:
 class Closest(Problem):
     """Roles: the object to measure from, and the options. Classes only number the options."""
 
+    allowance = 0
+
     @property
     def key(self) -> Hashable:
         return self.roles[0].thing, self.roles[1 + self.answer].thing

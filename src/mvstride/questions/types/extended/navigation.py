@@ -230,7 +230,10 @@ class Route(Problem):
         return Posed(dict(zip("abcd", names, strict=False)), options, conclusion)
 
 
-ONE_TURN, TWO_TURNS = [(90,), (-90,), (-180,)], [(90, 90), (90, -90), (-90, 90), (-90, -90)]
+PLANS: dict[str, list[tuple[int, ...]]] = {
+    "one": [(90,), (-90,), (-180,)],
+    "two": [(90, 90), (90, -90), (-90, 90), (-90, -90)],
+}
 
 
 @multiple_choice(
@@ -249,7 +252,7 @@ ONE_TURN, TWO_TURNS = [(90,), (-90,), (-180,)], [(90, 90), (90, -90), (-90, 90),
     pool=sets_and_walks,
 )
 def route(draw: Draw) -> Problem:
-    variant, plans = draw.choice((("one", ONE_TURN), ("two", TWO_TURNS), ("two", TWO_TURNS)))
+    plans = PLANS[variant := draw.choice(("one", "two", "two"))]
     stops = unique_objects(draw, 2 + len(plans[0]))
     require(len(stops) == 2 + len(plans[0]) and needs_several_views(draw, stops))
     turns = tuple(_quarter(draw, *legs) for legs in pairwise(map(Line, stops, stops[1:])))

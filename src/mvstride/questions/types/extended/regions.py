@@ -37,5 +37,6 @@ def region_region(draw: Draw) -> Problem:
     here, there = draw.slots(2)
     b, c = _region(draw, here, there), _region(draw, there, here)
     require(any(draw.layout.things[ref.thing or 0].id for ref in (b, c)))  # at most one is a corner
-    a = ObjectRef(draw.choice((here, there)))
+    # Best is a third image: in either of these two, what is out of view is mostly behind the camera.
+    a = ObjectRef(draw.choice([s for s in range(len(draw.views)) if s not in (here, there)] or (here, there)))
     return direction(draw, (a, b, c), Line(a), Line(b, c), "compass", variant="")
