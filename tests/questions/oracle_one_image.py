@@ -54,7 +54,7 @@ def person_view(question, options, world):
     a, b = named(
         question,
         r"(?:view of|you are| on) {A}[,.].* (?:[wW]here|direction) is {B}(?: from your|\?)",
-        r"Where is {B} as {A} would",
+        r"Where is {B} from the viewpoint of {A}\?",
     )
     return nearest(options, world.ahead(0, a), flat(world.at(0, b) - world.at(0, a)), world)
 

@@ -160,7 +160,7 @@ def facing_direction(draw: Draw) -> Problem:
         "person": [
             "From the point of view of {a}, where is {b}?",
             "Imagine you are {a}. In which direction is {b}?",
-            "Where is {b} as {a} would describe it?",
+            "Where is {b} from the viewpoint of {a}?",
         ],
         "seat": [
             "You sit on {a}, facing forward. Where is {b}?",
