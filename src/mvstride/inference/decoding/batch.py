@@ -40,9 +40,8 @@ class DecodeBatch:
         self.prompts, self.replies, self.cache, self.row_tokens = prompts, replies, cache, row_tokens
         self.decoder, self.graphs, self.speculator = decoder, graphs, speculator
         self.preempted, self.paused = list[int](), list[int]()
-        self._first: list[
-            tuple[np.ndarray, torch.Tensor]
-        ] = []  # replies, and their first tokens on the device
+        # Replies that have just been prefilled, and their first tokens on the device.
+        self._first: list[tuple[np.ndarray, torch.Tensor]] = []
 
     @property
     def seats(self) -> np.ndarray:
@@ -159,7 +158,7 @@ class DecodeBatch:
         replies.passes[live] += 1 if drafts else gained
         cache.release(slots[offset >= gained[line]])
         for done in np.flatnonzero(replies.done[live]):
-            first = int(replies.labels(live[done], np.int64(0)))
+            first = int(replies.labels(live[done], 0))
             cache.release_labels(rows[done], range(first, first + replies.limit))
 
     def _run(

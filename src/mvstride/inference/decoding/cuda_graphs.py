@@ -23,9 +23,8 @@ class DecodeGraphs:
     def decode(self, cache: torch.Tensor, stride: int, width: int, given: DecodePass) -> torch.Tensor:
         """As `Decoder.decode`, for tokens that fill their grid."""
         shape = (len(given.labels), stride, width)
-        if (
-            shape not in self.graphs
-        ):  # the plain pass compiles and loads the kernels, which a capture must not
+        if shape not in self.graphs:
+            # An ordinary pass first compiles and loads the kernels, which a capture must not do.
             inputs = DecodePass(given.labels.clone(), given.tokens.clone(), given.uniforms.clone())
             result = self.decoder.decode(cache, stride, width, inputs)
             self.graphs[shape] = self._capture(cache, stride, width, inputs, result), inputs, result

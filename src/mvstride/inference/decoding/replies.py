@@ -122,7 +122,7 @@ class Replies:
         self.length[own], self.passes[own], self.done[own], self.inserted[own] = 0, 0, False, DRAWN
         return seat
 
-    def labels(self, replies: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    def labels(self, replies: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
         """The cache's labels for the tokens at `steps` of these replies."""
         return replies % self.rollouts * self.limit + steps
 

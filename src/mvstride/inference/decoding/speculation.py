@@ -147,9 +147,8 @@ class Speculator:
         ]
         width = widths[int(np.argmax(rates))]
         plain = len(live) / (self.overhead + graph_rows * widths[0])
-        return Drafts(tokens, np.bincount(line[place < width], minlength=len(live)), width), max(
-            rates
-        ) / plain
+        counts = np.bincount(line[place < width], minlength=len(live))
+        return Drafts(tokens, counts, width), max(rates) / plain
 
     def _guess(self, live: np.ndarray, depth: int, least: float) -> tuple[np.ndarray, np.ndarray]:
         """Up to `depth` tokens for each reply, and each one's chance of acceptance, or 0 below `least`."""
