@@ -43,6 +43,10 @@ def test_no_mismatch_in_20000_records_of_every_type_and_wording(make_rooms, tmp_
     generate([scenes], tmp_path, GeneratorSettings(splits={"test": 1}), workers=1)
     records = read(tmp_path)
     assert len(records) >= 20_000
+    # Few pairs of objects are both long, so those wordings need more draws.
+    more = GeneratorSettings(types=["size_comparison"], splits={"test": 1}, per_scene={"level3": 64})
+    generate([scenes], tmp_path / "sizes", more, workers=1)
+    records += read(tmp_path / "sizes")
     verify_all(records, scenes)
     asked = {
         name: "\n".join(r["messages"][0]["content"] for r in records if r["meta"]["task"] == name)
