@@ -87,15 +87,17 @@ def tasks_of(trials: Iterable[Trial]) -> list[Task]:
         made_by = {"base": _inputs_in(plan.model, plan, known)}
         if trial.starts_from:
             made_by["base"] = (task_name(trial.starts_from[0], trial.seed, trial.starts_from[1]),)
-        for stage, settings in plan.stages.items():
-            after = (*made_by[plan.start_of(stage)], *_inputs_in(settings.model_dump_json(), plan, known))
-            tasks.append(Task(named(stage), partial(_train, plan, stage), after))
-            made_by[stage] = (named(stage),)
         assert plan.evaluate
         questions = _inputs_in(plan.evaluate.model_dump_json(), plan, known)
-        for point in plan.evaluate.after:
-            work = partial(evaluate_model, plan, point)
-            tasks.append(Task(named(f"eval-{point}"), work, (*made_by[point], *questions)))
+        for point in plan.points:
+            if point != "base":
+                data = _inputs_in(plan.stages[point].model_dump_json(), plan, known)
+                after = *made_by[plan.start_of(point)], *data
+                tasks.append(Task(named(point), partial(_train, plan, point), after))
+                made_by[point] = (named(point),)
+            if point in plan.evaluate.after:
+                work = partial(evaluate_model, plan, point)
+                tasks.append(Task(named(f"eval-{point}"), work, (*made_by[point], *questions)))
         if "sft" in plan.stages and not trial.seed:
             tasks.append(Task(named("sharing"), partial(_measure_sharing, plan), made_by["sft"]))
     return tasks
