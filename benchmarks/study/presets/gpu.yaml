@@ -1,4 +1,5 @@
 # `tiny` with a wider model and more records, for about nine minutes of one H100 and 16 cores with `--jobs 15`.
+# Never run, so its rates and step counts are untuned.
 extends: tiny.yaml
 changes:
   inputs:
@@ -13,6 +14,11 @@ changes:
     stage1_count: 600
     stage2_count: 800
     held_out_count: 150
+    # More turns than in `tiny`, where they are too few for the model to learn left from right.
+    stage1_a: &more_turns {changes: {per_scene: {level2: 28, tilt_change: 4, forward_shift: 5, sideways_shift: 7}}}
+    stage1_b: *more_turns
+    stage1_c: *more_turns
+    stage1_d: *more_turns
     tiny:
       config:
         scale: 0.06

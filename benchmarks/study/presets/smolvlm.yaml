@@ -1,4 +1,4 @@
-# Derived chains against summary chains, on a pretrained model.
+# Derived chains against summary chains, on a pretrained model. Never run to its end.
 pipeline: benchmarks/study/presets/pipelines/smolvlm.yaml
 seeds: 1
 

@@ -6,7 +6,7 @@ from itertools import accumulate, chain, count
 
 import numpy as np
 
-# With this many groups of 8 to a step, docs/study.md measures no loss of accuracy. With fewer it does.
+# Steps with fewer groups of 8 than this clearly cost accuracy in docs/study.md.
 LARGEST_GROUP, FEWEST_GROUPS = 8, 32
 
 
