@@ -75,3 +75,11 @@ def test_a_mixture_orders_the_steps_and_a_run_that_ends_early_is_told(model_fold
     job = prepare(recipe(model_folder(), str(mixture), tmp_path / "run", group_size=1))
     assert job.order.records(1).tolist() == [15, 14, 13, 12, 11, 10]
     assert ["an epoch of 3 steps, but the run has 2" in caution for caution in job.cautions()] == [True]
+
+
+def test_a_number_orders_a_whole_source(model_folder, like_questions, tmp_path):
+    sources = [f"{{path: like.jsonl, filter: {{task: t{task}}}, order_by: {1 - task}}}" for task in (0, 1)]
+    (mixture := tmp_path / "mix.yaml").write_text(f"sources: [{', '.join(sources)}]")
+    job = prepare(recipe(model_folder(), str(mixture), tmp_path / "run", group_size=1))
+    order = [index for step in (1, 2, 3) for index in job.order.records(step).tolist()]
+    assert (sorted(order[:8]), sorted(order[8:])) == ([*range(8, 16)], [*range(8)])

@@ -189,7 +189,8 @@ def _ordered(selections: list[Selection], name: str | None, workers: Workers) ->
     """In nested mixtures the innermost `order_by` wins."""
     if not name:
         return selections
-    values = {v for s in selections if not s.order_by for v in read_field(s.path, name, workers).values}
+    fields = (read_field(s.path, name, workers).values for s in selections if not s.order_by)
+    values = {int(name)} if name.isdecimal() else {value for field in fields for value in field}
     if not values and not all(selection.order_by for selection in selections):
         raise UserError(f"order_by: no record has {name}")
     if words := [value for value in values if not _is_number(value)]:

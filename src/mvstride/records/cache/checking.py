@@ -211,6 +211,8 @@ def check_chunk(check: RecordCheck | None, chunk: Chunk) -> ChunkResult:
                 refuse_unfit_target(record, record.target)
             tokens = check(record) if check else (0, 0)
             order = field_of(row, chunk.order_by) if chunk.order_by else None
+            if chunk.order_by.isdecimal():  # not a field, but the value of every record
+                order = int(chunk.order_by)
             result.records += [_checked(record, scene_of(row) or "", line, tokens, order)] * times
             if unread or ignored:
                 result.unread.update(dict.fromkeys([*dict(unread), *ignored], times))
