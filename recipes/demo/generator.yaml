@@ -1,7 +1,11 @@
-# One type of each level, in one wording: what a tiny model can learn in minutes.
-types: [camera_tilt, tilt_change, turn_direction]
-per_scene: {camera_tilt: 6, tilt_change: 3, turn_direction: 12}
+# Few types, in one wording each: what a tiny model can learn in minutes.
+question_types: recipes/demo/questions.py
+types: [camera_tilt, turn_side, tilt_side, swing, swing_new_words]
+per_scene: {camera_tilt: 12, turn_side: 42, tilt_side: 8, swing: 18, swing_new_words: 11}
 sub_questions: 0
 wordings: 1
-styles: [ego]
-splits: {test: 0.1, stage1: 0.7, stage2: 0.22, stage3: 0.08}
+option_counts: [4]
+chains: {reasoning: [compact]}
+filters: {max_turn: 46, min_overlap: 0.3}
+balance: {candidates: 2, view: 1000}
+splits: {test: 0.07, stage1: 0.66, stage2: 0.28, stage3: 0.06}

@@ -6,34 +6,45 @@ processes: 1
 stages:
   sft:
     recipe: recipes/demo/stage1.yaml
-    data: ${generated}/stage1.jsonl
+    data:
+      # From easy to hard. The model learns left and right only if it starts on nothing but plain turns.
+      - &source {name: turns, path: "${generated}/stage1.jsonl", filter: {level: 2, view_set: turn}, fraction: 3, order_by: 1}
+      - {<<: *source, name: level1, filter: {level: 1}, fraction: 1.5, order_by: 2}
+      - {<<: *source, name: level2, filter: {level: 2, view_set: look}, fraction: 2.5, order_by: 2}
+      - {<<: *source, name: level3, filter: {task: swing}, fraction: 0.3, order_by: 2}
   cold_start:
     recipe: recipes/demo/stage2.yaml
     data:
-      - ${generated}/stage2.jsonl
+      - &chains {name: chains, path: "${generated}/stage2.jsonl", filter: {task: swing}, fraction: 3, order_by: 1}
+      - {<<: *chains, name: last_chains, fraction: 1.3, order_by: 2}
+      # The new words are left to GRPO. These few chains make the model unsure of them, so that it explores.
+      - {<<: *chains, name: new_words, filter: {task: swing_new_words}, fraction: 1, max_count: 20, order_by: 2}
       # Not in the paper: without this replay, so small a model forgets Stage 1 within a few steps.
-      - {name: replay, path: "${generated}/stage1.jsonl", system_prompt: "", fraction: 0.25}
+      - &replay {name: replay2, path: "${generated}/stage1.jsonl", filter: {level: 2}, system_prompt: "", fraction: 0.35}
+      - {<<: *replay, name: replay1, filter: {level: 1}, fraction: 0.3}
   grpo:
     recipe: recipes/demo/stage3.yaml
-    data: ${generated}/stage3.jsonl
+    data:
+      - {name: new_words, path: "${generated}/stage3.jsonl", filter: {task: swing_new_words}, fraction: 3}
+      - {name: known_words, path: "${generated}/stage3.jsonl", filter: {task: swing}, fraction: 0.5}
 
 evaluate:
   benchmarks:
     - records=${generated}/test.jsonl
   views: [all, other]  # other: the same questions with another room's images, as a control
   after: [sft, cold_start, grpo]  # the starting model has random weights
-  limit: 900
-  max_new_tokens: 160
+  limit: 2000
+  max_new_tokens: 96
 
 inputs:
   rooms: &rooms
     make: rooms
-    count: 1200
-    width: 96
-    height: 96
+    count: 1100
+    width: 48
+    height: 48
     views: 8
+    view_sets: [turn, look, look]
     field_of_view: 75
-    draft: true
     maps: false
   generated: &questions
     make: questions
@@ -45,11 +56,15 @@ inputs:
       - ${generated}/stage1.jsonl
       - ${generated}/stage2.jsonl
     vocabulary: 1024
-    config: {scale: 0.12, text_config: {num_key_value_heads: 4}}
+    config:
+      whole_phrases: [" left and up", " left and down", " right and up", " right and down"]  # the options
+      position_scale: 1.5
+      vision_config: {patch_size: 8}
+      text_config: {num_attention_heads: 8, num_key_value_heads: 8, rope_parameters: {rope_theta: 10000.0}}
 
   # Stand-ins for what recipes/ablations/ would download, made only when an ablation needs them. They show
   # that the ablations run, and say nothing about real scans, open datasets or pretrained models.
-  other_rooms: {<<: *rooms, count: 400, seed: 1, field_of_view: 84, draft: false}
+  other_rooms: {<<: *rooms, count: 400, seed: 1, field_of_view: 84, draft: true}
   other_questions: {<<: *questions, scenes: "${other_rooms}"}
   single_image_questions:
     <<: *questions

@@ -5,10 +5,10 @@ data: runs/demo/pipeline/inputs/generated/stage1.jsonl
 output_dir: runs/demo/by-hand/sft
 precision: fp32
 freeze: []
-learning_rate: 4.0e-3
+max_image_tokens: 4
+learning_rate: 1.2e-3
 adam_beta2: 0.95
-warmup_ratio: 0.03
+warmup_ratio: 0.01
 global_batch_size: 32
-group_size: auto
-max_steps: 1700
+group_size: 1
 logging_steps: 10

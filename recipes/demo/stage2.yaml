@@ -4,9 +4,10 @@ model: runs/demo/by-hand/sft/final
 data: runs/demo/pipeline/inputs/generated/stage2.jsonl
 output_dir: runs/demo/by-hand/cold_start
 precision: fp32
-learning_rate: 3.0e-3
+freeze: [vision, projector]
+learning_rate: 2.0e-3
 adam_beta2: 0.95
+warmup_ratio: 0.03
 global_batch_size: 32
-group_size: auto
-max_steps: 600
+group_size: 1
 logging_steps: 10

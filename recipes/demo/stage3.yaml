@@ -4,8 +4,15 @@ model: runs/demo/by-hand/cold_start/final
 data: runs/demo/pipeline/inputs/generated/stage3.jsonl
 output_dir: runs/demo/by-hand/grpo
 precision: fp32
-learning_rate: 1.0e-4
+freeze: [vision, projector]
+learning_rate: 6.0e-4
+adam_beta2: 0.99
+warmup_ratio: 0.1
+lr_scheduler_type: linear
+scale_rewards: none  # scaled up, rare slips on known words would outweigh the new words
+beta: 0.02
 global_batch_size: 8
-max_completion_length: 160
-max_steps: 20
+max_completion_length: 96
+max_steps: 240
+logging_steps: 5
 gradient_checkpointing: false

@@ -115,6 +115,7 @@ def write_tiny_model(
     *,
     family: Literal["qwen3_vl", "qwen2_5_vl"] = "qwen3_vl",
     vocabulary: int = 1024,
+    whole_phrases: Iterable[str] = (),
     seed: int = 0,
     scale: float = 0.08,
     position_scale: float = 0.5,
@@ -122,10 +123,12 @@ def write_tiny_model(
 ) -> Path:
     """Write the model and its processor to `folder`. The tokenizer is learned from `texts`.
 
+    Each of `whole_phrases` is one token, whereas a learned token never spans two words.
     `scale` is the weights' standard deviation. At transformers' usual 0.02, so narrow a model learns slowly.
     `position_scale` is that of the patches' position embeddings, which tell the model where things are.
     """
     tokenizer = train_tokenizer(texts, vocabulary)
+    tokenizer.add_tokens(list(whole_phrases))
     config, processor = {"qwen3_vl": _qwen3, "qwen2_5_vl": _qwen25}[family](tokenizer, **changes)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(seed)

@@ -10,7 +10,7 @@ from mvstride.files import staged
 
 # The wheel's `include` in pyproject.toml lists the same. data/ also holds datasets, which are never shipped.
 PATTERNS = (
-    *("train/*.py", "rewards/*.py", "recipes/**/*.yaml", "recipes/**/*.json"),
+    *("train/*.py", "rewards/*.py", "recipes/**/*.yaml", "recipes/**/*.json", "recipes/**/*.py"),
     *("data/*.yaml", "data/ablations/*.yaml", "scripts/**/*.sh", "scripts/**/*.sbatch", "scripts/**/*.py"),
 )
 WRITTEN = ".mvstride-init.json"

@@ -90,7 +90,7 @@ def _model_steps(plan: Plan, seed: int | None) -> list[PipelineStep]:
     for stage in (stage for stage in STAGES if stage in plan.stages):
         training, start = plan.stages[stage], plan.start_of(stage)
         after = [made_by(start)]
-        data = ", ".join(source["path"] for source in training.sources) or training.recipe.data
+        data = ", ".join(dict.fromkeys(source["path"] for source in training.sources)) or training.recipe.data
         for name in plan.data_files(stage):
             step = plan.data_steps[name]
             add(name, "data", start, after, step.describe(plan.model_at(start)), plan.model, step)

@@ -1,0 +1,68 @@
+"""The demo's questions about two views from one spot. They name no object and need no arithmetic, since a
+tiny model cannot learn those in minutes. docs/tutorials/5-your-own-question-type.md explains such a file.
+"""
+
+from dataclasses import dataclass
+
+from mvstride.questions.scene_layout import SceneLayout
+from mvstride.questions.types.base import Draw, Fact, ObjectRef, require, short_answer
+from mvstride.questions.types.directions import DIAGONAL
+from mvstride.questions.types.group import Group
+from mvstride.questions.types.level3_cameras import MIN_TILT, MIN_TURN
+from mvstride.questions.types.problem import Posed, Problem, multiple_choice
+
+QUESTION = "Which way does the view swing from the {word} image to the other?"
+# Each class is a direction in the picture, in degrees clockwise from straight up.
+SWINGS = dict(
+    zip(DIAGONAL, [("right", "up"), ("right", "down"), ("left", "down"), ("left", "up")], strict=True)
+)
+CLASSES = {sides: angle for angle, sides in SWINGS.items()}
+
+
+@short_answer(2, ["Did the camera turn left or right?"])
+def turn_side(layout: SceneLayout, first: int, second: int) -> Fact:
+    turn = layout.turn(first, second)
+    require(abs(turn) >= MIN_TURN)
+    side = "right" if turn > 0 else "left"
+    return Fact(f"The camera turns {side}.", value=side, bucket=side)
+
+
+@short_answer(2, ["Did the camera tilt up or down?"])
+def tilt_side(layout: SceneLayout, first: int, second: int) -> Fact:
+    change = layout.cameras[second].tilt - layout.cameras[first].tilt
+    require(abs(change) >= MIN_TILT)
+    side = "up" if change > 0 else "down"
+    return Fact(f"The camera tilts {side}.", value=side, bucket=side)
+
+
+@dataclass(slots=True, kw_only=True)
+class Swing(Problem):
+    """From the first role's view to the second's. `word` is what the question calls the former."""
+
+    word: str
+
+    def pose(self, group: Group) -> Posed:
+        turn, tilt = (group.ask(kind, (0, 1)) for kind in (turn_side, tilt_side))
+        group.link(f"The camera turns {turn} and tilts {tilt}.")
+        options = [" and ".join(sides) for sides in SWINGS.values()]
+        conclusion = f"From image {self.roles[0].slot + 1} that is {options[self.answer]}."
+        return Posed({"word": self.word}, options, conclusion)
+
+
+def _swing(draw: Draw, words: list[tuple[str, str]]) -> Swing:
+    start, end = draw.slots(2)
+    views = draw.views[start], draw.views[end]
+    turn, tilt = (kind.function(draw.layout, *views).value for kind in (turn_side, tilt_side))
+    roles, answer = (ObjectRef(start), ObjectRef(end)), DIAGONAL.index(CLASSES[turn, tilt])
+    return Swing(draw.views, roles, DIAGONAL, answer, word=draw.choice(words)[start])
+
+
+@multiple_choice([QUESTION])
+def swing(draw: Draw) -> Problem:
+    return _swing(draw, [("first", "second"), ("earlier", "later")])
+
+
+@multiple_choice([QUESTION])
+def swing_new_words(draw: Draw) -> Problem:
+    """Held back from Stage 1 and nearly so from Stage 2, so that GRPO learns which image each word means."""
+    return _swing(draw, [("former", "latter")])
