@@ -31,7 +31,8 @@ def test_answers_and_chains_follow_from_the_poses(tmp_path, monkeypatch):
         poses = [scene.views[view].pose for view in meta["views"]]
         turn, tilt = swing(*poses)
         if meta["level"] == 2:
-            assert row["solution"] == {"turn_side": turn, "tilt_side": tilt}[meta["task"]]
+            motion = {"turn_side": f"turns {turn}", "tilt_side": f"tilts {tilt}"}[meta["task"]]
+            assert row["solution"] == f"The camera {motion}."
             checked.add(meta["task"])
             continue
         word = re.search(r"from the (\w+) image", row["messages"][0]["content"])[1]
