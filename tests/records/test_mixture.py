@@ -197,3 +197,18 @@ def test_order_by_reaches_the_records_that_have_the_field_and_counts_in_the_fing
 def test_order_by_refuses_a_field_that_gives_no_order(folder, name, message):
     with pytest.raises(UserError, match=message):
         ids(folder.mixture({"path": "ours.jsonl", "order_by": name}))
+
+
+def test_order_by_goes_by_the_records_that_pass_the_filter(folder):
+    metas = [{"kind": "graded", "rank": 2}, {"kind": "worded", "rank": "hard"}, {"kind": "plain"}]
+    folder.write("ranks.jsonl", [folder.row(f"r{n}", meta=meta) for n, meta in enumerate(metas)])
+
+    def order(**keys):
+        mixture = folder.mixture({"path": "ranks.jsonl", "order_by": "rank", **keys})
+        return list(map(str, load_records(mixture, purpose="sft").order))
+
+    assert order(exclude={"kind": "worded"}) == ["2.0", "nan"]
+    with pytest.raises(UserError, match="order_by: no record has rank"):
+        order(filter={"kind": "plain"})
+    with pytest.raises(UserError, match="no records that pass"):
+        order(filter={"kind": "plain"}, exclude={"kind": "plain"})

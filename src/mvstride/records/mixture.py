@@ -189,9 +189,12 @@ def _ordered(selections: list[Selection], name: str | None, workers: Workers) ->
     """In nested mixtures the innermost `order_by` wins."""
     if not name:
         return selections
-    fields = (read_field(s.path, name, workers).values for s in selections if not s.order_by)
-    values = {int(name)} if name.isdecimal() else {value for field in fields for value in field}
-    if not values and not all(selection.order_by for selection in selections):
+    unordered = [s for s in selections if len(s.rows) and not s.order_by and not name.isdecimal()]
+    values: set[str] = set()
+    for selection in unordered:
+        found = read_field(selection.path, name, workers)
+        values.update(found.values[code] for code in np.unique(found.codes[selection.rows]) if code >= 0)
+    if unordered and not values:
         raise UserError(f"order_by: no record has {name}")
     if words := [value for value in values if not _is_number(value)]:
         raise UserError(f"order_by needs numbers, but a record has {name}: {min(words)}")
@@ -263,8 +266,8 @@ def _select(
         raise _SourceErrors("\n".join(problems))
     if named := joined(column for name, column in source.columns.items() if name != "ignore"):
         require_columns([selection.path for selection in selections], set(named))
-    selections = _ordered(selections, source.order_by, workers)
-    return _sampled(_filtered(selections, source, folder, workers), source, seed)
+    selections = _filtered(selections, source, folder, workers)
+    return _sampled(_ordered(selections, source.order_by, workers), source, seed)
 
 
 def select(
