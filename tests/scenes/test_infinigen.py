@@ -119,6 +119,9 @@ def test_a_source_may_move_but_an_edit_of_the_same_size_is_refused(tmp_path, has
     if not has_digests:  # as earlier releases wrote it
         values = json.loads(stored.read_text())
         values["meta"] = {"origin": {"images": "0123456789ab", "boxes": None, "max_views": 40}}
+        del values["retakes"]
+        for item in values["objects"]:
+            del item["gaze"]
         stored.write_text(json.dumps(values))
     before, moved = stored.read_bytes(), (tmp_path / "in").rename(tmp_path / "moved")
     assert import_infinigen(moved, out, workers=1).kept == ["room"]

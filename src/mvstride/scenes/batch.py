@@ -19,8 +19,10 @@ from mvstride.processes import Workers
 from mvstride.provenance import file_digest
 from mvstride.provenance.migration import scene_origin
 from mvstride.scenes.importing import noting_reads
+from mvstride.scenes.scene import Scene
 from mvstride.scenes.store import SCENE_FILE, save_scene
 from mvstride.scenes.writing import Capture, write_views
+from mvstride.settings import validate
 from mvstride.terminal import Progress
 
 
@@ -101,9 +103,10 @@ def _compare_with_new_import(out: Path, job: SceneTask) -> str:
     """`_differences` for an imported scene that holds no digests of its source files."""
 
     def content(folder: Path) -> tuple[Any, dict[str, str]]:
-        scene = json.loads((folder / SCENE_FILE).read_bytes())
-        names = [view[key] for view in scene["views"] for key in ("image", "depth", "mask") if view.get(key)]
-        return scene | {"meta": None}, {name: file_digest(folder / name) for name in names}
+        """Through the schema, so that a key which an older file lacks equals its default."""
+        scene = validate(Scene, json.loads((folder / SCENE_FILE).read_bytes()), folder / SCENE_FILE)
+        names = [name for view in scene.views for name in (view.image, view.depth, view.mask) if name]
+        return scene.model_dump(exclude={"meta"}), {name: file_digest(folder / name) for name in names}
 
     with TemporaryDirectory() as scratch:
         if problem := _make(Path(scratch), job):
