@@ -86,6 +86,20 @@ def test_first_person_records_lead_from_the_person_to_their_view(built, scenes):
         assert scene.meta["first_person"][0]["description"] in asked(row)
 
 
+def test_a_retake_is_no_source_of_first_person_records(scenes, built, tmp_path):
+    meta = rows(built, "ego")[0]["meta"]
+    scene, view = scenes[meta["scene"]], meta["views"][0]
+    folder = shutil.copytree(scene.folder, tmp_path / scene.name)
+    values, moved = scene.model_dump(mode="json"), scene.objects[0]
+    again = {key: values["views"][view][key] for key in ("image", "sightings")}
+    values["retakes"] = [{"view": view, "object": moved.id, "center": moved.center, **again}]
+    (folder / "scene.json").write_text(json.dumps(values))
+    settings = DataSettings(splits=EVEN, generation_from=["stage1", "stage2"])
+    build([folder], tmp_path / "out", settings, workers=1)
+    before = [row["id"] for row in rows(built, "ego") if row["meta"]["scene"] == scene.name]
+    assert [row["id"] for row in rows(tmp_path / "out", "ego")] == before
+
+
 def test_generation_records_are_read_with_their_targets(built):
     for task, kind in {"depth": "depth", "view": "image", "ego": "image"}.items():
         assert {record.target.kind for record in read_records(built / f"{task}.jsonl")} == {kind}

@@ -108,7 +108,7 @@ class Targets:
             thing = list(scene.by_id).index(person.object)
             found += [
                 (index, person)
-                for index, sight in enumerate(self.layout.sights)
+                for index, sight in enumerate(self.layout.sights[: len(scene.views)])  # without the retakes
                 if index != person.view
                 and thing in sight.clear
                 and _shows_head(scene.views[index], scene.views[person.view])
