@@ -45,10 +45,16 @@ def _perform(work: Callable[[], object], log: Path) -> bool:
     return True
 
 
+def _report(set_up: Future[object]) -> None:
+    """A worker that dies, or is stopped, while it starts shows in its task."""
+    if not set_up.cancelled() and (error := set_up.exception()) and not isinstance(error, BrokenExecutor):
+        traceback.print_exception(error)
+
+
 def _new_worker(set_up: Callable[[], object]) -> ProcessPoolExecutor:
     """A pool of one, so that a worker which dies takes no other task with it."""
     worker = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start_worker, (None,))
-    worker.submit(set_up).add_done_callback(lambda done: done.cancelled() or done.result())
+    worker.submit(set_up).add_done_callback(_report)
     return worker
 
 
