@@ -22,9 +22,9 @@ def with_tables(page: str, found: dict[str, str]) -> str:
     """`page` with the table after each `<!-- table: NAME -->` line replaced, if there is a new one."""
 
     def replaced(match: re.Match[str]) -> str:
-        return f"{match[1]}{found[match[2]]}\n" if match[2] in found else match[0]
+        return f"{match[1]}{found[match[2]]}\n\n" if match[2] in found else match[0]
 
-    return re.sub(r"(<!-- table: ([\w-]+) -->\n\n)(?:\|.*\n)*", replaced, page)
+    return re.sub(r"(<!-- table: ([\w-]+) -->\n\n)(?:\|.*\n)*\n?", replaced, page)
 
 
 def run(options: argparse.Namespace, results: Path) -> int:
