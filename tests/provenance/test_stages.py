@@ -12,7 +12,7 @@ import PIL.Image
 import pytest
 
 from mvstride.errors import UserError
-from mvstride.provenance.user_code import run_script
+from mvstride.provenance.user_code import load_hook, run_script
 from mvstride.training.job import prepare
 from mvstride.training.recipe import load_recipe
 from mvstride.training.trainer import train
@@ -288,3 +288,12 @@ def test_an_edited_benchmark_image_is_asked_anew_and_moved_data_is_not(monkeypat
     assert "answering" not in printed and "training in" not in printed
     pool = (RUN / "grpo/pool.jsonl").resolve()
     assert (pool.parent / json.loads(pool.read_text().split("\n")[0])["images"][0]).samefile("pool/0.png")
+
+
+def test_a_second_experiment_in_one_process_imports_its_own_modules(tmp_path, monkeypatch):
+    for value in (1, 2):
+        (folder := tmp_path / f"experiment{value}").mkdir()
+        monkeypatch.chdir(folder)
+        write("own_constants.py", f"VALUE = {value}\n")
+        write("hooks/hook.py", "from own_constants import VALUE\n")
+        assert load_hook("hooks/hook.py", "VALUE", key="hook") == value

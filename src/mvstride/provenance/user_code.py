@@ -29,6 +29,7 @@ _script: Path | None = None  # the one that `run_script` is running
 _host: set[str] | None = None  # the modules that were loaded before the user's code began
 _depth = 0  # of `fresh_imports`
 _imported: set[str] = set()  # those that the user's code has imported since
+_appended: set[str] = set()  # to sys.path, for the user's code
 
 
 @cache
@@ -125,8 +126,12 @@ def fresh_imports(files: Sequence[Path]) -> Iterator[None]:
     sources = local_sources(files)
     _drop_bytecode(sources)
     folders = dict.fromkeys(str(folder) for path in files for folder in (path.resolve().parent, Path.cwd()))
-    sys.path += [folder for folder in folders if folder not in sys.path]
+    missing = [folder for folder in folders if folder not in sys.path]
+    sys.path += missing
+    _appended.update(missing)
     if not running_script() and not _depth:  # else they are the script's, which may have set them up
+        # Another experiment's folders may hold modules of the same names, so they go last.
+        sys.path.sort(key=lambda folder: folder in _appended and folder not in folders)
         endings = {path.as_posix().removesuffix(".py").removesuffix("/__init__") for path in sources}
         loaded = _local_modules(list(sys.modules))
         shown = [name for name in loaded if any(e.endswith("/" + name.replace(".", "/")) for e in endings)]
