@@ -20,4 +20,4 @@ lr_scheduler_type: cosine
 group_size: auto
 precision: auto  # bf16 on a GPU, fp32 on a CPU
 deepspeed: zero2
-row_tokens: 6144
+row_tokens: 7168  # six views and the longest chain

@@ -4,3 +4,4 @@ skip: [cold_start, grpo]
 stages:
   sft:
     also_data_of: [cold_start, grpo]
+    row_tokens: 7168  # as in the cold start, for its chains
