@@ -276,7 +276,8 @@ def leaves(settings, prefix=""):
 
 def test_a_changed_setting_or_file_of_an_input_makes_it_anew(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    rooms = {"make": "rooms", "count": 1, "width": 32, "height": 32, "views": 3, "draft": True}
+    rooms = {"make": "rooms", "count": 1, "width": 32, "height": 32, "views": 8, "draft": True}
+    rooms["figure"] = True  # which turned_head needs
     scenes = make("rooms", inputs.read_input(rooms, "rooms"), Path("store"))
     write_questions("texts", 0)
     wanted = [rooms, {"make": "tiny_model", "texts": ["texts/rows.jsonl"]}]

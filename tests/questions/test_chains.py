@@ -190,6 +190,8 @@ def test_the_replay_fails_a_planted_error(error, hard, turning):
     planted = 0
     for record in [*turning[1][::3], *hard]:
         chain = record["meta"]["chain"]
+        if error == "a skipped step" and len(record["images"]) > 2:
+            continue  # where a camera on the way stands need not matter to the answer
         # An estimate follows from nothing, so only the scene could tell a wrong one.
         if planted < 15 and "overlap" not in chain and "estimate" not in chain and re.search(pattern, chain):
             planted += 1

@@ -146,8 +146,11 @@ class Plan(Settings):
             for stage, training in self.stages.items()
         }
         plan = self.model_copy(update={"run": seed_folder(self.home, seed), "stages": stages})
-        plan._home = self.home
-        return plan
+        return plan._within(self.home)
+
+    def _within(self, home: Path) -> "Plan":
+        self._home = home
+        return self
 
     @property
     def points(self) -> list[Point]:

@@ -60,7 +60,9 @@ def test_the_landmarks_are_the_objects_that_the_chain_names(dataset):
     for row in sample_records(dataset, 12, only=["camera_position", "camera_rotation"]):
         scene = scene_of(dataset, row)
         roles = subjects_of(row, scene)
-        assert set(roles.values()) == ({"landmark"} if "Each view:" in row["meta"]["chain"] else set())
+        # A chain that reads the turn from the walls names no object.
+        named = any(f"{item.category.replace('_', ' ')} " in row["meta"]["chain"] for item in scene.objects)
+        assert set(roles.values()) == ({"landmark"} if named else set())
         for item in scene.objects:
             if item.id in roles:
                 assert item.category.replace("_", " ") in row["meta"]["chain"]
