@@ -2,7 +2,7 @@
 
     python benchmarks/leaks.py [--rooms DIR] [--photos FOLDER ...]
 
-Without --rooms, 1,200 rooms like the demo's are built first.
+Without --rooms, 1,200 small rooms are built first.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from mvstride.records.leaks.overlap import NONE, find_overlap
 from mvstride.records.leaks.picture_matching import near_hashes
 from mvstride.scenes.rooms import RoomSettings, build_rooms
 
-DEMO_ROOMS = RoomSettings(width=96, height=96, views=8, field_of_view=75, draft=True, maps=False)
+SMALL_ROOMS = RoomSettings(width=96, height=96, views=8, field_of_view=75, draft=True, maps=False)
 COPIES = {  # suffix, scale, options
     "PNG saved again": (".png", 1, {"compress_level": 1}),
     "JPEG, quality 75": (".jpg", 1, {"quality": 75}),
@@ -83,7 +83,7 @@ def main() -> None:
         scratch = Path(name)
         os.environ["MVSTRIDE_CACHE"] = str(scratch / "cache")
         if not arguments.rooms:
-            build_rooms(scratch / "rooms", 1200, 3, DEMO_ROOMS)
+            build_rooms(scratch / "rooms", 1200, 3, SMALL_ROOMS)
         folders = sorted((arguments.rooms or scratch / "rooms").absolute().glob("room-*"))
         rooms = [sorted(folder.glob("view-*")) for folder in folders]
         false_matches(rooms, scratch)

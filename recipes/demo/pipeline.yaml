@@ -15,13 +15,14 @@ stages:
   cold_start:
     recipe: recipes/demo/stage2.yaml
     data:
-      - &chains {name: chains, path: "${generated}/stage2.jsonl", filter: {task: swing}, fraction: 3, order_by: 1}
-      - {<<: *chains, name: last_chains, fraction: 1.3, order_by: 2}
+      - &chains {name: chains, path: "${generated}/stage2.jsonl", filter: {task: swing}, fraction: 3.3, order_by: 1}
+      - {<<: *chains, name: last_chains, fraction: 1, order_by: 2}
       # The new words are left to GRPO. These few chains make the model unsure of them, so that it explores.
-      - {<<: *chains, name: new_words, filter: {task: swing_new_words}, fraction: 1, max_count: 20, order_by: 2}
+      - {<<: *chains, name: new_words, filter: {task: swing_new_words}, fraction: 1, max_count: 40, order_by: 2}
       # Not in the paper: without this replay, so small a model forgets Stage 1 within a few steps.
       - &replay {name: replay2, path: "${generated}/stage1.jsonl", filter: {level: 2}, system_prompt: "", fraction: 0.35}
       - {<<: *replay, name: replay1, filter: {level: 1}, fraction: 0.3}
+      - {<<: *replay, name: last_replay1, filter: {level: 1}, fraction: 0.3, order_by: 2}
   grpo:
     recipe: recipes/demo/stage3.yaml
     data:
@@ -40,6 +41,7 @@ inputs:
   rooms: &rooms
     make: rooms
     count: 1100
+    seed: 2  # the settings were chosen on rooms of other seeds
     width: 48
     height: 48
     views: 8
