@@ -95,6 +95,9 @@ def test_the_shipped_recipes_are_estimated_to_fit_80_gb(
     # Only Stage 3's longer rows need recomputation, and only beside a full optimizer.
     assert (0 < strategy.recompute < 0.5) if (number, gpus) == (3, 8) else not strategy.recompute
     assert trims_last_layer(loaded, strategy) == ((number, gpus) != (3, 8))
+    if (number, gpus) == (3, 8):
+        on_four_nodes = choose_strategy(loaded, sizes, Hardware.h100s(32))
+        assert on_four_nodes.whole_gradients and 0 < on_four_nodes.recompute < 0.5
 
 
 def test_as_few_layers_are_recomputed_as_memory_allows(tmp_path, data):

@@ -31,7 +31,8 @@ def find_hardware(ranks: Ranks) -> Hardware:
 def choose_strategy(config: Recipe, sizes: Sizes, hardware: Hardware) -> Strategy:
     """The fewest recomputed layers with which the longest row fits.
 
-    ZeRO-2 reduces once a step if whole gradients fit as well, or else after each row.
+    ZeRO-2 reduces once a step if whole gradients fit as well, or else after each row. GRPO has many rows a step,
+    so on several nodes, whose links are slower, it recomputes more layers to reduce only once.
     """
     strategy, depth = Strategy.preferred(config, hardware), sizes.text.num_hidden_layers
     if hardware.gpu_bytes is None:
@@ -39,7 +40,10 @@ def choose_strategy(config: Recipe, sizes: Sizes, hardware: Hardware) -> Strateg
     open_ended = config.gradient_checkpointing == "auto" and not strategy.recompute
     shares = [count / depth for count in range(depth + 1)] if open_ended else [strategy.recompute]
     either = strategy.stage == 2 and config.gradient_reduction == "auto"
-    for share, whole in product(shares, [True, False] if either else [strategy.whole_gradients]):
+    choices = list(product(shares, [True, False] if either else [strategy.whole_gradients]))
+    if config.grpo and hardware.ranks > hardware.ranks_on_node:
+        choices.sort(key=lambda choice: not choice[1])
+    for share, whole in choices:
         strategy = replace(strategy, recompute=share, whole_gradients=whole)
         needed = update_memory(config, sizes, strategy, config.row_tokens, config.row_tokens)
         if sum(needed.values()) <= (USABLE_IN_GRPO if config.grpo else USABLE) * hardware.gpu_bytes:
