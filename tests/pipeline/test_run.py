@@ -155,7 +155,7 @@ def test_grpo_trains_on_what_the_judge_sometimes_gets_right(monkeypatch):
             yield index, [Completion(letter, True) for letter in "AB"]
 
     monkeypatch.setattr(LocalBackend, "respond", respond)
-    printed = run({"filter.samples": 2, "evaluate": "null"})
+    printed = run({"filter.samples": 2, "evaluate": "null", "stages.grpo.data": "${generated}/stage3.jsonl"})
     rows = map(json.loads, (RUN / "inputs/generated/stage3.jsonl").read_text().splitlines())
     solutions = [row["solution"] for row in rows]
     expected = sum(solution in "AB" for solution in solutions)
