@@ -31,8 +31,8 @@ def find_hardware(ranks: Ranks) -> Hardware:
 def choose_strategy(config: Recipe, sizes: Sizes, hardware: Hardware) -> Strategy:
     """The fewest recomputed layers with which the longest row fits.
 
-    ZeRO-2 reduces once a step if whole gradients fit as well, or else after each row. GRPO has many rows a step,
-    so on several nodes, whose links are slower, it recomputes more layers to reduce only once.
+    ZeRO-2 reduces once a step if whole gradients fit as well, or else after each row. GRPO has many rows a
+    step, so on several nodes, whose links are slower, it recomputes more layers to reduce only once.
     """
     strategy, depth = Strategy.preferred(config, hardware), sizes.text.num_hidden_layers
     if hardware.gpu_bytes is None:
