@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("--vae", default=Architecture().vae)
     arguments = parser.parse_args()
     space = LatentCodec(Architecture(vae=arguments.vae, size=SIZE, channels=[16])).load(torch.device("cpu"))
-    settings = RoomSettings(width=SIZE[0], height=SIZE[1], views=1, draft=True)
+    settings = RoomSettings(palette="category", width=SIZE[0], height=SIZE[1], views=1, draft=True)
     depth = np.stack([capture_room(0, index, settings).frames[0].depth for index in range(arguments.rooms)])
     missing = np.random.default_rng(0).random((len(depth), SIZE[1] // 4, SIZE[0] // 4)) < 0.075
     holed = np.where(missing.repeat(4, 1).repeat(4, 2), 0, depth)

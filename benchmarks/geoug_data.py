@@ -21,7 +21,10 @@ import numpy as np
 from mvstride.scenes import find_scenes
 
 MVSTRIDE = [sys.executable, "-m", "mvstride"]
-ROOMS = "scenes rooms --size 96x96 --views 8 --field-of-view 75 --draft --figure --small-moves 4 --seed 3"
+ROOMS = (
+    "scenes rooms --palette category --size 96x96 --views 8 --field-of-view 75 --draft "
+    "--figure --small-moves 4 --seed 3"
+)
 
 
 def read(*paths: Path) -> list[dict[str, Any]]:

@@ -21,7 +21,9 @@ from mvstride.records.leaks.overlap import NONE, find_overlap
 from mvstride.records.leaks.picture_matching import near_hashes
 from mvstride.scenes.rooms import RoomSettings, build_rooms
 
-SMALL_ROOMS = RoomSettings(width=96, height=96, views=8, field_of_view=75, draft=True, maps=False)
+SMALL_ROOMS = RoomSettings(
+    palette="category", width=96, height=96, views=8, field_of_view=75, draft=True, maps=False
+)
 COPIES = {  # suffix, scale, options
     "PNG saved again": (".png", 1, {"compress_level": 1}),
     "JPEG, quality 75": (".jpg", 1, {"quality": 75}),

@@ -36,7 +36,7 @@ ROOMS = {
 
 def write_scan(scan: Path, views: int = 80, size: tuple[int, int] = (1920, 1440)) -> None:
     rng = Random("room 0 0")
-    room = furnish(ROOM_TYPES["living room"], rng)
+    room = furnish(ROOM_TYPES["living room"], rng, "category")
     triangles, labels, _ = triangulate([shell(room, rng, False), *room.things])
     faces = np.arange(len(triangles) * 3).reshape(-1, 3)
     vertices, faces, parents = trimesh.remesh.subdivide_to_size(
@@ -51,7 +51,9 @@ def write_scan(scan: Path, views: int = 80, size: tuple[int, int] = (1920, 1440)
     trimesh.Trimesh(vertices, faces, process=False).export(scan / "scans" / "mesh_aligned_0.05.ply")
     (scan / "scans" / "segments.json").write_text(json.dumps({"segIndices": segments.tolist()}))
     (scan / "scans" / "segments_anno.json").write_text(json.dumps({"segGroups": groups}))
-    capture = capture_room(0, 0, RoomSettings(width=320, height=240, views=views, draft=True))
+    capture = capture_room(
+        0, 0, RoomSettings(palette="category", width=320, height=240, views=views, draft=True)
+    )
     (fx, _, cx), (_, fy, cy), _ = capture.frames[0].camera.resized(*size).K
     (scan / "iphone/colmap/cameras.txt").write_text(
         f"1 OPENCV {size[0]} {size[1]} {fx} {fy} {cx} {cy} 0.001 0 0 0\n"

@@ -39,6 +39,7 @@ evaluate:
 inputs:
   rooms:
     make: rooms
+    palette: category  # a tiny model knows objects by their colours
     count: 800
     width: 64
     height: 64

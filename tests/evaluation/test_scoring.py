@@ -98,7 +98,13 @@ def test_a_box_can_be_drawn_in_place_of_its_coordinates(tmp_path):
 @pytest.fixture(scope="module")
 def generated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("generated")
-    build_rooms(folder / "rooms", 2, 0, RoomSettings(width=96, height=96, draft=True, maps=False), workers=1)
+    build_rooms(
+        folder / "rooms",
+        2,
+        0,
+        RoomSettings(palette="category", width=96, height=96, draft=True, maps=False),
+        workers=1,
+    )
     splits = {"test": 1, "stage1": 0, "stage2": 0, "stage3": 0}
     settings = GeneratorSettings(
         splits=splits, per_scene={"level1": 20, "level2": 10, "level3": 15}, sub_questions=0

@@ -29,7 +29,12 @@ def shown(image, **meta):
 
 def test_true_depth_gives_a_rooms_true_distances(tmp_path):
     """The truth is in the world's frame, and is held against the objects' boxes, which know no depth map."""
-    build_rooms(tmp_path, 2, settings=RoomSettings(width=320, height=240, views=3, draft=True), workers=1)
+    build_rooms(
+        tmp_path,
+        2,
+        settings=RoomSettings(palette="category", width=320, height=240, views=3, draft=True),
+        workers=1,
+    )
     errors = []
     for scene in map(load_scene, find_scenes([tmp_path])):
         for view in scene.views:

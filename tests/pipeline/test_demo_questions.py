@@ -19,7 +19,7 @@ def test_answers_and_chains_follow_from_the_poses(tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     rooms, out = tmp_path / "rooms", tmp_path / "out"
     sets = ["--size=48x48", "--view-set=look", "--no-maps", "--workers=1"]
-    mvstride("scenes", "rooms", "--count=6", *sets, "--out", rooms)
+    mvstride("scenes", "rooms", "--count=6", "--palette=category", *sets, "--out", rooms)
     settings = ["--settings=recipes/demo/generator.yaml", "--set=splits.test=1", "--workers=1"]
     mvstride("generate", rooms, *settings, "--out", out)
     checked = set()

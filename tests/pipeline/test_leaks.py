@@ -22,7 +22,13 @@ QUESTION = "Which is nearer?\nA. the lamp\nB. the sofa"
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
     out = tmp_path_factory.mktemp("leaks")
-    build_rooms(out / "rooms", 4, 6, RoomSettings(width=64, height=64, views=1, draft=True), workers=1)
+    build_rooms(
+        out / "rooms",
+        4,
+        6,
+        RoomSettings(palette="category", width=64, height=64, views=1, draft=True),
+        workers=1,
+    )
     write_tiny_model(out / "model", [QUESTION])
     return out / "model", sorted(out.glob("rooms/*/view-*.png"))
 

@@ -93,7 +93,16 @@ def test_replies_that_were_not_yet_merged_are_found():
 
 def test_rooms_and_a_dataset_say_what_differs():
     [rooms] = STORE.glob("rooms-*")
-    command = ["scenes", "rooms", "--count=8", "--size=96x96", "--views=4", "--draft", "--no-maps"]
+    command = [
+        "scenes",
+        "rooms",
+        "--count=8",
+        "--palette=category",
+        "--size=96x96",
+        "--views=4",
+        "--draft",
+        "--no-maps",
+    ]
     assert "8 already there" in mvstride(*command, "--out", rooms)
     with pytest.raises(UserError, match=r"(?s)different dataset.*seed: 0 then, 5 now"):
         mvstride("generate", rooms, "--out=questions", "--settings=questions/settings.yaml", "--seed=5")

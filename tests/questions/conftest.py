@@ -10,7 +10,13 @@ from tests.questions.worlds import read
 def make_rooms(tmp_path_factory):
     def make(count):
         out = tmp_path_factory.mktemp("rooms")
-        build_rooms(out, count, 5, RoomSettings(width=128, height=96, views=10, draft=True, maps=False), 1)
+        build_rooms(
+            out,
+            count,
+            5,
+            RoomSettings(palette="category", width=128, height=96, views=10, draft=True, maps=False),
+            1,
+        )
         return out
 
     return make

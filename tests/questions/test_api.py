@@ -41,7 +41,13 @@ OWN = {"question_types": "hooks/mine.py", "types": ["altitude", "quadrant"], "sp
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rooms")
-    build_rooms(folder, 4, 0, RoomSettings(width=128, height=96, draft=True, maps=False), workers=1)
+    build_rooms(
+        folder,
+        4,
+        0,
+        RoomSettings(palette="category", width=128, height=96, draft=True, maps=False),
+        workers=1,
+    )
     return folder
 
 

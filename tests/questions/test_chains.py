@@ -53,7 +53,9 @@ def turn_chain(tmp_path):
 def turning(tmp_path_factory):
     """Two rooms seen from one spot, and their records in every style that derives."""
     scenes = tmp_path_factory.mktemp("turning")
-    settings = RoomSettings(width=128, height=96, view_sets=["turn", "look"], draft=True, maps=False)
+    settings = RoomSettings(
+        palette="category", width=128, height=96, view_sets=["turn", "look"], draft=True, maps=False
+    )
     build_rooms(scenes, 2, 1, settings, 1)
     return scenes, level_three(scenes, tmp_path_factory.mktemp("turned"), chains=DERIVING)
 

@@ -41,7 +41,7 @@ def _rooms():
     folders = [INPUTS / f"rooms-{size}" for size in ROOM_SIZES]
     for seed, (size, folder) in enumerate(zip(ROOM_SIZES, folders, strict=True)):
         options = ["--draft", "--figure", "--small-moves", 2, "--size", size, "--seed", seed]
-        _command("scenes", "rooms", "--count", 5, *options, "--out", folder)
+        _command("scenes", "rooms", "--count", 5, "--palette", "category", *options, "--out", folder)
     return folders
 
 

@@ -41,7 +41,11 @@ def write_infinigen(folder, index=0, opengl=False, size=(160, 120), views=5):
     """Object indices differ from view to view, as they may in real output. Returns the room."""
     scale = 2 if opengl else 1
     room = capture_room(
-        3, index, RoomSettings(width=size[0] * scale, height=size[1] * scale, views=views, draft=True)
+        3,
+        index,
+        RoomSettings(
+            palette="category", width=size[0] * scale, height=size[1] * scale, views=views, draft=True
+        ),
     )
     names = [asset_name(number, item) for number, item in enumerate(room.objects)]
     kind = room.regions[0].category.replace(" ", "-")

@@ -7,7 +7,7 @@ from mvstride.scenes.rooms import RoomSettings
 from mvstride.scenes.rooms.build import capture_room
 from tests.questions.worlds import camera, thing, write_scene
 
-SMALL = {"width": 128, "height": 96, "views": 4, "draft": True, "figure": True}
+SMALL = {"palette": "category", "width": 128, "height": 96, "views": 4, "draft": True, "figure": True}
 
 
 def test_a_retake_shows_the_object_at_its_new_place_and_leaves_the_room_as_it_was():

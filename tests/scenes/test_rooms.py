@@ -23,7 +23,7 @@ SMALL = RoomSettings(width=128, height=96, views=8, draft=True)
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
     out = tmp_path_factory.mktemp("rooms")
-    assert not build_rooms(out, 24, 1, SMALL, workers=1).failed
+    assert not build_rooms(out, 24, 1, SMALL.model_copy(update={"palette": "category"}), workers=1).failed
     return [load_scene(folder) for folder in find_scenes([out])]
 
 

@@ -17,7 +17,8 @@ stages:
     max_steps: 3200
 
 inputs:
-  rooms: {make: rooms, count: 800, width: 32, height: 32, views: 16, field_of_view: 75, draft: true, headlamp: true}
+  rooms:
+    {make: rooms, palette: category, count: 800, width: 32, height: 32, views: 16, field_of_view: 75, draft: true, headlamp: true}
   geoug:
     make: geoug
     scenes: ${rooms}

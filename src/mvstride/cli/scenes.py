@@ -65,6 +65,9 @@ def rooms(
     headlamp: Annotated[
         bool, typer.Option("--headlamp", help="The camera carries the only light, which fades with distance.")
     ] = False,
+    palette: Annotated[
+        str, typer.Option(help="varied, or category: colour tells what a thing is, as a tiny model needs.")
+    ] = "varied",
     workers: Workers = None,
 ) -> None:
     """Build furnished rooms and render them."""
@@ -77,6 +80,7 @@ def rooms(
     options |= {
         "draft": draft,
         "maps": maps,
+        "palette": palette,
         "headlamp": headlamp,
         "retakes": retakes,
         "turned_head": turned_head,

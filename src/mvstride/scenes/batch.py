@@ -90,6 +90,8 @@ def _differences(job: SceneTask, meta: dict[str, Any]) -> str:
     """How the stored scene with this `meta` was made otherwise, or nothing."""
     origin = meta["origin"]
     asked = ({} if job.source else dict.fromkeys(origin)) | job.origin  # rooms omit a setting that is unused
+    if "builder" in origin:
+        origin, asked = (known | {"palette": known.get("palette") or "category"} for known in (origin, asked))
     changed = [f"{key} {origin.get(key)}, not {new}" for key, new in asked.items() if origin.get(key) != new]
     if job.source and not changed:
         for name, known in meta["source_files"].items():

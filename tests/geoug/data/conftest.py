@@ -13,7 +13,9 @@ from tests.geoug.data.support import EVEN
 def peopled(tmp_path_factory):
     """Oblong pictures, so that a mix-up of the axes shows."""
     out = tmp_path_factory.mktemp("salles é")
-    settings = RoomSettings(width=128, height=80, views=8, draft=True, figure=True, small_moves=3)
+    settings = RoomSettings(
+        palette="category", width=128, height=80, views=8, draft=True, figure=True, small_moves=3
+    )
     assert not build_rooms(out, 16, 2, settings, workers=1).failed
     return out
 

@@ -211,7 +211,13 @@ def blind_accuracy(folder, task):
 
 @pytest.mark.slow
 def test_a_blind_baseline_with_no_image_scores_55_percent_at_most(tmp_path):
-    build_rooms(tmp_path / "rooms", 240, 9, RoomSettings(width=80, height=64, views=6, draft=True), workers=1)
+    build_rooms(
+        tmp_path / "rooms",
+        240,
+        9,
+        RoomSettings(palette="category", width=80, height=64, views=6, draft=True),
+        workers=1,
+    )
     for name, questions in (("default", {}), ("unmatched", {"matched": False})):
         settings = DataSettings(splits={"test": 0.45}, questions=questions)
         build([tmp_path / "rooms"], tmp_path / name, settings, workers=1)

@@ -12,7 +12,13 @@ from mvstride.scenes.rooms import RoomSettings, build_rooms
 @pytest.fixture(scope="package")
 def dataset(tmp_path_factory):
     root = tmp_path_factory.mktemp("review") / "my données"
-    build_rooms(root / "rooms", 10, 0, RoomSettings(width=128, height=96, draft=True, maps=False), workers=1)
+    build_rooms(
+        root / "rooms",
+        10,
+        0,
+        RoomSettings(palette="category", width=128, height=96, draft=True, maps=False),
+        workers=1,
+    )
     splits = {"test": 0.1, "stage1": 0.3, "stage2": 0.35, "stage3": 0.35}
     settings = GeneratorSettings(
         splits=splits, per_scene={"level1": 17, "level2": 5, "level3": 16}, sub_questions=0

@@ -22,6 +22,7 @@ SETTINGS = GeneratorSettings(types=NAMES, splits={"test": 1}, sub_questions=0)
 
 def lively_rooms(out, count):
     settings = RoomSettings(
+        palette="category",
         width=96,
         height=72,
         view_sets=["orbit:4", "walk:24", "tour:8"],

@@ -18,7 +18,13 @@ from mvstride.scenes.rooms import RoomSettings, build_rooms
 def views(tmp_path_factory):
     """Two views each of 24 rooms, as small and plain as the demo's."""
     out = tmp_path_factory.mktemp("rooms")
-    build_rooms(out, 24, 5, RoomSettings(width=96, height=96, views=2, draft=True, maps=False), workers=1)
+    build_rooms(
+        out,
+        24,
+        5,
+        RoomSettings(palette="category", width=96, height=96, views=2, draft=True, maps=False),
+        workers=1,
+    )
     return sorted(out.glob("*/*.png"))
 
 

@@ -19,6 +19,7 @@ from mvstride.scenes.rooms import view_sets
 from mvstride.scenes.rooms.figure import add_person, own_view, watch
 from mvstride.scenes.rooms.layout import FloorPlan
 from mvstride.scenes.rooms.moves import add_small_move
+from mvstride.scenes.rooms.palette import Palette
 from mvstride.scenes.rooms.plans import ROOM_TYPES, furnish
 from mvstride.scenes.rooms.rearrange import move_one
 from mvstride.scenes.rooms.render import Renderer
@@ -68,6 +69,8 @@ class RoomSettings(Settings):
     """How many of the views are one small move from an earlier one."""
     headlamp: bool = False
     """The camera carries the only light, so brightness is a cue to distance."""
+    palette: Palette = Field(default="varied", exclude_if=lambda palette: palette == "varied")
+    """With `category`, each category has its own colours and nearly one size, as a tiny model needs."""
 
     def planned_sets(self) -> list[tuple[ViewSetKind, int]]:
         """Each view set's kind and number of views."""
@@ -112,7 +115,9 @@ def build_rooms(
 ) -> BatchResult:
     """Write rooms 0 to `count` - 1 of `seed`. A room depends on nothing but its seed, index and settings."""
     settings = settings or RoomSettings()
-    origin = {"builder": BUILDER_VERSION, **settings.model_dump()}
+    origin = {"builder": BUILDER_VERSION, **settings.model_dump(exclude={"palette"})}
+    if settings.palette != "category":  # which is what a room's origin means by naming none
+        origin["palette"] = settings.palette
     job = partial(SceneTask, origin=origin, maps=settings.maps)
     jobs = [
         job(f"room-{seed}-{index:05}", capture=partial(capture_room, seed, index, settings))
@@ -124,7 +129,7 @@ def build_rooms(
 def capture_room(seed: int, index: int, settings: RoomSettings) -> Capture:
     rng = Random(f"room {seed} {index}")
     name = list(ROOM_TYPES)[index % len(ROOM_TYPES)]
-    room = furnish(ROOM_TYPES[name], rng)
+    room = furnish(ROOM_TYPES[name], rng, settings.palette)
     figure = (
         add_person(room, Random(f"figure {seed} {index}"), settings.turned_head) if settings.figure else None
     )

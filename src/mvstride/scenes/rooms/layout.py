@@ -1,10 +1,11 @@
 """Placing models in a rectangular room so that nothing overlaps and fronts stay free."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from random import Random
 
+from mvstride.scenes.rooms.palette import Palette, vary
 from mvstride.scenes.rooms.shapes import Model, Placed
 
 Bounds = tuple[float, float, float, float, float, float]
@@ -36,9 +37,14 @@ class FloorPlan:
     length: float
     width: float
     height: float
+    palette: Palette = "varied"
     things: list[Placed] = field(default_factory=list)
     _solids: list[Bounds] = field(default_factory=list)
     _walkways: list[Bounds] = field(default_factory=list)
+
+    def make(self, maker: Callable[[Random], Model]) -> Model:
+        model = maker(self.rng)
+        return vary(model, self.rng) if self.palette == "varied" else model
 
     def _first(
         self, candidates: Iterable[Placed], clearance: float = 0, in_walkway: bool = False

@@ -6,78 +6,84 @@ from random import Random
 
 from mvstride.scenes.rooms import appliances, decor, furniture
 from mvstride.scenes.rooms.layout import FloorPlan
+from mvstride.scenes.rooms.palette import Palette
 from mvstride.scenes.rooms.shapes import Model, Placed, Span
 
 Maker = Callable[[Random], Model]
 
 
-def _some(rng: Random, *chances: tuple[Maker, float]) -> list[Model]:
+def _some(room: FloorPlan, *chances: tuple[Maker, float]) -> list[Model]:
     """A model from each maker, with its own chance."""
-    return [make(rng) for make, chance in chances if rng.random() < chance]
+    return [room.make(maker) for maker, chance in chances if room.rng.random() < chance]
 
 
-def _several(rng: Random, make: Maker, *counts: int) -> list[Model]:
-    return [make(rng) for _ in range(rng.choice(counts))]
+def _several(room: FloorPlan, maker: Maker, *counts: int) -> list[Model]:
+    return [room.make(maker) for _ in range(room.rng.choice(counts))]
 
 
 def _dress(room: FloorPlan, anchor: Placed | None, *chances: tuple[Maker, float]) -> None:
-    for model in _some(room.rng, *chances):
+    for model in _some(room, *chances):
         room.on_top(anchor, model)
 
 
 def _line_walls(room: FloorPlan, *chances: tuple[Maker, float]) -> None:
-    for model in _some(room.rng, *chances):
+    for model in _some(room, *chances):
         thing = room.against_wall(model)
         if model.surface:
             _dress(room, thing, (decor.vase, 0.4))
 
 
 def _workplace(room: FloorPlan, rng: Random) -> None:
-    desk = room.against_wall(furniture.desk(rng), clearance=0.9)
-    room.before(desk, furniture.office_chair(rng), 0.1, swivel=1.2)
+    desk = room.against_wall(room.make(furniture.desk), clearance=0.9)
+    room.before(desk, room.make(furniture.office_chair), 0.1, swivel=1.2)
     _dress(room, desk, (appliances.monitor, 0.9), (decor.table_lamp, 0.3))
 
 
 def _living_room(room: FloorPlan, rng: Random) -> None:
-    sofa = room.against_wall(furniture.sofa(rng), clearance=1.1)
-    table = room.before(sofa, furniture.coffee_table(rng), 0.4)
+    sofa = room.against_wall(room.make(furniture.sofa), clearance=1.1)
+    table = room.before(sofa, room.make(furniture.coffee_table), 0.4)
     _dress(room, table, (decor.vase, 0.5))
-    for rug in _some(rng, (decor.rug, 0.7)):
+    for rug in _some(room, (decor.rug, 0.7)):
         room.under(table, rug)
-    _dress(room, room.against_wall(furniture.tv_stand(rng), opposite=sofa), (appliances.tv, 0.95))
+    _dress(room, room.against_wall(room.make(furniture.tv_stand), opposite=sofa), (appliances.tv, 0.95))
     _line_walls(room, (furniture.bookshelf, 0.7), (furniture.piano, 0.4), (furniture.dresser, 0.4))
-    for armchair in [furniture.armchair(rng)] * rng.choice([1, 1, 1, 2, 3]):
+    for armchair in [room.make(furniture.armchair)] * rng.choice([1, 1, 1, 2, 3]):
         room.facing_inwards(armchair)
-    for lamp in _some(rng, (decor.floor_lamp, 0.7)):
+    for lamp in _some(room, (decor.floor_lamp, 0.7)):
         room.beside(sofa, lamp, 0.1)
-    for stool in _several(rng, furniture.stool, 0, 0, 1, 1, 2, 3, 4, 5):
+    for stool in _several(room, furniture.stool, 0, 0, 1, 1, 2, 3, 4, 5):
         room.free(stool)
 
 
 def _bedroom(room: FloorPlan, rng: Random) -> None:
-    bed = room.against_wall(furniture.bed(rng))
-    for nightstand in [furniture.nightstand(rng)] * rng.choice([1, 1, 2]):
+    bed = room.against_wall(room.make(furniture.bed))
+    for nightstand in [room.make(furniture.nightstand)] * rng.choice([1, 1, 2]):
         _dress(room, room.beside(bed, nightstand, 0.06, clearance=0.4), (decor.table_lamp, 0.65))
     _line_walls(room, (furniture.wardrobe, 0.9), (furniture.dresser, 0.7), (furniture.bookshelf, 0.35))
     if rng.random() < 0.5:
         _workplace(room, rng)
-    for armchair in _some(rng, (furniture.armchair, 0.5)):
+    for armchair in _some(room, (furniture.armchair, 0.5)):
         room.facing_inwards(armchair)
-    for model in _some(rng, (decor.floor_lamp, 0.35), (furniture.stool, 0.4)):
+    for model in _some(room, (decor.floor_lamp, 0.35), (furniture.stool, 0.4)):
         room.against_wall(model, clearance=0)
-    for mirror in _some(rng, (decor.mirror, 0.6)):
+    for mirror in _some(room, (decor.mirror, 0.6)):
         room.hang(mirror, 1.1)
 
 
 def _dining_set(room: FloorPlan, rng: Random) -> Placed | None:
-    table = room.free(furniture.dining_table(rng), margin=1.5, square=True)
-    room.seat_at(table, furniture.chair(rng), rng.randint(1, 6))
+    table = room.free(room.make(furniture.dining_table), margin=1.5, square=True)
+    room.seat_at(table, room.make(furniture.chair), rng.randint(1, 6))
     _dress(room, table, (decor.vase, 0.5))
     return table
 
 
 def _kitchen(room: FloorPlan, rng: Random) -> None:
-    units = [appliances.counter(rng), appliances.sink(rng), appliances.stove(rng), appliances.fridge(rng)]
+    units = [
+        room.make(appliances.counter),
+        room.make(appliances.sink),
+        room.make(appliances.stove),
+        room.make(appliances.fridge),
+    ]
     last = None
     for unit in rng.sample(units, len(units)):
         next_to_last = room.beside(last, unit, 0.02, clearance=0.55) if rng.random() < 0.6 else None
@@ -90,38 +96,38 @@ def _kitchen(room: FloorPlan, rng: Random) -> None:
 
 def _dining_room(room: FloorPlan, rng: Random) -> None:
     table = _dining_set(room, rng)
-    for rug in _some(rng, (decor.rug, 0.4)):
+    for rug in _some(room, (decor.rug, 0.4)):
         room.under(table, rug)
     _line_walls(room, (furniture.dresser, 0.8), (furniture.piano, 0.45), (furniture.bookshelf, 0.55))
     _line_walls(room, (furniture.sofa, 0.4), (appliances.fridge, 0.25), (decor.floor_lamp, 0.6))
-    for mirror in _some(rng, (decor.mirror, 0.5)):
+    for mirror in _some(room, (decor.mirror, 0.5)):
         room.hang(mirror, 1.15)
 
 
 def _office(room: FloorPlan, rng: Random) -> None:
     for _ in range(rng.choice([1, 1, 1, 2, 3])):
         _workplace(room, rng)
-    for board in _some(rng, (decor.whiteboard, 0.7)):
+    for board in _some(room, (decor.whiteboard, 0.7)):
         room.hang(board, 1.0)
     _line_walls(room, (furniture.bookshelf, 0.85), (furniture.sofa, 0.5))
     cabinet = None
-    for model in _several(rng, furniture.filing_cabinet, 1, 1, 1, 2, 3):
+    for model in _several(room, furniture.filing_cabinet, 1, 1, 1, 2, 3):
         cabinet = room.beside(cabinet, model, 0.12, clearance=0.5) or room.against_wall(model)
-    for armchair in _some(rng, (furniture.armchair, 0.55)):
+    for armchair in _some(room, (furniture.armchair, 0.55)):
         room.facing_inwards(armchair)
-    for table in _some(rng, (furniture.coffee_table, 0.4)):
+    for table in _some(room, (furniture.coffee_table, 0.4)):
         room.free(table, margin=1.2)
     _line_walls(room, (decor.trash_can, 0.8), (decor.floor_lamp, 0.5))
 
 
 def _bathroom(room: FloorPlan, rng: Random) -> None:
-    room.against_wall(appliances.bathtub(rng))
-    room.above(room.against_wall(appliances.sink(rng)), decor.mirror(rng), 0.08)
+    room.against_wall(room.make(appliances.bathtub))
+    room.above(room.against_wall(room.make(appliances.sink)), room.make(decor.mirror), 0.08)
     _line_walls(room, (appliances.toilet, 1), (appliances.washing_machine, 0.75), (furniture.dresser, 0.35))
-    for towel in _several(rng, decor.towel, 1, 1, 2, 3, 4):
+    for towel in _several(room, decor.towel, 1, 1, 2, 3, 4):
         room.hang(towel, rng.uniform(0.8, 1.1))
     _line_walls(room, (decor.trash_can, 0.8))
-    for stool in _some(rng, (furniture.stool, 0.5)):
+    for stool in _some(room, (furniture.stool, 0.5)):
         room.free(stool)
 
 
@@ -142,24 +148,24 @@ ROOM_TYPES = {
 }
 
 
-def furnish(kind: RoomType, rng: Random) -> FloorPlan:
+def furnish(kind: RoomType, rng: Random, palette: Palette = "varied") -> FloorPlan:
     length, width = (round(rng.uniform(*kind.sides), 2) for _ in range(2))
-    room = FloorPlan(rng, length, width, round(rng.uniform(2.55, 3.0), 2))
-    room.hang(decor.door(rng), 0, clearance=0.8)
+    room = FloorPlan(rng, length, width, round(rng.uniform(2.55, 3.0), 2), palette)
+    room.hang(room.make(decor.door), 0, clearance=0.8)
     kind.plan(room, rng)
-    for window in _several(rng, decor.window, 1, 1, 1, 2, 3):
+    for window in _several(room, decor.window, 1, 1, 1, 2, 3):
         room.hang(window, rng.uniform(0.9, 1.15))
-    for plant in _several(rng, decor.plant, 0, 1, 1, 1, 1, 2, 3, 4, 5, 6):
+    for plant in _several(room, decor.plant, 0, 1, 1, 1, 1, 2, 3, 4, 5, 6):
         if not room.against_wall(plant, clearance=0):
             room.free(plant)
-    for painting in _several(rng, decor.painting, 0, 1, 1, 1, 1, 2, 3, 4, 5, 6):
+    for painting in _several(room, decor.painting, 0, 1, 1, 1, 1, 2, 3, 4, 5, 6):
         room.hang(painting, rng.uniform(1.15, 1.55))
-    for clock in _some(rng, (decor.clock, 0.65)):
+    for clock in _some(room, (decor.clock, 0.65)):
         room.hang(clock, rng.uniform(1.6, 2.0))
-    for box in _several(rng, decor.cardboard_box, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 3, 4, 5):
+    for box in _several(room, decor.cardboard_box, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 3, 4, 5):
         if rng.random() < 0.4:
             room.free(box)
         else:
             room.against_wall(box, clearance=0)
-    room.overhead(decor.ceiling_light(rng))
+    room.overhead(room.make(decor.ceiling_light))
     return room
