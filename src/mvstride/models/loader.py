@@ -9,6 +9,7 @@ from transformers import AutoModelForImageTextToText
 from transformers.utils.logging import disable_progress_bar
 
 from mvstride.errors import UserError
+from mvstride.models.quantization import keep_hub_kernel_out
 
 Precision = Literal["bf16", "fp32"]
 DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
@@ -34,6 +35,7 @@ def save_weights(model: Any, folder: Path) -> None:
 def load_weights(folder: Path, dtype: torch.dtype) -> Any:
     """The stock model, on the CPU. Missing weights are refused, not made up."""
     disable_progress_bar()
+    keep_hub_kernel_out()
     if not any(folder.glob("*.safetensors")):
         raise UserError(f"model: {folder} has no .safetensors weights")
     model, report = AutoModelForImageTextToText.from_pretrained(
