@@ -133,12 +133,13 @@ def vae():
     return _once(INPUTS / "vae", write)
 
 
-def _write_model(folder, layers):
+def _write_model(folder, family, layers):
     import torch
     from safetensors.torch import save_file
     from transformers import AutoProcessor
 
     from mvstride.models import tiny
+    from tests.rehearsal.architectures import ARCHITECTURES
 
     if SAMPLES:
         processor = AutoProcessor.from_pretrained(SAMPLES / "qwen3-vl/4B-Instruct")
@@ -147,19 +148,16 @@ def _write_model(folder, layers):
             turn["content"] for row in _rows(_generated("generate"), "stage2") for turn in row["messages"]
         ]
         processor = tiny.make_processor(tiny.train_tokenizer([*texts, *[" ".join(WORDS)] * 9], 4096))
-    text, vision = PRESETS["8b"].text, PRESETS["8b"].vision
-    if layers:
-        text = text | {"num_hidden_layers": layers}
-        vision = vision | {"depth": layers, "deepstack_visual_indexes": list(range(min(layers, 3)))}
-    tiny.make_config(processor.tokenizer, text_config=text, vision_config=vision).save_pretrained(folder)
+    config, processor = ARCHITECTURES[family](processor, layers)
+    config.save_pretrained(folder)
     processor.save_pretrained(folder)
     save_file({"none": torch.zeros(1)}, folder / "model.safetensors")  # patches.py makes the weights
 
 
-def model(layers=None):
-    """Qwen3-VL-8B, or its first `layers`. It has Qwen's own processor if MVSTRIDE_SAMPLES is set."""
-    name = f"model-{layers or 'whole'}-{'qwen' if SAMPLES else 'own'}-processor"
-    return _once(INPUTS / name, lambda folder: _write_model(folder, layers))
+def model(layers=None, family="qwen3_vl"):
+    """One of architectures.py, or its first `layers`. It has Qwen's tokenizer if MVSTRIDE_SAMPLES is set."""
+    name = f"{family}-{layers or 'whole'}-{'qwen' if SAMPLES else 'own'}-processor"
+    return _once(INPUTS / name, lambda folder: _write_model(folder, family, layers))
 
 
 def with_head(start, settings):

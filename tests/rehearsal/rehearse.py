@@ -13,7 +13,7 @@ from tests.standin.launcher import BUILD, ROOT, environment
 
 
 def _model_and_overrides(scenario, layers):
-    model = inputs.model(layers)
+    model = inputs.model(layers, scenario.family)
     if not scenario.recipe:
         return model, {}
     recipe, overrides = load_recipe(ROOT / scenario.recipe), {"dataloader_num_workers": 0}

@@ -13,6 +13,7 @@ class Scenario:
     steps: int = 3
     card: str = "h100"
     overrides: dict = field(default_factory=dict)
+    family: str = "qwen3_vl"  # of architectures.py
 
 
 SCENARIOS = {
@@ -41,4 +42,10 @@ SCENARIOS = {
     "geoug_traces": Scenario("recipes/geoug/traces.yaml", "geoug", steps=2),
     "geoug_rl": Scenario("recipes/geoug/rl.yaml", "geoug_questions"),
     "evaluation": Scenario(None, "questions", ranks=1),
+}
+OTHER_FAMILIES = ()
+SCENARIOS |= {
+    f"{family}_{stage}": Scenario(f"recipes/{stage}.yaml", stage, family=family)
+    for family in OTHER_FAMILIES
+    for stage in ("stage1", "stage2", "stage3")
 }
