@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mvstride.cli import evaluation, experiment, geoug, questions, report, review, scenes, training
+from mvstride.cli import captures, evaluation, experiment, geoug, questions, report, review, scenes, training
 from mvstride.errors import plain_errors
 from mvstride.machine import set_up_process
 
@@ -14,6 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+scenes.app.add_typer(captures.app)
 app.add_typer(scenes.app, name="scenes")
 app.add_typer(geoug.app, name="geoug")
 for group in (experiment, questions, review, training, evaluation, report):

@@ -13,13 +13,13 @@ from mvstride.terminal import progress_bar
 if TYPE_CHECKING:
     from mvstride.scenes.batch import BatchResult
 
-app = typer.Typer(help="Build rooms, or import Infinigen and ScanNet++ scenes.", no_args_is_help=True)
+app = typer.Typer(help="Build rooms, or import renders and real captures.", no_args_is_help=True)
 
 Out = Annotated[Path, typer.Option(help="Gets a folder for each scene. Finished scenes in it are kept.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes.", show_default="one for each core")]
 
 
-def _make(make: Callable[..., "BatchResult"], out: Path, **arguments: Any) -> None:
+def make_and_report(make: Callable[..., "BatchResult"], out: Path, **arguments: Any) -> None:
     """Run `make` under a progress bar, and say what became of each scene."""
     with progress_bar("scenes") as progress:
         result = make(out=out, progress=progress, **arguments)
@@ -87,7 +87,7 @@ def rooms(
     }
     options |= {"figure": figure, "small_moves": small_moves, "view_sets": ",".join(view_set or ())}
     settings = validate(RoomSettings, options, "scenes rooms")
-    _make(build_rooms, out, count=count, seed=seed, settings=settings, workers=workers)
+    make_and_report(build_rooms, out, count=count, seed=seed, settings=settings, workers=workers)
 
 
 @app.command()
@@ -104,7 +104,7 @@ def infinigen(
     """Import rendered Infinigen Indoors scenes."""
     from mvstride.scenes.infinigen import import_infinigen
 
-    _make(import_infinigen, out, source=source, boxes=boxes, max_views=max_views, workers=workers)
+    make_and_report(import_infinigen, out, source=source, boxes=boxes, max_views=max_views, workers=workers)
 
 
 @app.command()
@@ -128,4 +128,4 @@ def scannetpp(
     settings = validate(
         ScanSettings, {"camera": camera, "max_views": max_views, "max_side": max_side}, "scenes scannetpp"
     )
-    _make(import_scannetpp, out, source=source, settings=settings, split=split, workers=workers)
+    make_and_report(import_scannetpp, out, source=source, settings=settings, split=split, workers=workers)

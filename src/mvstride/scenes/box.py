@@ -42,6 +42,13 @@ class Box:
         local = points @ rotation
         return cls(rotation, local.min(axis=0), local.max(axis=0))
 
+    @classmethod
+    def of_obb(cls, obb: dict[str, Any]) -> Self:
+        """As ScanNet++ and ARKitScenes store a box: each triple of `normalizedAxes` is one axis."""
+        rotation = np.reshape(obb["normalizedAxes"], (3, 3)).T
+        center, half = np.array(obb["centroid"]) @ rotation, np.array(obb["axesLengths"]) / 2
+        return cls(rotation, center - half, center + half)
+
     @property
     def size(self) -> np.ndarray:
         return self.high - self.low

@@ -36,6 +36,15 @@ class Camera:
         scale = min(1, side / max(self.width, self.height))
         return self.resized(max(1, round(self.width * scale)), max(1, round(self.height * scale)))
 
+    def turned(self, quarters: int) -> "Camera":
+        """The camera whose image is this one's, turned anticlockwise by so many right angles."""
+        if not quarters:
+            return self
+        (fx, _, cx), (_, fy, cy), _ = self.K
+        K = np.array([[fy, 0, cy], [0, fx, self.width - cx], [0, 0, 1]])
+        pose = self.pose[:, [1, 0, 2, 3]] * (1, -1, 1, 1)
+        return Camera(K, pose, self.height, self.width).turned(quarters - 1)
+
     def rays(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """World directions through pixels' centres, (..., 3). Travel along one is planar depth."""
         (fx, _, cx), (_, fy, cy), _ = self.K
@@ -61,6 +70,15 @@ class Camera:
         columns = np.minimum((x * scale).astype(np.intp), self.width - 1)
         rows = np.minimum((y * scale).astype(np.intp), self.height - 1)
         return inside, rows * self.width + columns, depth
+
+
+def resized_map(values: np.ndarray, camera: Camera) -> np.ndarray:
+    """A depth map or a mask at the size of `camera`'s image. Each pixel takes the value under its centre."""
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new)
+        for old, new in zip(values.shape, (camera.height, camera.width), strict=True)
+    )
+    return values[rows][:, columns]
 
 
 def intrinsics(width: int, height: int, field_of_view: float) -> np.ndarray:

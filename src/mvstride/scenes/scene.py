@@ -170,7 +170,13 @@ class Retake(_Stored):
 class Scene(_Stored):
     format: Literal[1]
     source: Name = "custom"
-    """rooms, infinigen, scannetpp, or any name that the user gives."""
+    """rooms, the name of an importer, or any name that the user gives."""
+    scale_known: bool = Field(default=True, exclude_if=bool)
+    """False where lengths are only roughly metres."""
+    up_known: bool = Field(default=True, exclude_if=bool)
+    """False where +Z is only roughly up."""
+    complete_categories: list[Name] | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The categories of which every instance is among `objects`. None means all."""
     floor_height: float | None = None
     """Never None in a loaded scene."""
     regions: list[Region] = []

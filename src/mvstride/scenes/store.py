@@ -85,14 +85,17 @@ def find_scenes(paths: Iterable[Path]) -> list[Path]:
 
 
 def find_folders(root: Path, markers: tuple[str, ...]) -> list[Path]:
-    """The outermost folders at or under `root` that hold any of `markers`. Hidden folders are skipped."""
+    """The outermost folders at or under `root` that hold any of `markers`. Hidden folders are skipped.
+
+    In a marker, `{name}` stands for the folder's own name.
+    """
     if not root.is_dir():
         raise UserError(f"{root} is not a folder")
     found, visited = [], set()
     pending = [Path(os.path.abspath(root))]  # noqa: PTH100
     while pending:
         folder = pending.pop()
-        if any((folder / marker).exists() for marker in markers):
+        if any((folder / marker.format(name=folder.name)).exists() for marker in markers):
             found.append(folder)
         elif (real := folder.resolve()) not in visited:
             visited.add(real)

@@ -24,6 +24,13 @@ class Frame:
     camera: Camera
     depth: np.ndarray
     mask: np.ndarray
+    sightings: dict[str, Sighting] | None = None
+    """Where they do not follow from the mask."""
+
+    @classmethod
+    def of_depth(cls, camera: Camera, depth: np.ndarray) -> "Frame":
+        """A frame without objects."""
+        return cls(camera, depth, np.zeros(depth.shape, np.uint8), {})
 
 
 def sightings(frame: Frame, ids: Sequence[str], samples: np.ndarray) -> dict[str, Sighting]:
@@ -56,7 +63,7 @@ def sightings(frame: Frame, ids: Sequence[str], samples: np.ndarray) -> dict[str
 
 def covisibility(frames: Sequence[Frame]) -> list[list[float]]:
     """[i][j]: of frame i's pixels with a known depth, the share whose surface frame j shows too."""
-    clouds = [_grid_points(frame) for frame in frames]
+    clouds = [grid_points(frame) for frame in frames]
     sizes = [len(cloud) for cloud in clouds]
     points, owner = np.concatenate(clouds), np.repeat(np.arange(len(frames)), sizes)
     shares = np.empty((len(frames), len(frames)))
@@ -68,7 +75,8 @@ def covisibility(frames: Sequence[Frame]) -> list[list[float]]:
     return shares.round(3).tolist()
 
 
-def _grid_points(frame: Frame) -> np.ndarray:
+def grid_points(frame: Frame) -> np.ndarray:
+    """World points of the frame's surfaces, spread evenly over the image."""
     step = max(1, round(math.sqrt(frame.depth.size / SAMPLES_PER_VIEW)))
     rows, columns = np.nonzero(frame.depth[step // 2 :: step, step // 2 :: step])
     return frame.camera.unproject(rows * step + step // 2, columns * step + step // 2, frame.depth)

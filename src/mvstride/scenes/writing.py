@@ -14,11 +14,13 @@ from mvstride.scenes.visibility import Frame, covisibility, sightings
 
 @dataclass
 class Capture:
-    """A scene in memory. `samples` are points on each object's surface, (objects, n, 3)."""
+    """A scene in memory. `samples` are points on each object's surface, (objects, n, 3), or None where
+    the frames bring their sightings.
+    """
 
     source: str
     objects: list[SceneObject]
-    samples: np.ndarray
+    samples: np.ndarray | None
     frames: list[Frame]
     images: Iterable[np.ndarray]
     floor_height: float
@@ -28,6 +30,11 @@ class Capture:
     view_sets: list[ViewSet] = field(default_factory=list)
     retakes: list[tuple[Retake, np.ndarray]] = field(default_factory=list)
     """Each with its image."""
+    scale_known: bool = True
+    up_known: bool = True
+    complete_categories: list[str] | None = None
+    covisibility: list[list[float]] | None = None
+    """Where it does not follow from the frames' depth."""
 
 
 def rounded(values: Any, decimals: int = 6) -> Any:
@@ -45,10 +52,10 @@ def write_views(capture: Capture, folder: Path, *, maps: bool = True) -> Scene:
             height=frame.camera.height,
             K=rounded(frame.camera.K),
             camera_to_world=rounded(frame.camera.pose),
-            sightings=sightings(frame, ids, capture.samples),
+            sightings=frame.sightings if capture.samples is None else sightings(frame, ids, capture.samples),
         )
         _save(image, folder / view.image)
-        if maps:
+        if maps and frame.depth.any():
             view.depth, view.mask = f"depth-{index:02}.png", f"mask-{index:02}.png"
             millimetres = np.where(frame.depth < 65.535, frame.depth * 1000 + 0.5, 0)
             _save(millimetres.astype(np.uint16), folder / view.depth)
@@ -65,7 +72,10 @@ def write_views(capture: Capture, folder: Path, *, maps: bool = True) -> Scene:
         views=views,
         view_sets=capture.view_sets,
         retakes=[retake for retake, _ in capture.retakes],
-        covisibility=covisibility(capture.frames),
+        covisibility=capture.covisibility or covisibility(capture.frames),
+        scale_known=capture.scale_known,
+        up_known=capture.up_known,
+        complete_categories=capture.complete_categories,
         meta=capture.meta,
     )
 

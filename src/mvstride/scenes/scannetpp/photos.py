@@ -1,7 +1,6 @@
 """A scan's photographs with their lenses, and their poses in the mesh's frame."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,26 +9,17 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from mvstride.errors import UserError
+from mvstride.scenes.captures.lens import Lens
+from mvstride.scenes.captures.photos import Photo, open_files
 from mvstride.scenes.importing import read_json, reading
-from mvstride.scenes.scannetpp.lens import MODELS, Lens
 
 # The nerfstudio files swap the world's X and Y and negate its Z, besides using OpenGL's camera axes.
 FROM_NERFSTUDIO_WORLD = np.array([[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]])
 TO_OPENCV_CAMERA = np.diag([1, -1, -1, 1])
+MODELS = {"PINHOLE": 0, "OPENCV": 4, "OPENCV_FISHEYE": 4}
 IPHONE_SIZE = (1920, 1440)
 
 Posed = dict[str, tuple[Lens, np.ndarray]]
-
-
-@dataclass(frozen=True)
-class Photo:
-    """`path` is an image, or a video of which this is frame number `frame`."""
-
-    name: str
-    lens: Lens
-    pose: np.ndarray
-    path: Path
-    frame: int | None = None
 
 
 def dslr_photos(scan: Path) -> list[Photo]:
@@ -66,12 +56,9 @@ def iphone_photos(scan: Path) -> list[Photo]:
 
 def open_photos(photos: Sequence[Photo]) -> Iterator[Image.Image]:
     """Each photo's picture, in order."""
-    if photos[0].frame is not None:
-        yield from _decode(photos[0].path, [photo.frame for photo in photos])
-        return
-    for photo in photos:
-        with reading(photo.path), Image.open(photo.path) as image:
-            yield image
+    if photos[0].frame is None:
+        return open_files(photos)
+    return _decode(photos[0].path, [photo.frame for photo in photos])
 
 
 def _decode(video: Path, numbers: list[int | None]) -> Iterator[Image.Image]:

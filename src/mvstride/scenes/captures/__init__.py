@@ -1,0 +1,1 @@
+"""What the importers of real photographs share: lenses, the choice of frames, and annotated meshes."""
