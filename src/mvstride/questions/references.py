@@ -1,7 +1,7 @@
 """What a view shows clearly, and the words that pick out exactly one object in it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -107,7 +107,12 @@ def plural(category: str) -> str:
 
 
 def look(
-    view: View, camera: Camera, things: Sequence[Thing], index: dict[str, int], filters: Filters
+    view: View,
+    camera: Camera,
+    things: Sequence[Thing],
+    index: dict[str, int],
+    filters: Filters,
+    partly_labelled: Collection[str] = (),
 ) -> Sight:
     sight = Sight()
     ignored = {spoken(category).lower() for category in filters.ignore_categories}
@@ -151,6 +156,10 @@ def look(
                 sight.measurable.add(thing)
     sight.seen = set(sight.boxes)
     _name_objects(sight, camera, things)
+    for category in partly_labelled:  # "the cabinet" would claim that the image shows no other
+        sight.doubtful.add(category)
+        for thing in sight.instances.pop(category, ()):
+            sight.names.pop(thing, None)
     obvious = [thing for thing in sight.countable if shares[thing] >= OBVIOUS]
 
     def stands_out(thing: int, name: str) -> bool:

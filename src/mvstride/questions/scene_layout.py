@@ -7,17 +7,20 @@ from functools import cached_property
 from itertools import chain, combinations, islice, zip_longest
 from pathlib import Path
 from statistics import fmean
-from typing import Protocol
+from typing import Any, Literal, Protocol
 
 from mvstride.questions import view_sets
 from mvstride.questions.filters import Filters
-from mvstride.questions.geometry import Camera, Point, Thing
+from mvstride.questions.geometry import Camera, Point, Thing, spoken
 from mvstride.questions.references import Sight, look, rivals
 from mvstride.questions.regions import add_areas, add_corners
 from mvstride.questions.view_sets import Views as Views
 from mvstride.scenes import Scene
 
 MANY_VIEWS = (3, 3, 4, 4, 5, 6)
+
+# What a capture may lack: lengths in metres, the direction of gravity, and labels for every kind of object.
+Knowledge = Literal["scale", "up", "labels"]
 
 
 class LayoutSettings(Protocol):
@@ -44,14 +47,29 @@ class SceneLayout:
         floor = scene.floor_height or 0.0
         self.cameras = [Camera.of(view, floor) for view in scene.views]
         self.things = [Thing.of(item, floor) for item in scene.objects]
+        self.memo: dict[Any, Any] = {}
+        """For question types to keep what they have worked out about this scene."""
+        complete = scene.complete_categories
+        knows: dict[Knowledge, bool] = {
+            "scale": scene.scale_known,
+            "up": scene.up_known,
+            "labels": complete is None,
+        }
+        self.known = frozenset(key for key, value in knows.items() if value)
+        """A question type is asked only if all that it `needs` is among these."""
         numbers = Counter(thing.category for thing in self.things)
-        self.categories = sorted(numbers)
-        alone = {word for word in numbers if sum(n for c, n in numbers.items() if rivals(word, c)) == 1}
+        listed = {spoken(category).lower() for category in (numbers if complete is None else complete)}
+        self.partly_labelled = {category for category in numbers if category.lower() not in listed}
+        """Categories of which an image may show more than the scene has objects. None is named or counted."""
+        self.categories = sorted(numbers.keys() - self.partly_labelled)
+        alone = {
+            word for word in self.categories if sum(n for c, n in numbers.items() if rivals(word, c)) == 1
+        }
         self.unique = {i for i, thing in enumerate(self.things) if thing.category in alone}
         """The objects that their category alone picks out in the whole scene."""
         index = {item.id: i for i, item in enumerate(scene.objects)}
         self.sights: list[Sight] = [
-            look(view, camera, self.things, index, filters)
+            look(view, camera, self.things, index, filters, self.partly_labelled)
             for view, camera in zip(scene.views, self.cameras, strict=True)
         ]
         self.middle = self._middle()
@@ -65,8 +83,9 @@ class SceneLayout:
         self.stopped_views = Counter(filter(None, flaws))
         """For each filter, how many views it was the first to stop. `stopped_pairs` is the same for pairs."""
         self._upright = {view for view, flaw in enumerate(flaws) if not flaw}
-        # In a furnished scene, a view of no object is a bare wall.
-        self.views = [v for v in sorted(self._upright) if self.sights[v].countable or not scene.objects]
+        # Where all is labelled, a view of no object is a bare wall.
+        furnished = scene.objects and "labels" in self.known
+        self.views = [v for v in sorted(self._upright) if self.sights[v].countable or not furnished]
         self.neighbours: dict[int, list[int]] = {view: [] for view in self.views}
         self.stopped_pairs: Counter[str] = Counter()
         self._taken = [(given.kind, given.views) for given in scene.view_sets] or [
@@ -176,7 +195,9 @@ class SceneLayout:
             self.things.append(Thing.of(item, scene.floor_height or 0.0))
             self.images.append(view.image)
             self.cameras.append(camera)
-            self.sights.append(look(view, camera, self.things, index | {item.id: moved}, self.filters))
+            self.sights.append(
+                look(view, camera, self.things, index | {item.id: moved}, self.filters, self.partly_labelled)
+            )
             self.moves[number] = index[item.id], moved
             self.neighbours[number] = [v for v in self.neighbours.get(retake.view, ()) if v not in self.moves]
             for partner in self.neighbours[number]:

@@ -1,8 +1,12 @@
 """Why a scene yields no question at a level, in terms of the settings that stopped it."""
 
 from collections import Counter
+from collections.abc import Collection
 
-from mvstride.questions.scene_layout import SceneLayout
+from mvstride.questions.phrases import listed
+from mvstride.questions.scene_layout import Knowledge, SceneLayout
+
+_LACKS = {"scale": "a known scale", "up": "a known up direction", "labels": "labels for every kind of object"}
 
 
 def _tally(stopped: Counter[str], layout: SceneLayout) -> str:
@@ -15,7 +19,7 @@ def _tally(stopped: Counter[str], layout: SceneLayout) -> str:
 def _objects(layout: SceneLayout, views: list[int]) -> str:
     """Why these views can name no object."""
     if not layout.categories:
-        return "it has no objects"
+        return "none of its categories is labelled in full" if layout.partly_labelled else "it has no objects"
     stopped = Counter(name for view in views for name in layout.sights[view].stopped.values())
     if any(layout.sights[view].clear for view in views):
         return "each clear object has a like one in the same image, from which no phrase tells it apart"
@@ -24,8 +28,21 @@ def _objects(layout: SceneLayout, views: list[int]) -> str:
     return f"of {stopped.total():,} sightings of objects, {_tally(stopped, layout)}"
 
 
-def obstacle(layout: SceneLayout, level: int, candidates: int) -> str:
-    """`candidates` is the number of questions of this level that passed the filters."""
+def obstacle(
+    layout: SceneLayout, level: int, candidates: int, needs: Collection[frozenset[Knowledge]] = ()
+) -> str:
+    """`candidates` questions of this level passed the filters. `needs` are those of each of its types."""
+    lacking = listed(
+        [text for key, text in _LACKS.items() if key not in layout.known and any(key in n for n in needs)]
+        or [""]
+    )
+    if needs and not any(each <= layout.known for each in needs):
+        return f"the selected `types` need what it lacks: {lacking}"
+    cause = _filtered(layout, level, candidates)
+    return f"{cause}, and some types need what it lacks: {lacking}" if lacking else cause
+
+
+def _filtered(layout: SceneLayout, level: int, candidates: int) -> str:
     if not layout.views:
         causes = [_tally(layout.stopped_views, layout)] if layout.stopped_views else []
         if blank := len(layout.cameras) - layout.stopped_views.total():
