@@ -1,6 +1,9 @@
 """Tiny models of each family, seeded records, and the stock transformers path to compare with."""
 
+import json
 import random
+from copy import deepcopy
+from tempfile import TemporaryDirectory
 
 import av
 import numpy as np
@@ -77,10 +80,65 @@ def write_smolvlm(folder):
     return _save(folder, hf.Idefics3ForConditionalGeneration, config, processor, "<end_of_utterance>")
 
 
+def edit_config(folder, change):
+    path = folder / "config.json"
+    path.write_text(json.dumps(change(json.loads(path.read_text()))))
+    return folder
+
+
+def write_qwen2(folder):
+    """Laid out as the published 2B: tied, with the text's settings at the top of config.json."""
+    tokenizer = tiny.train_tokenizer(WORDS * 9, 400)
+    values = {k: v for k, v in tiny.make_config(tokenizer).to_dict().items() if k.endswith("_token_id")}
+    values |= {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+    values |= {"num_key_value_heads": 2, "vocab_size": len(tokenizer), "tie_word_embeddings": True}
+    values |= {"rope_scaling": {"type": "mrope", "mrope_section": [4, 2, 2]}, "rope_theta": 100.0}
+    values |= {"sliding_window": 32768, "use_sliding_window": False, "bos_token_id": 0, "eos_token_id": 0}
+    values["vision_config"] = {"depth": 2, "embed_dim": 32, "hidden_size": 64, "num_heads": 2}
+    parts = hf.Qwen2VLImageProcessor(), tokenizer, hf.Qwen2VLVideoProcessor()
+    config, processor = hf.Qwen2VLConfig(**deepcopy(values)), hf.Qwen2VLProcessor(*parts, tiny.CHAT_TEMPLATE)
+    _save(folder, hf.Qwen2VLForConditionalGeneration, config, processor, "<|im_end|>")
+    return edit_config(folder, lambda _: values | {"model_type": "qwen2_vl"})
+
+
+def internvl_processor(tokenizer, side, tile_tokens):
+    """As InternVL3.5's, whose video processor keeps a default size that does not fit the tower."""
+    template = (
+        "{% for turn in messages %}<|im_start|>{{ turn.role + '\\n' }}{% for part in turn.content %}"
+        "{{ {'image': '<IMG_CONTEXT>\\n', 'video': '<video>\\n'}.get(part.type, part.text) }}{% endfor %}"
+        "{{ '<|im_end|>\\n' }}{% endfor %}{{ '<|im_start|>assistant\\n' if add_generation_prompt else '' }}"
+    )
+    named = {"start_image_token": "<img>", "end_image_token": "</img>"}
+    named |= {"context_image_token": "<IMG_CONTEXT>", "video_token": "<video>"}
+    with TemporaryDirectory() as folder:
+        tokenizer.save_pretrained(folder)
+        tokenizer = hf.AutoTokenizer.from_pretrained(folder, extra_special_tokens=named)
+    images = hf.GotOcr2ImageProcessor(size={"height": side, "width": side})
+    return hf.InternVLProcessor(images, tokenizer, hf.InternVLVideoProcessor(), tile_tokens, template)
+
+
+def write_internvl(folder):
+    """Laid out as the published InternVL3.5, in whose config.json only the text says that it is untied."""
+    processor = internvl_processor(tiny.train_tokenizer(WORDS * 9, 400), 32, 4)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+    text = {"vocab_size": len(processor.tokenizer), "num_key_value_heads": 2, "head_dim": 16}
+    config = hf.InternVLConfig(
+        text_config={"model_type": "qwen3", **sizes, **text},
+        vision_config={**sizes, "image_size": 32, "patch_size": 8, "attention_bias": True},
+        image_token_id=processor.image_token_id,
+        image_seq_length=4,
+        tie_word_embeddings=False,
+    )
+    _save(folder, hf.InternVLForConditionalGeneration, config, processor, "<|im_end|>")
+    return edit_config(folder, lambda values: {k: v for k, v in values.items() if k != "tie_word_embeddings"})
+
+
 WRITERS = {
     "qwen3_vl": lambda folder: tiny.write_tiny_model(folder, WORDS * 9, vocabulary=400),
     "qwen3_vl_moe": write_qwen3_moe,
     "qwen2_5_vl": write_qwen25,
+    "qwen2_vl": write_qwen2,
+    "internvl": write_internvl,
     "smolvlm": write_smolvlm,
 }
 
@@ -165,6 +223,10 @@ def stock_inputs(family, messages, *, open_reply=False):
                     continue
                 content.append({"type": "video"})
                 videos.append(frames)
+                if family.config.model_type == "internvl":
+                    tile = dict(family.processor.image_processor.size)
+                    extra = {"videos": videos, "videos_kwargs": {"size": tile}}
+                    continue
                 size = dict(
                     zip(("shortest_edge", "longest_edge"), family.video_pixel_range(len(frames)), strict=True)
                 )

@@ -60,16 +60,13 @@ def encode(tower: Any, patches: torch.Tensor, grids: torch.Tensor) -> list[torch
     `grids` is on the host, and so the tower's indices are worked out there.
     """
     merge = tower.spatial_merge_size
-    windowed = hasattr(tower, "window_size")
-    table = (
-        None
-        if windowed
-        else (tower.num_grid_per_side, tower.interpolation_mode, tower.interpolation_align_corners)
-    )
+    table = None
+    if hasattr(tower, "pos_embed"):
+        table = (tower.num_grid_per_side, tower.interpolation_mode, tower.interpolation_align_corners)
     each = [_indices(merge, table, *grid) for grid in grids.tolist()]
     indices = {name: torch.cat([own[name] for own in each]) for name in each[0]}
     bounds: dict[str, Any] = {"max_seqlen": 0}  # our attention reads the lengths from the bounds themselves
-    if windowed:
+    if hasattr(tower, "window_size"):
         indices["window_index"], bounds["cu_window_seqlens"] = vision_utils.get_vision_window_index(
             grids, merge, tower.window_size, tower.patch_size
         )

@@ -5,7 +5,7 @@ import pkgutil
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, AutoProcessor
+from transformers import AutoConfig, AutoProcessor, PreTrainedConfig
 
 from mvstride.errors import UserError
 from mvstride.models.families.base import Family
@@ -37,6 +37,12 @@ def _family_class(folder: Path, model_type: str) -> type[Family]:
         if missing := sorted(family.__abstractmethods__):
             raise UserError(f"model family: FAMILY in {path} must define {', '.join(missing)}")
         return family
+    if model_type == "internvl_chat":
+        raise UserError(
+            f"model: {folder} is InternVL in its makers' format, which needs their code. Give the model in "
+            "transformers' format, whose name ends in -HF, such as OpenGVLab/InternVL3_5-8B-HF. For weights "
+            "of your own, InternVL's repository has the converter internvl_custom2hf.py"
+        )
     if model_type not in BUILT_IN:
         raise UserError(
             f"model: {folder} is a {model_type} model; mvstride supports {', '.join(sorted(BUILT_IN))}. "
@@ -59,12 +65,18 @@ def _refuse_other_attention(folder: Path, text: Any) -> None:
 def load_family(folder: Path, inference_config: InferenceConfig) -> Family:
     """The adapter for the architecture in `folder`, with its processor set to the given budgets."""
     try:
+        # The type comes first, since transformers cannot read the config of a model that it lacks.
+        if not (model_type := PreTrainedConfig.get_config_dict(folder)[0].get("model_type")):
+            raise ValueError("config.json has no model_type")
+        family = _family_class(folder, model_type)
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        family = _family_class(folder, config.model_type)
         _refuse_other_attention(folder, config.get_text_config())
         if quantized := getattr(config, "quantization_config", None):
             method = quantized.get("quant_method", "an unnamed method")
-            raise UserError(f"model: {folder} is quantized with {method}; give its unquantized weights")
+            raise UserError(
+                f"model: {folder} is quantized with {method}; give its unquantized weights. "
+                "For QLoRA, set load_in_4bit: true, which quantizes them as they load"
+            )
         processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
     except (ValueError, OSError) as error:
         raise UserError(f"model: cannot read the config and processor in {folder}: {error}") from None
