@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from mvstride.machine import set_up_process
@@ -122,7 +123,8 @@ class Recorder:
         job, end, counted = self.job, self.end, self.steps[1:] or self.steps
         rates = Counter({name: (total - counted[0][name]) / len(counted) for name, total in end.items()})
         sizes = estimate.count_parameters(job.recipe, job.family)
-        strategy = resources.choose_strategy(job.recipe, sizes, Hardware.h100s(ranks))
+        hardware = replace(Hardware.h100s(ranks), gpu_bytes=torch.cuda.get_device_properties().total_memory)
+        strategy = resources.choose_strategy(job.recipe, sizes, hardware)
         phases = summary.peak_memory(job, sizes, strategy, summary.typical_shape(job, ranks))
         one_reduction = 2 * sizes.trainable * (ranks - 1) / ranks
         own_syncs = rates["syncs"] - rates["sampling_syncs"] - rates["saving_syncs"]

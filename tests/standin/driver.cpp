@@ -29,12 +29,12 @@ long setting(const char* name, long otherwise) {
 }
 
 const int capability = setting("STANDIN_SM", 90);
-const bool is_h100 = capability == 90;
+const bool is_h100 = capability == 90, is_a100 = capability == 80;  // or else an A10
 const size_t capacity = size_t(setting("STANDIN_MIB", 80400)) << 20;  // an 80 GB card, less its context
 const size_t largest_copy = getenv("STANDIN_EXACT") ? SIZE_MAX : 4 << 20;  // a larger one would fill the RAM
 const size_t staged_copy = 64 << 10;  // up to this size, a pageable copy does not wait
-const int multiprocessors = is_h100 ? 132 : 108;
-const int shared_memory = is_h100 ? 232448 : 166912;
+const int multiprocessors = is_h100 ? 132 : is_a100 ? 108 : 72;
+const int shared_memory = is_h100 ? 232448 : is_a100 ? 166912 : 101376;
 
 using Regions = std::map<char*, size_t>;
 std::mutex mutex;
@@ -157,7 +157,7 @@ cudaError_t cudaGetLastError() {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* p, int) {
   memset(p, 0, sizeof *p);
-  strcpy(p->name, is_h100 ? "Stand-in for an NVIDIA H100" : "Stand-in for an NVIDIA A100");
+  strcpy(p->name, is_h100 ? "Stand-in for an NVIDIA H100" : is_a100 ? "Stand-in for an NVIDIA A100" : "Stand-in for an NVIDIA A10");
   p->major = capability / 10;
   p->minor = capability % 10;
   p->totalGlobalMem = capacity;

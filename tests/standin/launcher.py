@@ -13,7 +13,8 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 BUILD = ROOT / ".standin_cache"  # the library, and what Inductor and Triton have compiled
 PACKAGES = Path(sysconfig.get_path("purelib"))
-CARDS = {"h100": 90, "a100": 80}
+# The compute capability, and the MiB that the card's context leaves. The A10 is among the smallest of 24 GB.
+CARDS = {"h100": (90, 80400), "a100": (80, 80400), "a10": (86, 22200)}
 
 
 def _output(*command):
@@ -65,7 +66,8 @@ def environment(card="h100", *, exact=False):
         "LD_LIBRARY_PATH": str(folder),
         # sitecustomize.py in that folder puts every Python process, and so every child, on the stand-in.
         "PYTHONPATH": os.pathsep.join(map(str, [HERE / "startup", ROOT, ROOT / "src"])),
-        "STANDIN_SM": str(CARDS[card]),
+        "STANDIN_SM": str(CARDS[card][0]),
+        "STANDIN_MIB": inherited.get("STANDIN_MIB", str(CARDS[card][1])),
         **({"STANDIN_EXACT": "1"} if exact else {}),
         "TRITON_LIBCUDA_PATH": str(folder),
         "TRITON_CACHE_DIR": str(BUILD / "triton"),
