@@ -207,7 +207,8 @@ def test_a_changed_recipe_key_redoes_its_stage_unless_it_is_for_speed_or_logging
     for key in sorted(keys - {"stage", "model", "output_dir"}):
         stage = "sft" if key == "eval_text_tokens" else draw.choice(stages_with(key))
         current = getattr(plan.stages[stage].recipe, key)
-        overrides = overriding(f"stages.{stage}", recipe_class(stage), key, current, draw)
+        base = nested(f"stages.{stage}.lora", VALUES["lora"]) if key == "load_in_4bit" else None
+        overrides = overriding(f"stages.{stage}", recipe_class(stage), key, current, draw, base)
         found[key] = outcome(stage, overrides)
     assert {key for key in found if found[key] == "reused"} == SPEED_AND_LOGGING | IDLE
     # Refusals are of what this experiment cannot do: it has no vLLM, no generation records and no depth.

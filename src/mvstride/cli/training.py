@@ -33,6 +33,10 @@ def check(
     context: typer.Context,
     recipe: RecipeFile,
     gpus: Annotated[int, typer.Option(min=1, help="The number of GPUs to plan and estimate for.")] = 8,
+    gpu_gib: Annotated[
+        float | None,
+        typer.Option(min=1, help="Each GPU's memory: 22 for a 24 GB card. By default, an H100's."),
+    ] = None,
 ) -> None:
     """Validate a recipe and all its data, and print the plan. Loads no weights."""
     job = _checked(recipe, context.args)
@@ -42,7 +46,7 @@ def check(
 
     if job.recipe.grpo:
         try_hooks(job)
-    print("\n".join(summary(job, gpus)))
+    print("\n".join(summary(job, gpus, gpu_gib)))
 
 
 @app.command(context_settings=WITH_OVERRIDES)

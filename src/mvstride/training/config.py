@@ -6,7 +6,15 @@ A function takes the group that it needs, and a recipe is an instance of them al
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from mvstride.models.inference_config import TrainedMode
 from mvstride.settings import Listed, Settings
@@ -16,10 +24,18 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Lora(Settings):
-    """Adapters on every linear layer of the parts that are not frozen, the output head excepted."""
+    """Adapters on the linear layers of the parts that are not frozen, the output head excepted."""
 
     r: PositiveInt = 32
     lora_alpha: PositiveFloat = 32
+    # Left out of what is stored while it is empty, so that a run from before it existed is the same run.
+    target_modules: Annotated[list[str], Listed] = Field(default=[], exclude_if=lambda names: not names)
+    """The ends of the layers' names, as in peft. Empty: every layer."""
+
+    @field_validator("target_modules")
+    @classmethod
+    def _in_one_form(cls, names: list[str]) -> list[str]:
+        return [] if "all-linear" in names else sorted(set(names))
 
 
 class ModelConfig(Settings):
@@ -32,6 +48,7 @@ class ModelConfig(Settings):
     max_video_frames: PositiveInt | None = None
     freeze: Annotated[list[Literal["vision", "projector", "language"]], Listed] = Field(default=["vision"])
     lora: Lora | None = None
+    load_in_4bit: bool = False
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     seed: NonNegativeInt = 0
 
@@ -39,6 +56,8 @@ class ModelConfig(Settings):
     def _something_trains(self) -> Self:
         if len(set(self.freeze)) == 3:
             raise ValueError("freeze: every part is frozen, so nothing would be trained")
+        if self.load_in_4bit and not self.lora:
+            raise ValueError("load_in_4bit: 4-bit weights cannot be trained; set lora too, such as {r: 32}")
         return self
 
 

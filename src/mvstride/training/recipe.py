@@ -130,6 +130,14 @@ class GrpoRecipe(Recipe, GrpoConfig):
             raise ValueError("row_tokens must hold a prompt and max_completion_length tokens; raise it")
         return self
 
+    @model_validator(mode="after")
+    def _vllm_gets_whole_weights(self) -> Self:
+        if self.use_vllm and self.load_in_4bit:
+            raise ValueError(
+                "use_vllm: vLLM cannot be given the weights of load_in_4bit; set use_vllm: false"
+            )
+        return self
+
 
 def recipe_class(stage: object) -> type[Recipe]:
     if stage not in STAGES:

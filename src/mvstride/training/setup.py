@@ -8,6 +8,7 @@ from mvstride.inference.ranks import Ranks
 from mvstride.models.image_cache import ImageCache
 from mvstride.models.loader import DTYPES, load_weights
 from mvstride.models.policy import Policy
+from mvstride.models.quantization import quantize
 from mvstride.training.engines.base import Engine, PlainEngine
 from mvstride.training.engines.strategy import Strategy
 from mvstride.training.job import TrainingJob
@@ -29,6 +30,8 @@ def set_up(
         from mvstride.training.engines import zero
     with zero.sharded_loading(config) if config else nullcontext():
         model, adapted = load_trainable(recipe, job.family, folder)
+    if recipe.load_in_4bit:
+        quantize(model, ranks.device)
     policy = as_policy(model)
     policy.trims_last_layer = trims_last_layer(recipe, strategy)
     _tune(policy, strategy)

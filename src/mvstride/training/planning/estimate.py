@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from transformers import AutoModelForImageTextToText
 
+from mvstride.errors import UserError
 from mvstride.inference.decoding.cache import cache_shape, slot_bytes
 from mvstride.inference.sampler import cache_shapes, default_budget
 from mvstride.models.families import Family
 from mvstride.models.loader import DTYPES
 from mvstride.models.output_head import CHUNK_LOGITS
+from mvstride.models.quantization import BYTES_PER_WEIGHT, import_bitsandbytes, quantizable
 from mvstride.training.config import EngineConfig, ModelConfig
 from mvstride.training.engines.base import PlainEngine
 from mvstride.training.engines.strategy import Strategy
@@ -30,6 +32,11 @@ class Sizes:
     layers: int  # of the decoder's layers
     head: int
     text: Any  # the decoder's configuration
+    idle: int = 0  # of the layers: the experts that a token does not visit
+    quantized: int = 0  # of the layers: those in 4 bits
+
+    def weight_bytes(self, dtype: torch.dtype) -> float:
+        return dtype.itemsize * (self.total - self.quantized) + BYTES_PER_WEIGHT * self.quantized
 
 
 def count_parameters(config: ModelConfig, family: Family) -> Sizes:
@@ -44,8 +51,20 @@ def count_parameters(config: ModelConfig, family: Family) -> Sizes:
         trainable = sum(
             p.numel() for name, p in model.named_parameters() if family.part(name) not in config.freeze
         )
-    layers = sum(parameter.numel() for parameter in family.decoder(model).layers.parameters())
-    return Sizes(total, trainable, layers, model.lm_head.weight.numel(), family.config.get_text_config())
+    decoder, text = family.decoder(model), family.config.get_text_config()
+    layers = sum(parameter.numel() for parameter in decoder.layers.parameters())
+    experts = sum(p.numel() for name, p in decoder.layers.named_parameters() if ".experts." in name)
+    idle = experts and experts - experts * text.num_experts_per_tok // text.num_experts
+    quantized = 0
+    if config.load_in_4bit:
+        if experts:
+            raise UserError(
+                "load_in_4bit: bitsandbytes cannot quantize the experts of a mixture-of-experts model, which "
+                "are nearly all its weights; use lora alone, with deepspeed: zero3 if it fits no single GPU"
+            )
+        import_bitsandbytes()
+        quantized = sum(layer.weight.numel() for layer in quantizable(model).values())
+    return Sizes(total, trainable, layers, model.lm_head.weight.numel(), text, idle, quantized)
 
 
 def _kept_per_token(config: ModelConfig, sizes: Sizes, compiled: bool) -> float:
@@ -69,8 +88,12 @@ def optimizer_bytes(config: EngineConfig, strategy: Strategy) -> dict[str, int]:
 
 def _resident(config: EngineConfig, sizes: Sizes, strategy: Strategy) -> dict[str, float]:
     """What a rank holds from step to step."""
-    size, stage, ranks = DTYPES[config.precision].itemsize, strategy.stage, strategy.hardware.ranks
-    weights = 0 if strategy.offloads("param") else size * sizes.total / (ranks if stage == 3 else 1)
+    stage, ranks, whole = (
+        strategy.stage,
+        strategy.hardware.ranks,
+        sizes.weight_bytes(DTYPES[config.precision]),
+    )
+    weights = 0 if strategy.offloads("param") else whole / (ranks if stage == 3 else 1)
     optimizer = sum(optimizer_bytes(config, strategy).values()) * sizes.trainable / (ranks if stage else 1)
     return {"weights": weights, "optimizer": 0 if strategy.offloads("optimizer") else optimizer}
 
@@ -158,7 +181,7 @@ def sampling_memory(
 def update_flops(config: ModelConfig, sizes: Sizes, tokens: float, targets: float, attended: float) -> float:
     """The decoder's arithmetic in one update. `attended` counts the query-key pairs that are not masked."""
     depth, _, width = cache_shape(sizes.text)
-    products = 2 * (tokens * sizes.layers + targets * sizes.head)
+    products = 2 * (tokens * (sizes.layers - sizes.idle) + targets * sizes.head)
     attention = 4 * attended * depth * sizes.text.num_attention_heads * width
     return products * (2 if config.lora else 3) + attention * 3
 
@@ -175,5 +198,7 @@ def step_seconds(
     decoding = reply * (dtype.itemsize * (sizes.layers + sizes.head) + cache) / BYTES_PER_SECOND
     scoring = flops / 3 if recipe.beta else 0
     return (
-        seconds * recipe.num_iterations + decoding + (2 * prompts * prompt * sizes.layers + scoring) / FLOPS
+        seconds * recipe.num_iterations
+        + decoding
+        + (2 * prompts * prompt * (sizes.layers - sizes.idle) + scoring) / FLOPS
     )

@@ -35,6 +35,8 @@ def choose_strategy(config: Recipe, sizes: Sizes, hardware: Hardware) -> Strateg
     step, so on several nodes, whose links are slower, it recomputes more layers to reduce only once.
     """
     strategy, depth = Strategy.preferred(config, hardware), sizes.text.num_hidden_layers
+    if config.load_in_4bit and strategy.stage == 3:
+        raise UserError("load_in_4bit: ZeRO-3 cannot shard 4-bit weights; set deepspeed: zero2")
     if hardware.gpu_bytes is None:
         return strategy
     open_ended = config.gradient_checkpointing == "auto" and not strategy.recompute

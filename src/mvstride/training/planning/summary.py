@@ -13,7 +13,7 @@ from mvstride.batching.forest import build_forest, forest_size
 from mvstride.batching.planner import plan_rows
 from mvstride.batching.sequence import TokenSequence
 from mvstride.records.summary import source_lines
-from mvstride.training.engines.strategy import Hardware, Strategy
+from mvstride.training.engines.strategy import H100_BYTES, Hardware, Strategy
 from mvstride.training.job import TrainingJob
 from mvstride.training.planning.estimate import (
     Sizes,
@@ -109,12 +109,15 @@ def _host_lines(job: TrainingJob, needs: HostNeeds) -> Iterator[str]:
     )
 
 
-def summary(job: TrainingJob, gpus: int) -> Iterator[str]:
+def summary(job: TrainingJob, gpus: int, gpu_gib: float | None = None) -> Iterator[str]:
+    """`gpu_gib` is one GPU's memory; by default, an H100's."""
     recipe, records = job.recipe, job.records
     sizes, reply = count_parameters(recipe, job.family), _typical_reply(job)
     shape = typical_shape(job, gpus)
     yield f"Model: {recipe.model} ({job.family.config.model_type})"
     yield f"  {sizes.total:,} parameters, {sizes.trainable:,} of them trained"
+    if sizes.quantized:
+        yield f"  {sizes.quantized:,} are held in 4 bits"
     lengths = f"{records.tokens.mean():,.0f} tokens (longest {records.tokens.max():,})"
     yield f"Data: {len(records):,} records of {lengths}"
     yield from source_lines(records)
@@ -130,7 +133,8 @@ def summary(job: TrainingJob, gpus: int) -> Iterator[str]:
     yield from (f"  {caution}" for caution in job.cautions())
     yield f"  {shape.rows:.1f} rows and {shape.slowest:,.0f} tokens on the busiest GPU"
 
-    strategy = choose_strategy(recipe, sizes, Hardware.h100s(gpus))
+    room = gpu_gib * 2**30 if gpu_gib else H100_BYTES
+    strategy = choose_strategy(recipe, sizes, replace(Hardware.h100s(gpus), gpu_bytes=room))
     if gpus > 1:
         yield f"  gradients are reduced {'once a step' if strategy.whole_gradients else 'after each row'}"
     if again := recomputed_layers(sizes, strategy):
@@ -140,6 +144,8 @@ def summary(job: TrainingJob, gpus: int) -> Iterator[str]:
     for phase, parts in peak_memory(job, sizes, strategy, shape).items():
         listed = ", ".join(f"{name} {size / 2**30:.1f}" for name, size in parts.items())
         yield f"  memory when {phase}: {sum(parts.values()) / 2**30:.1f} GiB per GPU ({listed})"
+        if sum(parts.values()) > room:
+            yield f"    which does not fit a GPU of {room / 2**30:g} GiB"
     yield from _host_lines(job, HostNeeds.of(recipe, sizes, strategy, job.steps))
     flops = (
         update_flops(recipe, sizes, shape.forest, shape.targets, shape.attended)
