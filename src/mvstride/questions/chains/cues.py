@@ -122,7 +122,7 @@ def corner_between(layout: SceneLayout, a: int, b: int) -> int | None:
     return bend if meet and abs(wrap(second.front - first.front - bend)) <= 1 else None
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=1024)
 def wall_behind(layout: SceneLayout, view: int, thing: int | None) -> Wall | None:
     """The wall on which the line of sight to `thing` ends, or with none the heading, if it shows well."""
     camera = layout.cameras[view]

@@ -1,72 +1,85 @@
 """Writes the geometry that a Level III record carries. `chains.truth.Truth` reads it back."""
 
-import json
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
+
+from pydantic_core import to_json
 
 from mvstride.questions.chains.cues import wall_behind
 from mvstride.questions.chains.truth import FORMAT
 from mvstride.questions.geometry import Point, wrap
+from mvstride.questions.scene_layout import SceneLayout, Views
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Problem
 
 
-def geometry_json(group: Group, problem: Problem, order: Sequence[int]) -> str:
-    """The text of `meta.geometry`. `order` lists the problem's classes as the options show them."""
-    layout = group.layout
-    sights = [layout.sights[view] for view in group.views]
-    cameras = [layout.cameras[view] for view in group.views]
-    origin = cameras[0].frame
+class _Shown:
+    """What all questions about the same views have in common."""
 
-    def place(point: Point) -> tuple[float, float]:
-        right, ahead = origin.inward(point)
+    def __init__(self, layout: SceneLayout, views: Views) -> None:
+        self.layout, self.views = layout, views
+        self.sights = [layout.sights[view] for view in views]
+        self.origin = layout.cameras[views[0]].frame
+        self.named = {index: self.thing(index) for index in {t: 0 for s in self.sights for t in s.names}}
+        cameras = [
+            {
+                "at": self.place(camera.frame.at),
+                "z": round(camera.z, 2),
+                "heading": self.angle(camera.frame.heading),
+                "tilt": round(camera.tilt, 1),
+            }
+            for camera in map(layout.cameras.__getitem__, views)
+        ]
+        middle, walls = self.place(layout.middle), self.walls(None)
+        self.opening = {"format": FORMAT, "cameras": cameras, "middle": middle, "walls": walls}
+
+    def place(self, point: Point) -> tuple[float, float]:
+        right, ahead = self.origin.inward(point)
         return round(right, 2) + 0.0, round(ahead, 2) + 0.0
 
-    def angle(value: float) -> float:
-        return round(wrap(value - origin.heading), 1) + 0.0
+    def angle(self, value: float) -> float:
+        return round(wrap(value - self.origin.heading), 1) + 0.0
 
-    def walls(thing: int | None) -> list[float | None]:
+    def walls(self, thing: int | None) -> list[float | None]:
         """For each image, which way the wall behind `thing` faces, or with no thing the wall ahead."""
-        found = (
-            wall_behind(layout, view, thing) if thing is None or thing in sight.names else None
-            for view, sight in zip(group.views, sights, strict=True)
-        )
-        return [None if wall is None else angle(wall.front) for wall in found]
+        found = [
+            wall_behind(self.layout, view, thing) if thing is None or thing in sight.names else None
+            for view, sight in zip(self.views, self.sights, strict=True)
+        ]
+        return [None if wall is None else self.angle(wall.front) for wall in found]
 
-    # Every object with a name, since a model may tie the images together by another than the chain does.
-    named = [ref.thing for ref in problem.roles if ref.thing is not None]
-    named += [thing for sight in sights for thing in sight.names]
-    number: dict[Any, int] = {thing: i for i, thing in enumerate(dict.fromkeys(named))}
-    sized = any(topic.kind in ("height", "length", "top") for topic in group.needs)
-    things = []
-    for index in number:
-        thing = layout.things[index]
+    def thing(self, index: int, *, sized: bool = False) -> dict[str, Any]:
+        thing, sights = self.layout.things[index], self.sights
         # null: not in that image. "": in it, but no phrase picks it out.
         names = [s.names.get(index) or s.regions.get(index, "") if index in s.seen else None for s in sights]
-        entry: dict[str, Any] = {"names": names, "at": place(thing.at)}
+        entry: dict[str, Any] = {"names": names, "at": self.place(thing.at)}
         if thing.front is not None:
-            entry["front"] = angle(thing.front)
+            entry["front"] = self.angle(thing.front)
         if sized and thing.sizes:
             entry |= {measure: round(size, 2) for measure, size in thing.sizes.items()}
-        if sum(index in sight.names for sight in sights) > 1:
-            entry["walls"] = walls(index)
-        things.append(entry)
+        if len([sight for sight in sights if index in sight.names]) > 1:
+            entry["walls"] = self.walls(index)
+        return entry
+
+
+_shown = lru_cache(maxsize=128)(_Shown)
+
+
+def geometry_json(group: Group, problem: Problem, order: Sequence[int]) -> str:
+    """The text of `meta.geometry`. `order` lists the problem's classes as the options show them."""
+    shown = _shown(group.layout, group.views)
+    # Every object with a name, since a model may tie the images together by another than the chain does.
+    named = [*(ref.thing for ref in problem.roles if ref.thing is not None), *shown.named]
+    number: dict[Any, int] = {thing: i for i, thing in enumerate(dict.fromkeys(named))}
+    kinds = {topic.kind for topic in group.needs}
+    sized = not kinds.isdisjoint(("height", "length", "top"))
+    things = [(not sized and shown.named.get(index)) or shown.thing(index, sized=sized) for index in number]
     geometry = {
-        "format": FORMAT,
-        "cameras": [
-            {
-                "at": place(c.frame.at),
-                "z": round(c.z, 2),
-                "heading": angle(c.frame.heading),
-                "tilt": round(c.tilt, 1),
-            }
-            for c in cameras
-        ],
-        "middle": place(layout.middle),
-        "walls": walls(None),
+        **shown.opening,
         "things": things,
         "counts": {
-            topic.subject: [len(sight.instances.get(topic.subject, ())) for sight in sights]
+            topic.subject: [len(sight.instances.get(topic.subject, ())) for sight in shown.sights]
             for topic in group.needs
             if isinstance(topic.subject, str)
         },
@@ -80,4 +93,4 @@ def geometry_json(group: Group, problem: Problem, order: Sequence[int]) -> str:
         if len(problem.casts) > 1
         else None,
     }
-    return json.dumps(geometry, ensure_ascii=False, separators=(",", ":"))
+    return to_json(geometry).decode()

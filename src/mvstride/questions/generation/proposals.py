@@ -18,6 +18,9 @@ from mvstride.scenes import load_scene
 
 # Draws for each candidate wanted: most Level III draws fail a filter.
 ATTEMPTS = 4
+# A type gives up on a scene after this many draws in a row bring nothing new, and so many more for each
+# candidate that it has.
+PATIENCE, PATIENCE_PER_FIND = 96, 10
 # Levels I and II only have to be spread out, which takes fewer candidates than balancing does.
 SHORT_CANDIDATES = 4
 
@@ -81,11 +84,16 @@ def _candidates(
 ) -> dict[Any, Any]:
     rng = random.Random(f"{settings.seed}/{layout.name}/{kind.name}")
     found: dict[Any, Any] = {}
-    for _ in range(count * ATTEMPTS):
+    pool, last_find = kind.view_sets(layout), 0
+    draw = Draw(layout, (), rng, settings.styles)
+    for attempt in range(count * ATTEMPTS if pool else 0):
+        if len(found) == count or attempt - last_find > PATIENCE + PATIENCE_PER_FIND * len(found):
+            break
+        draw.views = draw.choice(pool)
         try:
-            found.setdefault(*make(kind, kind.draw(layout, rng, settings.styles)))
+            key, candidate = make(kind, draw)
         except Unsuitable:
             continue
-        if len(found) == count:
-            break
+        if key not in found:
+            found[key], last_find = candidate, attempt
     return found

@@ -117,10 +117,12 @@ def _view_features(
     """Arrays are (problems, images, options, ...), in the frame of the image's camera."""
     casts, looks, hints = [], [], []
     for problem in problems:
-        views, padding = problem.views, [(-1, NOBODY)] * (ROLES - len(problem.casts[0]))
-        each = _padded(problem.casts)
-        casts.append([[(views[s], CAMERA if t is None else t) for s, t in cast] + padding for cast in each])
-        slots = ([*dict.fromkeys(slot for slot, _ in problem.roles)] * images)[:images]
+        views, each = problem.views, problem.casts
+        padding = [(-1, NOBODY)] * (ROLES - len(each[0]))
+        casts.append(
+            _padded([[(views[s], CAMERA if t is None else t) for s, t in c] + padding for c in each])
+        )
+        slots = ([*dict.fromkeys([slot for slot, _ in problem.roles])] * images)[:images]
         looks.append([views[slot] for slot in slots])
         hints.append([problem.hint(layout, slot) for slot in slots])
     homes, things = np.array(casts).transpose(3, 0, 1, 2)[:, :, None]
@@ -148,11 +150,21 @@ def _view_features(
         *(_angles(places) / 20 + 0.5, abs(places), abs(lines)),
         *((_angles(z) / 45 + 0.5) % 8 for z in (lines, front)),
     ]
-    shape = len(problems), images, 4
-    facts = np.concatenate([np.broadcast_to(c, (*shape, c.shape[-1])) for c in columns], axis=-1, dtype=float)
-    mix, salt = _crosses(facts.shape[-1])
-    # TINY keeps a value that lies on a step from falling either way with the last bit of the world's frame.
-    return (np.floor(facts + TINY) @ mix + salt).astype(np.int64)
+    mix, salt = _crosses(sum(column.shape[-1] for column in columns))
+    # Most facts are the same for all options, so each shape is hashed apart and only the sums are spread.
+    by_options: dict[bool, tuple[list[np.ndarray], list[int]]] = {False: ([], []), True: ([], [])}
+    start = 0
+    for column in columns:
+        facts, rows = by_options[column.shape[2] > 1]
+        facts.append(np.broadcast_to(column, (len(problems), images, *column.shape[2:])))
+        rows += range(start, start := start + column.shape[-1])
+    total = salt
+    for facts, rows in by_options.values():
+        # TINY keeps a value on a step from falling either way with the last bit of the world's frame.
+        steps = np.floor(np.concatenate(facts, axis=-1, dtype=float) + TINY)
+        hashes = steps.reshape(-1, len(rows)) @ mix[rows]
+        total = total + hashes.reshape(*steps.shape[:-1], -1)
+    return total.astype(np.int64)
 
 
 def _angles(directions: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import random
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from mvstride.errors import UserError
@@ -57,7 +58,9 @@ class Draw:
 
     def slots(self, count: int) -> list[int]:
         """`count` different positions among the question's images, from 0, in random order."""
-        return self.shuffled(*range(len(self.views)))[:count]
+        slots = [*range(len(self.views))]
+        self.rng.shuffle(slots)
+        return slots[:count]
 
     def style(self, *styles: str) -> str:
         """One of the type's styles that the settings allow, or else its first."""
@@ -73,19 +76,24 @@ class Draw:
     ) -> ObjectRef:
         """An object that an image can name, absent from `unseen_in`, with a clear `front` or `size`."""
         slot = self.choice(range(len(self.views))) if slot is None else slot
-        sight, things = self.layout.sights[self.views[slot]], self.layout.things
-        hidden = () if unseen_in is None else self.layout.sights[self.views[unseen_in]].seen
-        found = [
-            thing
-            for thing in sight.subjects
-            if thing not in hidden
-            and (
-                not front
-                or (things[thing].front is not None and not things[thing].category.endswith(TWO_SIDED))
-            )
-            and (not size or (thing in sight.measurable and things[thing].category != "person"))
-        ]
-        return ObjectRef(slot, self.choice(found))
+        other = None if unseen_in is None else self.views[unseen_in]
+        return ObjectRef(slot, self.choice(eligible(self.layout, self.views[slot], other, front, size)))
+
+
+@lru_cache(maxsize=2048)
+def eligible(layout: SceneLayout, view: int, unseen_in: int | None, front: bool, size: bool) -> list[int]:
+    """What `Draw.object` chooses from."""
+    sight, things = layout.sights[view], layout.things
+    hidden = () if unseen_in is None else layout.sights[unseen_in].seen
+    return [
+        thing
+        for thing in sight.subjects
+        if thing not in hidden
+        and (
+            not front or (things[thing].front is not None and not things[thing].category.endswith(TWO_SIDED))
+        )
+        and (not size or (thing in sight.measurable and things[thing].category != "person"))
+    ]
 
 
 class Fact(NamedTuple):
@@ -114,15 +122,12 @@ class QuestionType:
     pool: Callable[[SceneLayout], Sequence[Views]] | None = None
     """The view sets to draw from, where they are not the layout's usual ones for so many images."""
 
-    def draw(self, layout: SceneLayout, rng: random.Random, styles: Sequence[str]) -> Draw:
-        draw = Draw(layout, (), rng, styles)
+    def view_sets(self, layout: SceneLayout) -> Sequence[Views]:
         if self.pool:
-            draw.views = draw.choice(self.pool(layout))
-        elif self.images == 1:
-            draw.views = (draw.choice(layout.views),)
-        else:
-            draw.views = draw.choice(layout.pairs if self.images == 2 else layout.sets)
-        return draw
+            return self.pool(layout)
+        if self.images == 1:
+            return [(view,) for view in layout.views]
+        return layout.pairs if self.images == 2 else layout.sets
 
     def word(self, variant: str, fields: dict[str, str], rng: random.Random, limit: int | None) -> str:
         """One of the variant's first `limit` wordings, filled in."""

@@ -4,13 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from mvstride.questions.chains.arithmetic import Angle
 from mvstride.questions.geometry import SECTOR, Point, azimuth, sector
 from mvstride.questions.phrases import clockwise
 from mvstride.questions.scene_layout import SceneLayout, Views
-from mvstride.questions.types.base import Draw, ObjectRef, require
+from mvstride.questions.types.base import Draw, ObjectRef, Unsuitable, require
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Posed, Problem
 
@@ -58,41 +59,61 @@ def facing(layout: SceneLayout, views: Views, ref: ObjectRef) -> float:
 
 def measure(draw: Draw, line: Line) -> tuple[float, float]:
     """A line's true direction, and how far uncertain centres could swing it."""
-    layout, views = draw.layout, draw.views
-    if line.end is None:
-        return facing(layout, views, line.start), 0.0
-    start, end = where(layout, views, line.start), where(layout, views, line.end)
-    length = math.dist(start, end)
-    require(length >= layout.filters.min_separation)
-    things = [layout.things[ref.thing] for ref in (line.start, line.end) if ref.thing is not None]
-    require(not any("ceiling" in thing.category for thing in things))  # it is no place on the floor
+    (slot, start), end, views = line.start, line.end, draw.views
+    if end is None:
+        return facing(draw.layout, views, line.start), 0.0
+    found = course(
+        draw.layout,
+        ~views[slot] if start is None else start,
+        ~views[end.slot] if end.thing is None else end.thing,
+    )
+    if found is None:
+        raise Unsuitable
+    return found
+
+
+@lru_cache(maxsize=4096)
+def course(layout: SceneLayout, *ends: int) -> tuple[float, float] | None:
+    """`measure` between two things, or None where it is unclear. The camera of view n is written `~n`."""
+    start, end = (layout.cameras[~each].frame.at if each < 0 else layout.things[each].at for each in ends)
+    things = [layout.things[each] for each in ends if each >= 0]
     if things:
         # Between things that touch, the direction would depend on which parts of them one means.
         reaches = [thing.reach for thing in things]
-        require(length >= max(*reaches, CLEARANCE * sum(reaches)))
+        least = max(*reaches, CLEARANCE * sum(reaches))
     else:
-        view = views[line.start.slot]
-        nearest = min((math.dist(start, layout.things[t].at) for t in layout.sights[view].names), default=0)
-        require(length >= MIN_PARALLAX * nearest)
+        named = layout.sights[~ends[0]].names
+        least = MIN_PARALLAX * min((math.dist(start, layout.things[t].at) for t in named), default=0)
+    length = math.dist(start, end)
+    overhead = any("ceiling" in thing.category for thing in things)  # it is no place on the floor
+    if overhead or length < max(least, layout.filters.min_separation):
+        return None
     return azimuth(start, end), math.degrees(math.atan2(sum(thing.error for thing in things), length))
 
 
 def offset(draw: Draw, axis: Line, query: Line) -> int:
     """The sector in which `query` lies from `axis`, well clear of its borders."""
-    (start, start_swing), (end, end_swing) = measure(draw, axis), measure(draw, query)
-    found = sector(end - start, draw.layout.filters.sector_margin + math.hypot(start_swing, end_swing))
-    require(found is not None)
-    return found or 0
+    found = sector_between(draw.layout, measure(draw, axis), measure(draw, query))
+    if found is None:
+        raise Unsuitable
+    return found
 
 
-def knows(layout: SceneLayout, views: Views, slot: int, ref: ObjectRef) -> bool:
-    """Whether one image alone could place `ref`. A single pixel of an object is assumed to be enough."""
-    return ref.slot == slot if ref.thing is None else ref.thing in layout.sights[views[slot]].seen
+def sector_between(layout: SceneLayout, axis: tuple[float, float], query: tuple[float, float]) -> int | None:
+    """`offset` for two lines that are measured, or None."""
+    return sector(query[0] - axis[0], layout.filters.sector_margin + math.hypot(axis[1], query[1]))
 
 
 def needs_several_views(draw: Draw, spots: Sequence[ObjectRef]) -> bool:
-    slots = range(len(draw.views))
-    return not any(all(knows(draw.layout, draw.views, slot, ref) for ref in spots) for slot in slots)
+    """Whether no image alone could place all `spots`. A single pixel of an object is taken to be enough."""
+    cameras = {slot for slot, thing in spots if thing is None}
+    if len(cameras) > 1:
+        return True
+    things, sights = {thing for _, thing in spots if thing is not None}, draw.layout.sights
+    for slot in cameras or range(len(draw.views)):  # noqa: SIM110
+        if things <= sights[draw.views[slot]].seen:
+            return False
+    return True
 
 
 def solve(group: Group, line: Line) -> tuple[Angle, str]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from mvstride.questions.chains.statements import ORDINALS
 from mvstride.questions.phrases import listed
 from mvstride.questions.references import plural
-from mvstride.questions.scene_layout import SceneLayout
+from mvstride.questions.scene_layout import SceneLayout, Views
 from mvstride.questions.types.base import Draw, ObjectRef, require
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
@@ -91,10 +92,16 @@ def _instance(group: Group, slot: int, thing: int) -> str:
     return f"the {name} in image {slot + 1}"
 
 
-def _count(draw: Draw) -> Problem:
-    sights = [draw.layout.sights[view] for view in draw.views]
+@lru_cache(maxsize=128)
+def _certain(layout: SceneLayout, views: Views) -> list[str]:
+    """The categories that these views show, and whose number in each is beyond doubt."""
+    sights = [layout.sights[view] for view in views]
     shown = {category for sight in sights for category in sight.instances}
-    certain = sorted(shown.difference(*(sight.doubtful for sight in sights)))
+    return sorted(shown.difference(*(sight.doubtful for sight in sights)))
+
+
+def _count(draw: Draw) -> Problem:
+    sights, certain = [draw.layout.sights[view] for view in draw.views], _certain(draw.layout, draw.views)
     first = draw.choice(certain)
     # Rooms seldom hold five of a kind, so some questions add a kindred one.
     kindred = [other for other in certain if other in _KIN.get(first, ())]

@@ -2,21 +2,23 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from mvstride.questions.geometry import sector
 from mvstride.questions.phrases import clockwise, listed
 from mvstride.questions.regions import AREAS
-from mvstride.questions.types.base import Draw, ObjectRef, Unsuitable, require
+from mvstride.questions.scene_layout import SceneLayout, Views
+from mvstride.questions.types.base import Draw, ObjectRef, require
 from mvstride.questions.types.directions import (
     AHEAD,
     BEHIND,
     DIAGONAL,
     Line,
     choose_frame,
+    course,
     direction,
-    measure,
     name_of,
-    offset,
+    sector_between,
     solve,
 )
 from mvstride.questions.types.group import Group
@@ -171,6 +173,18 @@ class WhichObject(Problem):
         return Posed(fields, options, conclusion)
 
 
+@lru_cache(maxsize=256)
+def _by_sector(layout: SceneLayout, views: Views, pivot: int, landmark: int) -> dict[int, list[ObjectRef]]:
+    """What lies round `pivot`. The way of `landmark` is left out: it has the premise's own word."""
+    found: dict[int, list[ObjectRef]] = {}
+    if axis := course(layout, pivot, landmark):
+        for slot, view in enumerate(views):
+            for thing in layout.sights[view].subjects:
+                if (line := course(layout, pivot, thing)) and (angle := sector_between(layout, axis, line)):
+                    found.setdefault(angle, []).append(ObjectRef(slot, thing))
+    return found
+
+
 @multiple_choice(
     [
         "Suppose {b} is due {premise} of {a}. Which object lies {asked} of {a}?",
@@ -182,22 +196,10 @@ class WhichObject(Problem):
 def which_object(draw: Draw) -> Problem:
     # No image shows both ends of the premise, so none can rule out even one option.
     pivot, landmark = _apart(draw)
-    sights = [draw.layout.sights[view] for view in draw.views]
-    measure(draw, Line(pivot, landmark))  # if the premise is unclear, no option can mend it
-    by_sector: dict[int, ObjectRef] = {}
-    for ref in draw.shuffled(*(ObjectRef(slot, thing) for slot in (0, 1) for thing in sights[slot].subjects)):
-        try:
-            require(ref.thing != landmark.thing)
-            # What lies the way of the landmark would be asked for in the premise's own word.
-            if angle := offset(draw, Line(pivot, landmark), Line(pivot, ref)):
-                by_sector.setdefault(angle, ref)
-        except Unsuitable:
-            continue
-        if len(by_sector) == 4:
-            break
-    require(len(by_sector) == 4)
+    around = _by_sector(draw.layout, draw.views, pivot.thing or 0, landmark.thing or 0)
+    require(len(around) >= 4)
     # Any of the four could have been asked for, so the options say nothing about the answer.
-    chosen = [*by_sector.items()]
+    chosen = [(angle, draw.choice(around[angle])) for angle in draw.rng.sample([*around], 4)]
     answer = draw.choice(range(4))
     roles = (pivot, landmark, *(ref for _, ref in chosen))
     return WhichObject(draw.views, roles, (0, 1, 2, 3), answer, asked=chosen[answer][0])

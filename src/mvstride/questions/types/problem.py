@@ -9,6 +9,8 @@ from mvstride.questions.scene_layout import SceneLayout, Views
 from mvstride.questions.types.base import Draw, ObjectRef, QuestionType, Wordings, question_type
 from mvstride.questions.types.group import Group
 
+STYLES = get_args(Style)
+
 
 class Posed(NamedTuple):
     """A Level III question in words. `options` follow the order of the problem's `classes`."""
@@ -45,12 +47,12 @@ class Problem:
     @staticmethod
     def named(roles: Sequence[ObjectRef]) -> Hashable:
         """What `roles` are, whichever image an object is named in."""
-        return tuple(ref if ref.thing is None else ref.thing for ref in roles)
+        return tuple([ref if ref.thing is None else ref.thing for ref in roles])
 
     @property
     def family(self) -> Hashable:
         """Problems are balanced within a family and an option set. A style only renames the options."""
-        return "" if self.variant in get_args(Style) else self.variant
+        return "" if self.variant in STYLES else self.variant
 
     @property
     def casts(self) -> list[tuple[ObjectRef, ...]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 from mvstride.questions.geometry import azimuth, wrap
@@ -9,6 +10,7 @@ from mvstride.questions.phrases import listed
 from mvstride.questions.scene_layout import SceneLayout, Views
 from mvstride.questions.types.base import Draw, ObjectRef, require
 from mvstride.questions.types.directions import Line, direction
+from mvstride.questions.types.extended.drawing import walks
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
@@ -82,20 +84,27 @@ class Order(Problem):
         return Posed(fields, options, f"As {images}, the order is {options[self.answer]}.")
 
 
+@lru_cache(maxsize=4)
+def _first_sights(layout: SceneLayout, views: Views) -> tuple[dict[int, int], dict[int, int]]:
+    """The first image with a pixel of each object, and the first that plainly shows each unique one."""
+    glimpsed, named = dict[int, int](), dict[int, int]()
+    for slot, view in reversed([*enumerate(views)]):
+        glimpsed |= dict.fromkeys(layout.sights[view].seen, slot)
+        subjects = layout.unique.intersection(layout.sights[view].subjects)
+        named |= {thing: slot for thing in subjects if _shows_front(layout, view, thing)}
+    return glimpsed, named
+
+
 @multiple_choice(
     [
         "In what order do {things} first come into view?",
         "The images are frames of a video. In which order do you first see {things}?",
         "Which list gives {things} in the order in which they first appear?",
     ],
-    pool=lambda layout: layout.walks,
+    pool=walks,
 )
 def appearance_order(draw: Draw) -> Problem:
-    layout, glimpsed, named = draw.layout, dict[int, int](), dict[int, int]()
-    for slot, view in reversed([*enumerate(draw.views)]):
-        glimpsed |= dict.fromkeys(layout.sights[view].seen, slot)
-        subjects = layout.unique.intersection(layout.sights[view].subjects)
-        named |= {thing: slot for thing in subjects if _shows_front(layout, view, thing)}
+    glimpsed, named = _first_sights(draw.layout, draw.views)
     things = draw.shuffled(*sorted(named))[:4]
     truth = sorted(ObjectRef(named[thing], thing) for thing in things)
     # The order is the same whether a first pixel counts or only a clear view.

@@ -52,7 +52,7 @@ class Gap(Problem):
 )
 def object_gap(draw: Draw) -> Problem:
     roles = tuple(unique_objects(draw, 2))
-    require(len(roles) == 2 and needs_several_views(draw, roles))
+    require(needs_several_views(draw, roles))
     return Gap(draw.views, roles, *rungs(draw, METRES, max(_apart(draw, *roles), 0.01)))
 
 
@@ -99,8 +99,8 @@ class Closest(Problem):
     pool=sets_and_walks,
 )
 def closest_object(draw: Draw) -> Problem:
-    found = unique_objects(draw, 5)
-    require(len(found) >= 3)
+    found = unique_objects(draw, 3, 5)
+    require(needs_several_views(draw, found))
     pivot, *choices = found
     distances = [_apart(draw, pivot, ref) for ref in choices]
     least, runner_up = sorted(distances)[:2]

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 from mvstride.questions.scene_layout import SceneLayout, Views
-from mvstride.questions.types.base import Draw, ObjectRef, require
+from mvstride.questions.types.base import Draw, ObjectRef, eligible, require
 
 # A true value lies within this of its option, in logarithms, and a chain's value within the second.
 SPREAD, WORKED_SPREAD = 0.08, 0.11
@@ -21,22 +22,30 @@ def sets_and_walks(layout: SceneLayout) -> list[Views]:
     return [*layout.sets, *layout.walks * math.ceil((len(layout.sets) or 1) / (len(layout.walks) or 1))]
 
 
-def unique_objects(draw: Draw, count: int) -> list[ObjectRef]:
-    """Up to `count` objects that need no "in image 2". They are named in images that lie close together,
-    since a chain has to link those.
+def walks(layout: SceneLayout) -> list[Views]:
+    return layout.walks
+
+
+@lru_cache(maxsize=128)
+def unique_slots(layout: SceneLayout, views: Views, size: bool) -> dict[int, list[int]]:
+    """The images that can name each object that is alone of its kind, and with `size` measure it."""
+    found: dict[int, list[int]] = {}
+    for slot, view in enumerate(views):
+        for thing in eligible(layout, view, None, False, size):
+            if thing in layout.unique and layout.things[thing].z <= OVERHEAD:
+                found.setdefault(thing, []).append(slot)
+    return found
+
+
+def unique_objects(draw: Draw, fewest: int, most: int = 0, *, size: bool = False) -> list[ObjectRef]:
+    """Objects that need no "in image 2". They are named in images that lie close together, since a chain
+    has to link those.
     """
-    layout, found = draw.layout, dict[int, int]()
-    names = [layout.sights[view].subjects for view in draw.views]
-    for _ in range(4 * count):
-        slot = draw.choice(range(len(names)))
-        thing = draw.choice(names[slot] or [-1])
-        if thing in layout.unique and layout.things[thing].z <= OVERHEAD:
-            found.setdefault(thing, slot)
-        if len(found) == count:
-            break
-    middle = draw.choice(sorted(found.values())[len(found) // 2 :][:1])
-    slots = sorted(range(len(names)), key=lambda slot: abs(slot - middle))
-    return [ObjectRef(next(s for s in slots if thing in names[s]), thing) for thing in draw.shuffled(*found)]
+    slots = unique_slots(draw.layout, draw.views, size)
+    require(len(slots) >= fewest)
+    things = draw.rng.sample([*slots], min(len(slots), most or fewest))
+    middle = sorted([draw.choice(slots[thing]) for thing in things])[len(things) // 2]
+    return [ObjectRef(min(slots[thing], key=lambda slot: abs(slot - middle)), thing) for thing in things]
 
 
 def rungs(draw: Draw, ladder: Sequence[float], value: float) -> tuple[tuple[float, ...], int]:

@@ -1,20 +1,22 @@
 """Moving about in imagination: turning, walking, and what then lies where."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 from mvstride.questions.chains.arithmetic import combine
 from mvstride.questions.geometry import wrap
 from mvstride.questions.phrases import degrees, listed
-from mvstride.questions.scene_layout import SceneLayout
-from mvstride.questions.types.base import Draw, ObjectRef, Unsuitable, require
-from mvstride.questions.types.directions import Line, direction, measure, needs_several_views
+from mvstride.questions.scene_layout import SceneLayout, Views
+from mvstride.questions.types.base import Draw, ObjectRef, require
+from mvstride.questions.types.directions import Line, course, direction, facing, measure, needs_several_views
 from mvstride.questions.types.extended.drawing import (
     OVERHEAD,
     pairs_and_sets,
     sets_and_walks,
     unique_objects,
+    walks,
 )
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
@@ -26,12 +28,11 @@ TURNS = {90: "right", -90: "left", -180: "around"}
 SIDES = {90: "on your right", -90: "on your left", -180: "behind you", 0: "in front of you"}
 
 
-def _quarter(draw: Draw, axis: Line, query: Line) -> int:
-    """Whether `query` runs ahead, right, left or back from `axis`, as an angle."""
-    (start, start_swing), (end, end_swing) = measure(draw, axis), measure(draw, query)
+def _quarter(axis: tuple[float, float], query: tuple[float, float]) -> int | None:
+    """Whether one measured line clearly runs ahead, right, left or back from another, as an angle."""
+    (start, start_swing), (end, end_swing) = axis, query
     nearest = _nearest(end - start)
-    require(abs(wrap(end - start - nearest)) + start_swing + end_swing <= NEAR)
-    return nearest
+    return nearest if abs(wrap(end - start - nearest)) + start_swing + end_swing <= NEAR else None
 
 
 def _nearest(angle: float) -> int:
@@ -73,8 +74,8 @@ class Closer(Problem):
 def turn_and_move(draw: Draw) -> Problem:
     here, there = draw.slots(2)
     a, b, turn = ObjectRef(here), draw.object(there, unseen_in=here), draw.choice((90, -90))
-    (heading, _), (course, swing) = measure(draw, Line(a)), measure(draw, Line(a, b))
-    off_the_way = abs(wrap(course - heading - turn))
+    (heading, _), (way, swing) = measure(draw, Line(a)), measure(draw, Line(a, b))
+    off_the_way = abs(wrap(way - heading - turn))
     # Far enough, and far enough from the side, that a step does not carry one past it.
     require(abs(off_the_way - 90) >= 45 + swing and draw.layout.things[b.thing or 0].z <= OVERHEAD)
     require(draw.layout.cameras[draw.views[here]].frame.distance(draw.layout.things[b.thing or 0].at) >= 1)
@@ -123,36 +124,33 @@ def _turn_words(turn: int) -> str:
     return "around" if turn == -180 else f"90° to the {TURNS.get(turn)}"
 
 
-def _one_a_side(
-    draw: Draw, camera: ObjectRef, pivot: ObjectRef, sides: Sequence[int]
-) -> Mapping[int, ObjectRef]:
-    """For two or more of `sides` of `pivot`, an object that lies there and that the camera cannot see."""
-    layout, found = draw.layout, dict[int, ObjectRef]()
-    seen = layout.sights[draw.views[camera.slot]].seen
-    hidden = {
-        thing: ObjectRef(slot, thing)
-        for slot in draw.slots(len(draw.views))
-        for thing in layout.sights[draw.views[slot]].subjects
-        if thing not in seen and layout.things[thing].z <= OVERHEAD
-    }
-    for ref in draw.shuffled(*hidden.values()):
-        try:
-            if (side := _quarter(draw, Line(camera), Line(pivot, ref))) in sides:
-                found.setdefault(side, ref)
-        except Unsuitable:
-            continue
-    require(len(found) >= 2)
+@lru_cache(maxsize=256)
+def _unseen_by_side(
+    layout: SceneLayout, views: Views, viewer: ObjectRef, pivot: ObjectRef
+) -> dict[int, list[ObjectRef]]:
+    """The objects that the viewer's image lacks, by the side of `pivot` on which they lie for the viewer."""
+    axis, seen = (facing(layout, views, viewer), 0.0), layout.sights[views[viewer.slot]].seen
+    start = ~views[pivot.slot] if pivot.thing is None else pivot.thing
+    found: dict[int, list[ObjectRef]] = {}
+    for slot, view in enumerate(views):
+        for thing in layout.sights[view].subjects:
+            line = thing not in seen and layout.things[thing].z <= OVERHEAD and course(layout, start, thing)
+            if line and (side := _quarter(axis, line)) is not None:
+                found.setdefault(side, []).append(ObjectRef(slot, thing))
     return found
 
 
 def _which_side(
-    draw: Draw, camera: ObjectRef, pivot: ObjectRef, sides: Sequence[int], turn: int = 0, variant: str = ""
+    draw: Draw, viewer: ObjectRef, pivot: ObjectRef, sides: Sequence[int], turn: int = 0, variant: str = ""
 ) -> WhichSide:
     # Any of the options could have been asked for, so they say nothing about the answer.
-    found = _one_a_side(draw, camera, pivot, sides)
-    answer, classes = draw.choice(range(len(found))), tuple(range(len(found)))
-    roles = camera, pivot, *found.values()
-    return WhichSide(draw.views, roles, classes, answer, variant, asked=[*found][answer], turn=turn)
+    unseen = _unseen_by_side(draw.layout, draw.views, viewer, pivot)
+    sides = [side for side in sides if side in unseen]
+    require(len(sides) >= 2)
+    sides = draw.shuffled(*sides)
+    answer, classes = draw.choice(range(len(sides))), tuple(range(len(sides)))
+    roles = viewer, pivot, *(draw.choice(unseen[side]) for side in sides)
+    return WhichSide(draw.views, roles, classes, answer, variant, asked=sides[answer], turn=turn)
 
 
 @multiple_choice(
@@ -194,11 +192,10 @@ def around_object(draw: Draw) -> Problem:
         "If you are at {a}, looking at {b}, in which direction is {c}?",
         "Picture yourself at {a}, turned toward {b}. Which way is {c}?",
     ],
-    pool=lambda layout: layout.walks,
+    pool=walks,
 )
 def walk_direction(draw: Draw) -> Problem:
     found = unique_objects(draw, 3)
-    require(len(found) == 3)
     a, b, c = found
     problem = direction(draw, found, Line(a, b), Line(a, c), "ego", variant="")
     problem.bare = True
@@ -254,8 +251,8 @@ PLANS: dict[str, list[tuple[int, ...]]] = {
 def route(draw: Draw) -> Problem:
     plans = PLANS[variant := draw.choice(("one", "two", "two"))]
     stops = unique_objects(draw, 2 + len(plans[0]))
-    require(len(stops) == 2 + len(plans[0]) and needs_several_views(draw, stops))
-    turns = tuple(_quarter(draw, *legs) for legs in pairwise(map(Line, stops, stops[1:])))
+    require(needs_several_views(draw, stops))
+    turns = tuple(_quarter(*legs) for legs in pairwise(measure(draw, Line(*leg)) for leg in pairwise(stops)))
     require(turns in plans)
     classes = tuple(plan[0] if variant == "one" else plan[0] + plan[1] // 2 for plan in plans)
     return Route(draw.views, tuple(stops), classes, plans.index(turns), variant, plans=plans)

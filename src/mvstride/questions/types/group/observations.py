@@ -1,7 +1,8 @@
 """What a group learns by asking Level I and II questions, noted for its chain as it goes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from mvstride.questions.chains.cues import wall_behind
@@ -24,6 +25,19 @@ class SubQuestion(NamedTuple):
     subjects: tuple[Any, ...]
 
 
+@lru_cache(maxsize=2048)
+def _answered(function: Callable[..., Fact], layout: SceneLayout, *about: Any) -> Fact:
+    """A scene's groups ask much the same."""
+    return function(layout, *about)
+
+
+@lru_cache(maxsize=1024)
+def _has_no_rival(layout: SceneLayout, views: Views, thing: int) -> bool:
+    category = layout.things[thing].category
+    seen = set().union(*(layout.sights[view].seen for view in views)) - {thing}
+    return not any(rivals(category, other) for other in {layout.things[each].category for each in seen})
+
+
 class Observations:
     def __init__(self, layout: SceneLayout, views: Views, writer: ChainWriter) -> None:
         self.layout, self.views, self.writer = layout, views, writer
@@ -34,12 +48,14 @@ class Observations:
         """Objects that may have moved, and so are no landmarks."""
         self._essential = True
         self._labels: dict[ObjectRef, str] = {}
+        self._polars: dict[tuple[ObjectRef, bool], tuple[int, float]] = {}
 
     def ask(self, kind: QuestionType, slots: tuple[int, ...], *subjects: Any) -> Any:
-        ask = SubQuestion(kind.name, tuple(self.views[slot] for slot in slots), subjects)
-        if ask not in self.facts:
-            self.facts[ask] = kind.function(self.layout, *ask.views, *subjects)
-        return self.facts[ask].value
+        views = tuple([self.views[slot] for slot in slots])
+        fact = self.facts[SubQuestion(kind.name, views, subjects)] = _answered(
+            kind.function, self.layout, *views, *subjects
+        )
+        return fact.value
 
     def name(self, ref: ObjectRef, *, bare: bool = False) -> str:
         """ "the sofa in image 2", or if `bare` and no image shows anything like it, "the sofa"."""
@@ -79,13 +95,15 @@ class Observations:
 
     def polar(self, ref: ObjectRef) -> tuple[int, float]:
         """A thing's bearing and ground distance from the camera that names it."""
+        if known := self._polars.get((ref, self._essential)):
+            return known
         bearing = self.bearing(ref)
         if self._is_region(ref):
             _, distance = self.ask(level1.region_position, (ref.slot,), ref.thing)
         else:
             distance = self.ask(level1.ground_distance, (ref.slot,), ref.thing)
         self._note(ref, "distance", f"is {distance} m away")
-        return bearing, distance
+        return self._polars.setdefault((ref, self._essential), (bearing, distance))
 
     def facing(self, ref: ObjectRef) -> int:
         facing = self.ask(level1.object_facing, (ref.slot,), ref.thing)
@@ -145,11 +163,10 @@ class Observations:
         return ref.thing in self.layout.sights[self.views[ref.slot]].regions
 
     def _is_alone(self, thing: int, name: str) -> bool:
-        things = self.layout.things
-        if name != f"the {things[thing].category}" or things[thing].category == CORNER:
-            return False
-        seen = set().union(*(self.layout.sights[view].seen for view in self.views)) - {thing}
-        return not any(rivals(things[thing].category, things[other].category) for other in seen)
+        category = self.layout.things[thing].category
+        return (
+            name == f"the {category}" and category != CORNER and _has_no_rival(self.layout, self.views, thing)
+        )
 
     def _local_name(self, ref: ObjectRef) -> str:
         assert ref.thing is not None
