@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain, combinations, islice, zip_longest
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from mvstride.questions import view_sets
 from mvstride.questions.filters import Filters
@@ -47,8 +47,6 @@ class SceneLayout:
         floor = scene.floor_height or 0.0
         self.cameras = [Camera.of(view, floor) for view in scene.views]
         self.things = [Thing.of(item, floor) for item in scene.objects]
-        self.memo: dict[Any, Any] = {}
-        """For question types to keep what they have worked out about this scene."""
         complete = scene.complete_categories
         knows: dict[Knowledge, bool] = {
             "scale": scene.scale_known,

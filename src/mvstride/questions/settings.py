@@ -18,6 +18,7 @@ from pydantic import (
 from mvstride.questions.chains.settings import ChainSettings
 from mvstride.questions.filters import Filters, Share, Size, Style, omitted_at
 from mvstride.questions.types.registry import load_types
+from mvstride.scene_ids import room_of
 from mvstride.settings import Settings
 
 SPLITS = ("stage1", "stage2", "stage3", "test")
@@ -38,8 +39,8 @@ class Splits(Settings):
         return self
 
     def of(self, scene: str) -> str:
-        """A scene's split depends on its name alone: not on the seed, nor on which other scenes there are."""
-        digest = hashlib.sha256(scene.encode(errors="surrogateescape")).digest()
+        """A scene's split depends on its room's name alone: not on the seed, nor on the other scenes."""
+        digest = hashlib.sha256(room_of(scene).encode(errors="surrogateescape")).digest()
         held_out, stage = (int.from_bytes(digest[i : i + 6]) / 2**48 for i in (0, 6))
         if held_out < self.test:
             return "test"

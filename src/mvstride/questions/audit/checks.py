@@ -13,6 +13,7 @@ from mvstride.errors import UserError
 from mvstride.questions.audit import blind_baselines
 from mvstride.questions.grading import can_grade, grade
 from mvstride.questions.settings import SPLITS
+from mvstride.scene_ids import room_of
 
 LETTERS = ("A", "B", "C", "D")
 SAMPLE = 6000
@@ -103,6 +104,9 @@ def audit(folder: Path, sample: int = SAMPLE) -> Audit:
         elif (place := rng.randrange(entry.counts.total())) < size:
             kept[place] = records, solution
 
+    rooms: dict[str, set[str]] = defaultdict(set)
+    for scene, splits in splits_of.items():
+        rooms[room_of(scene)] |= splits
     for task, entry in types.items():
         items = [item for _, item in sorted(samples[task], key=lambda pair: pair[0])]
         if len(items) >= MIN_ITEMS and entry.letters:
@@ -113,7 +117,7 @@ def audit(folder: Path, sample: int = SAMPLE) -> Audit:
         dict(sorted(types.items(), key=lambda item: (item[1].level, item[0]))),
         {split: sum(split in splits for splits in splits_of.values()) for split in SPLITS},
         records - len(asked),
-        sorted(scene for scene, splits in splits_of.items() if len(splits) > 1),
+        sorted(room for room, splits in rooms.items() if len(splits) > 1),
     )
 
 

@@ -12,6 +12,11 @@ from mvstride.questions.geometry import Frame, wrap
 
 FORMAT = 1
 MOTIONS = ("turn", "tilt_change", "forward", "sideways")
+# The quantities that are only guesses where a scene does not know its scale, or which way is up.
+_GUESSED = {
+    "scale": ("forward", "sideways", "distance", "height", "length", "top"),
+    "up": ("tilt", "tilt_change"),
+}
 # A wall is named after an object before it, as in "the wall behind the sofa", or after the camera's heading.
 WALL, WALL_AHEAD = "wall behind", "wall ahead"
 
@@ -38,6 +43,7 @@ class Truth:
             self.needs = [Topic(kind, tuple(images), subject) for kind, images, subject in values["needs"]]
             self.evidence = {self.needs[i] for i in values.get("evidence", ())}
             """The needs that only tie the images together, as other landmarks could."""
+            self.guessed = {kind for key in values.get("unknown", ()) for kind in _GUESSED[key]}
             self.named = {
                 (image, name.lower()): number
                 for number, thing in enumerate(self.things)
@@ -50,7 +56,9 @@ class Truth:
     def value(self, topic: Topic) -> float | None:
         """None where the geometry does not say."""
         kind, images, subject = topic
-        if len({*images} & {*range(len(self.frames))}) != (2 if kind in MOTIONS else 1):
+        if kind in self.guessed or len({*images} & {*range(len(self.frames))}) != (
+            2 if kind in MOTIONS else 1
+        ):
             return None
         frame, tilt = self.frames[images[0]], self.cameras[images[0]]["tilt"]
         if kind in MOTIONS:

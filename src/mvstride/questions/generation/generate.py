@@ -81,7 +81,8 @@ def _empty_levels(
     for level in sorted(wanted - {row["meta"]["level"] for row in rows}):
         offered = (proposal.problems.get(kind.name) for kind in kinds if kind.level == level)
         candidates = sum(len(found.problems) for found in offered if found)
-        causes.setdefault(obstacle(proposal.layout, level, candidates), []).append("I" * level)
+        needs = {kind.needs for kind in kinds if kind.level == level}
+        causes.setdefault(obstacle(proposal.layout, level, candidates, needs), []).append("I" * level)
     for cause, levels in causes.items():
         yield f"{proposal.layout.folder} yields nothing at Level {' or '.join(levels)}: {cause}"
 

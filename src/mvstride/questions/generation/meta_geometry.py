@@ -93,4 +93,6 @@ def geometry_json(group: Group, problem: Problem, order: Sequence[int]) -> str:
         if len(problem.casts) > 1
         else None,
     }
+    if unknown := sorted({"scale", "up"} - layout.known):
+        geometry["unknown"] = unknown
     return to_json(geometry).decode()

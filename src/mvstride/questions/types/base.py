@@ -2,18 +2,19 @@
 
 import random
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from mvstride.errors import UserError
 from mvstride.questions.grading import RULES
-from mvstride.questions.scene_layout import SceneLayout, Views
+from mvstride.questions.scene_layout import Knowledge, SceneLayout, Views
 from mvstride.settings import suggestion
 
 T = TypeVar("T")
 Wordings = Sequence[str] | Mapping[str, Sequence[str]]
+EVERYTHING: frozenset[Knowledge] = frozenset(get_args(Knowledge))
 # These face into the room as much as out of it.
 TWO_SIDED = ("door", "window")
 # A wording with these words is not used of a person.
@@ -121,8 +122,12 @@ class QuestionType:
     """Multiple choice, whose `function` makes a `Problem`: all of Level III, and some of Level I."""
     pool: Callable[[SceneLayout], Sequence[Views]] | None = None
     """The view sets to draw from, where they are not the layout's usual ones for so many images."""
+    needs: frozenset[Knowledge] = EVERYTHING
+    """A scene that lacks any of these gets no such question, and no chain that rests on one."""
 
     def view_sets(self, layout: SceneLayout) -> Sequence[Views]:
+        if not self.needs <= layout.known:
+            return ()
         if self.pool:
             return self.pool(layout)
         if self.images == 1:
@@ -147,6 +152,10 @@ def question_type(
     variants = wordings if isinstance(wordings, Mapping) else {"": wordings}
     if not variants or not all(texts and not isinstance(texts, str) for texts in variants.values()):
         raise ValueError("wordings must be a list of questions, or a mapping from variants to such lists")
+    needs = details.get("needs", EVERYTHING)
+    details["needs"] = frozenset([needs] if isinstance(needs, str) else needs)
+    if unknown := details["needs"] - EVERYTHING:
+        raise ValueError(f"needs: '{min(unknown)}' is not one of {', '.join(sorted(EVERYTHING))}")
     details.setdefault("has_options", level == 3)
     return lambda function: QuestionType(function.__name__, level, images, variants, function, **details)
 
@@ -157,6 +166,7 @@ def short_answer(
     subjects: Callable[[Draw], tuple[Any, ...]] = lambda draw: (),
     *,
     graded_as: str = "",
+    needs: Collection[Knowledge] = EVERYTHING,
 ) -> Callable[[Callable[..., Fact]], QuestionType]:
     """Make a Level I or II question type of `function(layout, *views, *subjects) -> Fact`.
 
@@ -167,9 +177,11 @@ def short_answer(
         subjects: Draws what the question is about, such as an object's number.
         graded_as: The built-in type whose rule grades a reply. Without one, a reply is compared with the
             answer like that of any open question, so the answer should be a word or a number.
+        needs: What a scene must know for the answers to be right: its "scale", which way is "up", and
+            "labels" for every kind of object. By default all three, which rules out most real captures.
     """
     if level not in (1, 2):
         raise ValueError(f"a short answer has level 1 or 2, not {level!r}; Level III is `multiple_choice`")
     if graded_as and graded_as not in RULES:
         raise ValueError(f"graded_as: there is no rule '{graded_as}'; {suggestion(graded_as, RULES)}")
-    return question_type(level, level, wordings, subjects=subjects, graded_as=graded_as)
+    return question_type(level, level, wordings, subjects=subjects, graded_as=graded_as, needs=needs)

@@ -67,6 +67,7 @@ def _side(bearing: int) -> str:
         "How many {things} are in view?",
     ],
     any_category,
+    needs=(),
 )
 def object_count(layout: SceneLayout, view: int, category: str) -> Fact:
     found, sentence = _instances(layout, view, category)
@@ -81,6 +82,7 @@ def object_count(layout: SceneLayout, view: int, category: str) -> Fact:
         "Find all {things} in the image: give their number and their boxes (0-1000).",
     ],
     a_category,
+    needs=(),
 )
 def category_boxes(layout: SceneLayout, view: int, category: str) -> Fact:
     found, sentence = _instances(layout, view, category)
@@ -97,6 +99,7 @@ def category_boxes(layout: SceneLayout, view: int, category: str) -> Fact:
         "What is the bounding box of {object}, on a 0-1000 scale?",
     ],
     an_object,
+    needs=(),
 )
 def object_box(layout: SceneLayout, view: int, thing: int) -> Fact:
     corners = layout.sights[view].boxes[thing]
@@ -112,6 +115,7 @@ def object_box(layout: SceneLayout, view: int, thing: int) -> Fact:
         "How far, and which way, must the camera turn to face {object}?",
     ],
     an_object,
+    needs=(),
 )
 def object_bearing(layout: SceneLayout, view: int, thing: int) -> Fact:
     bearing = round(layout.cameras[view].frame.bearing(layout.things[thing].at))
@@ -125,6 +129,7 @@ def object_bearing(layout: SceneLayout, view: int, thing: int) -> Fact:
         "What is the camera's pitch relative to the horizon?",
         "Is the camera looking up or down, and by how many degrees?",
     ],
+    needs=("up",),
 )
 def camera_tilt(layout: SceneLayout, view: int) -> Fact:
     tilt = round(layout.cameras[view].tilt)
@@ -140,6 +145,7 @@ def camera_tilt(layout: SceneLayout, view: int) -> Fact:
         "Estimate the direct 3D distance to {object}, in meters.",
     ],
     an_object,
+    needs=("scale",),
 )
 def object_distance(layout: SceneLayout, view: int, thing: int) -> Fact:
     distance = tenths(math.hypot(*layout.cameras[view].xyz(layout.things[thing])))
@@ -154,6 +160,7 @@ def object_distance(layout: SceneLayout, view: int, thing: int) -> Fact:
         "Ignoring height, how many meters away is {object}?",
     ],
     an_object,
+    needs=("scale", "up"),
 )
 def ground_distance(layout: SceneLayout, view: int, thing: int) -> Fact:
     distance = tenths(layout.cameras[view].frame.distance(layout.things[thing].at))
@@ -181,6 +188,7 @@ def ground_distance(layout: SceneLayout, view: int, thing: int) -> Fact:
         ],
     },
     two_sizes,
+    needs=("scale", "up"),
 )
 def size_ratio(layout: SceneLayout, view: int, first: int, second: int, measure: str) -> Fact:
     a, b = (round((layout.things[thing].sizes or {})[measure], 2) for thing in (first, second))
@@ -200,6 +208,7 @@ def size_ratio(layout: SceneLayout, view: int, first: int, second: int, measure:
         "Estimate the largest dimension of {object}, in centimeters.",
     ],
     lambda draw: (draw.object(0, size=True).thing,),
+    needs=("scale", "up"),
 )
 def object_size(layout: SceneLayout, view: int, thing: int) -> Fact:
     sizes = layout.things[thing].sizes or {}
@@ -217,6 +226,7 @@ def object_size(layout: SceneLayout, view: int, thing: int) -> Fact:
         "What are the camera-frame coordinates of {object}? Use meters, x right, y down, z forward.",
     ],
     an_object,
+    needs=("scale",),
 )
 def object_xyz(layout: SceneLayout, view: int, thing: int) -> Fact:
     x, y, z = map(tenths, layout.cameras[view].xyz(layout.things[thing]))
@@ -231,6 +241,7 @@ def object_xyz(layout: SceneLayout, view: int, thing: int) -> Fact:
         "Measured from the camera's heading, at what angle does the front of {object} point?",
     ],
     lambda draw: (draw.object(0, front=True).thing,),
+    needs=("scale", "up"),
 )
 def object_facing(layout: SceneLayout, view: int, thing: int) -> Fact:
     facing = round(wrap((layout.things[thing].front or 0) - layout.cameras[view].frame.heading))
@@ -249,6 +260,7 @@ def object_facing(layout: SceneLayout, view: int, thing: int) -> Fact:
         "Locate {object} by its horizontal angle and horizontal distance from the camera.",
     ],
     lambda draw: (draw.choice([*draw.layout.sights[draw.views[0]].regions]),),
+    needs=("scale", "up"),
 )
 def region_position(layout: SceneLayout, view: int, region: int) -> Fact:
     frame, at = layout.cameras[view].frame, layout.things[region].at

@@ -1,13 +1,21 @@
 """Level I, multiple choice: where things lie and point in one image, for the camera or for a person."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from mvstride.questions.geometry import Thing, azimuth, sector, wrap
 from mvstride.questions.references import covers
-from mvstride.questions.scene_layout import SceneLayout
-from mvstride.questions.types.base import Draw, ObjectRef, QuestionType, Wordings, question_type, require
+from mvstride.questions.scene_layout import Knowledge, SceneLayout
+from mvstride.questions.types.base import (
+    EVERYTHING,
+    Draw,
+    ObjectRef,
+    QuestionType,
+    Wordings,
+    question_type,
+    require,
+)
 from mvstride.questions.types.directions import CARDINAL, DIAGONAL, Line, measure, offset
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Posed, Problem
@@ -65,8 +73,10 @@ class Glance(Problem):
         return Posed(fields, [self.names[int(angle)] for angle in self.classes], "")
 
 
-def one_image(wordings: Wordings) -> Callable[[Callable[[Draw], Problem]], QuestionType]:
-    return question_type(1, 1, wordings, has_options=True)
+def one_image(
+    wordings: Wordings, *, needs: Collection[Knowledge] = EVERYTHING
+) -> Callable[[Callable[[Draw], Problem]], QuestionType]:
+    return question_type(1, 1, wordings, has_options=True, needs=needs)
 
 
 def _glance(
@@ -105,7 +115,8 @@ def _two_objects(draw: Draw) -> tuple[ObjectRef, ObjectRef]:
         "As seen from the camera, where is {a} relative to {b}?",
         "In this view, where is {a} in relation to {b}?",
         "Look at {b}. From the camera's point of view, where is {a}?",
-    ]
+    ],
+    needs=("scale", "up"),
 )
 def relative_position(draw: Draw) -> Problem:
     a, b = _two_objects(draw)
@@ -120,7 +131,8 @@ def relative_position(draw: Draw) -> Problem:
         "In this view, where is {a} relative to {b}?",
         "As the camera sees them, where is {a} compared with {b}?",
         "Look at {b}. Where is {a}?",
-    ]
+    ],
+    needs=("scale", "up"),
 )
 def above_below(draw: Draw) -> Problem:
     a, b = _two_objects(draw)
@@ -147,7 +159,8 @@ def above_below(draw: Draw) -> Problem:
         "Which way is {a} facing?",
         "As seen from the camera, in which direction does {a} face?",
         "In this view, which way does {a} face?",
-    ]
+    ],
+    needs=("scale", "up"),
 )
 def facing_direction(draw: Draw) -> Problem:
     a = draw.object(0, front=True)
@@ -167,7 +180,8 @@ def facing_direction(draw: Draw) -> Problem:
             "For someone sitting on {a}, in which direction is {b}?",
             "Imagine taking a seat on {a}. Where is {b} from your point of view?",
         ],
-    }
+    },
+    needs=("scale", "up"),
 )
 def person_view(draw: Draw) -> Problem:
     a, b = draw.object(0, front=True), draw.object(0)
@@ -184,7 +198,8 @@ def person_view(draw: Draw) -> Problem:
         "Imagine you are {a}. Which way are you looking?",
         "Relative to their own body, which way is {a} looking?",
         "From the point of view of {a}, which way is their head turned?",
-    ]
+    ],
+    needs=("scale", "up"),
 )
 def person_gaze(draw: Draw) -> Problem:
     sight = draw.layout.sights[draw.views[0]]

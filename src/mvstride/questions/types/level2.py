@@ -18,6 +18,7 @@ def a_clear_object(draw: Draw) -> tuple[int]:
         "Image 1 shows the {category} at {box} (0-1000). Where is the same {category} in image 2, if at all?",
     ],
     a_clear_object,
+    needs=(),
 )
 def object_match(layout: SceneLayout, first: int, second: int, thing: int) -> Fact:
     fields = {"category": layout.things[thing].category, "box": box(layout.sights[first].boxes[thing])}
@@ -38,6 +39,7 @@ def object_match(layout: SceneLayout, first: int, second: int, thing: int) -> Fa
         "From image 1 to image 2, which way and by how many degrees did the camera pan?",
         "By what angle does the camera's heading change between the first image and the second?",
     ],
+    needs=(),
 )
 def camera_turn(layout: SceneLayout, first: int, second: int) -> Fact:
     turn = round(layout.turn(first, second))
@@ -52,6 +54,7 @@ def camera_turn(layout: SceneLayout, first: int, second: int) -> Fact:
         "From image 1 to image 2, how does the camera's pitch change?",
         "Is the camera aimed higher or lower in the second image, and by how many degrees?",
     ],
+    needs=("up",),
 )
 def tilt_change(layout: SceneLayout, first: int, second: int) -> Fact:
     change = round(layout.cameras[second].tilt - layout.cameras[first].tilt)
@@ -72,6 +75,7 @@ def _shift(value: float, negative: str, positive: str, neither: str) -> Fact:
         "Compared with image 1, how far forward or backward was image 2 taken?",
         "From the first image to the second, how many meters forward or back did the camera move?",
     ],
+    needs=("scale",),
 )
 def forward_shift(layout: SceneLayout, first: int, second: int) -> Fact:
     _, ahead = layout.cameras[first].frame.inward(layout.cameras[second].frame.at)
@@ -85,6 +89,7 @@ def forward_shift(layout: SceneLayout, first: int, second: int) -> Fact:
         "Compared with image 1, how far to the left or right was image 2 taken?",
         "From the first image to the second, how many meters did the camera move sideways, and which way?",
     ],
+    needs=("scale",),
 )
 def sideways_shift(layout: SceneLayout, first: int, second: int) -> Fact:
     right, _ = layout.cameras[first].frame.inward(layout.cameras[second].frame.at)

@@ -31,7 +31,8 @@ def in_axes(*wordings: str) -> dict[str, list[str]]:
         "In which direction did the camera move from image 1 to image 2?",
         "These are two frames of a video. Judged from the first, which way did the camera travel?",
         "Facing as in image 1, which way would you step to reach the spot where image 2 was taken?",
-    ]
+    ],
+    needs=(),
 )
 def move_direction(draw: Draw) -> Problem:
     return direction(draw, (FIRST, SECOND), Line(FIRST), Line(FIRST, SECOND), "move", variant="")
@@ -51,7 +52,8 @@ def move_direction(draw: Draw) -> Problem:
             "In a level frame at {a} with {axes}, which way is {b}?",
             "Ignoring tilt, {a} has {axes}. Along which direction is {b} offset from it?",
         ),
-    }
+    },
+    needs=(),
 )
 def camera_position(draw: Draw) -> Problem:
     a, b = draw.shuffled(FIRST, SECOND)
@@ -66,6 +68,7 @@ def camera_position(draw: Draw) -> Problem:
         "Given that {a} faces {premise}, where is {c} in relation to {b}?",
     ],
     many=True,
+    needs=(),
 )
 def many_camera(draw: Draw) -> Problem:
     a, b, c = map(ObjectRef, draw.slots(3))
@@ -78,7 +81,8 @@ def many_camera(draw: Draw) -> Problem:
         "If {a} stands due {premise} of {b}, on which side of that object does {c} stand?",
         "The side of {b} that faces {a} is its {premise} side. Which side faces {c}?",
         "With {a} to the {premise} of {b}, from which direction does {c} look at it?",
-    ]
+    ],
+    needs=("scale", "up"),
 )
 def side_seen(draw: Draw) -> Problem:
     a, c = draw.shuffled(FIRST, SECOND)
@@ -160,10 +164,11 @@ def _turn(draw: Draw, a: ObjectRef, b: ObjectRef, variant: str) -> Turn:
             "From the first image to the second, how did the camera pan and tilt?",
         ],
     },
+    needs=(),
 )
 def turn_direction(draw: Draw) -> Problem:
     first, second = draw.views
-    if draw.rng.random() < 0.7:
+    if draw.rng.random() < 0.7 or "up" not in draw.layout.known:
         return _turn(draw, FIRST, SECOND, "")
     turn = draw.layout.turn(first, second)
     tilt = draw.layout.cameras[second].tilt - draw.layout.cameras[first].tilt
@@ -184,7 +189,8 @@ def turn_direction(draw: Draw) -> Problem:
             "In a level frame at {a} with {axes}, how is {b} rotated, by the right-hand rule?",
             "Ignoring tilt, {a} has {axes}. What right-handed rotation aligns it with {b}?",
         ),
-    }
+    },
+    needs=(),
 )
 def camera_rotation(draw: Draw) -> Problem:
     a, b = draw.shuffled(FIRST, SECOND)

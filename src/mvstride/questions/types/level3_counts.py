@@ -118,11 +118,11 @@ def _count(draw: Draw) -> Problem:
     return Count(draw.views, cameras, options, total - lowest, categories=categories, per_view=per_view)
 
 
-@multiple_choice(WORDINGS)
+@multiple_choice(WORDINGS, needs=())
 def total_count(draw: Draw) -> Problem:
     return _count(draw)
 
 
-@multiple_choice(WORDINGS, many=True)
+@multiple_choice(WORDINGS, many=True, needs=())
 def many_count(draw: Draw) -> Problem:
     return _count(draw)

@@ -67,27 +67,27 @@ def _among_three(draw: Draw, third: ObjectRef) -> Problem:
     return direction(draw, (a, b, c), Line(a, b), Line(a, c), draw.style("compass", "ego"))
 
 
-@multiple_choice(FROM_A_CAMERA)
+@multiple_choice(FROM_A_CAMERA, needs=("scale", "up"))
 def camera_object(draw: Draw) -> Problem:
     return _from_a_camera(draw)
 
 
-@multiple_choice(FROM_A_CAMERA, many=True)
+@multiple_choice(FROM_A_CAMERA, many=True, needs=("scale", "up"))
 def many_camera_object(draw: Draw) -> Problem:
     return _from_a_camera(draw)
 
 
-@multiple_choice(AMONG_THREE)
+@multiple_choice(AMONG_THREE, needs=("scale", "up"))
 def object_object(draw: Draw) -> Problem:
     return _among_three(draw, draw.object())
 
 
-@multiple_choice(AMONG_THREE, many=True)
+@multiple_choice(AMONG_THREE, many=True, needs=("scale", "up"))
 def many_object_object(draw: Draw) -> Problem:
     return _among_three(draw, draw.object())
 
 
-@multiple_choice(AMONG_THREE)
+@multiple_choice(AMONG_THREE, needs=("scale", "up"))
 def object_region(draw: Draw) -> Problem:
     slot = draw.choice((0, 1))
     areas = [
@@ -117,7 +117,8 @@ def object_region(draw: Draw) -> Problem:
             "The front of {a} points due {premise}. Where does {b} lie relative to {c}?",
             "If the front of {a} is its {premise} side, which way leads from {c} to {b}?",
         ],
-    }
+    },
+    needs=("scale", "up"),
 )
 def facing(draw: Draw) -> Problem:
     here, there = draw.slots(2)
@@ -191,7 +192,8 @@ def _by_sector(layout: SceneLayout, views: Views, pivot: int, landmark: int) -> 
         "Seen from {a}, {b} lies to the {premise}. What lies to the {asked} of {a}?",
         "If going from {a} to {b} means heading {premise}, which of these is {asked} of {a}?",
         "With {b} to the {premise} of {a}, what would you reach by walking {asked} from {a}?",
-    ]
+    ],
+    needs=("scale", "up"),
 )
 def which_object(draw: Draw) -> Problem:
     # No image shows both ends of the premise, so none can rule out even one option.

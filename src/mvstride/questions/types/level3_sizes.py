@@ -69,7 +69,8 @@ class Size(Problem):
             "The top of {a} is how many times as high above the floor as the top of {b}?",
             "If the top of {b} is 1 unit above the floor, how high is the top of {a}?",
         ],
-    }
+    },
+    needs=("scale", "up"),
 )
 def size_comparison(draw: Draw) -> Problem:
     things = draw.layout.things

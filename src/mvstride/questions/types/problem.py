@@ -1,12 +1,12 @@
 """A Level III question before it has words, and the decorator that makes a type of them."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, get_args
 
 from mvstride.questions.filters import Style
-from mvstride.questions.scene_layout import SceneLayout, Views
-from mvstride.questions.types.base import Draw, ObjectRef, QuestionType, Wordings, question_type
+from mvstride.questions.scene_layout import Knowledge, SceneLayout, Views
+from mvstride.questions.types.base import EVERYTHING, Draw, ObjectRef, QuestionType, Wordings, question_type
 from mvstride.questions.types.group import Group
 
 STYLES = get_args(Style)
@@ -81,7 +81,11 @@ class Problem:
 
 
 def multiple_choice(
-    wordings: Wordings, *, many: bool = False, pool: Callable[[SceneLayout], Sequence[Views]] | None = None
+    wordings: Wordings,
+    *,
+    many: bool = False,
+    pool: Callable[[SceneLayout], Sequence[Views]] | None = None,
+    needs: Collection[Knowledge] = EVERYTHING,
 ) -> Callable[[Callable[[Draw], Problem]], QuestionType]:
     """Make a Level III question type of `function(draw) -> Problem`.
 
@@ -90,5 +94,7 @@ def multiple_choice(
             mapping has a list for each `variant`.
         many: Show three to six views, and not two.
         pool: Gives the view sets to draw from, such as `layout.walks`, in place of the usual ones.
+        needs: What a scene must know for the answers to be right: its "scale", which way is "up", and
+            "labels" for every kind of object. By default all three, which rules out most real captures.
     """
-    return question_type(3, 3 if many else 2, wordings, pool=pool)
+    return question_type(3, 3 if many else 2, wordings, pool=pool, needs=needs)

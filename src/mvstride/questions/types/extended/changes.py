@@ -41,6 +41,7 @@ def _before_and_after(layout: SceneLayout) -> list[Views]:
         "Which way did {object} move between the two images, relative to the camera's heading in image 1?",
     ],
     pool=_before_and_after,
+    needs=("scale", "up"),
 )
 def object_motion(draw: Draw) -> Problem:
     before, after = map(ObjectRef, (0, 1), draw.layout.moves[draw.views[1]])
@@ -102,6 +103,7 @@ def _first_sights(layout: SceneLayout, views: Views) -> tuple[dict[int, int], di
         "Which list gives {things} in the order in which they first appear?",
     ],
     pool=walks,
+    needs=("scale", "up"),
 )
 def appearance_order(draw: Draw) -> Problem:
     glimpsed, named = _first_sights(draw.layout, draw.views)

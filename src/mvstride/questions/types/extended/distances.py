@@ -49,6 +49,7 @@ class Gap(Problem):
         "Ignoring height, how far is the middle of {a} from the middle of {b}?",
     ],
     pool=sets_and_walks,
+    needs=("scale", "up"),
 )
 def object_gap(draw: Draw) -> Problem:
     roles = tuple(unique_objects(draw, 2))
@@ -97,6 +98,7 @@ class Closest(Problem):
         "Ignoring height and measuring between centers, what is nearest to {a}?",
     ],
     pool=sets_and_walks,
+    needs=("scale", "up"),
 )
 def closest_object(draw: Draw) -> Problem:
     found = unique_objects(draw, 3, 5)
@@ -136,6 +138,7 @@ class RoomSize(Problem):
         "About how many square meters is this room?",
     ],
     pool=sets_and_walks,
+    needs=("scale", "up"),
 )
 def room_size(draw: Draw) -> Problem:
     corners, start, sights = draw.choice(draw.layout.corners), draw.choice(range(4)), draw.layout.sights

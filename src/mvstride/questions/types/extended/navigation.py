@@ -70,6 +70,7 @@ class Closer(Problem):
         "Start at the viewpoint of image {n}, turn 90° {turn} and take a step. Is {b} now closer or farther?",
     ],
     pool=pairs_and_sets,
+    needs=("scale", "up"),
 )
 def turn_and_move(draw: Draw) -> Problem:
     here, there = draw.slots(2)
@@ -165,6 +166,7 @@ def _which_side(
         ],
     },
     many=True,
+    needs=("scale", "up"),
 )
 def around_viewer(draw: Draw) -> Problem:
     camera, turn = ObjectRef(draw.slots(1)[0]), draw.choice((0, 0, *TURNS))
@@ -178,6 +180,7 @@ def around_viewer(draw: Draw) -> Problem:
         "You are taking image {n}. From your point of view, what is to the {hand} of {a}?",
     ],
     pool=lambda layout: [*layout.orbits * 8, *layout.sets],
+    needs=("scale", "up"),
 )
 def around_object(draw: Draw) -> Problem:
     pivot = draw.object()
@@ -193,6 +196,7 @@ def around_object(draw: Draw) -> Problem:
         "Picture yourself at {a}, turned toward {b}. Which way is {c}?",
     ],
     pool=walks,
+    needs=("scale", "up"),
 )
 def walk_direction(draw: Draw) -> Problem:
     found = unique_objects(draw, 3)
@@ -247,6 +251,7 @@ PLANS: dict[str, list[tuple[int, ...]]] = {
         ],
     },
     pool=sets_and_walks,
+    needs=("scale", "up"),
 )
 def route(draw: Draw) -> Problem:
     plans = PLANS[variant := draw.choice(("one", "two", "two"))]

@@ -18,6 +18,7 @@ def _region(draw: Draw, slot: int, unseen_in: int) -> ObjectRef:
         "You are taking image {n}. Which way is {b}?",
     ],
     pool=pairs_and_sets,
+    needs=("scale", "up"),
 )
 def camera_region(draw: Draw) -> Problem:
     here, there = draw.slots(2)
@@ -32,6 +33,7 @@ def camera_region(draw: Draw) -> Problem:
         "Suppose the camera points {premise} in image {n}. Which way leads from {b} to {c}?",
     ],
     pool=pairs_and_sets,
+    needs=("scale", "up"),
 )
 def region_region(draw: Draw) -> Problem:
     here, there = draw.slots(2)

@@ -17,6 +17,7 @@ from mvstride.questions.types.base import ObjectRef
 from mvstride.questions.types.group.maps import DerivedMap, StatedMap
 from mvstride.questions.types.group.observations import Observations
 from mvstride.questions.types.group.observations import SubQuestion as SubQuestion
+from mvstride.questions.types.group.scale_free import ScaleFreeMap
 
 
 class Group(Observations):
@@ -39,7 +40,11 @@ class Group(Observations):
         """The problem's classes that become options, in their order."""
         self.bare = False
         """Whether `mention` leaves out "in image 2" where it can."""
-        self._map = DerivedMap(self) if self.writer.derives else StatedMap(self)
+        self._map: DerivedMap | StatedMap | ScaleFreeMap
+        if "scale" not in layout.known:
+            self._map = ScaleFreeMap(self)
+        else:
+            self._map = DerivedMap(self) if self.writer.derives else StatedMap(self)
 
     def mention(self, ref: ObjectRef) -> str:
         """What the question and its options call `ref`."""

@@ -51,6 +51,7 @@ class Observations:
         self._polars: dict[tuple[ObjectRef, bool], tuple[int, float]] = {}
 
     def ask(self, kind: QuestionType, slots: tuple[int, ...], *subjects: Any) -> Any:
+        require(kind.needs <= self.layout.known)
         views = tuple([self.views[slot] for slot in slots])
         fact = self.facts[SubQuestion(kind.name, views, subjects)] = _answered(
             kind.function, self.layout, *views, *subjects
