@@ -105,27 +105,3 @@ def infinigen(
     from mvstride.scenes.infinigen import import_infinigen
 
     make_and_report(import_infinigen, out, source=source, boxes=boxes, max_views=max_views, workers=workers)
-
-
-@app.command()
-def scannetpp(
-    source: Annotated[Path, typer.Argument(help="The dataset's folder, or one scan in its data/.")],
-    out: Out,
-    camera: Annotated[
-        str, typer.Option(help="dslr, iphone, or auto: the DSLR where a scan has it.")
-    ] = "auto",
-    split: Annotated[
-        Path | None, typer.Option(help="A file of scan ids, such as splits/nvs_sem_train.txt.")
-    ] = None,
-    max_views: Annotated[int, typer.Option(help="Views kept of each scan.")] = 80,
-    max_side: Annotated[int, typer.Option(help="Images are shrunk to this many pixels.")] = 960,
-    workers: Workers = None,
-) -> None:
-    """Import ScanNet++ scans."""
-    from mvstride.scenes.scannetpp import ScanSettings, import_scannetpp
-    from mvstride.settings import validate
-
-    settings = validate(
-        ScanSettings, {"camera": camera, "max_views": max_views, "max_side": max_side}, "scenes scannetpp"
-    )
-    make_and_report(import_scannetpp, out, source=source, settings=settings, split=split, workers=workers)

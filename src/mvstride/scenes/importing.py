@@ -39,6 +39,13 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_text(encoding="utf-8-sig"))
 
 
+def read_key_values(path: Path) -> dict[str, str]:
+    """A file of `key = value` lines."""
+    with reading(path):
+        pairs = (line.partition("=") for line in path.read_text(encoding="utf-8-sig").splitlines())
+        return {key.strip(): value.strip() for key, _, value in pairs}
+
+
 def spread(items: Sequence[T], count: int) -> list[T]:
     """At most `count` of `items`, evenly spaced and in order."""
     count = min(count, len(items))

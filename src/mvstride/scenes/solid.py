@@ -3,17 +3,14 @@
 import re
 
 import numpy as np
-from PIL import Image
 
 from mvstride.errors import UserError
-from mvstride.scenes.camera import Camera
-from mvstride.scenes.importing import reading
+from mvstride.scenes.camera import Camera, resized_map
+from mvstride.scenes.measured import CAST_SIDE, enlarged, observe, read_depth_map
 from mvstride.scenes.mesh import Mesh
 from mvstride.scenes.scene import Scene, SceneObject, Sighting, View
 from mvstride.scenes.visibility import SAMPLES_PER_OBJECT, Frame, covisibility, sightings
 
-# Rays are cast at no more than this many pixels along an image's longer side.
-CAST_SIDE = 320
 # In metres. Windows and doors lie within a wall, so what is this near an object does not hide it.
 WALL_DEPTH = 0.3
 # In metres. Objects that are further apart than this are not taken to share a room.
@@ -73,26 +70,14 @@ def _mark_doubtful(scene: Scene, view: View, frame: Frame, samples: np.ndarray, 
     That is one behind a wall, which may have a doorway, or behind the box of a table or the like.
     """
     assert view.sightings is not None
-    camera, measured = frame.camera, None
-    if view.depth:
-        with reading(path := scene.folder / view.depth), Image.open(path) as image:
-            measured = (
-                np.asarray(image.resize((camera.width, camera.height), Image.Resampling.NEAREST)) / 1000
-            )
+    camera = frame.camera
     see_through = np.array([False, *(bool(_SEE_THROUGH.search(item.category)) for item in scene.objects)])
-    for label, (item, points) in enumerate(zip(scene.objects, samples, strict=True), 1):
+    for item, points in zip(scene.objects, samples, strict=True):
         inside, pixel, _ = camera.project(points)
         if seen := view.sightings.get(item.id):
-            if measured is not None:
-                real, boxed = measured[frame.mask == label], frame.depth[frame.mask == label]
-                hidden = (real > 0) & (real < boxed - WALL_DEPTH)
-            elif walls:
-                rays = points - camera.position
-                shortened = rays * (1 - WALL_DEPTH / np.linalg.norm(rays, axis=1, keepdims=True)).clip(1e-3)
-                hidden = walls.blocked(camera.position, shortened, 1)
-            else:
-                continue
-            if hidden.mean() > 0.1:
+            rays = points - camera.position
+            shortened = rays * (1 - WALL_DEPTH / np.linalg.norm(rays, axis=1, keepdims=True)).clip(1e-3)
+            if walls and walls.blocked(camera.position, shortened, 1).mean() > 0.1:
                 seen.visible = 0
         elif see_through[frame.mask.ravel()[pixel[inside]]].any():
             rows, columns = np.divmod(pixel[inside], camera.width)
@@ -100,21 +85,38 @@ def _mark_doubtful(scene: Scene, view: View, frame: Frame, samples: np.ndarray, 
             view.sightings[item.id] = Sighting(box=box, pixels=1, visible=0, truncation=1 - inside.mean())
 
 
+def _measured(scene: Scene, view: View, camera: Camera) -> np.ndarray:
+    """The view's depth map, at the size of `camera`."""
+    depth = read_depth_map(path := scene.folder / str(view.depth))
+    (height, width), aspect = depth.shape, view.width / view.height
+    if abs(width / height / aspect - 1) > 0.05:
+        raise UserError(
+            f"{path} is {width}x{height}, so it is not of the {view.width}x{view.height} {view.image}"
+        )
+    return resized_map(depth, camera)
+
+
 def observe_boxes(scene: Scene) -> None:
-    """Fill in the sightings and the covisibility that `scene` lacks."""
-    mesh = box_mesh(scene.objects, scene.floor_height or 0.0)
+    """Fill in the sightings and the covisibility that `scene` lacks, from depth maps where it has them."""
+    floor, frames = scene.floor_height or 0.0, []
+    mesh = box_mesh(scene.objects, floor)
     samples = mesh.surface_samples(len(scene.objects), SAMPLES_PER_OBJECT)
-    cameras = [Camera.of(view).at_most(CAST_SIDE) for view in scene.views]
-    frames = [Frame(camera, *mesh.depth_and_mask(camera)) for camera in cameras]
     walls = _walls(scene) if any(view.sightings is None for view in scene.views) else None
-    for view, frame in zip(scene.views, frames, strict=True):
+    for view in scene.views:
+        camera = Camera.of(view).at_most(CAST_SIDE)
+        if view.depth:
+            unseen = scene.objects if view.sightings is None else []
+            frame = observe(camera, _measured(scene, view, camera), unseen, floor)
+        else:
+            frame = Frame(camera, *mesh.depth_and_mask(camera))
+        frames.append(frame)
         if view.sightings is None:
-            view.sightings = sightings(frame, list(scene.by_id), samples)
-            _mark_doubtful(scene, view, frame, samples, walls)
-            across, down = view.width / frame.camera.width, view.height / frame.camera.height
-            for seen in view.sightings.values():
-                x1, y1, x2, y2 = seen.box
-                seen.box = (round(x1 * across), round(y1 * down), round(x2 * across), round(y2 * down))
-                seen.pixels = round(seen.pixels * across * down)
+            view.sightings = frame.sightings
+            if view.sightings is None:
+                view.sightings = sightings(frame, list(scene.by_id), samples)
+                _mark_doubtful(scene, view, frame, samples, walls)
+            view.sightings = {
+                id: enlarged(seen, camera, Camera.of(view)) for id, seen in view.sightings.items()
+            }
     if scene.covisibility is None:
         scene.covisibility = covisibility(frames)

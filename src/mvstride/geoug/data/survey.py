@@ -45,6 +45,10 @@ def survey(folder: Path, out: Path, settings: DataSettings) -> Survey | str:
 
 
 def _survey(scene: Scene, out: Path, settings: DataSettings) -> Survey:
+    if not scene.scale_known:
+        raise UserError(
+            f"{scene.folder}: its scale is unknown, and these records state depths and moves in metres"
+        )
     layout = SceneLayout(scene, GeneratorSettings(filters=settings.filters, view_pairs=1, view_sets=1))
     split = settings.splits.of(scene.name)
     origin = Origin(

@@ -82,7 +82,8 @@ class Targets:
     def _view(self) -> Iterator[Row]:
         views, wanted, overlap = self.scene.views, self.settings.view, self.overlap
         poses, moves = [view.pose for view in views], []
-        for a, b in permutations(range(len(views)), 2):
+        # An instruction tells a pan from a tilt, which takes the true vertical.
+        for a, b in permutations(range(len(views) if self.scene.up_known else 0), 2):
             if min(overlap[a][b], overlap[b][a]) >= wanted.min_overlap and _same_lens(views[a], views[b]):
                 motion = wordings.Motion.between(poses[a], poses[b])
                 motion = motion.rounded(wanted.metres_step, wanted.degrees_step)

@@ -10,10 +10,11 @@ from mvstride.scenes.scene import SceneObject
 from mvstride.scenes.writing import rounded
 
 NAMES = {"tv_monitor": "screen", "washer": "washing machine"}
-# The classes of which each has a box of its own. A row of cabinets or shelves is cut into boxes at will.
+# The classes of which each has a box of its own. A row of cabinets or shelves is cut into boxes at will,
+# and a step stool may have none.
 COMPLETE = (
     *("bathtub", "bed", "chair", "dishwasher", "fireplace", "oven", "refrigerator", "screen", "sink"),
-    *("sofa", "stool", "stove", "table", "toilet", "washing machine"),
+    *("sofa", "stove", "table", "toilet", "washing machine"),
 )
 # The classes whose first axis has been seen to point out of their front.
 FRONTED = ("cabinet", "dishwasher", "fireplace", "oven", "refrigerator", "shelf", "stove")

@@ -29,21 +29,24 @@ def import_arkitscenes(
     progress: Progress | None = None,
 ) -> BatchResult:
     """Import every video at or under `source`, or those that the file `split` lists."""
-    settings = settings or CaptureSettings()
-    videos = find_videos(source, split)
-    jobs = [
+    return make_scenes(
+        arkitscenes_tasks(source, settings or CaptureSettings(), split), out, workers, progress
+    )
+
+
+def arkitscenes_tasks(source: Path, settings: CaptureSettings, split: Path | None = None) -> list[SceneTask]:
+    return [
         SceneTask(
             name,
-            {"scan": listing(video), **settings.model_dump()},
+            {"scan": _listing(video), **settings.model_dump()},
             partial(capture_video, video, settings),
             source=video,
         )
-        for name, video in videos.items()
+        for name, video in _find_videos(source, split).items()
     ]
-    return make_scenes(jobs, out, workers, progress)
 
 
-def find_videos(source: Path, split: Path | None) -> dict[str, Path]:
+def _find_videos(source: Path, split: Path | None) -> dict[str, Path]:
     """Each video's folder, by its scene's name. Of a video in both layouts, the raw one has larger images."""
     found = find_folders(source, (TRAJECTORY, "{name}_frames"))
     if not found:
@@ -63,7 +66,7 @@ def find_videos(source: Path, split: Path | None) -> dict[str, Path]:
     return {arkitscenes_name(v.name, visit[0] if (visit := visits.get(v.name)) else ""): v for v in videos}
 
 
-def listing(video: Path) -> str:
+def _listing(video: Path) -> str:
     streams = (f"{name}{part}/*" for name in COLOUR_STREAMS for part in ("", "_intrinsics"))
     patterns = (*streams, "lowres_depth/*", "confidence/*")
     return names_digest(frames_folder(video), *patterns) + "+boxes" * _annotation(video).exists()

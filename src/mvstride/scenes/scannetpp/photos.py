@@ -2,24 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from mvstride.errors import UserError
+from mvstride.scenes.captures.colmap_model import Posed, read_model
 from mvstride.scenes.captures.lens import Lens
+from mvstride.scenes.captures.nerfstudio import frame_lens, frame_pose
 from mvstride.scenes.captures.photos import Photo, open_files
 from mvstride.scenes.importing import read_json, reading
 
 # The nerfstudio files swap the world's X and Y and negate its Z, besides using OpenGL's camera axes.
 FROM_NERFSTUDIO_WORLD = np.array([[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]])
-TO_OPENCV_CAMERA = np.diag([1, -1, -1, 1])
-MODELS = {"PINHOLE": 0, "OPENCV": 4, "OPENCV_FISHEYE": 4}
 IPHONE_SIZE = (1920, 1440)
-
-Posed = dict[str, tuple[Lens, np.ndarray]]
 
 
 def dslr_photos(scan: Path) -> list[Photo]:
@@ -87,43 +84,19 @@ def _with_files(posed: Posed, folder: Path) -> list[Photo]:
 
 
 def _read_colmap(folder: Path) -> Posed:
-    """Only the cameras and poses: the points, which are nearly all of the model, are never parsed."""
-    lenses, posed = {}, {}
-    with reading(path := folder / "cameras.txt"):
-        for line in path.read_text(encoding="utf-8-sig").splitlines():
-            if line.strip() and not line.startswith("#"):
-                number, model, width, height, *parameters = line.split()
-                lenses[number] = Lens(model, int(width), int(height), tuple(map(float, parameters)))
-    with reading(path := folder / "images.txt"), path.open(encoding="utf-8-sig") as lines:
-        for line in lines:
-            if line.strip() and not line.startswith("#"):
-                _, *values, camera, name = line.strip().split(maxsplit=9)
-                next(lines, None)  # The image's points. This line may be empty.
-                quaternion, translation = np.split(np.array(values, dtype=float), [4])
-                pose = np.eye(4)
-                pose[:3, :3] = Rotation.from_quat(quaternion, scalar_first=True).as_matrix().T
-                pose[:3, 3] = -pose[:3, :3] @ translation
-                posed[_key(name)] = lenses[camera], pose
-    return posed
+    return {_key(name): entry for name, entry in read_model(folder).items()}
 
 
 def _read_transforms(path: Path) -> tuple[Lens, dict[str, np.ndarray], set[str]]:
     """The lens, each photo's pose, and the photos marked as bad."""
     stored = read_json(path)
     with reading(path):
-        model = stored["camera_model"]
-        coefficients = ("k1", "k2", "p1", "p2") if model == "OPENCV" else ("k1", "k2", "k3", "k4")
-        parameters = [stored[key] for key in ("fl_x", "fl_y", "cx", "cy")]
-        parameters += [stored.get(key, 0.0) for key in coefficients[: MODELS.get(model, 0)]]
-        frames: dict[str, Any] = {
-            _key(f["file_path"]): f for f in stored["frames"] + stored.get("test_frames", [])
+        frames = {
+            _key(frame["file_path"]): frame for frame in stored["frames"] + stored.get("test_frames", [])
         }
-        poses = {
-            name: FROM_NERFSTUDIO_WORLD @ np.array(frame["transform_matrix"]) @ TO_OPENCV_CAMERA
-            for name, frame in frames.items()
-        }
+        poses = {name: FROM_NERFSTUDIO_WORLD @ frame_pose(frame) for name, frame in frames.items()}
         bad = {name for name, frame in frames.items() if frame.get("is_bad")}
-        return Lens(model, int(stored["w"]), int(stored["h"]), tuple(parameters)), poses, bad
+        return frame_lens(stored, {}, lambda: (stored["w"], stored["h"])), poses, bad
 
 
 def _read_arkit(path: Path) -> Posed:

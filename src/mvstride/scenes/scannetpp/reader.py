@@ -8,10 +8,11 @@ import numpy as np
 
 from mvstride.errors import UserError
 from mvstride.scenes.batch import BatchResult, SceneTask, make_scenes
+from mvstride.scenes.captures.annotated_mesh import read_annotated_mesh
 from mvstride.scenes.captures.photos import choose_frames, upright_images
 from mvstride.scenes.captures.scans import CaptureSettings, listed_scans
 from mvstride.scenes.importing import names_digest
-from mvstride.scenes.scannetpp.annotations import SYNONYMS, read_annotated_mesh
+from mvstride.scenes.scannetpp.annotations import ANNOTATION, SYNONYMS, read_synonyms
 from mvstride.scenes.scannetpp.photos import dslr_photos, iphone_photos, open_photos
 from mvstride.scenes.store import find_folders
 from mvstride.scenes.visibility import SAMPLES_PER_OBJECT, Frame
@@ -33,11 +34,14 @@ def import_scannetpp(
     progress: Progress | None = None,
 ) -> BatchResult:
     """Import every scan at or under `source`, or those that the file `split` lists."""
-    settings = settings or ScanSettings()
+    return make_scenes(scannetpp_tasks(source, settings or ScanSettings(), split), out, workers, progress)
+
+
+def scannetpp_tasks(source: Path, settings: ScanSettings, split: Path | None = None) -> list[SceneTask]:
     scans = find_folders(source, ("scans", "dslr", "iphone"))
     if not scans:
         raise UserError(f"there is no ScanNet++ scan, a folder with scans/ in it, at or under {source}")
-    jobs = [
+    return [
         SceneTask(
             scan.name,
             {"scan": _listing(scan, settings), **settings.model_dump()},
@@ -46,7 +50,6 @@ def import_scannetpp(
         )
         for scan in listed_scans(scans, split, source)
     ]
-    return make_scenes(jobs, out, workers, progress)
 
 
 def _uses_dslr(scan: Path, settings: ScanSettings) -> bool:
@@ -65,7 +68,8 @@ def capture_scan(scan: Path, settings: ScanSettings) -> Capture:
         raise UserError(f"{scan} is missing")
     use_dslr = _uses_dslr(scan, settings)
     photos = dslr_photos(scan) if use_dslr else iphone_photos(scan)
-    mesh, objects, floor_height = read_annotated_mesh(scan)
+    ply, segments, groups = (scan / name for name in ANNOTATION)
+    mesh, objects, floor_height = read_annotated_mesh(ply, segments, groups, read_synonyms(scan))
     poses = np.array([photo.pose for photo in photos])
     photos = [photos[i] for i in choose_frames(poses, settings.max_views, within=mesh.triangles[:, 0])]
     cameras = [photo.camera(settings.max_side) for photo in photos]
