@@ -86,12 +86,37 @@ def test_what_lies_behind_a_rooms_outline_is_neither_clear_nor_absent(tmp_path):
     assert visible(walled) == {"near": 1, "next door": 0, "window": 1}
 
 
-def test_a_depth_map_shows_the_walls_that_the_boxes_lack(tmp_path):
-    values = two_rooms()
-    values["views"][0]["depth"] = "depth.png"
-    folder = write(tmp_path / "room", values)
-    Image.fromarray(np.full((480, 640), 3000, np.uint16)).save(folder / "depth.png")
-    assert visible(folder) == {"near": 1, "next door": 0, "window": 1}
+def with_depth(folder, depth):
+    """A crate whose face covers columns 220 to 420 and rows 140 to 340, and a door beside it."""
+    objects = [box("crate", [0, 3, 1], [1, 1, 1]), box("door", [1.5, 4.05, 1], [0.5, 0.1, 2])]
+    write(folder, minimal() | {"objects": objects, "views": [view("a.png") | {"depth": "depth.png"}]})
+    Image.fromarray(depth).save(folder / "depth.png")
+    return load_scene(folder).views[0].sightings
+
+
+def test_occlusion_comes_from_the_depth_map(tmp_path):
+    depth = np.full((480, 640), 4000, np.uint16)
+    depth[140:340, 220:420] = 2500
+    assert with_depth(tmp_path / "bare", depth)["crate"].box == (220, 140, 420, 340)
+    depth[:, 300:] = 1000  # a partition that no box describes
+    seen = with_depth(tmp_path / "screened", depth)
+    assert list(seen) == ["crate"]
+    assert (seen["crate"].box, seen["crate"].pixels) == ((220, 140, 300, 340), 80 * 200)
+    assert seen["crate"].visible == pytest.approx(0.4, abs=0.01)
+
+
+@pytest.mark.parametrize("millimetres", [0, 4000])
+def test_a_box_that_the_depth_map_neither_hides_nor_fills_is_neither_clear_nor_absent(tmp_path, millimetres):
+    assert with_depth(tmp_path / "room", np.full((240, 320), millimetres, np.uint16))["crate"].visible == 0
+
+
+@pytest.mark.parametrize(
+    ("depth", "message"),
+    [(np.ones((480, 640), np.uint8), "not a depth map"), (np.ones((640, 480), np.uint16), "is 480x640")],
+)
+def test_a_picture_that_is_not_the_views_depth_is_refused(tmp_path, depth, message):
+    with pytest.raises(UserError, match=message):
+        with_depth(tmp_path / "room", depth)
 
 
 def test_several_rooms_without_their_walls_are_refused(tmp_path):

@@ -1,7 +1,6 @@
 """What the commands that turn scenes into data files share."""
 
 import filecmp
-import json
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO, TypeVar
 
 import yaml
+from pydantic_core import to_json
 
 from mvstride.errors import UserError
 from mvstride.files import locked, naming, staged
@@ -29,11 +29,9 @@ SETTINGS_FILE, RECORD = "settings.yaml", "provenance.json"
 # With fewer scenes each, workers take longer to start than they save.
 SCENES_PER_WORKER = 16
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-
 
 def line(row: dict[str, Any]) -> str:
-    return _encode(row) + "\n"
+    return to_json(row).decode() + "\n"
 
 
 def named_once(scenes: Iterable[Path]) -> list[Path]:

@@ -93,6 +93,6 @@ def geometry_json(group: Group, problem: Problem, order: Sequence[int]) -> str:
         if len(problem.casts) > 1
         else None,
     }
-    if unknown := sorted({"scale", "up"} - layout.known):
+    if unknown := sorted({"scale", "up"} - group.layout.known):
         geometry["unknown"] = unknown
     return to_json(geometry).decode()
