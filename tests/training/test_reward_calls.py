@@ -77,7 +77,7 @@ def test_async_rewards_run_at_the_same_time_and_always_in_one_loop(tmp_path):
     (tmp_path / "one.py").write_text(MEETING.format("a", "b", 1))
     (tmp_path / "two.py").write_text(MEETING.format("b", "a", 2))
     rewards = [Reward(str(tmp_path / name)) for name in ("one.py", "two.py")]
-    scorer = Scorer(rewards, [1, 10], SimpleNamespace(reply_prefix="", decode=str))
+    scorer = Scorer(rewards, [1, 10], SimpleNamespace(reply_prefix_of=lambda _: "", decode=str))
     events = {"a": asyncio.Event(), "b": asyncio.Event()}  # each belongs to the first loop that waits for it
     record = Record("0", (Message("user", ("?",)),), meta=events)
     for _ in range(2):

@@ -59,36 +59,65 @@ def _replaced_in_order(parts: list[Part], texts: list[tuple[str, str]]) -> Itera
         yield done + part if isinstance(part, str) else part
 
 
+def _with_reasoning_apart(turn: dict[str, Any], *, thinking: bool) -> dict[str, Any]:
+    """An assistant's turn for a template with a thinking switch. With the switch off, it stays as written."""
+    first, *others = turn["content"]
+    reasoning, closed, rest = first.get("text", "").partition("</think>")
+    if not (thinking and closed):
+        return turn | {"reasoning_content": ""}
+    content = [first | {"text": rest.lstrip("\n")}, *others]
+    return turn | {"reasoning_content": reasoning.lstrip().removeprefix("<think>"), "content": content}
+
+
 class Encoder:
-    """Encodes probed records. It reads no pixels: token counts follow from the sizes of the media."""
+    """Encodes probed records. It reads no pixels: token counts follow from the sizes of the media.
+
+    If the chat template has the switch `enable_thinking`, as Qwen3.5's has, it is on for the records whose
+    prompt names `<think>`. It depends on the prompt alone, so that training and inference cannot disagree.
+    """
 
     def __init__(self, processor: Any, media_format: MediaFormat) -> None:
         self.format = media_format
         self.tokenizer = processor.tokenizer
         self.template = processor.chat_template
+        self.has_switch = "enable_thinking" in self.template
         added = self.tokenizer.added_tokens_decoder.values()
         special = {token.content for token in added if token.special} | set(media_format.placeholders)
         structural = self._structural(special)
         self.special, self.structural = _any_of(special), _any_of(structural)
         self.structural_ids = set(self.tokenizer.convert_tokens_to_ids(list(structural)))
-        self.reply_prefix = self._reply_prefix()
+        self._opening = {thinking: self._reply_opening(thinking) for thinking in (False, True)}
+        self.reply_prefix = self._opening[True]
         """What the template itself writes of a reply, such as a Thinking model's "<think>\\n"; mostly ""."""
         self.placeholder_ids = set(self.tokenizer.convert_tokens_to_ids(list(media_format.placeholders)))
         self.tokenizer.backend_tokenizer.no_truncation()
         self.tokenizer.backend_tokenizer.no_padding()
 
-    def _apply_template(self, chat: list[dict[str, Any]], *, open_reply: bool) -> str:
+    def reply_prefix_of(self, record: Record) -> str:
+        """`reply_prefix`, unless this record's prompt switches thinking off."""
+        return self.reply_prefix if self._thinks(record.prompt) else ""
+
+    def _thinks(self, messages: Sequence[Message]) -> bool:
+        asked = (part for turn in messages if turn.role != "assistant" for part in turn.parts)
+        return not self.has_switch or any(isinstance(part, str) and "<think>" in part for part in asked)
+
+    def _apply_template(self, chat: list[dict[str, Any]], *, open_reply: bool, thinking: bool) -> str:
+        switch = {"enable_thinking": thinking} if self.has_switch else {}
+        if switch:
+            chat = [
+                _with_reasoning_apart(t, thinking=thinking) if t["role"] == "assistant" else t for t in chat
+            ]
         try:
             return self.tokenizer.apply_chat_template(
-                chat, chat_template=self.template, add_generation_prompt=open_reply, tokenize=False
+                chat, chat_template=self.template, add_generation_prompt=open_reply, tokenize=False, **switch
             )
         except (TemplateError, ValueError) as error:
             raise UserError(f"the model's chat template refuses these turns: {error}") from None
 
-    def _example(self, *roles: str) -> str:
+    def _example(self, *roles: str, thinking: bool = True) -> str:
         """A prompt in which every turn's text is ESCAPE."""
         chat = [{"role": role, "content": [{"type": "text", "text": ESCAPE}]} for role in roles]
-        return self._apply_template(chat, open_reply=True)
+        return self._apply_template(chat, open_reply=True, thinking=thinking)
 
     def _structural(self, special: set[str]) -> set[str]:
         """The special tokens that delimit turns or stand for media. In a record's text, they stay text."""
@@ -101,9 +130,9 @@ class Encoder:
             if token in turns or token in known or re.fullmatch(self.format.media_tokens, token)
         }
 
-    def _reply_prefix(self) -> str:
+    def _reply_opening(self, thinking: bool) -> str:
         """What follows the question in a prompt, beyond the header that an earlier reply gets."""
-        *_, header, _, opened = self._example("user", "assistant", "user").split(ESCAPE)
+        *_, header, _, opened = self._example("user", "assistant", "user", thinking=thinking).split(ESCAPE)
         header = _THINK_TAG.split(header)[0]
         return opened.removeprefix(header) if opened.startswith(header) else ""
 
@@ -120,12 +149,13 @@ class Encoder:
         if not learned:
             raise UserError("no assistant turn to learn from")
         messages = self._fitted(record.messages[: learned[-1] + 1])
-        whole = self._render(messages, open_reply=False)
+        thinking = self._thinks(messages)
+        whole = self._render(messages, open_reply=False, thinking=thinking)
         pieces, done = [], 0
         for index in learned:
-            before = self._render(messages[:index], open_reply=True)
+            before = self._render(messages[:index], open_reply=True, thinking=thinking)
             if not whole.startswith(before):  # a Thinking model's earlier replies have no think block
-                before = before.removesuffix(self.reply_prefix)
+                before = before.removesuffix(self._opening[thinking])
             if not whole.startswith(before):
                 raise UserError("the model's chat template rewrites earlier turns; use one reply per record")
             end = whole.index(self.format.end_of_turn, len(before)) + len(self.format.end_of_turn)
@@ -137,7 +167,8 @@ class Encoder:
     def prompt(self, record: Record) -> TokenSequence:
         """The record up to where the model's reply begins."""
         messages = self._fitted(record.prompt)
-        return self._sequence([(self._render(messages, open_reply=True), 0.0)], messages)
+        text = self._render(messages, open_reply=True, thinking=self._thinks(messages))
+        return self._sequence([(text, 0.0)], messages)
 
     def _fitted(self, messages: Sequence[Message]) -> Sequence[Message]:
         """The turns with their images in one budget, and their boxes in the model's coordinates."""
@@ -180,7 +211,7 @@ class Encoder:
         """The tokens of plain text."""
         return self._tokenize(self._escaped(text))
 
-    def _render(self, messages: Sequence[Message], *, open_reply: bool) -> str:
+    def _render(self, messages: Sequence[Message], *, open_reply: bool, thinking: bool) -> str:
         """The chat as text, with each image or video replaced by its layout's text."""
         chat, texts, media = [], [], []
         for message in messages:
@@ -194,7 +225,7 @@ class Encoder:
                     media.append(part)
                     content.append({"type": self.format.slot(part)[0]})
             chat.append({"role": message.role, "content": content or [{"type": "text", "text": ""}]})
-        rest = self._apply_template(chat, open_reply=open_reply)
+        rest = self._apply_template(chat, open_reply=open_reply, thinking=thinking)
         if lost := [text for text in texts if _find(text, rest) is None]:
             raise UserError(f"the model's chat template drops the text {lost[0][:60]!r}")
         rendered = ""

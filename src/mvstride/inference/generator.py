@@ -119,10 +119,8 @@ class Generator:
         encoder, order = self.policy.encoder, _by_media(records)
         grouped = [records[index] for index in order]
         for place, rollouts in self.sample(grouped, max_new_tokens, temperature, samples, seed):
-            yield (
-                order[place],
-                [Reply(encoder.reply_prefix + encoder.decode(r.tokens), r.finished) for r in rollouts],
-            )
+            prefix = encoder.reply_prefix_of(grouped[place])
+            yield order[place], [Reply(prefix + encoder.decode(r.tokens), r.finished) for r in rollouts]
 
     def sample(
         self,

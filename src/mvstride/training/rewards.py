@@ -199,7 +199,11 @@ class Scorer:
     ) -> list[Group]:
         """The group of each record, whose rollouts are in `sampled`."""
         size, rollouts = len(sampled[0]), [rollout for group in sampled for rollout in group]
-        texts = [self.encoder.reply_prefix + self.encoder.decode(rollout.tokens) for rollout in rollouts]
+        texts = [
+            self.encoder.reply_prefix_of(record) + self.encoder.decode(rollout.tokens)
+            for record, group in zip(records, sampled, strict=True)
+            for rollout in group
+        ]
         arguments = reward_arguments(
             [record for record in records for _ in range(size)],
             texts,

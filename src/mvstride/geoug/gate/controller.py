@@ -86,7 +86,7 @@ class DepthToolController:
     def read(self, index: int, number: int, rollout: Rollout) -> Attempt:
         """Rollout `number` of record `index`, once it has ended."""
         tokens, decode = rollout.tokens, self.encoder.decode
-        text = self.encoder.reply_prefix + decode(tokens)
+        text = self.encoder.reply_prefix_of(self.records[index]) + decode(tokens)
         if not len(markers := np.flatnonzero(tokens[:-1] == self.pause)):
             return Attempt(text, rollout.finished)
         gate = int(markers[0]) + 1

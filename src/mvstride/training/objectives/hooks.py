@@ -7,15 +7,16 @@ import torch
 
 from mvstride.batching.encoder import Encoder
 from mvstride.inference.sampler import Rollout
+from mvstride.records.record import Record
 from mvstride.training.grpo_config import GrpoConfig
 from mvstride.training.job import TrainingJob
 from mvstride.training.objectives.rollouts import trainer_state
 from mvstride.training.rewards import Scorer
 
 
-def _replies(solution: str | None, encoder: Encoder, config: GrpoConfig) -> list[Rollout]:
+def _replies(record: Record, encoder: Encoder, config: GrpoConfig) -> list[Rollout]:
     """Made-up replies that alternate: the solution after some reasoning, and one that gives no answer."""
-    opening = "" if encoder.reply_prefix else "<think>"
+    opening, solution = "" if encoder.reply_prefix_of(record) else "<think>", record.solution
     texts = cycle([f"{opening}I compare the views.</think><answer>{solution}</answer>", "I cannot tell"])
     replies = []
     for whole in map(encoder.encode, islice(texts, config.num_generations)):
@@ -30,7 +31,7 @@ def try_hooks(job: TrainingJob) -> None:
     config, algorithm = job.grpo, job.algorithm
     assert algorithm
     encoder, records = Encoder(job.family.processor, job.family), job.records.take(job.order.records(1)[:2])
-    sampled = [_replies(record.solution, encoder, config) for record in records]
+    sampled = [_replies(record, encoder, config) for record in records]
     groups = Scorer(job.rewards, config.reward_weights, encoder)(records, sampled, trainer_state(job, 0))
     algorithm.rollout_weights(np.array([[len(r.tokens) for r in group] for group in sampled]), config)
     advantages, segments = algorithm.token_advantages(records, groups, config, 1)[0][0]
