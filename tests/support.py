@@ -34,6 +34,7 @@ def _save(folder, model_class, config, processor, stop):
     for parameter in model.parameters():
         if parameter.ndim > 1:
             parameter.data.normal_(std=0.08)
+    tiny.lengthen_memory(model)
     model.generation_config.eos_token_id = processor.tokenizer.convert_tokens_to_ids(stop)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
@@ -54,6 +55,25 @@ def write_qwen3_moe(folder):
     values["text_config"] |= {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
     config, processor = hf.Qwen3VLMoeConfig(**values), tiny.make_processor(tokenizer)
     return _save(folder, hf.Qwen3VLMoeForConditionalGeneration, config, processor, "<|im_end|>")
+
+
+def write_qwen3_5_moe(folder):
+    """Its last layer is recurrent, as in a model that was cut short."""
+    dense, processor = tiny.qwen3_5_parts(tiny.train_tokenizer(WORDS * 9, 400))
+    values = dense.to_dict()
+    for section in (values, values["text_config"], values["vision_config"]):
+        del section["model_type"]
+    del values["text_config"]["intermediate_size"]
+    values["text_config"] |= {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+    values["text_config"] |= {"shared_expert_intermediate_size": 32, "num_hidden_layers": 2}
+    values["text_config"]["layer_types"] = ["full_attention", "linear_attention"]
+    config = hf.Qwen3_5MoeConfig(**values)
+    return _save(folder, hf.Qwen3_5MoeForConditionalGeneration, config, processor, "<|im_end|>")
+
+
+def write_qwen3_5(folder):
+    text = {"num_hidden_layers": 3, "layer_types": ["linear_attention", "linear_attention", "full_attention"]}
+    return tiny.write_tiny_model(folder, WORDS * 9, family="qwen3_5", vocabulary=400, text_config=text)
 
 
 def write_smolvlm(folder):
@@ -139,6 +159,8 @@ WRITERS = {
     "qwen2_5_vl": write_qwen25,
     "qwen2_vl": write_qwen2,
     "internvl": write_internvl,
+    "qwen3_5": write_qwen3_5,
+    "qwen3_5_moe": write_qwen3_5_moe,
     "smolvlm": write_smolvlm,
 }
 
@@ -245,7 +267,9 @@ def stock_log_probs(model, family, record):
     targets = []
     for index, message in enumerate(record.messages):
         if message.role == "assistant":
-            start = stock_inputs(family, record.messages[:index], open_reply=True)["input_ids"].shape[1]
+            prompt = stock_inputs(family, record.messages[:index], open_reply=True)["input_ids"][0].tolist()
+            # Qwen3.5's prompt ends in a think block, which only the last reply keeps.
+            start = next((n for n, token in enumerate(prompt) if token != ids[n]), len(prompt))
             targets += range(start, ids.tolist().index(end_of_turn, start) + 1)
     targets = torch.tensor(targets)
     logits = model(**inputs, use_cache=False).logits[0, targets - 1]

@@ -1,6 +1,7 @@
 """Each private part of another library is still there, and still does what we use it for."""
 
 import ast
+import importlib.util
 import inspect
 import re
 from pathlib import Path
@@ -45,6 +46,14 @@ def test_a_marked_length_compiles_once_and_a_limit_is_an_error(monkeypatch):
         double(values)
     with pytest.raises(private_apis.recompile_limit_error()):
         double(torch.ones(2, 2))
+
+
+def test_the_delta_rules_fallbacks_are_the_models_own_functions():
+    """On a fresh copy of the module, since a policy replaces two of them."""
+    spec = importlib.util.find_spec("transformers.models.qwen3_5.modeling_qwen3_5")
+    spec.loader.exec_module(modeling := importlib.util.module_from_spec(spec))
+    for function in private_apis.delta_rule_functions(modeling):
+        assert inspect.getfile(private_apis.pytorch_fallback(function)) == spec.origin
 
 
 def test_norms_and_nested_tensors():

@@ -3,6 +3,7 @@
 It imports no library until a function needs it.
 """
 
+import inspect
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -87,6 +88,28 @@ def attention_implementation(config: Any) -> str:
 def set_attention_implementation(config: Any, name: str) -> None:
     """`set_attn_implementation` would try to load any name with "flash" in it as a package."""
     config._attn_implementation = name
+
+
+def delta_rule_functions(modeling: Any) -> tuple[Callable[..., Any], ...]:
+    """A model's convolution for a sequence and for one token, and then its gated delta rule for each."""
+    return (
+        modeling.causal_conv1d_fn,
+        modeling.causal_conv1d_update,
+        modeling.torch_chunk_gated_delta_rule,
+        modeling.torch_recurrent_gated_delta_rule,
+    )
+
+
+def set_delta_rule_functions(modeling: Any, convolve: Callable[..., Any], scan: Callable[..., Any]) -> None:
+    """Those for a sequence. A layer looks them up at each call, and passes on the decoder's own arguments."""
+    modeling.causal_conv1d_fn, modeling.torch_chunk_gated_delta_rule = convolve, scan
+
+
+def pytorch_fallback(function: Any) -> Callable[..., Any]:
+    """The function that transformers runs where the package with its kernel is not installed."""
+    if not inspect.isfunction(function):  # the `kernels` package has made a module of it
+        function = inspect.getclosurevars(type(function).forward).nonlocals["func"]
+    return inspect.unwrap(function)
 
 
 def unwrap_hub_kernels(module: Any) -> None:

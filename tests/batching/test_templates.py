@@ -3,13 +3,17 @@
 import json
 import shutil
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from mvstride.batching.encoder import Encoder
 from mvstride.errors import UserError
+from mvstride.inference.sampler import Rollout
 from mvstride.models.families import load_family
+from mvstride.models.inference_config import REASONING_PROMPT
+from mvstride.training.rewards import Reward, Scorer
 from tests.support import INFERENCE_CONFIG, WRITERS, chat
 
 THINKING = (Path(__file__).parent / "thinking.jinja").read_text(encoding="utf-8")
@@ -41,7 +45,7 @@ def thinking(model_folder):
 
 @pytest.mark.parametrize("family", WRITERS)
 def test_an_ordinary_template_opens_nothing(model_folder, family):
-    assert encoder_of(model_folder(family)).reply_prefix == ""
+    assert encoder_of(model_folder(family)).reply_prefix_of(chat(0, "is")) == ""
 
 
 def test_a_chain_is_learned_from_where_the_prompt_leaves_off(thinking):
@@ -68,6 +72,46 @@ def test_a_span_without_loss_is_found_in_a_rewritten_reply(thinking):
     start = CHAIN.index(" camera")
     record = with_reply(chat(0, "is", CHAIN), 1, masked_spans=((start, start + len(" camera")),))
     assert learned(thinking, record) == "the turns\n</think>\n\n<answer>B. left</answer><|im_end|>"
+
+
+@pytest.fixture(scope="module", params=["own", "qwen3_5_think", "qwen3_5_nothink", "qwen3_6", "qwen3_8"])
+def switched(request, model_folder):
+    """TRL ships the real templates. Large models think by default, and small ones do not."""
+    if request.param == "own":
+        return encoder_of(model_folder("qwen3_5"))
+    path = Path(find_spec("trl").origin).parent / "chat_templates" / f"{request.param}.jinja"
+    if not path.exists():
+        pytest.skip("this version of TRL lacks the template")
+    return encoder_of(model_folder("qwen3_5"), path.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize(
+    ("system", "reply", "opening", "expected"),
+    [
+        ("", "B", "<think>\n\n</think>\n\n", "B"),
+        ("Think.", CHAIN, "<think>\n\n</think>\n\n", CHAIN),
+        (REASONING_PROMPT, CHAIN, "<think>\n", "the camera turns\n</think>\n\n<answer>B. left</answer>"),
+    ],
+    ids=["direct", "unasked", "asked"],
+)
+def test_thinking_is_on_where_the_prompt_names_its_tag(switched, system, reply, opening, expected):
+    record = chat(0, "is", reply, system=system)
+    sequence, prompt = switched.conversation(record), switched.prompt(record).tokens
+    assert switched.tokenizer.decode(prompt).endswith(f"<|im_start|>assistant\n{opening}")
+    assert sequence.tokens[: sequence.targets[0]].tolist() == prompt.tolist()
+    assert learned(switched, record) == f"{expected}<|im_end|>"
+
+    tokens = sequence.tokens[sequence.targets]
+    reward = Reward(str(Path(__file__).parents[2] / "rewards/format.py"))
+    [group] = Scorer([reward], [], switched)(
+        [record], [[Rollout(tokens, 0 * tokens, True, tokens >= 0)]], None
+    )
+    assert "".join(group.texts[0].split()) == "".join(reply.split())
+    assert group.rewards.tolist() == [reply == CHAIN]
+
+
+def test_every_direct_reply_of_a_conversation_is_learned_with_thinking_off(switched):
+    assert learned(switched, chat(0, "is", "left", "the", "3")) == "left<|im_end|>3<|im_end|>"
 
 
 def test_an_added_token_is_one_token_and_comes_back_in_a_reply(model_folder):

@@ -101,7 +101,7 @@ def test_a_fault_in_drafts_is_caught_and_the_setting_that_avoids_it_named(model_
     check, run_pass = checked(model_folder(), images), DecodeBatch._run
 
     def faulty(batch, inputs, uniforms, turn, *others):
-        _, positions, _, labels, _ = inputs
+        _, positions, _, labels, *_ = inputs
         for token in range(1, len(labels)):
             if not turn[token] and labels[token] == labels[token - 1] + 1:
                 positions[token] = positions[token - 1]

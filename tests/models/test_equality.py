@@ -127,12 +127,14 @@ def test_the_last_layer_computes_only_keys_and_values_where_nothing_is_predicted
     model_folder, images, family
 ):
     policy, tokens = load_policy(model_folder(family)), {}
-    for name in ("self_attn.k_proj", "self_attn.q_proj", "self_attn.o_proj", "mlp"):
+    attention = ["self_attn.k_proj", "self_attn.q_proj", "self_attn.o_proj"]
+    whole, *trimmed = ["linear_attn.in_proj_qkv"] if policy.recurrent[-1] else attention
+    for name in (whole, *trimmed, "mlp"):
         policy.decoder.layers[-1].get_submodule(name).register_forward_pre_hook(
             lambda _, given, name=name: tokens.update({name: given[0].shape[1]})
         )
     _, row = forest_log_probs(policy, random_records(images, 0))
-    assert tokens.pop("self_attn.k_proj") == len(row.tokens)
+    assert tokens.pop(whole) == len(row.tokens)
     assert set(tokens.values()) == {len({0, 1, *row.target_at.tolist()})}
 
 

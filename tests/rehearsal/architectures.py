@@ -54,9 +54,23 @@ def internvl(processor, layers):
     return hf.InternVLConfig(text_config=text, vision_config=vision, **options), processor
 
 
+def qwen3_5(processor, layers):
+    """Qwen3.5-9B, whose sizes are the defaults of transformers' configuration. The last layer attends."""
+    count = layers or 32
+    kinds = ["linear_attention" if (count - 1 - layer) % 4 else "full_attention" for layer in range(count)]
+    rope = {"rope_type": "default", "rope_theta": 1e7, "partial_rotary_factor": 0.25}
+    text = {"num_hidden_layers": count, "layer_types": kinds, "rope_parameters": rope}
+    like = tiny.make_config(processor.tokenizer).to_dict()
+    tokens = {key: value for key, value in like.items() if key.endswith("_token_id")}
+    processor.chat_template = tiny.SWITCHED_TEMPLATE
+    vision = {"depth": layers or 27, "out_hidden_size": 4096}
+    return hf.Qwen3_5Config(text_config=text, vision_config=vision, **tokens), processor
+
+
 ARCHITECTURES = {
     "qwen3_vl": qwen3_vl,
     "qwen3_vl_moe": qwen3_vl_moe,
     "qwen2_vl": qwen2_vl,
     "internvl": internvl,
+    "qwen3_5": qwen3_5,
 }

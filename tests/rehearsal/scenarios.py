@@ -51,6 +51,7 @@ SCENARIOS = {
 OTHER_FAMILIES = (
     "qwen2_vl",
     "internvl",
+    "qwen3_5",
 )
 SCENARIOS |= {
     f"{family}_{stage}": Scenario(f"recipes/{stage}.yaml", stage, family=family)

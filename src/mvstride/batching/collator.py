@@ -67,6 +67,7 @@ class PackedBatch:
     target_tokens: torch.Tensor  # (t,)
     target_weights: torch.Tensor  # (t,)
     predicting: torch.Tensor  # `target_at`, ascending and without repeats
+    host_subtree_end: np.ndarray  # without the padding; recurrent layers are planned on the host
     visuals: tuple[RowVisual, ...] = ()  # in the order of their features, if an image cache is to keep any
 
     def pixels_of(self, visual: RowVisual) -> Pixels:
@@ -147,6 +148,7 @@ class Collator:
             target_weights=join([s.weights for s in sequences], np.float32),
             # With the first two tokens, since the compiler would make a single one a case apart.
             predicting=torch.from_numpy(np.union1d(target_at, np.arange(min(2, size)))),
+            host_subtree_end=subtree_end[: max(1, len(forest.subtree_end))],
             visuals=listed if self.held and any(visual.keep for visual in visuals) else (),
         )
 

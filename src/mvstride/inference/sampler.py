@@ -18,6 +18,7 @@ from mvstride.inference.decoding.decoder import Decoder
 from mvstride.inference.decoding.replies import DecodeSettings, RecentReplies, Replies
 from mvstride.inference.decoding.replies import Rollout as Rollout
 from mvstride.inference.decoding.speculation import Speculator, pass_overhead, token_classes
+from mvstride.inference.decoding.states import state_bytes
 from mvstride.models.policy import Policy
 
 MAX_SEQUENCES = 512  # past this, a decode pass is bound by arithmetic and gains nothing
@@ -48,10 +49,22 @@ def default_budget(free_bytes: float) -> float:
 
 
 def cache_shapes(
-    slots: float, prompts: int, longest_prompt: int, rollouts: int, limit: int, *, graphed: bool
+    slots: float,
+    prompts: int,
+    longest_prompt: int,
+    rollouts: int,
+    limit: int,
+    *,
+    graphed: bool,
+    state_slots: float = 0,
 ) -> CacheShapes:
-    """For a call with these sizes and a budget of `slots`."""
-    rows = max(1, min(prompts, MAX_SEQUENCES // rollouts))
+    """For a call with these sizes and a budget of `slots`. A reply's recurrent state takes `state_slots`."""
+    rows = min(prompts, MAX_SEQUENCES // rollouts)
+    if state_slots:  # they are set aside at the start, for as many prompts as are likely to fit
+        row = longest_prompt + rollouts * (state_slots + RecentReplies().expected_slots(limit))
+        rows = min(rows, int((slots - state_slots) / row))
+    rows = max(1, rows)
+    slots -= state_slots * (rows * rollouts + 1)
     return CacheShapes.within(slots, rows, longest_prompt, rollouts, limit, graphed=graphed)
 
 
@@ -62,6 +75,7 @@ class Sampler:
     By default the cache takes up to 70% of a GPU's free memory, or 2 GiB on a CPU. Each call frees it.
     A caller that gives the `longest_prompt` of all its calls gets one size of cache, and keeps its graphs.
     `speculative_decoding` draws the same tokens in fewer passes, with drafts from the `recent` replies.
+    A model with recurrent layers makes no drafts, since its state could not forget a rejected one.
     """
 
     policy: Policy
@@ -130,23 +144,26 @@ class Sampler:
     def _open(self, prompts: Sequence[TokenSequence], settings: DecodeSettings) -> DecodeBatch:
         """An empty batch with its cache. It has the graphs of the last call, if they still serve."""
         policy, graphed = self.policy, self.cuda_graphs and self.policy.device.type == "cuda"
+        slot = slot_bytes(policy.model.config, policy.dtype)
         self._shapes = shapes = cache_shapes(
-            self.budget() / slot_bytes(policy.model.config, policy.dtype),
+            self.budget() / slot,
             len(prompts),
             max(self.longest_prompt, *map(len, prompts)),
             settings.rollouts,
             settings.limit,
             graphed=graphed,
+            state_slots=state_bytes(policy.model.config, policy.dtype) / slot,
         )
         cache, graphs, speculator = KvCache(policy, shapes), self._kept, None
         if not graphs or graphs.decoder.settings != settings:
             graphs = DecodeGraphs(Decoder(policy, settings))
         if graphed:
             self._kept = graphs
-            graphs.drop_stale(cache.block)
+            graphs.drop_stale(cache.tensors)
         is_stop = np.isin(np.arange(policy.model.config.get_text_config().vocab_size), policy.stop_tokens)
         replies = Replies(shapes.most_rows, settings, is_stop)
-        if self.speculative_decoding and settings.limit > 2:  # a draft is for neither the first nor the last
+        # A draft is for neither the first token nor the last.
+        if self.speculative_decoding and settings.limit > 2 and not cache.states:
             slots = max(map(len, prompts)) + settings.rollouts * self.recent.expected_slots(settings.limit)
             most_tokens = len(prompts) * settings.rollouts * settings.limit
             speculator = Speculator(

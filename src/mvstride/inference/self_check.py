@@ -1,14 +1,14 @@
 """Compares our paths with the stock model's, on this device, with these weights and a few real records.
 
-bf16 rounds so coarsely that two right kernels disagree. So the stock model also runs with another attention
-kernel, and our path may differ from it by a few times as much as that control does.
+bf16 rounds so coarsely that two right kernels disagree. So the stock model also runs with other kernels
+for attention and recurrence, and our path may differ from it by a few times as much as that control does.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from mvstride.batching.sequence import Pixels, TokenSequence
 from mvstride.inference.sampler import Sampler
 from mvstride.models.attention import without_cudnn
 from mvstride.models.policy import Policy
+from mvstride.models.recurrence import OtherRounding
 from mvstride.records.record import Image, Record
 
 CANDIDATES, PROMPTS, REPLY_TOKENS = 16, 2, 24
@@ -159,10 +160,12 @@ class SelfCheck:
     ) -> Callable[[PassResult], str | None]:
         """A function that says how a result differs from the stock model's, if that is by too much."""
         passes = [partial(self._stock_log_probs, sequence, temperature) for sequence in sequences]
+        other = {"recurrence": OtherRounding()} if any(self.policy.recurrent) else {}
         with self.policy.stock():
             with without_cudnn():
                 expected = self._result(passes, gradients=gradients)
             with sdpa_kernel(SDPBackend.MATH):
+                passes = [partial(run, **other) for run in passes]
                 control = _differences(self._result(passes, gradients=gradients), expected)
 
         # A few short replies can agree with their control by chance, so the largest control so far counts.
@@ -194,7 +197,7 @@ class SelfCheck:
                     total = gradient if total is None else total.add_(gradient)
         return PassResult(torch.cat(log_probs), total)
 
-    def _stock_log_probs(self, sequence: TokenSequence, temperature: float) -> torch.Tensor:
+    def _stock_log_probs(self, sequence: TokenSequence, temperature: float, **extra: Any) -> torch.Tensor:
         """The model works out the positions, the mask and the images' places for itself."""
         policy = self.policy
         tokens = torch.from_numpy(sequence.tokens)[None].to(policy.device)
@@ -204,7 +207,8 @@ class SelfCheck:
             joined = {name: torch.cat([own[name] for own in images]).to(policy.device) for name in images[0]}
             inputs = policy.family.stock_inputs(tokens[:, :-1], joined)
         count = len(sequence.targets)
-        output = policy.model(input_ids=tokens[:, :-1], use_cache=False, logits_to_keep=count, **inputs or {})
+        extra |= inputs or {}
+        output = policy.model(input_ids=tokens[:, :-1], use_cache=False, logits_to_keep=count, **extra)
         log_probs = (output.logits[0, -count:].float() / temperature).log_softmax(-1)
         return log_probs.gather(1, tokens[0, -count:, None])[:, 0]
 

@@ -38,9 +38,16 @@ def compile_layer(layer: torch.nn.Module, token_dim: int, *, frozen: bool = Fals
     def call(hidden: torch.Tensor, *args: Any, position_embeddings: Any, **kwargs: Any) -> Any:
         for tensor in (hidden, *position_embeddings):
             mark_varying(tensor, token_dim)
+        kwargs.pop("recurrence", None)  # attention ignores it, but each kind would get a graph of its own
         if "cu_seqlens" in kwargs:
             mark_varying(kwargs["cu_seqlens"], 0)
         with torch.set_grad_enabled(torch.is_grad_enabled() and not frozen):
             return forward(hidden, *args, position_embeddings=position_embeddings, **kwargs)
 
     layer.forward = call
+
+
+def compile_tokenwise(module: torch.nn.Module, **options: Any) -> None:
+    """For a module whose arguments are all (..., tokens, width). Modules of one class share their graphs."""
+    forward = compiled(MethodType(type(module).forward, module), **options)
+    module.forward = lambda *tensors: forward(*(mark_varying(t, t.ndim - 2) for t in tensors))

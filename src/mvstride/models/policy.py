@@ -1,6 +1,7 @@
 """A stock transformers model, run on prefix forests."""
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -18,11 +19,12 @@ from mvstride.batching.encoder import Encoder
 from mvstride.errors import UserError
 from mvstride.models.attention import Attend, FlexAttention, OpaqueAttention, use_forest_attention
 from mvstride.models.blockwise_attention import BlockwiseAttention
-from mvstride.models.compiling import compile_layer, mark_varying
+from mvstride.models.compiling import compile_layer, compile_tokenwise, mark_varying
 from mvstride.models.cpu.products import use_onednn
 from mvstride.models.families.base import Family
 from mvstride.models.image_cache import ImageCache
 from mvstride.models.output_head import add_target_mode
+from mvstride.models.recurrence import ForestRecurrence, Recurrence, recurrent_layers, use_recurrence
 from mvstride.models.wrapping import AtTokens, replaced
 
 Reader = Callable[[torch.Tensor], torch.Tensor]
@@ -52,6 +54,10 @@ class Policy(torch.nn.Module):
             use_onednn(model)
         family.tune(model)
         use_forest_attention(self.decoder)
+        self.recurrent = recurrent_layers(model.config)  # of each layer
+        if any(self.recurrent):
+            use_recurrence(sys.modules[type(self.decoder).__module__])
+        self._compiled_modules: list[Any] = []
         add_target_mode(model.lm_head)
         self.eval()
 
@@ -77,7 +83,13 @@ class Policy(torch.nn.Module):
         """For one call of `read`, with the same `wanted`."""
         if self.flex:
             return FlexAttention(row.subtree_end)
-        return BlockwiseAttention(row.subtree_end, len(self.decoder.layers), wanted)
+        layers = self.recurrent.count(False)
+        return BlockwiseAttention(row.subtree_end, layers, None if self.recurrent[-1] else wanted)
+
+    def forest_recurrence(self, row: PackedBatch, ends: Iterable[int] = ()) -> ForestRecurrence:
+        """For a model with recurrent layers. It can give their states after the tokens `ends`."""
+        width = self.decoder.config.linear_conv_kernel_dim
+        return ForestRecurrence(row.host_subtree_end, len(row.tokens), width, self.device, ends)
 
     def use_image_cache(self, cache: ImageCache) -> None:
         """The vision tower must be frozen, and equal to that of any other policy with this cache."""
@@ -90,11 +102,17 @@ class Policy(torch.nn.Module):
         states = self.image_cache.states(row, partial(self.family.encode, self.model))
         return self.family.project(self.model, states)
 
-    def read(self, row: PackedBatch, attend: Attend, wanted: torch.Tensor | None = None) -> torch.Tensor:
+    def read(
+        self,
+        row: PackedBatch,
+        attend: Attend,
+        wanted: torch.Tensor | None = None,
+        recurrence: Recurrence | None = None,
+    ) -> torch.Tensor:
         """The final hidden state of each token of the row.
 
         With `wanted`, ascending places in the row, only the states there are right: elsewhere the last layer
-        computes just the keys and values.
+        computes just the keys and values. `recurrence` stands in for that of `forest_recurrence`.
         """
         levels = self._features(row)
         features, *deepstack = (level.index_select(0, row.feature_sources) for level in levels)
@@ -102,7 +120,11 @@ class Policy(torch.nn.Module):
         embeddings = self.decoder.embed_tokens(row.tokens[None]).index_copy(1, slots, features[None])
         if self.compiled and torch.is_grad_enabled():  # or the first layer could need a graph of its own
             embeddings.requires_grad_()
-        extra = {"visual_pos_masks": slots, "deepstack_visual_embeds": deepstack} if deepstack else {}
+        extra: dict[str, Any] = {}
+        if deepstack:
+            extra |= {"visual_pos_masks": slots, "deepstack_visual_embeds": deepstack}
+        if any(self.recurrent):
+            extra["recurrence"] = recurrence or self.forest_recurrence(row)
         with self._last_layer_at(wanted):
             return self.decode(embeddings, row.positions[:, None], attend, **extra).squeeze(0)
 
@@ -131,8 +153,14 @@ class Policy(torch.nn.Module):
         if self.compiled:
             return
         self.compiled = True
-        for layer in self.decoder.layers:
-            compile_layer(layer, 1, **options)
+        for layer, recurrent in zip(self.decoder.layers, self.recurrent, strict=True):
+            if not recurrent:
+                compile_layer(layer, 1, **options)
+                continue
+            # Its kernels' calls follow the shape of each forest, so only the parts around them are compiled.
+            for module in map(layer.get_submodule, self.family.recurrent_layer_modules):
+                compile_tokenwise(module, **options)
+                self._compiled_modules.append(module)
         blocks = self.family.vision_blocks(self.model)
         if not any(parameter.requires_grad for block in blocks for parameter in block.parameters()):
             for block in blocks:
@@ -158,7 +186,7 @@ class Policy(torch.nn.Module):
     def uncompiled(self) -> Iterator[None]:
         was, self.compiled = self.compiled, False
         try:
-            with _without_attributes(self._layers(), "forward"):
+            with _without_attributes([*self._layers(), *self._compiled_modules], "forward"):
                 yield
         finally:
             self.compiled = was

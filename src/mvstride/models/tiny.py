@@ -12,6 +12,7 @@ from transformers import (
     Qwen2Tokenizer,
     Qwen2VLImageProcessor,
     Qwen2VLVideoProcessor,
+    Qwen3_5Config,
     Qwen3VLConfig,
     Qwen3VLProcessor,
     Qwen3VLVideoProcessor,
@@ -22,12 +23,24 @@ from mvstride.models.inference_config import REASONING_PROMPT
 from mvstride.models.loader import save_weights
 from mvstride.settings import merge
 
-CHAT_TEMPLATE = (
-    "{% for turn in messages %}<|im_start|>{{ turn.role + '\\n' }}"
+_CONTENT = (
     "{% for part in ([{'type': 'text', 'text': turn.content}] if turn.content is string else turn.content) %}"
     "{{ part.text if part.type == 'text' else '<|vision_start|><|' + part.type + '_pad|><|vision_end|>' }}"
-    "{% endfor %}{{ '<|im_end|>\\n' }}{% endfor %}"
-    "{{ '<|im_start|>assistant\\n' if add_generation_prompt else '' }}"
+    "{% endfor %}{{ '<|im_end|>\\n' }}"
+)
+CHAT_TEMPLATE = (
+    "{% for turn in messages %}<|im_start|>{{ turn.role + '\\n' }}"
+    + _CONTENT
+    + "{% endfor %}{{ '<|im_start|>assistant\\n' if add_generation_prompt else '' }}"
+)
+# Like Qwen3.5's, it gives only the last reply a think block, and a prompt leaves that open or closes it.
+SWITCHED_TEMPLATE = (
+    "{% for turn in messages %}<|im_start|>{{ turn.role + '\\n' }}"
+    "{% if turn.role == 'assistant' and loop.last %}"
+    "{{ '<think>\\n' + turn.reasoning_content | default('') | trim + '\\n</think>\\n\\n' }}{% endif %}"
+    + _CONTENT
+    + "{% endfor %}{% if add_generation_prompt %}"
+    "{{ '<|im_start|>assistant\\n<think>\\n' + ('' if enable_thinking else '\\n</think>\\n\\n') }}{% endif %}"
 )
 SPECIAL = [
     "<|im_start|>",
@@ -109,11 +122,44 @@ def _qwen25(tokenizer: Any, **changes: Any) -> tuple[Any, Any]:
     return Qwen2_5_VLConfig(**values), Qwen2_5_VLProcessor(images, tokenizer, videos, CHAT_TEMPLATE)
 
 
+def qwen3_5_parts(tokenizer: Any, **changes: Any) -> tuple[Any, Any]:
+    """The configuration and processor of a Qwen3.5, of which `changes` may give any size."""
+    like = make_config(tokenizer).to_dict()
+    heads = ("num_attention_heads", "num_key_value_heads", "head_dim")
+    text = {
+        key: like["text_config"][key] for key in ("vocab_size", "hidden_size", "intermediate_size", *heads)
+    }
+    text |= {"num_hidden_layers": 4, "linear_num_key_heads": 2, "linear_num_value_heads": 4}
+    text |= {"linear_key_head_dim": 16, "linear_value_head_dim": 8}
+    text["rope_parameters"] = like["text_config"]["rope_parameters"] | {
+        "partial_rotary_factor": 0.5,
+        "mrope_section": [2, 1, 1],
+    }
+    sizes = ("depth", "hidden_size", "intermediate_size", "num_heads", "num_position_embeddings")
+    values = {key: value for key, value in like.items() if key.endswith("_token_id")}
+    values |= {"text_config": text, "vision_config": {key: like["vision_config"][key] for key in sizes}}
+    values = merge(values | {"tie_word_embeddings": False}, changes)
+    values["vision_config"]["out_hidden_size"] = values["text_config"]["hidden_size"]
+    config = Qwen3_5Config(**values)
+    processor = make_processor(tokenizer, config.vision_config.patch_size)
+    processor.chat_template = SWITCHED_TEMPLATE
+    return config, processor
+
+
+def lengthen_memory(model: Any) -> None:
+    """As transformers initialises it, a recurrent layer would forget an image within a few tokens."""
+    for name, parameter in model.named_parameters():
+        if name.endswith(".A_log"):
+            parameter.data.copy_(torch.linspace(-6, -1, len(parameter)))
+        elif name.endswith(".conv1d.weight"):  # it sums only a few inputs
+            parameter.data.normal_(std=0.5)
+
+
 def write_tiny_model(
     folder: Path,
     texts: Iterable[str] = (),
     *,
-    family: Literal["qwen3_vl", "qwen2_5_vl"] = "qwen3_vl",
+    family: Literal["qwen3_vl", "qwen2_5_vl", "qwen3_5"] = "qwen3_vl",
     vocabulary: int = 1024,
     whole_phrases: Iterable[str] = (),
     seed: int = 0,
@@ -129,13 +175,15 @@ def write_tiny_model(
     """
     tokenizer = train_tokenizer(texts, vocabulary)
     tokenizer.add_tokens(list(whole_phrases))
-    config, processor = {"qwen3_vl": _qwen3, "qwen2_5_vl": _qwen25}[family](tokenizer, **changes)
+    parts = {"qwen3_vl": _qwen3, "qwen2_5_vl": _qwen25, "qwen3_5": qwen3_5_parts}[family]
+    config, processor = parts(tokenizer, **changes)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(seed)
         model = AutoModelForImageTextToText.from_config(config)
         for name, parameter in model.named_parameters():
             if parameter.ndim > 1:
                 parameter.normal_(std=position_scale if "pos_embed" in name else scale)
+        lengthen_memory(model)
     model.generation_config.eos_token_id = tokenizer.eos_token_id
     model.generation_config.pad_token_id = tokenizer.pad_token_id
     with staged(Path(folder)) as partial:

@@ -62,9 +62,12 @@ class DecodeBatch:
         """Give these prompts rows, and read them. A preempted one is read with its unfinished replies."""
         replies, policy = self.replies, self.decoder.policy
         sequences, slots, starting = list[TokenSequence](), list[np.ndarray](), list[int | None]()
+        continuing = list[np.ndarray]()  # the replies that go on from the end of each sequence
         for seat in seats:
             prompt, own = self.prompts[replies.prompt_index[seat]], replies.of(seat)
-            own = own[~replies.done[own] & (replies.length[own] > 1)]
+            live = own[~replies.done[own]]
+            own = live[replies.length[live] > 1]
+            continuing += [live[replies.length[live] <= 1], *own[:, None]]
             read = own.repeat(replies.length[own] - 1)  # the next pass reads the last token
             labels = np.append(np.full(len(prompt), PROMPT), replies.labels(read, ranks_within(read)))
             row = self.cache.open_row(seat, labels) + np.arange(len(labels))
@@ -76,12 +79,15 @@ class DecodeBatch:
         for members in filter(None, plan_rows(keys, 1, max(self.row_tokens, *map(len, keys)))[0]):
             new = [starting[member] is not None for member in members]
             own = replies.of(np.array([starting[member] for member in members])[new].astype(np.int64))
+            ends = np.cumsum([len(keys[member]) for member in members]) - 1
+            after = [continuing[member] for member in members]
             drawn = self.decoder.prefill(
-                self.cache.block,
+                self.cache.tensors,
                 policy.collate([sequences[member] for member in members], pixels),
                 np.concatenate([slots[member] for member in members]),
-                np.cumsum([len(keys[member]) for member in members])[new] - 1,
+                ends[new],
                 replies.uniforms[own, 0],
+                np.stack([np.concatenate(after), ends.repeat(list(map(len, after)))]),
             )
             self._first.append((own.ravel(), drawn))
 
@@ -146,7 +152,8 @@ class DecodeBatch:
         labels = replies.labels(reply, steps)
         slots = cache.take(row, labels)
         positions = replies.position[reply // replies.rollouts] + steps
-        inputs = np.stack([read[line, offset], positions, slots, labels, replies.inserted[reply, steps + 1]])
+        inserted = replies.inserted[reply, steps + 1]
+        inputs = np.stack([read[line, offset], positions, slots, labels, reply, inserted])
         turn, column = (0 * offset, ranks_within(row)) if drafts else (offset, ranks_within(rows)[line])
         width = drafts.width if drafts else None
         results = self._run(inputs, replies.uniforms[reply, steps + 1], turn, row, column, width)
@@ -181,18 +188,23 @@ class DecodeBatch:
             # A graph's few shapes suit cuDNN, but these passes have another at every token. Inference mode
             # makes a CPU's many small operations cheaper, but would make a GPU's layers compile again.
             with without_cudnn() if device.type == "cuda" else torch.inference_mode():
-                return self.decoder.decode(cache.block, stride, width, given).cpu().numpy()
+                return self.decoder.decode(cache.tensors, stride, width, given).cpu().numpy()
         width = width or graph_widths(len(cache.labels), self.replies.rollouts)[0]
         shape, place = (int(turn.max()) + 1, len(cache.labels) * width), row * width + column
-        grid = np.tile(np.array([0, 0, cache.spare, PROMPT, DRAWN])[:, None], (shape[0], 1, shape[1]))
+        spare, pause = cache.states.spare if cache.states else 0, self.replies.settings.pause
+        grid = np.tile(np.array([0, 0, cache.spare, PROMPT, spare, DRAWN])[:, None], (shape[0], 1, shape[1]))
         numbers = np.zeros(shape, np.float32)
         grid[turn, :, place], numbers[turn, place] = inputs.T, uniforms
         all_labels, results = upload(cache.labels, device), list[torch.Tensor]()
-        for tokens, randoms in zip(upload(grid, device), upload(numbers, device), strict=True):
+        turns = upload(grid, device)
+        for done, (tokens, randoms) in enumerate(zip(turns, upload(numbers, device), strict=True)):
             if results:
                 tokens[0] = results[-1][0]
+            if results and cache.states and pause is not None:
+                # The host drops what follows a pause, but could not take it out of a recurrent state again.
+                turns[done:, 4].masked_fill_((tokens[0] == pause) & (turns[done - 1, 5] == DRAWN), spare)
             results.append(
-                self.graphs.decode(cache.block, stride, width, DecodePass(all_labels, tokens, randoms))
+                self.graphs.decode(cache.tensors, stride, width, DecodePass(all_labels, tokens, randoms))
             )
         return torch.stack(results).cpu().numpy()[turn, :, place].T
 

@@ -3,18 +3,21 @@
 Attention does not depend on the order of keys, so a token takes any free slot of its row, and a label says
 whose the slot is. A finished rollout and a rejected draft give their slots back at once. The rows lie in one
 block of memory, which is divided anew into fewer and longer rows, or shorter ones, as the replies require.
+The states of recurrent layers lie in the same block, after the rows.
 """
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from mvstride.batching.collator import padded, upload
+from mvstride.inference.decoding.states import States, state_bytes
 from mvstride.models.policy import Policy
+from mvstride.models.recurrence import recurrent_layers
 
 # Labels of slots. Any other is that of a reply's token: its rollout * the limit of tokens + its index.
 PROMPT, FREE = -1, np.iinfo(np.int32).max
@@ -25,10 +28,10 @@ FEWEST_ROWS, FEWEST_SEQUENCES, FEWEST_SLOTS = 4, 16, 2048
 
 
 def cache_shape(config: Any) -> tuple[int, int, int]:
-    """Layers, key-value heads and head width."""
+    """Layers with attention, their key-value heads and head width."""
     text = config.get_text_config()
     width = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
-    return text.num_hidden_layers, text.num_key_value_heads, width
+    return recurrent_layers(config).count(False), text.num_key_value_heads, width
 
 
 def slot_bytes(config: object, dtype: torch.dtype) -> int:
@@ -80,16 +83,29 @@ class CacheShapes:
         return rows, min(slots, self.most_slots, self.capacity // rows // ALIGNMENT * ALIGNMENT)
 
 
+class CacheTensors(NamedTuple):
+    """What the sampler keeps on the device."""
+
+    slots: torch.Tensor  # (layers, keys and values, slots, heads, width)
+    states: States | None
+
+
 class KvCache:
     """`labels` has each slot's label, and `seats` each row's prompt, by its seat in `Replies`."""
 
     def __init__(self, policy: Policy, shapes: CacheShapes) -> None:
-        layers, heads, width = cache_shape(policy.model.config)
+        config, dtype = policy.model.config, policy.dtype
+        layers, heads, width = cache_shape(config)
         self.shapes, self.spare = shapes, shapes.capacity  # the spare slot takes the writes of padding
+        sizes = [
+            slot_bytes(config, dtype) * (shapes.capacity + 1),
+            state_bytes(config, dtype) * (shapes.most_rows * shapes.rollouts + 1),
+        ]
         # The allocator is likely to hand a single block back at the same address, which keeps graphs valid.
-        self.block = torch.empty(
-            (layers, 2, shapes.capacity + 1, heads, width), dtype=policy.dtype, device=policy.device
-        )
+        slots, states = torch.empty(sum(sizes), dtype=torch.uint8, device=policy.device).split(sizes)
+        self.block = slots.view(dtype).view(layers, 2, shapes.capacity + 1, heads, width)
+        self.states = States.within(states, config, dtype) if len(states) else None
+        self.tensors = CacheTensors(self.block, self.states)
         self.labels, self.seats = np.zeros((0, 0), np.int32), np.zeros(0, np.int64)
         self._zeroed = 0
 

@@ -2,6 +2,7 @@
 
 import torch
 
+from mvstride.inference.decoding.cache import CacheTensors
 from mvstride.inference.decoding.decoder import DecodePass, Decoder
 
 
@@ -13,14 +14,16 @@ class DecodeGraphs:
         self.graphs: dict[tuple[int, ...], tuple[torch.cuda.CUDAGraph, DecodePass, torch.Tensor]] = {}
         self.addresses: list[int] = []
 
-    def drop_stale(self, cache: torch.Tensor) -> None:
+    def drop_stale(self, cache: CacheTensors) -> None:
         """Call it with each new cache."""
         policy = self.decoder.policy
-        addresses = [*cache.shape, *(t.data_ptr() for t in (cache, *policy.parameters(), *policy.buffers()))]
+        own = [cache.slots, *(cache.states or ())]
+        addresses = [tensor.data_ptr() for tensor in (*own, *policy.parameters(), *policy.buffers())]
+        addresses += [size for tensor in own for size in tensor.shape]
         if addresses != self.addresses:
             self.graphs, self.addresses, self.pool = {}, addresses, torch.cuda.graph_pool_handle()
 
-    def decode(self, cache: torch.Tensor, stride: int, width: int, given: DecodePass) -> torch.Tensor:
+    def decode(self, cache: CacheTensors, stride: int, width: int, given: DecodePass) -> torch.Tensor:
         """As `Decoder.decode`, for tokens that fill their grid."""
         shape = (len(given.labels), stride, width)
         if shape not in self.graphs:
@@ -37,7 +40,7 @@ class DecodeGraphs:
         return result.clone()
 
     def _capture(
-        self, cache: torch.Tensor, stride: int, width: int, inputs: DecodePass, result: torch.Tensor
+        self, cache: CacheTensors, stride: int, width: int, inputs: DecodePass, result: torch.Tensor
     ) -> torch.cuda.CUDAGraph:
         graph = torch.cuda.CUDAGraph()
         # Other threads, such as NCCL's watchdog, may use CUDA while this one captures.

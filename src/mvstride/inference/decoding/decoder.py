@@ -11,8 +11,9 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from mvstride.batching.collator import PackedBatch, upload
 from mvstride.inference.decoding import draws
-from mvstride.inference.decoding.cache import PROMPT, cache_shape
+from mvstride.inference.decoding.cache import PROMPT, CacheTensors, cache_shape
 from mvstride.inference.decoding.replies import DecodeSettings
+from mvstride.inference.decoding.states import DecodeRecurrence, PrefillRecurrence
 from mvstride.models.attention import Attend, additive
 from mvstride.models.compiling import mark_varying
 from mvstride.models.policy import Policy
@@ -25,7 +26,9 @@ class DecodePass(NamedTuple):
     """
 
     labels: torch.Tensor  # (rows, slots) of the cache, as far as it is read
-    tokens: torch.Tensor  # (5, n) each one's id, position, slot and label, and the token inserted after it
+    tokens: (
+        torch.Tensor
+    )  # (6, n) each one's id, position, slot, label, reply, and the token inserted after it
     uniforms: torch.Tensor  # (n,) the random number that draws the token after it
     places: torch.Tensor | None = None  # (n,) in the grid, unless they fill it in order
 
@@ -94,25 +97,42 @@ class Decoder:
         self.top_p = torch.full((), settings.top_p, device=device) if settings.top_p < 1 else None
 
     def prefill(
-        self, cache: torch.Tensor, row: PackedBatch, slots: np.ndarray, ends: np.ndarray, uniforms: np.ndarray
+        self,
+        cache: CacheTensors,
+        row: PackedBatch,
+        slots: np.ndarray,
+        ends: np.ndarray,
+        uniforms: np.ndarray,
+        continuing: np.ndarray,
     ) -> torch.Tensor:
         """Read the forest `row` into the cache, and draw with a line of `uniforms` after each of `ends`.
 
         `slots` and `ends` follow `row.paths`. A token whose slot is negative is left out of the cache.
+        `continuing` is (2, n): replies, and for each the place in `row.paths` after which it goes on.
         """
         policy, device, paths = self.policy, self.policy.device, row.paths.numpy()
         sources, targets = upload(np.stack([paths, slots])[:, slots >= 0].copy(), device)
         row, wanted = row.to(device), upload(np.union1d(paths[ends], paths[-1:]), device)  # never empty
-        attend = _Prefill(cache, policy.forest_attention(row, wanted), sources, targets)
-        logits = policy.model.lm_head(policy.read(row, attend, wanted)[upload(paths[ends], device)])
+        attend, recurrence = (
+            _Prefill(cache.slots, policy.forest_attention(row, wanted), sources, targets),
+            None,
+        )
+        if cache.states:
+            last, which = np.unique(paths[continuing[1]], return_inverse=True)
+            forest = policy.forest_recurrence(row, last)
+            recurrence = PrefillRecurrence(
+                cache.states, forest, upload(which, device), upload(continuing[0], device)
+            )
+        hidden = policy.read(row, attend, wanted, recurrence)
+        logits = policy.model.lm_head(hidden[upload(paths[ends], device)])
         logits = logits[:, None].expand(-1, uniforms.shape[1], -1).flatten(0, 1)
         drawn = torch.full((len(logits),), draws.DRAWN, device=device)
         return self._draw(logits, upload(uniforms.ravel(), device), drawn, fused=False)
 
-    def decode(self, cache: torch.Tensor, stride: int, width: int, given: DecodePass) -> torch.Tensor:
+    def decode(self, cache: CacheTensors, stride: int, width: int, given: DecodePass) -> torch.Tensor:
         """The cache's rows lie `stride` slots apart, and the grid's lines have `width` places."""
         policy, rows, sources = self.policy, len(given.labels), None
-        tokens, positions, slots, own, inserted = given.tokens
+        tokens, positions, slots, own, replies, inserted = given.tokens
         if given.places is not None:  # the grid's other places repeat a token, and their results are dropped
             numbers = torch.arange(len(tokens), device=policy.device)
             sources = numbers.new_zeros(rows * width).index_copy_(0, given.places, numbers)
@@ -123,7 +143,8 @@ class Decoder:
         hidden = policy.decode(
             policy.decoder.embed_tokens(tokens[None]),
             positions.repeat(3, 1, 1),
-            _Decode(cache, stride, slots, mask, given.places, sources),
+            _Decode(cache.slots, stride, slots, mask, given.places, sources),
+            **({"recurrence": DecodeRecurrence(cache.states, replies)} if cache.states else {}),
         )
         return self._draw(policy.model.lm_head(hidden[0]), given.uniforms, inserted, fused=policy.compiled)
 

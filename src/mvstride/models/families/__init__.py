@@ -11,6 +11,7 @@ from mvstride.errors import UserError
 from mvstride.models.families.base import Family
 from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.location import FAMILIES, family_file
+from mvstride.models.recurrence import LAYER_TYPE
 from mvstride.provenance.user_code import load_hook
 
 BUILT_IN: dict[str, type[Family]] = {
@@ -51,11 +52,12 @@ def _family_class(folder: Path, model_type: str) -> type[Family]:
     return BUILT_IN[model_type]
 
 
-def _refuse_other_attention(folder: Path, text: Any) -> None:
+def _refuse_other_attention(folder: Path, text: Any, family: type[Family]) -> None:
     """The prefix forest gives every layer plain causal attention, so any other would silently be replaced."""
     needs = [name for name in UNSUPPORTED_SETTINGS if getattr(text, name, None) is not None]
     if kinds := getattr(text, "layer_types", None):
-        needs += sorted(set(kinds) - {"full_attention"})
+        known = {"full_attention", LAYER_TYPE} if family.recurrent_layer_modules else {"full_attention"}
+        needs += sorted(set(kinds) - known)
     elif getattr(text, "sliding_window", None) and getattr(text, "use_sliding_window", True):
         needs.append("sliding_window")
     if needs:
@@ -70,7 +72,7 @@ def load_family(folder: Path, inference_config: InferenceConfig) -> Family:
             raise ValueError("config.json has no model_type")
         family = _family_class(folder, model_type)
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        _refuse_other_attention(folder, config.get_text_config())
+        _refuse_other_attention(folder, config.get_text_config(), family)
         if quantized := getattr(config, "quantization_config", None):
             method = quantized.get("quant_method", "an unnamed method")
             raise UserError(

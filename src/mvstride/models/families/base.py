@@ -37,10 +37,15 @@ class Family(ABC):
     """The tokens that stand for image or video features."""
     media_tokens = ""
     """A pattern for the special tokens that surround the placeholders."""
-    tokenwise_modules: ClassVar[tuple[str, ...]] = ()
+    tokenwise_modules: tuple[str, ...] = ()
     """A decoder layer's modules that treat each token apart, and on which no key or value depends.
 
     The last layer runs them only at the tokens that predict a target.
+    """
+    recurrent_layer_modules: ClassVar[tuple[str, ...]] = ()
+    """Set by a family with gated delta-rule layers like Qwen3.5's: the modules of one that are compiled.
+
+    Each takes one or more tensors whose last dimension but one counts tokens.
     """
     state_width = 0
     """How many numbers `encode` gives for each feature. With 0, the family has no `encode` and `project`."""

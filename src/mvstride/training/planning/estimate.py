@@ -8,11 +8,13 @@ from transformers import AutoModelForImageTextToText
 
 from mvstride.errors import UserError
 from mvstride.inference.decoding.cache import cache_shape, slot_bytes
+from mvstride.inference.decoding.states import state_bytes
 from mvstride.inference.sampler import cache_shapes, default_budget
 from mvstride.models.families import Family
 from mvstride.models.loader import DTYPES
 from mvstride.models.output_head import CHUNK_LOGITS
 from mvstride.models.quantization import BYTES_PER_WEIGHT, import_bitsandbytes, quantizable
+from mvstride.models.recurrence import PIECE
 from mvstride.training.config import EngineConfig, ModelConfig
 from mvstride.training.engines.base import PlainEngine
 from mvstride.training.engines.strategy import Strategy
@@ -67,16 +69,34 @@ def count_parameters(config: ModelConfig, family: Family) -> Sizes:
     return Sizes(total, trainable, layers, model.lm_head.weight.numel(), text, idle, quantized)
 
 
+def _mlp_width(text: Any) -> int:
+    """Of a mixture of experts: all those that one token visits."""
+    if not (expert := getattr(text, "moe_intermediate_size", None)):
+        return text.intermediate_size
+    return text.num_experts_per_tok * expert + getattr(text, "shared_expert_intermediate_size", 0)
+
+
 def _kept_per_token(config: ModelConfig, sizes: Sizes, compiled: bool) -> float:
-    """The bytes that one layer keeps of one token for the backward pass."""
+    """The bytes that an average layer keeps of one token for the backward pass."""
     size, text = DTYPES[config.precision].itemsize, sizes.text
-    _, key_heads, width = cache_shape(text)
-    hidden, inner = text.hidden_size, text.intermediate_size
+    attention_layers, key_heads, width = cache_shape(text)
+    hidden, inner = text.hidden_size, _mlp_width(text)
     queries, keys = text.num_attention_heads * width, key_heads * width
+    norm = 4 + size  # uncompiled, it keeps an fp32 input and its scaled form
     if compiled:  # the inputs and outputs of the matrix products and of attention
-        return size * (4 * hidden + 3 * inner + 3 * queries + 3 * keys)
-    normalised = 2 * hidden + queries + keys  # each norm keeps an fp32 input and its scaled form
-    return size * (2 * hidden + 4 * inner + 3 * queries + 2 * keys) + (4 + size) * normalised
+        common, attention = size * (4 * hidden + 3 * inner), size * 3 * (queries + keys)
+    else:
+        common = size * (2 * hidden + 4 * inner) + norm * 2 * hidden
+        attention = size * (3 * queries + 2 * keys) + norm * (queries + keys)
+    if not (share := 1 - attention_layers / text.num_hidden_layers):
+        return common + attention
+    values = text.linear_num_value_heads * text.linear_value_head_dim
+    channels = 2 * text.linear_num_key_heads * text.linear_key_head_dim + values
+    # The convolution's input and output, the rule's input and a state for each piece, and the gated norm.
+    recurrent = 3 * size * channels + 4 * values * text.linear_key_head_dim / PIECE
+    recurrent += values * (3 * size + (0 if compiled else 12))
+    gate = 2 * size * queries  # on attention's output
+    return common + (1 - share) * (attention + gate) + share * recurrent
 
 
 def optimizer_bytes(config: EngineConfig, strategy: Strategy) -> dict[str, int]:
@@ -126,7 +146,7 @@ def update_memory(
     layer, depth = _kept_per_token(config, sizes, strategy.compiled), sizes.text.num_hidden_layers
     again = recomputed_layers(sizes, strategy)
     trimmed = max(0, row_tokens - targets) * trims_last_layer(config, strategy)  # of the last layer's MLP
-    skipped = trimmed * size * (3 if strategy.compiled else 4) * sizes.text.intermediate_size
+    skipped = trimmed * size * (3 if strategy.compiled else 4) * _mlp_width(sizes.text)
     logits = 2 * 4 * min(CHUNK_LOGITS, targets * sizes.text.vocab_size)
     # A layer is recomputed once those that were kept are freed.
     kept = max(row_tokens * (depth - again) * layer - skipped + logits, row_tokens * layer)
@@ -165,6 +185,7 @@ def sampling_memory(
     if strategy.stage == 3:
         held["weights"] += dtype.itemsize * sizes.total
     free, slot = (hardware.gpu_bytes or 0) - sum(held.values()), slot_bytes(sizes.text, dtype)
+    state = state_bytes(sizes.text, dtype)
     shapes = cache_shapes(
         (recipe.cache_gib * 2**30 if recipe.cache_gib else default_budget(free)) / slot,
         -(-recipe.global_batch_size // hardware.ranks),
@@ -172,10 +193,12 @@ def sampling_memory(
         recipe.num_generations,
         recipe.max_completion_length,
         graphed=strategy.compiled,
+        state_slots=state / slot,
     )
     read = min(recipe.row_tokens, shapes.most_rows * longest_prompt, shapes.capacity)
     prefill = read * _kept_per_token(recipe, sizes, strategy.compiled)
-    return held | {"cache": shapes.capacity * slot, "prefill": prefill}
+    states = state * (shapes.most_rows * shapes.rollouts + 1)
+    return held | {"cache": shapes.capacity * slot + states, "prefill": prefill}
 
 
 def update_flops(config: ModelConfig, sizes: Sizes, tokens: float, targets: float, attended: float) -> float:
@@ -195,6 +218,7 @@ def step_seconds(
         return seconds
     dtype, prompts = DTYPES[recipe.precision], -(-recipe.global_batch_size // strategy.hardware.ranks)
     cache = prompts * (prompt + recipe.num_generations * reply / 2) * slot_bytes(sizes.text, dtype)
+    cache += 2 * prompts * recipe.num_generations * state_bytes(sizes.text, dtype)  # read and written
     decoding = reply * (dtype.itemsize * (sizes.layers + sizes.head) + cache) / BYTES_PER_SECOND
     scoring = flops / 3 if recipe.beta else 0
     return (
