@@ -8,7 +8,7 @@ from typing import Any
 
 from swift.pipelines.train import SwiftRLHF, SwiftSft
 from swift.rewards import ORM, orms
-from swift.template.templates.qwen import Qwen3VLTemplate
+from swift.template.templates.qwen import Qwen3_5Template, Qwen3VLTemplate
 
 from benchmarks.speed.peer_training import FLASH, seconds_a_step, trainer_arguments, training_rows
 from benchmarks.speed.reward import reward
@@ -27,11 +27,11 @@ def train(settings: dict[str, Any]) -> float:
     data.write_text("".join(json.dumps(row) + "\n" for row in rows))
     # Its template has the token numbers of Qwen's own tokenizer.
     config = json.loads((Path(settings["model"]) / "config.json").read_text())
-    Qwen3VLTemplate.image_token_id = config["image_token_id"]
+    Qwen3VLTemplate.image_token_id = Qwen3_5Template.image_token_id = config["image_token_id"]
     arguments = trainer_arguments(settings) | {
         "model": settings["model"],
-        "model_type": "qwen3_vl",
-        "template": "qwen3_vl",
+        "model_type": config["model_type"],
+        "template": config["model_type"],
         "check_model": False,  # it would ask a hub
         "torch_dtype": {"bf16": "bfloat16", "fp32": "float32"}[settings["precision"]],
         "fp16": False,

@@ -58,11 +58,15 @@ class Suite:
         self.data = Data(folder)
         self.searches: dict[str, Comparison] = {}
 
-    @cached_property
+    def model_of(self, family: str) -> Path:
+        if not (folder := self.folder / family).exists():
+            write_model(folder, self.preset, "cuda" if GPU else "cpu", family)
+            torch.cuda.empty_cache()
+        return folder
+
+    @property
     def model(self) -> Path:
-        write_model(self.folder / "model", self.preset, "cuda" if GPU else "cpu")
-        torch.cuda.empty_cache()
-        return self.folder / "model"
+        return self.model_of("qwen3_vl")
 
     @cached_property
     def peak_flops(self) -> float:
@@ -118,7 +122,7 @@ class Suite:
             "warm_up": warm_up,
         }
 
-    def sft(self, shape: Shape, stage: str = "sft") -> Comparison:
+    def sft(self, shape: Shape, stage: str = "sft", family: str = "qwen3_vl") -> Comparison:
         """Supervised steps differ in what they share, so all sides time one pass of the same records."""
         batch = self.preset.batch
         steps = 3 * math.ceil(self.steps / 3) if shape is Data.paper_mix else self.steps  # keeps its 16%
@@ -132,7 +136,8 @@ class Suite:
             for how in loading
         ]
         own = self._own(warm_up=steps) | {"group_size": 8}
-        return self.compare(batch, shared | {"model": str(self.model)}, own, peers, "" if GPU else "sft")
+        shared["model"] = str(self.model_of(family))
+        return self.compare(batch, shared, own, peers, "" if GPU else f"sft of {family}")
 
     def _grpo(self, data: Path, prompts: int, steps: int, sizes: Sequence[int], **changes: Any) -> Comparison:
         shared = self._training("grpo", data, prompts, steps) | changes
@@ -188,6 +193,7 @@ class Suite:
 
 WORKLOADS: dict[str, Callable[[Suite], Comparison]] = {
     "grouped_sft": partial(Suite.sft, shape=Data.grouped),
+    "grouped_sft_qwen3_5": partial(Suite.sft, shape=Data.grouped, family="qwen3_5"),
     "unshared_sft": partial(Suite.sft, shape=Data.unshared),
     "paper_mix": partial(Suite.sft, shape=Data.paper_mix),
     "cold_start": partial(Suite.sft, shape=Data.chains, stage="cold_start"),

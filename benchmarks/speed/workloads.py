@@ -100,7 +100,27 @@ PRESETS = {
 }
 
 
-def write_model(folder: Path, preset: Preset, device: str) -> None:
+def _as_qwen3_5(preset: Preset) -> dict[str, Any]:
+    """The preset's widths in Qwen3.5-9B's proportions: attention in every fourth layer, with wider heads."""
+    text, heads, head = preset.text, preset.text["num_attention_heads"], preset.text["head_dim"]
+    sections = [head // 4 - 2 * (head // 12), head // 12, head // 12]
+    changes = {
+        "num_hidden_layers": max(4, text["num_hidden_layers"] // 8 * 8),
+        "num_attention_heads": heads // 2,
+        "num_key_value_heads": max(1, heads // 8),
+        "head_dim": 2 * head,
+        "linear_num_key_heads": heads // 2,
+        "linear_num_value_heads": heads,
+        "linear_key_head_dim": head,
+        "linear_value_head_dim": head,
+        "rope_parameters": text["rope_parameters"]
+        | {"partial_rotary_factor": 0.25, "mrope_section": sections},
+    }
+    vision = {key: value for key, value in preset.vision.items() if key != "deepstack_visual_indexes"}
+    return {"text_config": text | changes, "vision_config": vision}
+
+
+def write_model(folder: Path, preset: Preset, device: str, family: str = "qwen3_vl") -> None:
     import torch
     from transformers import AutoModelForImageTextToText
 
@@ -108,14 +128,18 @@ def write_model(folder: Path, preset: Preset, device: str) -> None:
     from mvstride.models.loader import DTYPES, save_weights
 
     tokenizer = tiny.train_tokenizer([" ".join(WORDS), *WORDS] * 3, 2048)
-    config = tiny.make_config(tokenizer, text_config=preset.text, vision_config=preset.vision)
+    if family == "qwen3_5":
+        config, processor = tiny.qwen3_5_parts(tokenizer, **_as_qwen3_5(preset))
+    else:
+        config = tiny.make_config(tokenizer, text_config=preset.text, vision_config=preset.vision)
+        processor = tiny.make_processor(tokenizer)
     torch.manual_seed(0)
     with torch.device(device):
         model = AutoModelForImageTextToText.from_config(config, dtype=DTYPES[preset.precision])
     model.generation_config.eos_token_id = tokenizer.eos_token_id
     model.generation_config.pad_token_id = tokenizer.pad_token_id
     save_weights(model, folder)
-    tiny.make_processor(tokenizer).save_pretrained(folder)
+    processor.save_pretrained(folder)
 
 
 def with_spread_lengths(model: Path, folder: Path, preset: Preset) -> Path:
