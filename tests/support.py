@@ -52,7 +52,7 @@ def write_qwen3_moe(folder):
     values = tiny.make_config(tokenizer).to_dict()
     for section in (values, values["text_config"], values["vision_config"]):
         del section["model_type"]
-    values["text_config"] |= {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+    values["text_config"] |= {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 24}
     config, processor = hf.Qwen3VLMoeConfig(**values), tiny.make_processor(tokenizer)
     return _save(folder, hf.Qwen3VLMoeForConditionalGeneration, config, processor, "<|im_end|>")
 

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import MethodType
+from types import MethodType, SimpleNamespace
 from typing import Any
 
 # torch
@@ -125,6 +125,40 @@ def set_deepspeed_world_group(group: Any) -> None:
     from deepspeed.utils import groups
 
     groups._WORLD_GROUP = group
+
+
+@contextmanager
+def seeing_through_shards() -> Iterator[None]:
+    """transformers takes ZeRO-3's empty placeholders for the weights, in two of its decisions as it loads.
+
+    It would tie an output head to embeddings that differ from it, and transpose experts that already fit.
+    """
+    from unittest.mock import patch
+
+    import torch
+    from deepspeed import zero
+    from transformers import PreTrainedModel
+    from transformers.core_model_loading import Transpose
+
+    tie, transpose = PreTrainedModel.tie_weights, Transpose.convert
+
+    def tie_gathered(model: Any, missing_keys: set[str] | None = None, **options: Any) -> None:
+        pairs = model.all_tied_weights_keys.items() if missing_keys is not None else ()
+        with zero.GatheredParameters([model.get_parameter(name) for pair in pairs for name in pair]):
+            tie(model, missing_keys, **options)
+
+    def transpose_to_fit(operation: Any, *given: Any, model: Any, **options: Any) -> Any:
+        def whole(name: str) -> Any:
+            weight = model.get_parameter(name)
+            return torch.empty(getattr(weight, "ds_shape", weight.shape), device="meta")
+
+        return transpose(operation, *given, model=SimpleNamespace(get_parameter=whole), **options)
+
+    with (
+        patch.object(PreTrainedModel, "tie_weights", tie_gathered),
+        patch.object(Transpose, "convert", transpose_to_fit),
+    ):
+        yield
 
 
 def skip_deepspeed_op(name: str) -> None:

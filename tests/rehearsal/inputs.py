@@ -101,6 +101,7 @@ def _chains():
 DATA = {
     "stage1": _stage1,
     "stage2": _chains,
+    "six_views": lambda: [row for row in _chains() if len(row["images"]) == 6],
     "stage3": lambda: _repeated(_rows(_generated("generate"), "stage3"), STEPS * 64),
     "questions": lambda: _rows(_generated("generate"), "stage3")[:128],
     "geoug": lambda: _rows(_generated("geoug", "data"), "stage1", "depth", "view", "ego"),

@@ -39,7 +39,7 @@ SCENARIOS = {
     "lora_stage2": Scenario("recipes/lora/stage2.yaml", "stage2", 1, 2, overrides={"global_batch_size": 32}),
     "lora_stage3": Scenario("recipes/lora/stage3.yaml", "stage3", 1, 1),
     "qlora_stage1": Scenario("recipes/qlora/stage1.yaml", "stage1", 1, 3, "a10", {"global_batch_size": 32}),
-    "qlora_stage2": Scenario("recipes/qlora/stage2.yaml", "stage2", 1, 3, "a10", {"global_batch_size": 32}),
+    "qlora_stage2": Scenario("recipes/qlora/stage2.yaml", "six_views", 1, 3, "a10", {"global_batch_size": 8}),
     "qlora_stage3": Scenario("recipes/qlora/stage3.yaml", "stage3", 1, 3, "a10", {"global_batch_size": 8}),
     "moe_lora_stage1": Scenario("recipes/lora/stage1.yaml", "stage1", steps=2, family="qwen3_vl_moe"),
     "moe_lora_stage3": Scenario("recipes/lora/stage3.yaml", "stage3", steps=2, family="qwen3_vl_moe"),

@@ -33,6 +33,8 @@ class InternVL(Family):
 
     def __init__(self, config: Any, processor: Any, inference_config: InferenceConfig) -> None:
         super().__init__(config, processor, inference_config)
+        # The published configs say it for the language model alone, and transformers then assumes a tie.
+        config.tie_word_embeddings = config.text_config.tie_word_embeddings
         self.tile_tokens, self.merge = processor.image_seq_length, round(1 / config.downsample_ratio)
         self.state_width = self.merge**2 * config.vision_config.hidden_size
         processor.image_processor.max_patches = self._tiling(0)["max_patches"]

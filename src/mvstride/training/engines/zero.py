@@ -42,7 +42,8 @@ def sharded_loading(config: dict[str, Any]) -> Iterator[None]:
     private_apis.set_deepspeed_world_group(dist.group.WORLD)
     held = HfDeepSpeedConfig(config)  # transformers keeps only a weak reference
     try:
-        yield
+        with private_apis.seeing_through_shards():
+            yield
     finally:
         del held
         unset_hf_deepspeed_config()
