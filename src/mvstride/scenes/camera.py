@@ -76,7 +76,7 @@ def resized_map(values: np.ndarray, camera: Camera) -> np.ndarray:
     """A depth map or a mask at the size of `camera`'s image. Each pixel takes the value under its centre."""
     rows, columns = (
         (2 * np.arange(new) + 1) * old // (2 * new)
-        for old, new in zip(values.shape, (camera.height, camera.width), strict=True)
+        for old, new in zip(values.shape[:2], (camera.height, camera.width), strict=True)
     )
     return values[rows][:, columns]
 

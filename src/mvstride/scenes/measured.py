@@ -1,10 +1,12 @@
 """What a view shows of boxed objects, going by its measured depth. This serves scenes that have no masks."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from mvstride.errors import UserError
 from mvstride.scenes.camera import NEAR, Camera, resized_map
@@ -20,6 +22,12 @@ SLACK, DEPTH_SLACK = 0.04, 0.02
 FLOOR_BAND, RUG_HEIGHT = 0.04, 0.12
 # An object that fills less than this share of the unhidden part of its box's outline may not be there at all.
 LEAST_FILL = 0.1
+# One that fills less than this takes its top and bottom in the image from its 3D box.
+SPARSE = 0.5
+# In metres. Within this of another box's top, a surface may be that box's, or something that stands on it.
+BORDER = 0.1
+
+Window = tuple[slice, slice]
 
 _GRID = np.stack(np.meshgrid(*[np.linspace(-5 / 12, 5 / 12, 6)] * 3), axis=-1).reshape(-1, 3)
 _EDGES = np.array(
@@ -47,29 +55,41 @@ def floor_height(frames: Sequence[Frame]) -> float:
     return float(np.median(heights[np.abs(heights - level) < 2 * FLOOR_BAND]))
 
 
-def observe(camera: Camera, depth: np.ndarray, objects: Sequence[SceneObject], floor: float) -> Frame:
+def observe(
+    camera: Camera,
+    depth: np.ndarray,
+    objects: Sequence[SceneObject],
+    floor: float,
+    image: np.ndarray | None = None,
+) -> Frame:
     """A pixel shows the box that holds its measured surface: of several, the smallest.
 
-    An object whose box the depth map neither hides nor fills gets `visible: 0`, so that no question depends
-    on seeing it or on its absence.
+    Where a box borders on something else, the colours of `image` decide. An object whose box the depth map
+    neither hides nor fills gets `visible: 0`, so that no question depends on seeing it or on its absence.
     """
     small = camera.at_most(CAST_SIDE)
     measured = resized_map(depth, small)
     rays = small.all_rays().reshape(small.height, small.width, 3)
-    slack = SLACK + DEPTH_SLACK * measured
-    on_floor = small.position[2] + rays[..., 2] * measured < floor + FLOOR_BAND
+    points = small.position.astype(np.float32) + rays * measured[..., None]
+    colours = None if image is None else (resized_map(image, small) // 43) @ (36, 6, 1)
+    slack, on_floor = SLACK + DEPTH_SLACK * measured, points[..., 2] < floor + FLOOR_BAND
     mask, misses = np.zeros(measured.shape, np.uint16), np.full(measured.shape, np.inf, np.float32)
-    unhidden = {}
-    for index in sorted(range(len(objects)), key=lambda index: np.prod(objects[index].size)):
-        corners = objects[index].corners
-        if not (window := _window(small, corners)):
+    corners, unhidden = np.array([item.corners for item in objects]).reshape(-1, 8, 3), {}
+    tops, bottoms = corners[..., 2].max(axis=1), corners[..., 2].min(axis=1)
+    for index in sorted(range(len(objects)), key=lambda index: math.prod(objects[index].size)):
+        if not (window := _window(small, corners[index])):
             continue
         enter, leave = _crossing(objects[index], small.position, rays[window])
         outline, surface = leave > np.maximum(enter, NEAR), measured[window]
         miss = np.maximum(np.maximum(enter - surface, surface - leave), 0)
         own = outline & (surface > 0) & (miss <= slack[window]) & (miss < misses[window])
-        if np.ptp(corners[:, 2]) > RUG_HEIGHT:
+        if tops[index] - bottoms[index] > RUG_HEIGHT:
             own &= ~on_floor[window]
+        if colours is not None and own.any():
+            others = [objects[other] for other in _tops_beside(corners, index)]
+            disputed = np.zeros_like(own)
+            disputed[own] = _on_top(points[window][own], others)
+            own = _by_colour(colours, window, own, disputed)
         mask[window][own], misses[window][own] = index + 1, miss[own]
         unhidden[index] = window, outline, outline & ((surface == 0) | (surface >= enter - slack[window]))
     found = {}
@@ -81,6 +101,38 @@ def observe(camera: Camera, depth: np.ndarray, objects: Sequence[SceneObject], f
     return Frame(camera, depth, resized_map(mask, camera), found)
 
 
+def _tops_beside(corners: np.ndarray, index: int) -> np.ndarray:
+    """The boxes that touch this one and end part of the way up it, like a counter by a fridge."""
+    low, high = corners.min(axis=1), corners.max(axis=1)
+    touches = ((low < high[index] + BORDER) & (high > low[index] - BORDER)).all(axis=1)
+    return np.flatnonzero(touches & (high[:, 2] > low[index, 2] + 0.3) & (high[:, 2] < high[index, 2] - 0.03))
+
+
+def _on_top(points: np.ndarray, objects: Sequence[SceneObject]) -> np.ndarray:
+    """Which points lie at or above the top of any of these, where clutter stands that has no box."""
+    found = np.zeros(len(points), bool)
+    for item in objects:
+        top = item.corners[:, 2].max()
+        lowered = np.column_stack([points[:, :2], np.full(len(points), item.center[2])])
+        over = np.abs((lowered - item.center) @ np.array(item.rotation)) < np.array(item.size) / 2 + BORDER
+        found |= over.all(axis=1) & (points[:, 2] > top - BORDER)
+    return found
+
+
+def _by_colour(colours: np.ndarray, window: Window, own: np.ndarray, disputed: np.ndarray) -> np.ndarray:
+    """`own`, less the `disputed` pixels whose colour is no commoner in the rest of it than around it."""
+    sure = own & ~disputed
+    if not disputed.any() or sure.sum() < own.sum() / 4:
+        return own
+    shown = colours[window]
+    inside, outside = (np.bincount(shown[part], minlength=216) / max(part.sum(), 1) for part in (sure, ~sure))
+    # Specks of the right colour would stretch the object's box: only patches that adjoin the rest count.
+    patches = ndimage.binary_opening(sure | (disputed & (inside > outside)[shown]), np.ones((3, 3)))
+    parts, _ = ndimage.label(patches | sure)
+    held = np.bincount(parts[sure], minlength=parts.max() + 1)
+    return (held >= LEAST_FILL * held.max())[parts]
+
+
 def enlarged(seen: Sighting, small: Camera, camera: Camera) -> Sighting:
     """A sighting in the pixels of `small`, in those of `camera`."""
     across, down = camera.width / small.width, camera.height / small.height
@@ -88,7 +140,7 @@ def enlarged(seen: Sighting, small: Camera, camera: Camera) -> Sighting:
     return seen.model_copy(update={"box": box, "pixels": round(seen.pixels * across * down)})
 
 
-def _window(camera: Camera, corners: np.ndarray) -> tuple[slice, slice] | None:
+def _window(camera: Camera, corners: np.ndarray) -> Window | None:
     """The rows and columns within which a box can show. Its edges are cut where they pass the camera."""
     local = (corners - camera.position) @ camera.pose[:3, :3]
     ahead = local[:, 2] > NEAR
@@ -116,7 +168,7 @@ def _crossing(item: SceneObject, eye: np.ndarray, rays: np.ndarray) -> tuple[np.
 def _sighting(
     item: SceneObject,
     camera: Camera,
-    window: tuple[slice, slice],
+    window: Window,
     outline: np.ndarray,
     exposed: np.ndarray,
     own: np.ndarray,
@@ -126,6 +178,8 @@ def _sighting(
     confirmed = own.sum() >= LEAST_FILL * exposed.sum() and (exposed & unknown).sum() <= exposed.sum() / 2
     shown = own | (exposed & unknown) if confirmed else exposed
     rows, columns = np.flatnonzero(shown.any(axis=1)), np.flatnonzero(shown.any(axis=0))
+    if shown.sum() < SPARSE * exposed.sum():  # Thin legs and a wire back escape a depth sensor.
+        rows = np.flatnonzero(exposed[:, columns[0] : columns[-1] + 1].any(axis=1))
     top, left = window[0].start, window[1].start
     inside, _, _ = camera.project(item.center + _GRID * item.size @ np.array(item.rotation).T)
     return Sighting(

@@ -98,7 +98,7 @@ def floor_map(scene: Scene, views: Sequence[int], subjects: Sequence[str]) -> di
         "regions": [place(outline) for outline in outlines],
         "objects": objects,
         "cameras": wedges,
-        "metre": round(scale, 1),
+        "metre": round(scale, 1) if scene.scale_known else None,
     }
 
 

@@ -14,7 +14,7 @@ from mvstride.records.cache.checking import leaves
 from mvstride.records.cache.table import RecordTable
 from mvstride.records.cache_folder import entry, locked, writing
 from mvstride.records.leaks.picture_matching import Medium, find_copies
-from mvstride.scene_ids import SCANNET_SCAN, is_public_scan, room_of
+from mvstride.scene_ids import ARKITSCENES_PATH, SCANNET_SCAN, is_public_scan, room_of, video_of
 
 NONE = -1
 """In place of the index of a held-out record."""
@@ -25,11 +25,11 @@ Room = tuple[str, str]  # name and source; "" where a record names no source
 @lru_cache(maxsize=65536)
 def room(scene: str, source: str) -> Room:
     """Datasets that are built on a public scan each name their own source, but show the same room."""
-    return (room_of(scene), "a public scan") if is_public_scan(scene) else (scene, source)
+    return room_of(scene), "a public scan" if is_public_scan(scene) else source
 
 
 def rooms_in(table: RecordTable) -> Iterator[tuple[int, Room]]:
-    """Each record's index with its own scene, and with every ScanNet room in the paths of its media."""
+    """Each record's index with its own scene, and with every public scan in the paths of its media."""
     start = 0
     for piece in zip(*map(table.column, ("scene", "scene_source", "paths")), strict=True):
         for index, (scene, source, paths) in enumerate(
@@ -37,14 +37,29 @@ def rooms_in(table: RecordTable) -> Iterator[tuple[int, Room]]:
         ):
             if scene:
                 yield index, room(scene, source)
-            if b"scene" in paths:
-                for name in set(SCANNET_SCAN.findall(paths.decode())):
+                if "@" in scene and (video := video_of(scene)):
+                    yield index, room(video, "")
+            if b"cene" in paths:
+                for name in set(SCANNET_SCAN.findall(text := paths.decode())):
                     yield index, room(f"{name}_00", "")
+                for name in set(ARKITSCENES_PATH.findall(text)):
+                    yield index, room(name, "")
         start += len(piece[0])
+
+
+def _with_visits(train: RecordTable, held_out: dict[Room, int]) -> dict[Room, int]:
+    """A benchmark names only an ARKitScenes video. The training scenes' names say which others show its room."""
+    scenes = {scene for piece in train.column("scene") for scene in piece.unique().to_pylist() if scene}
+    videos = {scene: room(video, "") for scene in sorted(scenes) if (video := video_of(scene))}
+    return {
+        room(scene, ""): held_out[video] for scene, video in videos.items() if video in held_out
+    } | held_out
 
 
 def by_scene(train: RecordTable, held_out: dict[Room, int]) -> np.ndarray:
     """Scenes of one name are the same scene, unless both name their source and the sources differ."""
+    if any(video_of(name) for name, _ in held_out):
+        held_out = _with_visits(train, held_out)
     found, any_source = np.full(len(train), NONE), {name: other for (name, _), other in held_out.items()}
     for index, (name, source) in rooms_in(train) if held_out else ():
         if name in any_source:

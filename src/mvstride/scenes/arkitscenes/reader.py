@@ -81,13 +81,16 @@ def capture_video(video: Path, settings: CaptureSettings) -> Capture:
     photos, side = [photo for photo, _ in chosen], settings.max_side
     objects = read_objects(_annotation(video)) if _annotation(video).exists() else []
     frames = [Frame.of_depth(photo.camera(side), photo.depth(depth, side)) for photo, depth in chosen]
-    floor = floor_height(frames)
+    floor, images = floor_height(frames), list(upright_images(photos, open_files(photos), side))
     return Capture(
         source="arkitscenes",
         objects=objects,
         samples=None,
-        frames=[observe(frame.camera, frame.depth, objects, floor) for frame in frames],
-        images=upright_images(photos, open_files(photos), side),
+        frames=[
+            observe(frame.camera, frame.depth, objects, floor, image)
+            for frame, image in zip(frames, images, strict=True)
+        ],
+        images=images,
         floor_height=floor,
         image_suffix=".jpg",
         meta={"images": [photo.name for photo in photos]},
