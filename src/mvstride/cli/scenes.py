@@ -35,7 +35,26 @@ def rooms(
     count: Annotated[int, typer.Option(min=1, help="How many rooms.")],
     out: Out,
     seed: Annotated[int, typer.Option(min=0)] = 0,
-    size: Annotated[str, typer.Option(help="Image size, as WIDTHxHEIGHT.")] = "640x480",
+    assets: Annotated[
+        Path | None,
+        typer.Option(
+            help="Furnish with real models: Sweet Home 3D's libraries, or a folder with assets.csv."
+        ),
+    ] = None,
+    path_tracer: Annotated[
+        bool, typer.Option("--path-tracer", help="Render --assets with Mitsuba, on a GPU if there is one.")
+    ] = False,
+    samples: Annotated[int, typer.Option(help="The path tracer's samples for each pixel.")] = 32,
+    size: Annotated[
+        str | None, typer.Option(help="Image size, as WIDTHxHEIGHT.", show_default="640x480")
+    ] = None,
+    aspect_ratio: Annotated[
+        str | None,
+        typer.Option(
+            help="fixed, or varied: each room draws its own, with as many pixels.",
+            show_default="varied with --assets and no --size",
+        ),
+    ] = None,
     views: Annotated[int, typer.Option(help="Views in each view set.")] = 10,
     view_set: Annotated[
         list[str] | None,
@@ -46,7 +65,7 @@ def rooms(
         ),
     ] = None,
     field_of_view: Annotated[
-        float | None, typer.Option(help="Horizontal, in degrees.", show_default="68-84, by room")
+        float | None, typer.Option(help="Horizontal, in degrees.", show_default="by room")
     ] = None,
     draft: Annotated[
         bool, typer.Option("--draft", help="Faster: no cast shadows or edge smoothing.")
@@ -74,10 +93,15 @@ def rooms(
     from mvstride.scenes.rooms import RoomSettings, build_rooms
     from mvstride.settings import validate
 
-    if not (sides := re.fullmatch(r"(\d+)[xX](\d+)", size.strip())):
-        raise UserError(f"--size must look like 640x480, not '{size}'")
-    options = {"width": sides[1], "height": sides[2], "views": views, "field_of_view": field_of_view}
+    options: dict[str, Any] = {"aspect_ratio": aspect_ratio} if aspect_ratio else {}
+    if size is not None:
+        if not (sides := re.fullmatch(r"(\d+)[xX](\d+)", size.strip())):
+            raise UserError(f"--size must look like 640x480, not '{size}'")
+        options |= {"width": sides[1], "height": sides[2]}
+    options |= {"assets": assets, "path_tracer": path_tracer, "samples": samples}
     options |= {
+        "views": views,
+        "field_of_view": field_of_view,
         "draft": draft,
         "maps": maps,
         "palette": palette,

@@ -10,7 +10,7 @@ from embreex.mesh_construction import TriangleMesh
 from mvstride.scenes.camera import Camera
 
 # The fractional parts of multiples of these fill the unit square evenly.
-_SPREAD = np.array([0.7548776662466927, 0.5698402909980532])
+SPREAD = np.array([0.7548776662466927, 0.5698402909980532])
 
 
 @cache
@@ -34,8 +34,12 @@ class Mesh:
 
     def cast(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each ray's first triangle and the travel to it, in lengths of its direction; a miss is -1, 0."""
+        return _first(self._scene.run(*_rays(origins, directions), output=True))
+
+    def intersect(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, ...]:
+        """As `cast`, and where each ray meets its triangle, as weights of the corners, (3, n)."""
         hits = self._scene.run(*_rays(origins, directions), output=True)
-        return hits["primID"], np.where(hits["primID"] < 0, np.float32(0), hits["tfar"])
+        return *_first(hits), np.stack([1 - hits["u"] - hits["v"], hits["u"], hits["v"]])
 
     def blocked(self, origins: np.ndarray, directions: np.ndarray, reach: float) -> np.ndarray:
         """Whether each ray meets anything within `reach` lengths of its direction."""
@@ -54,10 +58,14 @@ class Mesh:
         steps = np.arange(count) + 0.5
         targets = edges[:-1, None] + np.diff(edges)[:, None] * steps / count
         chosen = self.triangles[order[np.searchsorted(running[1:], targets)]]
-        root, share = (steps[:, None] * _SPREAD % 1).T
+        root, share = (steps[:, None] * SPREAD % 1).T
         root = np.sqrt(root)
         weights = np.stack([1 - root, root * (1 - share), root * share], axis=1)
         return (weights[:, None] @ chosen)[:, :, 0]
+
+
+def _first(hits: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    return hits["primID"], np.where(hits["primID"] < 0, np.float32(0), hits["tfar"])
 
 
 def _rays(origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -21,6 +21,7 @@ from mvstride.records import read_records
 from mvstride.records.cache_folder import files_digest
 from mvstride.scenes import find_scenes
 from mvstride.scenes.rooms.build import RoomSettings, build_rooms
+from mvstride.scenes.rooms.interior import check_assets
 from mvstride.settings import Listed, Settings, merge, read_yaml, validate
 from mvstride.terminal import progress_bar
 
@@ -45,7 +46,9 @@ class Rooms(PipelineInput, RoomSettings):
     seed: NonNegativeInt = 0
 
     def provenance(self, store: Path) -> Provenance:
-        return Provenance("rooms", self.model_dump(mode="json"), engine=engine_code(build_rooms.__module__))
+        settings = self.model_dump(mode="json", exclude={"assets"})
+        content = {"assets": check_assets(self)} if self.assets else {}
+        return Provenance("rooms", settings, content, engine=engine_code(build_rooms.__module__))
 
     def write(self, folder: Path) -> None:
         settings = RoomSettings(**self.model_dump(include=set(RoomSettings.model_fields)))

@@ -59,11 +59,17 @@ def person(rng: Random, jacket: Colour) -> Model:
 
 
 def add_person(room: FloorPlan, rng: Random, turn_head: bool = False) -> tuple[Placed, str] | None:
-    """Stand someone where they have the room before them. Gives them with a description, if they fit."""
+    """Gives the person with a description, if they fit."""
     colour = rng.choice(list(JACKETS))
     model = person(rng, JACKETS[colour])
     if turn_head:
         model.head_turn = math.radians(rng.choice(HEAD_TURNS))
+    placed = stand_with_a_view(room, model, rng)
+    return (placed, f"the person in the {colour} jacket") if placed else None
+
+
+def stand_with_a_view(room: FloorPlan, model: Model, rng: Random) -> Placed | None:
+    """Stand someone where they have the room before them."""
     spots = []
     for _ in range(PLACES):
         x, y = (rng.uniform(0.4, side - 0.4) for side in (room.length, room.width))
@@ -75,8 +81,8 @@ def add_person(room: FloorPlan, rng: Random, turn_head: bool = False) -> tuple[P
         return not all(0 < x < room.length and 0 < y < room.width for x, y in ends)
 
     spots.sort(key=is_cramped)
-    placed = room.stand(spots, clearance=0.5) or room.stand(spots, clearance=0)
-    return (placed, f"the person in the {colour} jacket") if placed else None
+    clearances = (0.5, 0) if room.palette == "category" else (1.2, 0.5, 0)
+    return next(filter(None, (room.stand(spots, clearance) for clearance in clearances)), None)
 
 
 def own_view(who: Placed, lens: Camera) -> Camera:
@@ -112,4 +118,5 @@ def watch(walk: Tour, who: Placed, own: Camera) -> None:
     shown = (mesh.labels[triangle].reshape(len(poses), -1) == label) & walk.in_frame(poses, body.T)
     # Any proposal that shares enough is as good as the next, so people are seen from all sides.
     shared = np.minimum(walk.in_frame(poses, seen.T).mean(axis=1), rng.uniform(0.15, 0.6))
-    walk.add(poses[(shown.mean(axis=1) ** 2 * (0.3 + shared) * (0.1 + walk.is_fresh(poses))).argmax()])
+    merits = shown.mean(axis=1) ** 2 * (0.3 + shared) * (0.1 + walk.is_fresh(poses))
+    walk.add(poses[(merits * np.where(walk.is_unobstructed(poses), 1, 0.01)).argmax()])

@@ -13,9 +13,11 @@ Bounds = tuple[float, float, float, float, float, float]
 ATTEMPTS = 24
 QUARTER = math.pi / 2
 SKIRTING = 0.02
+# What is no higher than this can be stood on.
+FLAT = 0.03
 
 
-def _overlap(a: Bounds, b: Bounds) -> bool:
+def overlap(a: Bounds, b: Bounds) -> bool:
     return (
         a[0] < b[1]
         and b[0] < a[1]
@@ -39,6 +41,8 @@ class FloorPlan:
     height: float
     palette: Palette = "varied"
     things: list[Placed] = field(default_factory=list)
+    barriers: list[Bounds] = field(default_factory=list)
+    """Inner walls, and whatever else of the rectangle is not indoors."""
     _solids: list[Bounds] = field(default_factory=list)
     _walkways: list[Bounds] = field(default_factory=list)
 
@@ -53,11 +57,11 @@ class FloorPlan:
         obstacles = self._solids if in_walkway else self._solids + self._walkways
         for thing in candidates:
             claims = [thing.bounds]
-            if not self._inside(claims[0]) or any(_overlap(claims[0], other) for other in obstacles):
+            if not self._inside(claims[0]) or any(overlap(claims[0], other) for other in obstacles):
                 continue
             if clearance:
                 walkway = self._walkway(thing, clearance)
-                if not self._inside(walkway) or any(_overlap(walkway, other) for other in self._solids):
+                if not self._inside(walkway) or any(overlap(walkway, other) for other in self._solids):
                     continue
                 self._walkways.append(walkway)
             self._solids.append(thing.bounds)
@@ -65,10 +69,14 @@ class FloorPlan:
             return thing
         return None
 
+    def reserve_all(self) -> None:
+        """Keep latecomers clear of `barriers`, and of `things` that were placed by another plan."""
+        self._solids = self.barriers + [thing.bounds for thing in self.things if thing.bounds[5] > FLAT]
+
     def is_vacant(self, place: Placed, but: Placed) -> bool:
         """Whether `place` is indoors and clear of everything `but` one thing."""
         others = (solid for solid in self._solids if solid != but.bounds)
-        return self._inside(place.bounds) and not any(_overlap(place.bounds, other) for other in others)
+        return self._inside(place.bounds) and not any(overlap(place.bounds, other) for other in others)
 
     def _inside(self, bounds: Bounds) -> bool:
         x0, x1, y0, y1, _, z1 = bounds

@@ -24,7 +24,7 @@ def move_one(room: FloorPlan, frames: Sequence[Frame], rng: Random) -> tuple[int
     movable = [
         index
         for index, thing in enumerate(room.things)
-        if thing.model.category.endswith(MOVABLE) and numbers[thing.model.category] == 1
+        if thing.model.category.endswith(MOVABLE) and numbers[thing.model.category] == 1 and thing.z == 0
     ]
     shown = [
         (view, index)

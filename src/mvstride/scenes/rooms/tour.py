@@ -49,30 +49,51 @@ PROBE_SIZE = (12, 10)
 WHOLE_OBJECTS = 5
 APART = 0.45  # How far a view keeps from an earlier one that looks the same way.
 BODY = 0.25  # How far a camera keeps from walls and furniture.
+# No object is in the frame at less than the first depth, nor in its upper half at less than the second.
+NEAREST, NEAREST_AT_EYE_LEVEL = 0.7, 1.1
+NOTICEABLE = 0.25  # A smaller object is no reason to look somewhere.
+
+
+def _foreground(lens: Camera) -> np.ndarray:
+    """Points that fill the nearest part of a view, in the camera's frame, (3, n)."""
+    x, y = np.meshgrid(np.linspace(-1, 1, 9), np.linspace(-1, 1, 7))
+    rays = (
+        np.stack([x.ravel(), y.ravel(), np.ones(x.size)])
+        * np.append(lens.K[:2, 2] / np.diag(lens.K)[:2], 1)[:, None]
+    )
+    layers = [rays[:, ::2] * share * NEAREST for share in (0.4, 0.7)]
+    return np.hstack([*layers, rays * NEAREST, rays[:, y.ravel() <= 0] * NEAREST_AT_EYE_LEVEL])
 
 
 class Tour:
     def __init__(self, room: FloorPlan, mesh: Mesh, lens: Camera, rng: np.random.Generator) -> None:
         self.room, self.mesh, self.lens, self.rng = room, mesh, lens, rng
-        self.solids = (np.array([thing.bounds for thing in room.things]) + [-BODY, BODY] * 3).T[..., None]
+        boxes = np.array([thing.bounds for thing in room.things])
+        self.solids = (np.vstack([boxes, *room.barriers]) + [-BODY, BODY] * 3).T[..., None]
+        self.obstacles = (boxes + [-0.06, 0.06] * 3).astype(np.float32)
+        self.foreground = _foreground(lens)
         self.probe = lens.resized(*PROBE_SIZE).all_rays()
         self.half_view = lens.K[:2, 2] / np.diag(lens.K)[:2]
         # Each object's bounds, shrunk a little: a view may clip a corner and still show it well.
         bounds = np.array([thing.bounds for thing in room.things]).reshape(-1, 1, 3, 2)
         corners = bounds.mean(axis=3) + np.diff(bounds)[..., 0] * CORNER_SIGNS * 0.35
         self.corners = corners.T.reshape(3, -1)
+        self.centres = bounds.mean(axis=3)[:, 0]
+        self.noticeable = np.array([max(thing.model.size) > NOTICEABLE for thing in room.things])
         self.cameras: list[Camera] = []
         self.unseen = np.ones(len(room.things), dtype=bool)
 
     def extend(self) -> None:
         """Add the first proposed view that is good enough, or else the best."""
         step = STEPS[self.rng.choice(len(STEPS), p=[step.share for step in STEPS])]
-        stance = STANCES[self.rng.choice(len(STANCES), p=[stance.share for stance in STANCES])]
-        tilt, height = math.radians(self.rng.uniform(*stance.tilt)), self.rng.uniform(*stance.height)
+        tilt, height = self._stance()
         if self.cameras and step.distance[1] < 0.1:
             height = self.cameras[-1].position[2]
         best, best_score, attempt = None, -1.0, 0
-        while best is None or (attempt < 2 * ROUNDS and best_score < (0.8 if attempt < 2 else 0.5)):
+        rounds = 2 * ROUNDS if self.room.palette == "category" else 5 * ROUNDS
+        while best is None or (attempt < rounds and best_score < (0.8 if attempt < 2 else 0.5)):
+            if attempt >= 2 * ROUNDS and self.room.palette != "category":  # a crowded room may not allow it
+                tilt, height = self._stance()
             # A step that this spot does not allow gives way to a view from anywhere.
             follows = self.cameras and attempt < ROUNDS
             places, headings = self._step(step) if follows else self.anywhere()
@@ -91,6 +112,11 @@ class Tour:
                     best, best_score = poses[scores.argmax()], scores.max()
             attempt += 1
         self.add(best)
+
+    def _stance(self) -> tuple[float, float]:
+        """A tilt and a height."""
+        stance = STANCES[self.rng.choice(len(STANCES), p=[stance.share for stance in STANCES])]
+        return math.radians(self.rng.uniform(*stance.tilt)), self.rng.uniform(*stance.height)
 
     def add(self, pose: np.ndarray) -> None:
         self.unseen &= ~self.framed(pose[None])[0]
@@ -129,8 +155,27 @@ class Tour:
         return (np.abs(x) < z * self.half_view[0]) & (np.abs(y) < z * self.half_view[1])
 
     def framed(self, poses: np.ndarray) -> np.ndarray:
-        """Whether each pose has each object inside its frame."""
-        return np.logical_and.reduce(self.in_frame(poses, self.corners).reshape(len(poses), 8, -1), axis=1)
+        """Whether each pose has each object inside its frame. An obstructed one has none."""
+        framed = np.logical_and.reduce(self.in_frame(poses, self.corners).reshape(len(poses), 8, -1), axis=1)
+        framed &= self.noticeable & self.is_unobstructed(poses)[:, None]
+        if self.room.barriers:
+            pose, thing = np.nonzero(framed)
+            triangle, reached = self.mesh.cast(poses[pose, :3, 3], self.centres[thing] - poses[pose, :3, 3])
+            framed[pose, thing] = (self.mesh.labels[triangle] > 0) | (reached > 0.95)  # not behind a wall
+        return framed
+
+    def is_unobstructed(self, poses: np.ndarray) -> np.ndarray:
+        """Whether each pose has no object right in front of it."""
+        clear = np.ones(len(poses), dtype=bool)
+        if self.room.palette == "category":  # these rooms never change, since results are measured on them
+            return clear
+        points = (poses[:, :3, :3] @ self.foreground + poses[:, :3, 3:]).astype(np.float32)
+        low, high = self.obstacles[:, 0::2], self.obstacles[:, 1::2]
+        near = (points.max(axis=2)[:, None] > low) & (points.min(axis=2)[:, None] < high)
+        pose, thing = np.nonzero(near.all(axis=2))
+        inside = (points[pose] > low[thing, :, None]) & (points[pose] < high[thing, :, None])
+        clear[pose[inside.all(axis=1).any(axis=1)]] = False
+        return clear
 
     def score(self, poses: np.ndarray, apart: float = APART) -> np.ndarray:
         """1 for a fresh view of several whole objects that overlaps the last view; otherwise less."""

@@ -99,7 +99,8 @@ def walk(tour: Tour, count: int) -> None:
         heading += sense * math.radians(rng.uniform(*WALKING_PANS))
         tilt = float(np.clip(tilt + math.radians(rng.uniform(-3, 3)), *np.radians(STEADY_TILTS)))
         poses = upright_poses(positions, np.full(len(swerves), heading), tilt)
-        best = (free * (0.1 + tour.score(poses, apart=0)) * (1.2 + np.cos(swerves))).argmax()
+        clear = np.where(tour.is_unobstructed(poses), 1, 0.01)
+        best = (free * (0.1 + tour.score(poses, apart=0)) * (1.2 + np.cos(swerves)) * clear).argmax()
         way += swerves[best]
         tour.add(poses[best])
 
@@ -149,7 +150,8 @@ def _arc(tour: Tour, target: int, height: float) -> np.ndarray:
             continue
         triangle, reached = tour.mesh.cast(positions[fits], top - positions[fits])
         fits = fits[(tour.mesh.labels[triangle] == target + 1) | (reached > gap / radius)]
-        poses[fits], usable[fits] = upright_poses(positions[fits], bearings[fits] + math.pi, tilt), True
+        poses[fits] = upright_poses(positions[fits], bearings[fits] + math.pi, tilt)
+        usable[fits] = tour.is_unobstructed(poses[fits])
     order = np.roll(np.arange(ORBIT_BEARINGS), -usable.argmin())
     runs = np.split(order, np.flatnonzero(~usable[order]))
     return poses[max((run[usable[run]] for run in runs), key=len)]

@@ -1,0 +1,1 @@
+"""Rooms that are furnished from a library of textured meshes."""
