@@ -35,7 +35,13 @@ REGISTRY: dict[str, dict[str, str]] = {
         "gate": "mvstride.geoug.config:Gate",
     },
     # A `pipeline.inputs.kinds.PipelineInput` class, by the value of `make` in a pipeline's `inputs`.
-    "pipeline_inputs": {"geoug": "mvstride.geoug.pipeline.inputs:GeoUGData"},
+    "pipeline_inputs": {
+        "geoug": "mvstride.geoug.pipeline.inputs:GeoUGData",
+        "arkitscenes": "mvstride.pipeline.inputs.captures:ARKitScenes",
+        "scannet": "mvstride.pipeline.inputs.captures:ScanNet",
+        "scannetpp": "mvstride.pipeline.inputs.captures:ScanNetPP",
+        "colmap": "mvstride.pipeline.inputs.captures:Colmap",
+    },
     # A function from a `pipeline.plan.Plan` to the folders or hub ids of the further models that it loads.
     "pipeline_models": {"geoug": "mvstride.geoug.pipeline.models:models_of"},
     # A `pipeline.plan.DataStep` class, by its key in a pipeline file.

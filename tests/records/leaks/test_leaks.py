@@ -146,6 +146,10 @@ def test_the_search_finds_exactly_the_pairs_that_comparing_all_would():
         (("s1", ""), ("s1", "rooms"), True),
         (("scene0011_00", "spar"), ("scene0011_01", "scannet"), True),
         (("scene0011_00", "spar"), ("scene0012_00", "spar"), False),
+        (("visit-7@41000001", "arkitscenes"), ("visit-7@41000002", "arkitscenes"), True),
+        (("visit-7@41000001", "arkitscenes"), ("visit-8@41000002", "arkitscenes"), False),
+        (("41000001", "vsi"), ("visit-7@41000001", "arkitscenes"), True),
+        (("flat@monday", "colmap"), ("flat", "colmap"), True),
         (("7b6477cb95", "spar"), ("7b6477cb95", "scannetpp"), True),
     ],
 )
@@ -166,6 +170,15 @@ def test_a_scannet_room_counts_in_the_path_of_any_picture(folder):
     train = [folder.row(images=["a.png", "scannet-scene0011_01-40.png"], meta={"scene": "mine"})]
     with pytest.raises(UserError, match="show a scene"):
         check(folder, train, [folder.row(images=["c.jpg"], scene_name="scene0011_00")])
+
+
+def test_a_benchmarks_arkitscenes_video_rules_out_the_other_videos_of_its_visit(folder):
+    (folder.path / "arkitscenes").mkdir()
+    shutil.copy(folder.path / "b.png", folder.path / "arkitscenes" / "41000001.png")
+    names = ["visit-7@41000001", "visit-7@41000002", "visit-8@41000003"]
+    train = [generated(folder, name, source="arkitscenes") for name in names]
+    with pytest.raises(UserError, match=r"\b2 .*show a scene"):
+        check(folder, train, [folder.row(images=["arkitscenes/41000001.png"])])
 
 
 def test_questions_without_pictures_are_compared_by_their_text(folder):

@@ -48,7 +48,7 @@ def rooms_in(table: RecordTable) -> Iterator[tuple[int, Room]]:
 
 
 def _with_visits(train: RecordTable, held_out: dict[Room, int]) -> dict[Room, int]:
-    """A benchmark names only an ARKitScenes video. The training scenes' names say which others show its room."""
+    """A benchmark names an ARKitScenes video, and the training scenes' names say which share its room."""
     scenes = {scene for piece in train.column("scene") for scene in piece.unique().to_pylist() if scene}
     videos = {scene: room(video, "") for scene in sorted(scenes) if (video := video_of(scene))}
     return {

@@ -19,6 +19,9 @@ from mvstride.scenes.visibility import Frame
 from mvstride.scenes.writing import Capture
 from mvstride.terminal import Progress
 
+_FOLDERS = (*COLOUR_STREAMS, *(f"{name}_intrinsics" for name in COLOUR_STREAMS), "lowres_depth", "confidence")
+FILES = ("*_3dod_annotation.json", TRAJECTORY, "*_frames/**/*", *(f"{name}/*" for name in _FOLDERS))
+
 
 def import_arkitscenes(
     source: Path,
@@ -67,8 +70,7 @@ def _find_videos(source: Path, split: Path | None) -> dict[str, Path]:
 
 
 def _listing(video: Path) -> str:
-    streams = (f"{name}{part}/*" for name in COLOUR_STREAMS for part in ("", "_intrinsics"))
-    patterns = (*streams, "lowres_depth/*", "confidence/*")
+    patterns = (f"{name}/*" for name in _FOLDERS)
     return names_digest(frames_folder(video), *patterns) + "+boxes" * _annotation(video).exists()
 
 

@@ -1,5 +1,6 @@
 """COLMAP's camera models, and photographs redrawn as a pinhole camera would have taken them."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -70,6 +71,14 @@ class Lens:
             if min(u.min(), v.min(), self.width - u.max(), self.height - v.max()) >= 0:
                 break
         return np.array([[fx * zoom, 0, cx], [0, fy * zoom, cy], [0, 0, 1]])
+
+    def resized(self, width: int, height: int) -> "Lens":
+        """The lens of copies of its images that were reduced to this size."""
+        if (width, height) == (self.width, self.height):
+            return self
+        camera = copy(_colmap_camera(self))
+        camera.rescale(width, height)
+        return Lens(self.model, width, height, tuple(camera.params.tolist()))
 
     def fits(self, width: int, height: int) -> bool:
         """Whether an image of this size can be one of the lens's, perhaps reduced."""

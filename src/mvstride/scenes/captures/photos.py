@@ -81,6 +81,11 @@ def choose_frames(
     return [int(tracked[stretch[shake[stretch].argmin()]]) for stretch in stretches]
 
 
+def image_size(path: Path) -> tuple[int, int]:
+    with reading(path), Image.open(path) as image:
+        return image.size
+
+
 def open_files(photos: Iterable[Photo]) -> Iterator[Image.Image]:
     for photo in photos:
         with reading(photo.path), Image.open(photo.path) as image:

@@ -18,7 +18,7 @@ def listed_scans(scans: list[Path], split: Path | None, source: Path) -> list[Pa
     """Those that the file `split` names. One that is missing is kept, so that its import fails by name."""
     if not split:
         return scans
-    with reading(split):
+    with reading(split := split.expanduser()):
         listed = dict.fromkeys(split.read_text(encoding="utf-8-sig").split())
     found = {scan.name: scan for scan in scans}
     if not listed.keys() & found.keys():

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from mvstride.errors import UserError
 from mvstride.scenes.captures.colmap_model import read_model
 from mvstride.scenes.captures.nerfstudio import frame_lens, frame_pose
-from mvstride.scenes.captures.photos import Photo
+from mvstride.scenes.captures.photos import Photo, image_size
 from mvstride.scenes.importing import read_json, reading
 from mvstride.scenes.measured import read_depth_map
 
@@ -72,18 +71,13 @@ def _from_model(folder: Path, model: Path) -> tuple[Reconstruction, list[str]]:
     return Reconstruction(photos, depths), [f"images/{name}" for name in posed]
 
 
-def _size(path: Path) -> tuple[int, int]:
-    with reading(path), Image.open(path) as image:
-        return image.size
-
-
 def _from_transforms(file: Path) -> tuple[Reconstruction, list[str]]:
     stored, photos, depths = read_json(file), {}, {}
     with reading(file):
         for frame in stored["frames"]:
             if path := _image(file.parent, name := frame["file_path"]):
                 photos[path] = Photo(
-                    name, frame_lens(stored, frame, partial(_size, path)), frame_pose(frame), path
+                    name, frame_lens(stored, frame, partial(image_size, path)), frame_pose(frame), path
                 )
                 if depth := _image(file.parent, frame.get("depth_file_path") or "-"):
                     depths[name] = depth

@@ -15,7 +15,8 @@ from scipy.spatial.transform import Rotation
 
 from mvstride.errors import UserError
 from mvstride.scenes.batch import BatchResult, SceneTask, make_scenes
-from mvstride.scenes.captures.photos import Photo, choose_frames, open_files, upright_images
+from mvstride.scenes.captures.lens import Lens
+from mvstride.scenes.captures.photos import Photo, choose_frames, image_size, open_files, upright_images
 from mvstride.scenes.captures.scans import CaptureSettings
 from mvstride.scenes.colmap.files import MARKERS, TRANSFORMS, pose_files, read_depth, read_reconstruction
 from mvstride.scenes.colmap.matching import find_features, overlaps
@@ -31,6 +32,15 @@ from mvstride.terminal import Progress
 TYPICAL_DEPTH, TYPICAL_HEIGHT = 2.5, 1.5
 # By EXIF orientation, where the sky lies in the camera's axes.
 _SKY = {3: (0, 1, 0), 6: (-1, 0, 0), 8: (1, 0, 0)}
+_MEDIA = ("images*/**/*", "depth*/*", "stereo/depth_maps/**/*.geometric.bin")
+FILES = (
+    "*.json",
+    "sparse/**/cameras.*",
+    "sparse/**/images.*",
+    *_MEDIA,
+    "*.[jJpP][pPnN][gG]",
+    "*/*.[jJpP][pPnN][gG]",
+)
 
 
 class ColmapSettings(CaptureSettings):
@@ -111,8 +121,7 @@ def _find_models(source: Path, settings: ColmapSettings) -> dict[str, tuple[Path
 
 
 def _listing(folder: Path, poses: Path) -> str:
-    patterns = ("images*/**/*", "depth*/*", "stereo/depth_maps/**/*.geometric.bin")
-    return f"{poses.relative_to(folder).as_posix()} {names_digest(folder, *patterns)}"
+    return f"{poses.relative_to(folder).as_posix()} {names_digest(folder, *_MEDIA)}"
 
 
 def guess_up(photos: Sequence[Photo]) -> np.ndarray:
@@ -132,6 +141,12 @@ def guess_up(photos: Sequence[Photo]) -> np.ndarray:
     return np.linalg.solve(level.T @ level / len(level) + 0.01 * np.eye(3), mean)
 
 
+def _stored_lens(photo: Photo) -> Lens:
+    """That of the file, which may be a reduced copy."""
+    size = image_size(photo.path)
+    return photo.lens.resized(*size) if photo.lens.fits(*size) else photo.lens
+
+
 def capture_model(folder: Path, poses: Path, settings: ColmapSettings) -> Capture:
     photos, depths = read_reconstruction(folder, poses)
     if not (photos := [photo for photo in photos if np.isfinite(photo.pose).all()]):
@@ -140,9 +155,10 @@ def capture_model(folder: Path, poses: Path, settings: ColmapSettings) -> Captur
     world[:3, :3] = Rotation.align_vectors([0, 0, 1], settings.up or guess_up(photos))[0].as_matrix()
     level = world @ np.array([photo.pose for photo in photos])
     try:
-        photos = [replace(photos[i], pose=level[i]) for i in choose_frames(level, settings.max_views)]
+        chosen = choose_frames(level, settings.max_views)
     except UserError as error:
         raise UserError(f"{error}, and --up" if settings.up else str(error)) from None
+    photos = [replace(photos[i], pose=level[i], lens=_stored_lens(photos[i])) for i in chosen]
     images = list(upright_images(photos, open_files(photos), side))
     shared = overlaps(find_features([photo.camera(side) for photo in photos], images))
     if len(photos) > 1 and np.count_nonzero(shared.covisibility) == len(photos):

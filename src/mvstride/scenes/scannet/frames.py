@@ -13,7 +13,7 @@ from PIL import Image
 
 from mvstride.errors import UserError
 from mvstride.scenes.captures.lens import Lens
-from mvstride.scenes.captures.photos import Photo, open_files
+from mvstride.scenes.captures.photos import Photo, image_size, open_files
 from mvstride.scenes.importing import read_key_values, reading
 from mvstride.scenes.measured import read_depth_map
 
@@ -112,6 +112,7 @@ class ExportedFrames:
         # are for is the one of ScanNet's two whose middle is nearer to their principal point.
         with reading(info):
             self._lens = _lens(*((1296, 968) if matrix[2] > 484 else (640, 480)), matrix)
+        self._lens = self._lens.resized(*image_size(colours[self.numbers[0]]))
 
     def _files(self, kind: str, *suffixes: str) -> dict[int, Path]:
         name = re.compile(rf"(?:frame-)?(\d+)(?:\.{kind})?\.(?:{'|'.join(suffixes)})")

@@ -21,6 +21,17 @@ from mvstride.terminal import Progress
 
 MARKERS = ("{name}.sens", "{name}_vh_clean_2.ply", "pose", "_info.txt")
 ANNOTATION = ("_vh_clean_2.ply", "_vh_clean_2.0.010000.segs.json", ".aggregation.json")
+FILES = (
+    SYNONYMS,
+    "*.sens",
+    "*.txt",
+    *(f"*{end}" for end in ANNOTATION),
+    "frame-*",
+    "color/*",
+    "depth/*",
+    "pose/*",
+    "intrinsic/*",
+)
 
 
 def import_scannet(

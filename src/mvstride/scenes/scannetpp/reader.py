@@ -19,6 +19,17 @@ from mvstride.scenes.visibility import SAMPLES_PER_OBJECT, Frame
 from mvstride.scenes.writing import Capture
 from mvstride.terminal import Progress
 
+FILES = (
+    SYNONYMS,
+    *ANNOTATION,
+    "dslr/*_images/*",
+    "iphone/rgb/*",
+    "iphone/rgb.m*",
+    "iphone/*.json",
+    "*/colmap/*",
+    "*/nerfstudio/*.json",
+)
+
 
 class ScanSettings(CaptureSettings):
     camera: Literal["auto", "dslr", "iphone"] = "auto"
