@@ -94,7 +94,7 @@ def test_a_category_that_is_not_labelled_in_full_is_never_counted_or_named(tmp_p
     assert {row["meta"]["task"] for row in rows if partial & {*row["meta"]["objects"]}} <= {"object_match"}
     assert any(
         partial & {*row["meta"]["objects"]}
-        for row in records(tmp_path / "all", tmp_path / "control", types=["object_box"])
+        for row in records(tmp_path / "all", tmp_path / "control", per_scene={"object_box": 30})
     )
     counts = [row["solution"] for row in rows if row["meta"]["task"] == "object_count"]
     assert counts

@@ -11,7 +11,11 @@ from scipy import ndimage
 from mvstride.errors import UserError
 from mvstride.pipeline.inputs.kinds import read_input
 from mvstride.scenes import find_scenes, load_scene
-from mvstride.scenes.camera import Camera, upright_poses
+from mvstride.scenes.camera import Camera, intrinsics, upright_poses
+from mvstride.scenes.mesh import Mesh
+from mvstride.scenes.captures.casting import cast_frame
+from tests.scenes.capture_layouts import boxes
+import trimesh
 from mvstride.scenes.captures.photos import choose_frames
 from mvstride.scenes.colmap.files import read_depth
 from mvstride.scenes.scannet.labels import complete_categories
@@ -54,7 +58,7 @@ def assert_masks_cover_their_objects(scene):
         for label, thing in enumerate(THINGS[2:], start=1):
             painted, marked = np.abs(image - thing[4]).max(axis=2) < 100, mask == label
             assert not (ndimage.binary_erosion(marked) & ~painted).any()
-            assert not (ndimage.binary_erosion(painted, iterations=3) & ~marked).any()
+            assert not (ndimage.binary_erosion(painted, iterations=2) & ~marked).any()
             if ndimage.binary_erosion(painted, iterations=2).any():
                 rows, columns = np.nonzero(painted)
                 box = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
@@ -95,6 +99,15 @@ def test_a_scannet_test_scan_has_its_sensors_depth_and_no_objects(imported, tmp_
     scene = imported("scannet", scan)
     assert (scene.objects, scene.floor_height) == ([], pytest.approx(0, abs=0.02))
     assert_depth_finds_the_floor(scene, 0)
+
+
+def test_casting_only_some_rays_gives_what_all_would():
+    mesh = Mesh(trimesh.util.concatenate(boxes()[2:]).triangles, np.repeat([1, 2, 3], 12))
+    camera = Camera(intrinsics(320, 241, 60), POSES[0], 320, 241)
+    frame, (depth, mask) = cast_frame(mesh, camera), mesh.depth_and_mask(camera)
+    assert np.unique(mask).tolist() == [0, 1, 2, 3]
+    assert np.array_equal(frame.mask, mask)
+    np.testing.assert_allclose(frame.depth, depth, rtol=0.003)
 
 
 def test_a_sens_file_that_was_cut_short_is_named(imported, tmp_path):

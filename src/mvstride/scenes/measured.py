@@ -18,6 +18,8 @@ from mvstride.scenes.visibility import Frame, grid_points
 CAST_SIDE = 320
 # A surface belongs to a box that it misses, along the ray, by no more than these metres and share of depth.
 SLACK, DEPTH_SLACK = 0.04, 0.02
+# Or in any direction, by no more than these metres.
+GRAZE = 0.02
 # In metres. What is this near the floor is the floor, unless the box is as flat as a rug.
 FLOOR_BAND, RUG_HEIGHT = 0.04, 0.12
 # An object that fills less than this share of the unhidden part of its box's outline may not be there at all.
@@ -82,7 +84,10 @@ def observe(
         enter, leave = _crossing(objects[index], small.position, rays[window])
         outline, surface = leave > np.maximum(enter, NEAR), measured[window]
         miss = np.maximum(np.maximum(enter - surface, surface - leave), 0)
-        own = outline & (surface > 0) & (miss <= slack[window]) & (miss < misses[window])
+        # Along a ray that grazes a face, a surface just above that face is a long way off.
+        near = miss <= slack[window]
+        near[outline & ~near] = _within(objects[index], points[window][outline & ~near], GRAZE)
+        own = outline & (surface > 0) & near & (miss < misses[window])
         if tops[index] - bottoms[index] > RUG_HEIGHT:
             own &= ~on_floor[window]
         if colours is not None and own.any():
@@ -101,6 +106,11 @@ def observe(
     return Frame(camera, depth, resized_map(mask, camera), found)
 
 
+def _within(item: SceneObject, points: np.ndarray, margin: float) -> np.ndarray:
+    local = np.array(item.rotation).T @ (points - item.center).T
+    return (np.abs(local) < np.array(item.size)[:, None] / 2 + margin).all(axis=0)
+
+
 def _tops_beside(corners: np.ndarray, index: int) -> np.ndarray:
     """The boxes that touch this one and end part of the way up it, like a counter by a fridge."""
     low, high = corners.min(axis=1), corners.max(axis=1)
@@ -114,8 +124,7 @@ def _on_top(points: np.ndarray, objects: Sequence[SceneObject]) -> np.ndarray:
     for item in objects:
         top = item.corners[:, 2].max()
         lowered = np.column_stack([points[:, :2], np.full(len(points), item.center[2])])
-        over = np.abs((lowered - item.center) @ np.array(item.rotation)) < np.array(item.size) / 2 + BORDER
-        found |= over.all(axis=1) & (points[:, 2] > top - BORDER)
+        found |= _within(item, lowered, BORDER) & (points[:, 2] > top - BORDER)
     return found
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from mvstride.errors import UserError
 from mvstride.scenes.batch import BatchResult, SceneTask, make_scenes
 from mvstride.scenes.captures.annotated_mesh import read_annotated_mesh
+from mvstride.scenes.captures.casting import cast_frame
 from mvstride.scenes.captures.photos import choose_frames, upright_images
 from mvstride.scenes.captures.scans import CaptureSettings, listed_scans
 from mvstride.scenes.importing import names_digest, read_key_values, reading
@@ -85,8 +86,7 @@ def capture_scan(scan: Path, settings: CaptureSettings) -> Capture:
     chosen = choose_frames(poses, settings.max_views, times=video.numbers, within=within)
     photos = [video.photo(index, poses[index]) for index in chosen]
     if mesh:
-        cameras = (photo.camera(side) for photo in photos)
-        frames = [Frame(camera, *mesh.depth_and_mask(camera)) for camera in cameras]
+        frames = [cast_frame(mesh, photo.camera(side)) for photo in photos]
     else:
         frames = [
             Frame.of_depth(photo.camera(side), photo.depth(video.depth(photo), side)) for photo in photos

@@ -41,7 +41,7 @@ class Group(Observations):
         self.bare = False
         """Whether `mention` leaves out "in image 2" where it can."""
         self._map: DerivedMap | StatedMap | ScaleFreeMap
-        if "scale" not in layout.known:
+        if not layout.known >= {"scale", "up"}:
             self._map = ScaleFreeMap(self)
         else:
             self._map = DerivedMap(self) if self.writer.derives else StatedMap(self)

@@ -1,4 +1,4 @@
-"""The map of a scene whose scale is unknown. It has directions and no lengths."""
+"""The map of a scene in which lengths along the floor are unknown, for want of its scale or its up."""
 
 from typing import Any, NoReturn
 
