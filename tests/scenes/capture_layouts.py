@@ -138,11 +138,11 @@ def write_arkitscenes(video, raw=False, poses=POSES, size=(128, 96)):
     folder, colour = (video, "vga_wide") if raw else (video / f"{video.name}_frames", "lowres_wide")
     camera, lines, shift = lens(*size), [], rigid("z", 0, (0, 0, -1.5))
     for number, pose in enumerate(poses):
-        held, time = pose @ rigid("z", 90 * number), 99.8004 + number / 10
+        held, time = pose @ rigid("z", 90 * number), 99.8000004 + number / 10
         inverse = np.linalg.inv(shift @ held)
         lines.append([time, *Rotation.from_matrix(inverse[:3, :3]).as_rotvec(), *inverse[:3, 3]])
         image, depth = photograph(camera, held)
-        stem, (fx, fy, cx, cy) = f"{video.name}_{time + 0.001 * (number == 0):.3f}", camera.params
+        stem, (fx, fy, cx, cy) = f"{video.name}_{time - 0.001 * (number == 0):.3f}", camera.params
         put(folder / colour / f"{stem}.png", encoded(image, "PNG"))
         put(folder / "lowres_depth" / f"{stem}.png", encoded(Image.fromarray(depth), "PNG"))
         pincam = f"{size[0]} {size[1]} {fx} {fy} {cx - 0.5} {cy - 0.5}"

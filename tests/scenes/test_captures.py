@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 from scipy import ndimage
 
@@ -12,18 +13,17 @@ from mvstride.errors import UserError
 from mvstride.pipeline.inputs.kinds import read_input
 from mvstride.scenes import find_scenes, load_scene
 from mvstride.scenes.camera import Camera, intrinsics, upright_poses
-from mvstride.scenes.mesh import Mesh
 from mvstride.scenes.captures.casting import cast_frame
-from tests.scenes.capture_layouts import boxes
-import trimesh
 from mvstride.scenes.captures.photos import choose_frames
 from mvstride.scenes.colmap.files import read_depth
+from mvstride.scenes.mesh import Mesh
 from mvstride.scenes.scannet.labels import complete_categories
 from tests.scenes.capture_layouts import (
     MODEL_WORLD,
     POSES,
     THINGS,
     UNIT,
+    boxes,
     put,
     rigid,
     write_arkitscenes,
