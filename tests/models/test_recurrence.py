@@ -179,7 +179,8 @@ def test_no_forest_and_no_pass_compiles_again(model_folder, restless):
     torch._dynamo.reset()
     counters.clear()
     (cpu, prompts), (gpu, _) = restless(), restless(DEVICE)
-    gpu.model.model.visual.blocks.requires_grad_(False)
+    for name, parameter in gpu.model.named_parameters():
+        parameter.requires_grad_(gpu.family.part(name) != "vision")
     gpu.checkpoint_activations()
     gpu.compile_layers(fullgraph=True)
     for sequences in (deep_forest(0), deep_forest(1, 3)):
