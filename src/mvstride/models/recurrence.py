@@ -5,6 +5,7 @@ transformers' own, and so do the kernels of both steps. A `Recurrence` decides w
 each call of a kernel gets.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -21,10 +22,11 @@ from mvstride.batching.collator import upload
 from mvstride.batching.segments import NONE, Segment, of_like_length, parents, segments_by_depth, windows
 
 LAYER_TYPE = "linear_attention"  # as a configuration's `layer_types` names these layers
-CHUNK = 64  # the tokens that the chunked kernels take at a time
-# The backward pass of transformers' own kernel takes time with the square of its length, so it gets pieces.
-PIECE = 4 * CHUNK
-CALL_TOKENS = {"cpu": CHUNK, "cuda": 2048}  # what a call of that kernel costs by itself, in tokens
+FUSED_CHUNK = 64  # the tokens that flash-linear-attention's kernel takes at a time
+# The same for transformers' own function. It loops over chunks in Python, for which a GPU would wait.
+CHUNK = {"cpu": 64, "cuda": 256}
+PIECE = 4  # chunks in one call of that function, whose backward pass takes time with the square of its length
+CALL_TOKENS = {"cpu": 64, "cuda": 2048}  # what such a call costs by itself, in tokens
 
 
 def recurrent_layers(config: Any) -> list[bool]:
@@ -80,7 +82,7 @@ def use_recurrence(modeling: ModuleType) -> None:
     def scan(*inputs: torch.Tensor, recurrence: Any = None, **options: Any) -> Any:
         if recurrence is None:
             return stock.scan(*inputs, **options)
-        kernels = stock if inputs[0].is_cuda else plain
+        kernels = stock if is_fused(inputs[0].device) else plain
         return recurrence.scan(kernels, *inputs, options["g"], options["beta"]), None
 
     private_apis.set_delta_rule_functions(modeling, convolve, scan)
@@ -104,18 +106,20 @@ class OtherRounding:
         return kernels.plain().convolve(inputs, *weights, activation=activation)
 
     def scan(self, kernels: Kernels, *inputs: torch.Tensor) -> torch.Tensor:
-        return _in_pieces(partial(kernels.plain().scan, chunk_size=CHUNK // 2), None, *inputs)[0]
+        return _in_pieces(kernels.plain().scan, None, *inputs)[0]
 
 
 def _in_pieces(
     kernel: Callable[..., Any], state: torch.Tensor | None, *inputs: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """On a GPU each piece is recomputed, since the kernel would keep more than all the rest of its layer."""
-    run = partial(run_rule, kernel)
+    length = inputs[0].shape[1]
+    chunk = math.ceil(length / math.ceil(length / CHUNK[inputs[0].device.type]))  # so that little is padding
+    run = partial(run_rule, kernel, chunk_size=chunk)
     if inputs[0].is_cuda and torch.is_grad_enabled():
         run = partial(checkpoint, run, use_reentrant=False, preserve_rng_state=False)
     outputs = []
-    for piece in zip(*(tensor.split(PIECE, 1) for tensor in inputs), strict=True):
+    for piece in zip(*(tensor.split(PIECE * chunk, 1) for tensor in inputs), strict=True):
         output, state = run(state, *piece)
         outputs.append(output)
     assert state is not None
@@ -192,7 +196,9 @@ class ForestRecurrence:
     def _packing(self, lengths: np.ndarray) -> dict[str, torch.Tensor]:
         """Padded batches would not do: one of its kernels is compiled again for each size of batch."""
         bounds = np.append(0, lengths.cumsum())
-        chunks = [(segment, n) for segment, length in enumerate(lengths) for n in range(-(-length // CHUNK))]
+        chunks = [
+            (segment, n) for segment, count in enumerate(-(-lengths // FUSED_CHUNK)) for n in range(count)
+        ]
         return {
             "cu_seqlens": upload(bounds, self.device),
             "cu_seqlens_cpu": torch.from_numpy(bounds),

@@ -14,7 +14,6 @@ from mvstride.models.families import Family
 from mvstride.models.loader import DTYPES
 from mvstride.models.output_head import CHUNK_LOGITS
 from mvstride.models.quantization import BYTES_PER_WEIGHT, import_bitsandbytes, quantizable
-from mvstride.models.recurrence import PIECE
 from mvstride.training.config import EngineConfig, ModelConfig
 from mvstride.training.engines.base import PlainEngine
 from mvstride.training.engines.strategy import Strategy
@@ -92,9 +91,8 @@ def _kept_per_token(config: ModelConfig, sizes: Sizes, compiled: bool) -> float:
         return common + attention
     values = text.linear_num_value_heads * text.linear_value_head_dim
     channels = 2 * text.linear_num_key_heads * text.linear_key_head_dim + values
-    # The convolution's input and output, the rule's input and a state for each piece, and the gated norm.
-    recurrent = 3 * size * channels + 4 * values * text.linear_key_head_dim / PIECE
-    recurrent += values * (3 * size + (0 if compiled else 12))
+    # The convolution's input and output, the rule's input, and the gated norm.
+    recurrent = 3 * size * (channels + values) + (0 if compiled else 12 * values)
     gate = 2 * size * queries  # on attention's output
     return common + (1 - share) * (attention + gate) + share * recurrent
 
