@@ -18,7 +18,7 @@ from torch.utils.checkpoint import checkpoint
 from transformers.utils import is_flash_linear_attention_available
 
 from mvstride import private_apis
-from mvstride.batching.collator import upload
+from mvstride.batching.collator import BLOCK, upload
 from mvstride.batching.segments import NONE, Segment, of_like_length, parents, segments_by_depth, windows
 
 LAYER_TYPE = "linear_attention"  # as a configuration's `layer_types` names these layers
@@ -162,6 +162,7 @@ class ForestRecurrence:
         starts = np.flatnonzero(parent != np.arange(len(parent)) - 1)
         leading = windows(parent, starts, width)[:, :-1]
         spread = np.insert(np.arange(size), starts.repeat(width - 1), leading.ravel())
+        spread = np.pad(spread, (0, -len(spread) % BLOCK))  # cuDNN and oneDNN plan anew for each length
         places = np.arange(size) + (width - 1) * np.searchsorted(starts, np.arange(size), "right")
         self.spread, self.blanks, self.unspread = (
             upload(values, self.device) for values in (spread.clip(0), np.flatnonzero(spread == NONE), places)
