@@ -30,6 +30,9 @@ MATCHES = [
     *((family, "idle_rank", zero) for family in ("internvl", MOE) for zero in (2, 3)),
     *((MOE, case, zero) for case in ("lora", "grpo_lora") for zero in (2, 3)),
     (MOE, "published_layout", 3),
+    *(("qwen3_5", case, 3) for case in (*STAGES, "idle_rank", "deep_forest", "grpo_lora")),
+    *(("qwen3_5", case, 2) for case in ("grpo", "idle_rank", "deep_forest", "qlora")),
+    ("qwen3_5_moe", "grpo", 3),
     *(("qwen3_vl", case, 2) for case in ("qlora", "grpo_qlora")),
 ]
 
@@ -49,6 +52,8 @@ def settings(tmp_path_factory, model_folder, data, images):
         "cold_start": {"stage": "cold_start", "system_prompt": "the"},
         "grpo": grpo,
         "idle_rank": {"data": single, "freeze": []},
+        # A prefix long enough to pass a recurrent state on, in layers that are recomputed.
+        "deep_forest": {"system_prompt": "the " * 70, "row_tokens": 300, "gradient_checkpointing": True},
         "lora": lora,
         "grpo_lora": grpo | lora | twice,
         "qlora": lora | {"load_in_4bit": True},
