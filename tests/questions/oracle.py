@@ -215,16 +215,20 @@ class TrueWorld:
     def tilt_change(self):
         return self.tilt(1) - self.tilt(0)
 
-    def size(self, image, phrase, measure):
+    def edges(self, image, phrase):
+        """A box's edges as vectors: the upright one, then the longer and the shorter."""
         item = self.objects[self.find(image, phrase)]
         assert item.get("size_trusted", True)
-        edges = sorted(
+        upright, *level = sorted(
             (np.array(item["rotation"]) * item["size"]).T,
             key=lambda e: angle_between(e * np.sign(e[2] or 1), UP),
         )
-        height, *sides = map(np.linalg.norm, edges)
-        top = item["center"][2] + height / 2 - self.scene["floor_height"]
-        return {"height": height, "length": max(sides), "top": top}[measure]
+        return np.array([upright, *sorted(level, key=np.linalg.norm, reverse=True)])
+
+    def size(self, image, phrase, measure):
+        height, length, width = np.linalg.norm(self.edges(image, phrase), axis=1)
+        top = self.objects[self.find(image, phrase)]["center"][2] + height / 2 - self.scene["floor_height"]
+        return {"height": height, "length": length, "width": width, "top": top}[measure]
 
     def instances(self, image, plurals):
         sightings = self.views[image]["sightings"]
@@ -349,7 +353,7 @@ def boxes_in(text):
 
 
 def subject_of(answer):
-    return re.match("The (.+?) (?:is|faces|tops) ", answer)[1]
+    return re.match("The (.+?) (?:is|faces|tops|runs) ", answer)[1]
 
 
 def check_short_answer(task, question, answer, world):
@@ -400,6 +404,14 @@ def check_short_answer(task, question, answer, world):
             item = world.objects[world.find(0, phrase)]
             assert item.get("size_trusted", True)
             close(signed(answer, " cm"), 100 * max(item["size"]), 1)
+        elif task == "object_dimensions":
+            stated = re.fullmatch(r".* is (\S+) m long, (\S+) m wide and (\S+) m tall\.", answer).groups()
+            true = [max(world.size(0, phrase, measure), 0.01) for measure in ("length", "width", "height")]
+            close([*map(float, stated)], true, 0.01)
+        elif task == "object_axis":
+            assert world.size(0, phrase, "length") >= 1.249 * world.size(0, phrase, "width")
+            assert abs(signed(answer, "°")) <= 90
+            close((signed(answer, "°") - rightward(ahead, world.edges(0, phrase)[1]) + 90) % 180, 90, 1)
         elif task == "object_facing":
             close_angle(rightward(ahead, world.ahead(0, phrase)))
         else:
@@ -411,11 +423,28 @@ def check_short_answer(task, question, answer, world):
                 close(signed(answer, " m"), np.linalg.norm(offset if direct else offset[:2]), 0.1)
 
 
+def check_number(record, replies, true, unit, step):
+    """The solution is the true number, rounded to `step`. A chain's answer need only be near it."""
+    stated = float(record["solution"].removesuffix(unit))
+    assert record["solution"].endswith(unit) and abs(stated - true) <= step / 2 + 1e-4, (stated, true)
+    for reply in replies:
+        if worked := re.fullmatch(rf"(?s)<think>.* (\S+{unit})\.</think><answer>\1</answer>", reply):
+            assert is_near(worked[1], record["solution"])
+        else:
+            assert reply == record["solution"]
+
+
+def is_near(worked, solution):
+    (number, _, unit), (true, _, true_unit) = worked.partition(" "), solution.partition(" ")
+    least, share = {"": (0, 0), "cm": (2, 0.1), "m": (0.1, 0.1), "m²": (0, 0.15)}[unit]
+    return unit == true_unit and abs(float(number) - float(true)) <= max(least, share * float(true)) + 1e-6
+
+
 def solver(task):
     """Some types have a solver of their own, in files that build on this one."""
-    from tests.questions import oracle_extended, oracle_one_image
+    from tests.questions import oracle_extended, oracle_one_image, oracle_walks
 
-    return (oracle_one_image.SOLVERS | oracle_extended.SOLVERS).get(task, solve)
+    return (oracle_one_image.SOLVERS | oracle_extended.SOLVERS | oracle_walks.SOLVERS).get(task, solve)
 
 
 def verify(record, scenes):
@@ -424,6 +453,8 @@ def verify(record, scenes):
     world = TrueWorld(scenes / meta["scene"], record["images"])
     assert prompt.startswith("<image>" * len(world.views)) and prompt.count("<image>") == len(world.views)
     replies = [turn["content"] for turn in record["messages"][1:]]
+    if not meta["options"] and meta["level"] == 3:
+        return check_number(record, replies, *solver(meta["task"])(prompt, world))
     if not meta["options"]:
         assert replies == [record["solution"]]
         return check_short_answer(meta["task"], prompt, record["solution"], world)

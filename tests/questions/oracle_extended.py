@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tests.questions.oracle import MENTION, angle_between, flat, mention, named_angle, turned
+from tests.questions.oracle import MENTION, angle_between, flat, mention, named_angle, rightward, turned
 
 QUARTERS = {"right": 90, "left": -90, "around": 180, "behind": 180, "front": 0}
 
@@ -60,7 +60,7 @@ def gap_ends(question):
 
 
 def closest_to(question):
-    return parts(question, r"(?:closest to|that of|is nearest to) {A}[,?]")["A"]
+    return parts(question, r"(?:closest to|that of|is nearest to|gap to) {A}[,?]")["A"]
 
 
 def approached(question):
@@ -111,13 +111,18 @@ def closest_object(question, options, world):
     return only(distances < 1.25 * distances.min())
 
 
-def room_size(question, options, world):
+def floor_area(world):
     shown = {tuple(corner[:2]) for image in range(len(world.views)) for corner in world.corners_in(image)}
     [polygon] = [
         room["polygon"] for room in world.scene["regions"] if len(shown & {*map(tuple, room["polygon"])}) > 2
     ]
     x, y = np.array(polygon).T
-    return sized(options, abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2)
+    assert len(world.scene["regions"]) == 1
+    return abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
+
+
+def room_size(question, options, world):
+    return sized(options, floor_area(world))
 
 
 def turn_and_move(question, options, world):
@@ -133,16 +138,96 @@ def turn_and_move(question, options, world):
 def around_viewer(question, options, world):
     camera, ahead = viewer(question, world)
     start, way = world.at(*mention(pivot_of(question) or camera, world)), turned(ahead, turns_in(question))
-    misses = [angle_between(flat(spots(world, camera, option)[1] - start), way) for option in options]
+    return one_that_way([spots(world, camera, option)[1] - start for option in options], way)
+
+
+def stand_and_face(question):
+    start = r"(?:by|are at|yourself at) {A}(?: and face|, looking at|, turned toward) {B}[.,]"
+    return parts(question, start + r".* [Ii]s {C}(?:\?| to your left)")
+
+
+def stood_for(question):
+    """The object whose place the reader takes, if any."""
+    found = re.search(rf"(?:the place of|standing where) ({MENTION})(?:, | is and)", question)
+    return found and found[1]
+
+
+def side_asked(question):
+    return turns_in(question.rpartition(". ")[2])
+
+
+def cover_of(question):
+    """What hides something, and the thing asked about if the answer is yes or no."""
+    found = parts(question, r"(?:these is|hidden) behind {A}\?", r"(?:, is|you find) {B} behind {A}\?")
+    return found["A"], found.get("B")
+
+
+def arrival(question):
+    walk = r"straight (?:from the spot of image \d+ |up )?to {A},? and "
+    found = parts(question, walk + r".* (?:[Ww]here is|does|way is) {B} (?:now|then|from)")
+    return camera_of(question), found["A"], found["B"], turns_in(re.search(r"turns? [^.]+", question)[0])
+
+
+def picking(question):
+    found = parts(
+        question,
+        r"face {W} in .* Of {A} and {B}, take .* is {C} from there",
+        r"facing {W}\. Start at {A} or {B}, whichever .* leads to {C}\?",
+    )
+    return found, "nearer to" in question
+
+
+def around_front(question, options, world):
+    viewer = stood_for(question)
+    start, *others = spots(world, viewer, *options)
+    way = turned(world.ahead(*mention(viewer, world)), side_asked(question))
+    return one_that_way([other - start for other in others], way)
+
+
+def one_that_way(lines, way):
+    misses = [angle_between(flat(line), way) for line in lines]
     assert all(miss <= 30 + 1e-6 or miss >= 60 - 1e-6 for miss in misses)
     return only([miss < 45 for miss in misses])
 
 
+def behind_object(question, options, world):
+    (cover, asked), (image, _) = cover_of(question), mention(camera_of(question))
+    cover = world.at(*mention(cover, world))
+    behind = []
+    for name in [asked] if asked else options:
+        thing = mention(name, world)
+        seen = world.views[image]["sightings"].get(world.find(*thing))
+        off = angle_between(flat(world.at(*thing) - cover), flat(cover - world.at(image, None)))
+        assert (not seen or seen["visible"] < 0.5) if off <= 30 + 1e-6 else (not seen and off >= 75 - 1e-6)
+        behind.append(off < 45)
+    return options.index("yes" if behind[0] else "no") if asked else only(behind)
+
+
+def walk_then_look(question, options, world):
+    *names, turn = arrival(question)
+    start, stop, target = spots(world, *names)
+    return pointing(options, turned(flat(stop - start), turn), target - stop, world)
+
+
+def pick_then_look(question, options, world):
+    (found, nearer), (camera, ahead) = picking(question), viewer(question, world)
+    eye, *both, target = spots(world, camera, found["A"], found["B"], found["C"])
+    near, far = sorted(both, key=lambda place: np.linalg.norm(place - eye))
+    assert np.linalg.norm(far - eye) > 1.249 * np.linalg.norm(near - eye)
+    north = turned(ahead, -named_angle(found["W"], ""))
+    return pointing(options, north, target - (near if nearer else far), world)
+
+
+def walk_side(question, options, world):
+    start, faced, target = spots(world, *stand_and_face(question).values())
+    angle = rightward(faced - start, target - start)
+    back = 135 if "135°" in question else 180
+    assert min(abs(angle), abs(abs(angle) - back)) >= 11.999
+    return options.index("back" if abs(angle) > back else "right" if angle > 0 else "left")
+
+
 def walk_direction(question, options, world):
-    found = parts(
-        question,
-        r"(?:by|are at|yourself at) {A}(?: and face|, looking at|, turned toward) {B}[.,] .* is {C}\?",
-    )
+    found = stand_and_face(question)
     start, faced, target = spots(world, *found.values())
     return pointing(options, flat(faced - start), target - start, world)
 
@@ -179,5 +264,6 @@ SOLVERS = {
     for solver in (
         *(camera_region, region_region, object_gap, closest_object, room_size, turn_and_move),
         *(around_viewer, walk_direction, route, object_motion, appearance_order),
+        *(around_front, behind_object, walk_then_look, pick_then_look, walk_side),
     )
 } | {"around_object": around_viewer}

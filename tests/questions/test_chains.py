@@ -77,7 +77,8 @@ def test_one_landmark_gives_the_turn_only_with_its_front_or_a_wall(turn_chain):
     views = [camera(0, 0, s=45), camera(-2.83, 1.17, 45, s=45)]
     plain, _ = turn_chain("landmarks", [SOFA], views)
     assert "Too few landmarks are shared" in plain and "=" not in plain
-    assert "-180° - 135° = -315°" in turn_chain("landmarks", [SOFA | {"front": [0, -1, 0]}], views)[0]
+    fronted, _ = turn_chain("landmarks", [SOFA | {"front": [0, -1, 0]}], views)
+    assert "the sofa is straight ahead (0°), and faces 180°." in fronted and " 180° - 135° = 45°" in fronted
     assert "the wall behind the sofa faces 135° right" in turn_chain("landmarks", [SOFA], views, **ROOM)[0]
 
 
@@ -213,7 +214,7 @@ def test_with_the_scene_the_replay_fails_any_changed_number(hard, rooms):
 
 
 def test_options_names_and_length_follow_the_settings(hard, rooms, tmp_path):
-    assert {len(record["meta"]["options"]) for record in hard} == {2, 3, 4}
+    assert {len(record["meta"]["options"]) for record in hard} >= {2, 3, 4}
     asked = [r["messages"][0]["content"] for r in hard if r["meta"]["task"] == "camera_object"]
     assert 0 < sum("in image" in question for question in asked) < len(asked)
     settings = GeneratorSettings(

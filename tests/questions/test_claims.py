@@ -102,3 +102,24 @@ def test_a_rewrite_may_change_words_but_not_facts():
     assert same_facts(CHAIN, CHAIN.replace("turns 90° right", "rotates right by 90 degrees"), META)
     for old, new in (("37° right", "37° left"), ("3.0 m", "3.1 m"), ("In image 1", "In image 2")):
         assert not same_facts(CHAIN, CHAIN.replace(old, new), META)
+
+
+def test_an_image_that_the_question_lacks_makes_no_claim():
+    meta = {"geometry": json.dumps(GEOMETRY | {"counts": {"chair": [1, 2]}, "walls": [180, 90]})}
+    assert check("Between image 9 and image 1 there are 2 chairs; the wall ahead faces 20° left.", meta) == []
+
+
+def test_an_object_called_picture_or_frame_does_not_hide_the_images():
+    things = [{"names": ["picture", "picture"], "at": [3, 4]}, {"names": ["frame", ""], "at": [0, 2]}]
+    meta = {"geometry": json.dumps(GEOMETRY | {"things": things, "needs": []})}
+    text = "In picture 1, the picture is 37° right. In the frame of camera 1, camera 2 is at (1.0, 2.0)."
+    assert [(c.topic.kind, c.holds) for c in check(text, meta)] == [
+        *(("bearing", True), ("sideways", True), ("forward", True))
+    ]
+
+
+def test_a_width_and_a_long_side_are_checked_apart_from_the_length():
+    sofa = {"names": ["sofa", "sofa"], "at": [3, 4], "length": 2, "width": 0.9, "axis": 170}
+    meta = {"geometry": json.dumps(GEOMETRY | {"things": [sofa], "needs": []})}
+    claims = check("In image 1, the sofa is 2.00 m long and 2.00 m wide, and runs lengthwise 10° left.", meta)
+    assert [(c.topic.kind, c.holds) for c in claims] == [("length", True), ("width", False), ("axis", True)]

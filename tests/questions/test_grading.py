@@ -31,6 +31,18 @@ CASES = [
         ["2", "150 cm"],
         ["long"],
     ),
+    (
+        "object_dimensions",
+        "The bed is 2.00 m long, 1.50 m wide and 0.50 m tall.",
+        ["200 x 150 x 50 cm", "2.1 m, 1.4 m, 0.5 m", "Height: 50 cm, length: 2 m, width: 1.5 m"],
+        ["2 x 0.5 x 1.5 m", "It is 2 m tall, 1.5 m wide and 0.5 m long."],
+        ["2 m"],
+    ),
+    ("object_axis", "The bed runs lengthwise 85° to the left.", ["88° right", "75° left"], ["60° right"], []),
+    ("walk_count", "3", ["3", "There are three chairs."], ["4", "2 or 3"], ["some"]),
+    ("walk_distance", "2.0 m", ["2.2", "about 190 cm"], ["2.3", "2 cm"], ["far"]),
+    ("walk_size", "140 cm", ["150", "1.3 m"], ["1.4", "160 cm"], []),
+    ("walk_area", "20.0 m²", ["22", "18 square meters", "215 sq ft", "$21\\,m^2$"], ["24 m²"], ["20 m"]),
     ("object_facing", "The bed faces 175° to the left.", ["175° right", "180°"], ["5° left"], []),
     (
         "forward_shift",

@@ -13,6 +13,8 @@ Point = tuple[float, float]
 SECTOR = 45
 # A box or a front that leans more than this has no height, length or facing worth asking for.
 MAX_LEAN = 10
+# A footprint plainly has a long side if that exceeds the short one by this factor, and by so many metres.
+OBLONG, OBLONG_MARGIN = 1.25, 0.15
 
 
 def wrap(angle: float) -> float:
@@ -119,12 +121,34 @@ class Thing:
     region: bool = False
     gaze: tuple[float, float] | None = None
     """Where a person's body and face point. One who looks aside has no `front`: it could mean either."""
+    width: float = 0.0
+    axis: float = 0.0
+    """The shorter horizontal side, and the way that the longer one runs. They hold where `sizes` do."""
+
+    @property
+    def oblong(self) -> bool:
+        return 2 * self.reach >= max(OBLONG * self.width, self.width + OBLONG_MARGIN)
+
+    def gap(self, other: "Thing") -> float:
+        """Between the closest points of two upright boxes that do not cross."""
+        heights = sum((thing.sizes or {})["height"] for thing in (self, other))
+        level = min(self._to_corners_of(other), other._to_corners_of(self))
+        return math.hypot(level, max(abs(self.z - other.z) - heights / 2, 0))
+
+    def _to_corners_of(self, other: "Thing") -> float:
+        own, its = Frame(self.at, self.axis), Frame(other.at, other.axis)
+        corners = (its.outward(x * other.width / 2, y * other.reach) for x in (-1, 1) for y in (-1, 1))
+        return min(
+            math.hypot(max(abs(x) - self.width / 2, 0), max(abs(y) - self.reach, 0))
+            for x, y in map(own.inward, corners)
+        )
 
     @classmethod
     def of(cls, item: SceneObject, floor: float) -> "Thing":
         x, y, z = item.center
         upright = int(np.argmax([abs(component) for component in item.rotation[2]]))
-        length = max(side for axis, side in enumerate(item.size) if axis != upright)
+        (width, _), (length, long) = sorted((side, i) for i, side in enumerate(item.size) if i != upright)
+        axis = azimuth((0, 0), (item.rotation[0][long], item.rotation[1][long]))
         sizes = front = gaze = None
         if item.size_trusted and abs(item.rotation[2][upright]) >= math.cos(math.radians(MAX_LEAN)):
             height = item.size[upright]
@@ -135,4 +159,4 @@ class Thing:
             gaze = front, azimuth((0, 0), item.gaze[:2])
             front = front if abs(wrap(gaze[1] - front)) <= MAX_LEAN else None
         place = (x, y), z - floor, length / 2, item.center_error
-        return cls(item.id, spoken(item.category), *place, front, sizes, gaze=gaze)
+        return cls(item.id, spoken(item.category), *place, front, sizes, gaze=gaze, width=width, axis=axis)

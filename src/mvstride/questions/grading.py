@@ -1,4 +1,4 @@
-"""The rule of each Level I and II question type, which `records.answers.grade` applies to its replies."""
+"""The rule of each question type without options, which `records.answers.grade` applies to its replies."""
 
 import math
 import re
@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from mvstride.errors import UserError
 from mvstride.questions.quantities import NUMBER, QUANTITY, TOLERANCES, miss, plain, quantities
 from mvstride.questions.reading.notation import in_digits
+from mvstride.questions.reading.units import unit_named, unit_pattern
 from mvstride.questions.reading.values import COUNT, stated_values
 
 Verdict = Literal["right", "wrong", "unparseable"]
@@ -23,6 +24,8 @@ _BOX = re.compile(r"[\[(] ?" + r"\)? ?, ?\(?".join([_SIGNED] * 4) + r" ?[\])]")
 _POINT = re.compile(r"(?<![\w.])" + r" ?m? ?, ?".join(rf"(?:{axis} ?[=:] ?)?{_SIGNED}" for axis in "xyz"))
 _DENIED = re.compile(rf"(?:\bnot|rather than|instead of) (?:to the )?{QUANTITY}")
 _ZERO = re.compile(r"\b(?:level|straight ahead|cent(?:e?red)|(?:did|does) ?n[o']t (?:turn|tilt|move))\b")
+_TRIPLE = re.compile(r" ?(?:[x\u00d7,]|by) ?".join([f"({NUMBER})"] * 3) + rf" ?({unit_pattern('length')})?")
+_DIMENSION = re.compile(r"\b(?:(long|length)|(wide|width|deep|depth)|(tall|high|height))\b")
 _ABSENT = re.compile(r"\b(?:absent|no|not|cannot)\b|n't\b")
 
 
@@ -60,15 +63,15 @@ def _signed(kind: str, axis: str, *, angle: bool) -> Rule:
     return _measured(read, kind, "°" if angle else " m")
 
 
-def _length(kind: str, unit: float) -> Rule:
-    """A bare number counts `unit`s of a metre."""
+def _length(kind: str, unit: float, dimension: str = "length") -> Rule:
+    """A bare number counts `unit`s of a metre, or of a square metre."""
 
     def read(text: str, question: str) -> list[float] | None:
-        scales = {"length": 1, COUNT: unit}
-        values = stated_values(text, question, "length")
+        scales = {dimension: 1, COUNT: unit}
+        values = stated_values(text, question, dimension)
         return [abs(float(v.size)) * scales[v.dimension] for v in values if v.dimension in scales] or None
 
-    return _measured(read, kind, " m")
+    return _measured(read, kind, " m²" if dimension == "area" else " m")
 
 
 def _count(text: str, question: str) -> set[float] | None:
@@ -120,6 +123,17 @@ def _sizes(text: str, question: str) -> tuple[float, float, float] | None:
     return lengths[0], lengths[1], float(ratios[-1]) if ratios else lengths[0] / lengths[1]
 
 
+def _dimensions(text: str, question: str) -> list[float] | None:
+    """Length, width and height, in that order unless a word beside each says which it is."""
+    lengths = [abs(q.values[0]) for q in quantities(text) if not q.angle]
+    if len(lengths) != 3:  # "2 x 0.9 x 0.8 m", whose one unit holds for all
+        listed = _TRIPLE.search(text)
+        scale = float(unit_named(listed[4]).scale) if listed and listed[4] else 1
+        return [float(number) * scale for number in listed.groups()[:3]] if listed else None
+    words = [found.lastindex for found in _DIMENSION.finditer(text)][-3:]
+    return [lengths[words.index(place)] for place in (1, 2, 3)] if len(set(words)) == 3 else lengths
+
+
 def _both(first: Rule, second: Rule) -> Rule:
     def read(text: str, question: str) -> tuple[Any, Any] | None:
         parts = first.read(text, question), second.read(text, question)
@@ -134,10 +148,11 @@ def _both(first: Rule, second: Rule) -> Rule:
 
 _IOU = f"an overlap (IoU) of {MIN_IOU}"
 _BEARING = _signed("bearing", "across", angle=True)
-_DISTANCE = _length("distance", 1)
+_DISTANCE, _SIZE = _length("distance", 1), _length("length", 0.01)
+_COUNT = Rule(_count, lambda stated, true: stated == true)
 
 RULES = {
-    "object_count": Rule(_count, lambda stated, true: stated == true),
+    "object_count": _COUNT,
     "category_boxes": Rule(
         _counted_boxes, lambda s, true: s[0] == true[0] and _same_boxes(s[1], true[1]), _IOU
     ),
@@ -146,7 +161,11 @@ RULES = {
     "camera_tilt": _signed("tilt", "vertical", angle=True),
     "object_distance": _DISTANCE,
     "ground_distance": _DISTANCE,
-    "object_size": _length("length", 0.01),
+    "object_size": _SIZE,
+    "object_dimensions": Rule(
+        _dimensions, lambda s, true: max(map(miss, ["length"] * 3, s, true)) <= 1, allowed("length", " m")
+    ),
+    "object_axis": _signed("axis", "across", angle=True),
     "size_ratio": Rule(
         _sizes,
         lambda stated, true: max(map(miss, ("length", "length", "ratio"), stated, true)) <= 1,
@@ -164,6 +183,10 @@ RULES = {
     "tilt_change": _signed("tilt_change", "vertical", angle=True),
     "forward_shift": _signed("forward", "along", angle=False),
     "sideways_shift": _signed("sideways", "across", angle=False),
+    "walk_count": _COUNT,
+    "walk_distance": _DISTANCE,
+    "walk_size": _SIZE,
+    "walk_area": _length("area", 1, "area"),
 }
 
 
@@ -173,7 +196,7 @@ def _rule_name(meta: Mapping[str, Any]) -> str:
 
 
 def can_grade(meta: Mapping[str, Any]) -> bool:
-    return meta.get("level") in (1, 2) and _rule_name(meta) in RULES
+    return meta.get("level") in (1, 2, 3) and _rule_name(meta) in RULES
 
 
 def tolerance_text(meta: Mapping[str, Any]) -> str:

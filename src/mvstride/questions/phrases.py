@@ -13,6 +13,16 @@ def degrees(value: int, negative: str = "left", positive: str = "right") -> str:
     return f"{abs(value)}° {positive if value > 0 else negative}" if value else "0°"
 
 
+def heading(value: float) -> int:
+    """Whole degrees to the right, above -180 and up to 180."""
+    return 180 - (180 - round(value)) % 360
+
+
+def faces(angle: int) -> str:
+    """Half a circle is neither left nor right."""
+    return f"faces {'180°' if angle == 180 else degrees(angle)}"
+
+
 def side(bearing: int, left: str = "left", right: str = "right") -> str:
     return degrees(bearing, left, right) if bearing else "straight ahead (0°)"
 

@@ -14,6 +14,7 @@ TOLERANCES = {
     "tilt": (3, 0),
     "facing": (15, 0),
     "wall": (15, 0),
+    "axis": (15, 0),
     "turn": (8, 0.1),
     "tilt_change": (4, 0),
     "forward": (0.2, 0.15),
@@ -21,11 +22,14 @@ TOLERANCES = {
     "distance": (0.1, 0.1),
     "height": (0.02, 0.1),
     "length": (0.02, 0.1),
+    "width": (0.02, 0.1),
     "top": (0.02, 0.1),
+    "area": (0.01, 0.15),
     "ratio": (0.01, 0.15),
     "count": (0.25, 0),
 }
-CIRCULAR = ("bearing", "facing", "wall", "turn")
+# The degrees after which a kind of angle repeats. An axis has no front end.
+PERIODS = {"bearing": 360, "facing": 360, "wall": 360, "turn": 360, "axis": 180}
 
 # Word: the axis that it lies on, and its sign.
 DIRECTIONS = {
@@ -83,5 +87,5 @@ def quantities(text: str) -> Iterator[Quantity]:
 def miss(kind: str, stated: float, true: float) -> float:
     """The error in tolerances: up to 1 is right."""
     absolute, relative = TOLERANCES[kind]
-    error = abs(math.remainder(stated - true, 360) if kind in CIRCULAR else stated - true)
+    error = abs(math.remainder(stated - true, PERIODS[kind]) if kind in PERIODS else stated - true)
     return round(error / max(absolute, relative * abs(true)), 6)

@@ -30,9 +30,9 @@ LOOK_ALIKES = (
     {"sofa", "couch", "loveseat"},
     {"stool", "bar stool", "ottoman"},
     {"tv", "television", "tv monitor", "monitor", "screen"},
-    {"picture", "painting", "poster", "photo", "picture frame"},
+    {"picture", "painting", "poster", "photo", "picture frame", "photo frame"},
     {"book", "books", "stack of books", "row of books"},
-    {"rug", "carpet", "mat"},
+    {"rug", "carpet", "mat", "bath mat"},
     {"pillow", "cushion"},
     {"curtain", "blinds"},
     {"ceiling light", "ceiling lamp"},
@@ -41,7 +41,21 @@ LOOK_ALIKES = (
     {"fridge", "refrigerator"},
     {"stove", "oven"},
     {"washing machine", "washer", "dryer", "dishwasher"},
+    {"nightstand", "filing cabinet"},
+    {"vase of flowers", "vase"},
+    {"vase of flowers", "plant"},
+    {"table lamp", "desk lamp"},
+    {"kettle", "teapot"},
+    {"radio", "stereo", "speaker"},
+    {"computer", "laptop"},
+    {"computer", "monitor"},
+    {"stool", "piano bench"},
+    {"toilet", "bidet"},
+    {"backpack", "handbag"},
+    {"basket", "laundry basket", "trash can"},
 )
+# Readers differ on where one of these ends and the next begins.
+UNCOUNTABLE = ("wall cabinet", "kitchen counter", "curtain", "pair of shoes")
 
 
 @dataclass(slots=True)
@@ -177,7 +191,8 @@ def look(
         and thing not in narrow
         and (name == things[thing].category or stands_out(thing, name))
     ]
-    sight.doubtful.update(thing.category for thing in things if thing.category.lower() in ignored)
+    uncounted = ignored.union(UNCOUNTABLE)
+    sight.doubtful.update(thing.category for thing in things if thing.category.lower() in uncounted)
     return sight
 
 

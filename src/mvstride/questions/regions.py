@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from mvstride.questions.geometry import Camera, Frame, Point, Thing, azimuth, wrap
 from mvstride.questions.references import Sight, covers
@@ -25,6 +26,8 @@ CORNER_REACH = 1.0
 CORNER_HEIGHTS, FRAME_MARGIN = (0.2, 0.6, 1.0, 1.4, 1.8, 2.2), 40
 # Walls that meet within this many degrees of straight on are one wall, and of square make a right angle.
 MAX_SKEW = 3
+# The way to a door or a window meets its wall up to this many metres before its centre.
+IN_WALL = 0.4
 
 
 def add_areas(things: list[Thing], sights: Sequence[Sight]) -> None:
@@ -44,9 +47,11 @@ def add_areas(things: list[Thing], sights: Sequence[Sight]) -> None:
 def add_corners(
     rooms: Sequence[Region], things: list[Thing], cameras: Sequence[Camera], sights: Sequence[Sight]
 ) -> list[list[int]]:
-    """The same for the corners of rectangular rooms. Gives each such room's four, in order round it."""
+    """The same for the corners of a rectangular room, which it gives in order round it. With a second room,
+    "the room corner" could be one that shows through a doorway.
+    """
     found = []
-    for corners in filter(None, (_rectangle(room.polygon) for room in rooms)):
+    for corners in filter(None, (_rectangle(room.polygon) for room in rooms if len(rooms) == 1)):
         found.append([*range(len(things), len(things) + 4)])
         things += [Thing("", CORNER, at, 0.0, CORNER_REACH, region=True) for at in corners]
         for camera, sight in zip(cameras, sights, strict=True):
@@ -67,6 +72,16 @@ def add_corners(
                 if camera.frame.distance(things[index].at) >= CORNER_REACH:
                     sight.regions[index] = place + CORNER
     return found
+
+
+def crosses_a_wall(rooms: Sequence[Region], start: Point, end: Point) -> bool:
+    """Whether a wall stands in the straight way from one point to another."""
+    way, length = Frame(start, azimuth(start, end)), math.dist(start, end)
+    for room in rooms:
+        for (x1, y1), (x2, y2) in pairwise(map(way.inward, [*room.polygon, room.polygon[0]])):
+            if (x1 < 0) != (x2 < 0) and IN_WALL < y1 + (y2 - y1) * x1 / (x1 - x2) < length - IN_WALL:
+                return True
+    return False
 
 
 def _rectangle(outline: Sequence[Point]) -> list[Point] | None:

@@ -49,6 +49,33 @@ def test_the_baselines_find_a_planted_shortcut_and_only_that():
     assert blind < 0.33 and one_view > 0.9
 
 
+def test_knowing_how_tall_things_usually_are_is_found_out():
+    def score(answer_of):
+        rng, made = random.Random(0), items(lambda tilt, rng: 0)
+        for item in made:
+            (a, first), (b, second) = rng.sample(sorted({"stool": 1, "desk": 2, "door": 4}.items()), 2)
+            things = {"things": [{"names": [a, b]}, {"names": [a, b]}], "roles": [[0, 0], [1, 1]]}
+            item.geometry = json.dumps(json.loads(item.geometry) | things)
+            ratios = [0.25, 0.5, 2, 4]
+            item.options = [f"about {ratio}" for ratio in ratios]
+            item.answer = ratios.index(answer_of(first / second, ratios, rng))
+        return blind_baselines.typical(made, 200)
+
+    assert score(lambda true, ratios, rng: true) == 1
+    assert score(lambda true, ratios, rng: rng.choice(ratios)) == pytest.approx(0.25, abs=0.07)
+    assert blind_baselines.typical(items(lambda tilt, rng: 90), 200) is None
+
+
+def test_a_question_with_its_options_in_another_order_is_a_repeat(hard, tmp_path):
+    again = copy.deepcopy(hard[0])
+    again["meta"]["options"].reverse()
+    question = again["messages"][0]["content"].partition("\n")[0]
+    lines = [f"{letter}. {text}" for letter, text in zip("ABCD", again["meta"]["options"], strict=False)]
+    again["messages"][0]["content"] = "\n".join([question, *lines])
+    (tmp_path / "test.jsonl").write_text("\n".join(map(json.dumps, [hard[0], again])))
+    assert audit(tmp_path).duplicates == 1
+
+
 def test_the_audit_reports_counts_repeats_and_leaks(dataset, tmp_path):
     kept = [r for r in read(dataset, "stage1") if r["meta"]["task"] == "object_bearing"]
     lines = [json.dumps(record) for record in kept]

@@ -15,8 +15,8 @@ for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
 PARTS = re.compile(
-    r"(?:Each view: (.+)\n)?(?:Across views: (.+)\n)?Conclusion: (.+)\nOptions: (.+) "
-    r"(?:So the answer is|That makes it|I choose|So) ([A-D])\."
+    r"(?:Each view: (.+)\n)?(?:Across views: (.+)\n)?Conclusion: (.+)"
+    r"(?:\nOptions: (.+) (?:So the answer is|That makes it|I choose|So) ([A-D])\.)?"
 )
 VIEW = re.compile(r"(?:In image|Looking at image|I see that in image|Image) (\d+)[,:] (.+?)\.(?: |$)")
 
@@ -30,13 +30,21 @@ def replay(record, scenes=None):
     assert parts, "the chain lacks a part"
     views, steps, conclusion, checks, letter = parts.groups("")
     world = scenes and oracle.TrueWorld(scenes / record["meta"]["scene"], record["images"])
-    state = State(*oracle.split_question(record), len(record["images"]), world)
+    prompt = record["messages"][0]["content"]
+    asked = (
+        oracle.split_question(record) if record["meta"]["options"] else (prompt.replace("<image>", ""), [])
+    )
+    state = State(*asked, len(record["images"]), world)
     try:
         _observe(state, views)
         _follow(state, f"{steps} {conclusion}".strip())
     except (LookupError, ValueError, StopIteration) as error:
         raise AssertionError(f"a step uses what was never stated: {error!r}") from error
-    assert state.answer in state.options and conclusion.endswith(f"{state.answer}.")
+    assert conclusion.endswith(f" {state.answer}.")
+    if not state.options:
+        assert not checks and oracle.is_near(state.answer, record["solution"])
+        return state
+    assert state.answer in state.options
     _check_options(state, checks)
     assert letter == "ABCD"[state.options.index(state.answer)] == record["solution"]
     return state
@@ -64,12 +72,14 @@ def _follow(state, text):
 
 def _check_options(state, text):
     for letter, option in zip("ABCD", state.options, strict=False):
-        verdict = "yes" if option == state.answer else "no"
+        verdict = (("ruled out", "it fits") if "yes" in state.options else ("no", "yes"))[
+            option == state.answer
+        ]
         match = re.match(rf"{letter}\. {re.escape(option)}(?: \((.+?)\))?: {verdict}\.(?: |$)", text)
         assert match, f"option {letter} is not checked as it should be"
         if match[1]:
             assert any(fits(state, option, match[1]) for fits in NOTES), match[0]
         text = text[match.end() :]
-        if verdict == "yes":
+        if option == state.answer:
             break
     assert not text

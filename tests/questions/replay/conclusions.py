@@ -11,7 +11,9 @@ from tests.questions.replay.state import NUM, apart, note, numbers, step, worded
 
 
 def roles(state):
-    """None for a question that `oracle.SENTENCES` does not have."""
+    """None for a question that `oracle.SENTENCES` does not have, unless a step has worked them out."""
+    if "roles" in state.notes:
+        return state.notes["roles"]
     try:
         return oracle.roles_in(state.question)
     except ValueError:
@@ -49,6 +51,7 @@ def choose_nearest(state, angle, option):
     "{x}° is nearest to {y}°, and {turn} from {axis} is {option}",
     "Rounded to a multiple of 45°, {x}° is {y}°. Going {turn} from {axis} gives {option}",
     "I round {x}° to {y}°, and {turn} from {axis} is {option}",
+    "{x}° is under 22.5° off {axis}, so the direction is {option}",
     "{x}° from {axis} is {option}",
     "That is {x}°, and {turn} from {axis} is {option}",
 )
@@ -62,6 +65,7 @@ def direction_named(state, x, axis, option, y=None, turn=None):
         assert float(x) == state.latest or (float(x) in own and not state.angles)
         state.notes["north"] = axis
     choose_nearest(state, float(x), option)
+    assert "22.5°" not in state.sentence or abs(float(x)) < 22.5
     if turn:
         nearest = numbers(turn)[0] * (-1 if "counter" in turn else 1)
         assert nearest == float(y or x) and apart(nearest, meaning(state, option)) == 0
@@ -151,12 +155,15 @@ def adds(state, n, m, i=None, j="0"):
 
 @step(r"The total is (?P<terms>[\d +]+) = (?P<total>\d+)")
 def total(state, terms, total):
-    kinds = re.search(oracle.COUNTED, state.question)[1].split(" and ")
-    for image in range(state.images):
+    if state.options:
+        kinds, images = re.search(oracle.COUNTED, state.question)[1].split(" and "), range(state.images)
+    else:
+        kinds, images = [state.notes["no more"]], sorted(state.notes["counts"])
+    for image in images:
         words = state.notes["counts"][image]
         assert len(words) == len(kinds) and all(any(oracle.is_plural_of(k, w) for w in words) for k in kinds)
-    later = [state.notes["added"][image] for image in range(1, state.images) if shown(state, image)]
-    assert numbers(terms) == [shown(state, 0), *later] and sum(numbers(terms)) == int(total)
+    later = [state.notes["added"][image] for image in images[1:] if shown(state, image)]
+    assert numbers(terms) == [shown(state, images[0]), *later] and sum(numbers(terms)) == int(total)
     state.answer = total
 
 

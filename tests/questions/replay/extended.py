@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from tests.questions import oracle_extended as asked
+from tests.questions.replay.conclusions import measured
 from tests.questions.replay.observations import signed
 from tests.questions.replay.state import NAME, NUM, SUM, angle_sum, apart, numbers, step, worded
 
@@ -37,7 +38,8 @@ def gap(state, x, option):
 def closest(state, a, each, option):
     stated = {name: float(metres) for metres, name in items(each, rf"({NUM}) m to (the .+?)(?=,| and |$)")}
     assert a == asked.closest_to(state.question)
-    assert stated == {name: state.distances[a, name] for name in state.options}
+    worked = state.distances if "center" in state.question else state.gaps
+    assert stated == {name: worked[a, name] for name in state.options}
     assert [name for name in stated if stated[name] <= stated[option]] == [option]
     state.answer = option
 
@@ -51,7 +53,10 @@ def floor_area(state, x, y, a, area, option):
     assert [metres for _, metres in walls] == [float(x), float(y)]
     assert all(phrase.endswith("room corner") for ends, _ in walls for _, phrase in ends)
     assert abs(float(x) * float(y) - float(area)) < 0.0501
-    choose_number(state, float(area), option)
+    if state.options:
+        return choose_number(state, float(area), option)
+    assert option == f"{area} m²"
+    state.answer = option
 
 
 @step(
@@ -73,10 +78,16 @@ def closer(state, camera, b, x, turn, sum, amount, option):
     rf"and the nearest to it is (?P<option>{NAME})"
 )
 def on_that_side(state, a, each, wanted, option):
-    camera = asked.camera_of(state.question)
-    assert camera == f"camera {state.base + 1}" and same(state, a, asked.pivot_of(state.question) or camera)
     stated = {name: float(angle) for name, angle in items(each, rf"(the .+?) is at ({NUM})°")}
-    assert stated == {name: state.course(a, name) for name in state.options}
+    if viewer := asked.stood_for(state.question):
+        assert same(state, a, viewer)
+        assert stated == {name: measured(state, {"F": viewer}, name) for name in state.options}
+    else:
+        camera = asked.camera_of(state.question)
+        assert camera == f"camera {state.base + 1}" and same(
+            state, a, asked.pivot_of(state.question) or camera
+        )
+        assert stated == {name: state.course(a, name) for name in state.options}
     way = (
         angle_sum(wanted, numbers(wanted)[0], "+", numbers(wanted)[1])
         if "=" in wanted
@@ -105,8 +116,53 @@ def first_seen(state, a, n):
     state.notes.setdefault("first", {})[a[4:]] = int(n)
 
 
-@step(r"As (?P<images>[\d <]+), the order is (?P<option>.+)")
+@step(r"Going by images (?P<images>[\d, and]+), the order is (?P<option>.+)")
 def order(state, images, option):
     firsts = [state.notes["first"][name] for name in option.split(", ")]
     assert numbers(images) == firsts == sorted(set(firsts))
     state.answer = option
+
+
+@step(
+    rf"Behind (?P<a>{NAME}) means within 45° of the line of sight, and (?P<each>[^.]+), "
+    r"so the answer is (?P<option>[^.]+)"
+)
+def behind(state, a, each, option):
+    cover, thing = asked.cover_of(state.question)
+    who = {"P": asked.camera_of(state.question), "Q": cover, "S": cover}
+    stated = {name: float(angle) for name, angle in items(each, rf"(the .+?) is at ({NUM})°")}
+    assert same(state, a, cover)
+    assert stated == {name: measured(state, who, name) for name in ([thing] if thing else state.options)}
+    found = [name for name in stated if abs(stated[name]) < 45]
+    assert [option] == (["yes" if found else "no"] if thing else found)
+    state.answer = option
+
+
+@step(
+    rf"(?P<x>{NUM})° is (?:between (?P<low>{NUM})° and (?P<high>{NUM})°|more than 135° from ahead), "
+    r"which is (?P<option>left|right|back)"
+)
+def side(state, x, low, high, option):
+    start, faced, target = asked.stand_and_face(state.question).values()
+    assert float(x) == measured(state, {"P": start, "Q": faced}, target)
+    back = 135 if "135°" in state.question else 180
+    if low:
+        assert (float(low), float(high)) == {"right": (0, back), "left": (-back, 0)}[option]
+    assert float(low) < float(x) < float(high) if low else option == "back" and abs(float(x)) > back
+    state.answer = option
+
+
+@worded("After the turn, {b} is at {sum}")
+def turned_on_arrival(state, b, sum):
+    camera, stop, target, turn = asked.arrival(state.question)
+    assert same(state, b, target)
+    state.latest = angle_sum(sum, measured(state, {"P": camera, "Q": stop, "S": stop}, target), "-", turn)
+
+
+@worded("As {x} is less than {y}, the {word} one is {a}")
+def picked(state, x, y, word, a):
+    (found, nearer), camera = asked.picking(state.question), asked.camera_of(state.question)
+    near, far = sorted((state.distances[camera, found[key]], found[key]) for key in "AB")
+    assert (near[0], far[0]) == (float(x), float(y)) and near[0] < far[0]
+    assert word == ("nearer" if nearer else "farther") and same(state, a, (near if nearer else far)[1])
+    state.notes["roles"] = {"F": camera, "N": found["W"], "S": a, "T": found["C"]}

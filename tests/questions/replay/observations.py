@@ -8,10 +8,12 @@ from tests.questions import oracle
 from tests.questions.replay.state import NUM, apart, observation
 
 PREDICATES = {
-    "facing": r"faces \d+°(?: left| right)?",
+    "facing": r"faces (?:180°|(?!180)\d+°(?: left| right)?)",
     "bearing": r"\d+° (?:left|right)|straight ahead \(0°\)",
     "height": rf"{NUM} m tall",
     "length": rf"{NUM} m long",
+    "width": rf"{NUM} m wide",
+    "axis": r"runs lengthwise \d+°(?: left| right)?",
     "top": rf"tops out at {NUM} m",
     "distance": rf"{NUM} m(?: away)?",
 }
@@ -62,8 +64,10 @@ def _compare(world, image, phrase, kind, stated):
     line = world.at(image, phrase) - camera
     if kind == "distance":
         assert abs(stated - np.linalg.norm(line[:2])) < 0.0501
-    elif kind in ("height", "length", "top"):
-        assert abs(stated - world.size(image, phrase, kind)) < 0.00501
+    elif kind in ("height", "length", "width", "top"):
+        assert abs(stated - max(world.size(image, phrase, kind), 0.01)) < 0.00501
+    elif kind == "axis":
+        assert apart(2 * stated, 2 * oracle.rightward(ahead, world.edges(image, phrase)[1])) < 1.002
     else:
         if kind != "bearing":
             line = wall_behind(world, image, phrase)[1] if kind == "wall" else world.ahead(image, phrase)

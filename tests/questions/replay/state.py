@@ -41,7 +41,7 @@ def note(fits):
 def worded(*templates):
     """`step` for plain text. {a} and {b} are names, {sum} and {other} sums, {n} and the like numbers."""
     fields = dict.fromkeys("ab", NAME) | dict.fromkeys(["sum", "other"], SUM) | dict.fromkeys("nmij", r"\d+")
-    fields |= dict.fromkeys(["turn", "shift"], r"\d+°(?: \w+)?") | dict.fromkeys(["x", "y"], NUM)
+    fields |= dict.fromkeys(["turn", "shift"], r"\d+°(?: \w+)?") | dict.fromkeys("xyzw", NUM)
 
     def pattern(template):
         pieces = re.split(r"{(\w+)}", template.replace("{between}", "from image {i} to image {j}"))
@@ -138,6 +138,7 @@ class State:
         self.turns, self.steps, self.alike = {}, {}, []
         self.places, self.headings, self.courses = Facts(self), Facts(self), Facts(self)
         self.distances, self.local = Facts(self), {}
+        self.axes, self.reaches, self.gaps = Facts(self), Facts(self), Facts(self)
         self.angles = []
         """Each angle that was measured from an axis: (the axis's ends, the other line's ends, degrees)."""
         self.latest = None

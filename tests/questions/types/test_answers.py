@@ -99,7 +99,8 @@ def test_a_chain_reaches_the_answer_then_checks_the_options_and_ends_on_its_lett
         option = record["meta"]["options"]["ABCD".index(record["solution"])]
         letter, option = record["solution"], re.escape(option)
         parts = rf"<think>(Each view: .+\n)?(Across views: .+\n)?Conclusion: .+ {option}\.\n"
-        check = rf"Options: (.+: no\. )*{letter}\. {option}( \(.+\))?: yes\. [\w ]+ {letter}\."
+        check = r"Options: (.+: (no|ruled out)\. )*"
+        check += rf"{letter}\. {option}( \(.+\))?: (yes|it fits)\. [\w ]+ {letter}\."
         ending = rf"</think><answer>{letter}\. {option}</answer>"
         assert re.fullmatch(parts + check + ending, record["messages"][1]["content"])
 

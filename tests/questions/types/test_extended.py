@@ -1,16 +1,20 @@
 """The types that need a person, a retake, an orbit or a walk, and others that have a solver of their own."""
 
 import copy
+import json
 import re
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from mvstride.cli import app
 from mvstride.questions.claims import grounding
 from mvstride.questions.generation.generate import generate
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.questions.types.registry import TYPES
 from mvstride.scenes.rooms import RoomSettings, build_rooms
+from rewards.correctness import reward
 from tests.questions import oracle
 from tests.questions.replay import replay
 from tests.questions.types.test_answers import PLAIN, mirrored, verify_all
@@ -65,9 +69,34 @@ def test_every_chain_can_be_replayed_and_states_nothing_false(records, scenes):
 
 def test_the_independent_check_catches_a_wrong_answer_of_every_type(records, scenes):
     for record in copy.deepcopy({record["meta"]["task"]: record for record in records}).values():
-        record["solution"], record["messages"][1:] = "A" if record["solution"] != "A" else "B", []
+        letter = "A" if record["solution"] != "A" else "B"
+        number = re.sub(r"[\d.]+", lambda found: f"{float(found[0]) + 1:g}", record["solution"])
+        record["solution"], record["messages"][1:] = letter if record["meta"]["options"] else number, []
         with pytest.raises(AssertionError):
             oracle.verify(record, scenes)
+
+
+def test_a_number_from_a_walk_is_graded_alike_by_the_reward_and_by_evaluation(scenes, tmp_path):
+    kinds = ["walk_count", "walk_distance", "walk_size", "walk_area"]
+    settings = GeneratorSettings(types=kinds, splits={"test": 0, "stage1": 0, "stage3": 0})
+    generate([scenes], tmp_path, settings, workers=1)
+    rows = read(tmp_path, "stage2")
+    verify_all(rows, scenes)
+    assert {row["meta"]["task"] for row in rows} == {*kinds}
+    # Every other reply is the chain's own, and the rest are twice the truth.
+    replies = [
+        row["messages"][1]["content"] if n % 2 else str(2 * float(row["solution"].split()[0]))
+        for n, row in enumerate(rows)
+    ]
+    rewards = reward(replies, [row["solution"] for row in rows], meta=[row["meta"] for row in rows])
+    assert rewards == [n % 2 for n in range(len(rows))]
+    lines = (
+        json.dumps({"id": row["id"], "response": reply}) for row, reply in zip(rows, replies, strict=True)
+    )
+    (tmp_path / "replies.jsonl").write_text("\n".join(lines))
+    files = "--data", str(tmp_path / "stage2.jsonl"), "--predictions", str(tmp_path / "replies.jsonl")
+    scored = CliRunner().invoke(app, ["score", "records", *files, "--json"], catch_exceptions=False)
+    assert json.loads(scored.stdout)["accuracy"] == pytest.approx(np.mean(rewards))
 
 
 @pytest.mark.slow

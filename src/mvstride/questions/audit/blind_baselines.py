@@ -18,6 +18,7 @@ from mvstride.questions.chains.truth import Truth
 from mvstride.questions.geometry import azimuth, wrap
 
 UNKNOWN = math.nan
+_AMOUNT = re.compile(r"(?:about )?(\d+(?:\.\d+)?)(?: m²?)?")
 
 
 @dataclass(slots=True)
@@ -41,6 +42,45 @@ def blind(items: Sequence[ChoiceItem], cut: int, *, question: bool) -> float:
     features = FeatureHasher(2**16, input_type="string").transform(rows)
     hits = _cross_score(lambda: LogisticRegression(C=0.1, solver="liblinear"), features, items, cut)
     return float(hits.mean())
+
+
+def named(geometry: str) -> tuple[str, ...]:
+    """The kinds of thing that a question names or counts."""
+    truth = Truth(geometry)
+    names = (truth.things[thing]["names"][slot] for slot, thing in truth.roles if thing is not None)
+    return (*(re.sub(r"^(?:leftmost|middle|rightmost) ", "", name) for name in names), *truth.counts)
+
+
+def typical(items: Sequence[ChoiceItem], cut: int) -> float | None:
+    """Accuracy of the amount nearest to a guess from the things named, as a wardrobe is taller than a stool.
+
+    None unless the options are amounts.
+    """
+    from sklearn.feature_extraction import FeatureHasher
+    from sklearn.linear_model import Ridge
+
+    logs = []
+    for item in items:
+        amounts = [float(found[1]) for option in item.options if (found := _AMOUNT.fullmatch(option))]
+        if len(amounts) < len(item.options) or not all(amounts):
+            return None
+        logs.append(np.log(amounts))
+    rows = []
+    for item in items:
+        family = Truth(item.geometry).values["family"]
+        names = [f"{place} {name}" for place, name in enumerate(named(item.geometry))]
+        rows.append([f"family {family}", *names, *(f"{family} {name}" for name in names)])
+    features = FeatureHasher(2**12, input_type="string").transform(rows)
+    answers = np.array([own[item.answer] for own, item in zip(logs, items, strict=True)])
+    first, second = slice(None, cut), slice(cut, None)
+    guesses = np.concatenate(
+        [
+            Ridge().fit(features[train], answers[train]).predict(features[test])
+            for train, test in ((second, first), (first, second))
+        ]
+    )
+    picks = (abs(own - guess).argmin() for own, guess in zip(logs, guesses, strict=True))
+    return fmean(pick == item.answer for pick, item in zip(picks, items, strict=True))
 
 
 def one_view(items: Sequence[ChoiceItem], cut: int) -> float:

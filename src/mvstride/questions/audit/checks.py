@@ -3,8 +3,9 @@
 import json
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -37,6 +38,8 @@ class TypeAudit:
     """The score of the best single reply; for multiple choice, the share of the commonest answer text."""
     options_only: float | None = None
     words_only: float | None = None
+    typical: float | None = None
+    """Where the options are amounts, the score of the one nearest to what the things named usually give."""
     one_view: float | None = None
 
 
@@ -69,10 +72,12 @@ def _checked(row: Any) -> dict[str, Any]:
     if meta["level"] not in (1, 2, 3) or not all(isinstance(text, str) for text in texts):
         raise ValueError("a field has the wrong type")
     count = len(meta.get("options") or ())
-    if (count or meta["level"] == 3) and not (
-        2 <= count <= 4 and row["solution"] in LETTERS[:count] and meta["geometry"]
+    if (count or meta["level"] == 3) and not meta["geometry"]:
+        raise ValueError("multiple choice and Level III need geometry")
+    if (count or (meta["level"] == 3 and not can_grade(meta))) and not (
+        2 <= count <= 4 and row["solution"] in LETTERS[:count]
     ):
-        raise ValueError("multiple choice needs 2 to 4 options, a letter as its solution, and geometry")
+        raise ValueError("multiple choice needs 2 to 4 options, and a letter as its solution")
     return dict(row)
 
 
@@ -91,13 +96,16 @@ def audit(folder: Path, sample: int = SAMPLE) -> Audit:
         entry.counts[split] += 1
         rules[meta["task"]] = meta.get("graded_as")
         splits_of[meta["scene"]].add(split)
-        asked.add(hash((*row["images"], row["messages"][0]["content"])))
-        if meta.get("options"):
+        options = meta.get("options") or ()
+        question = row["messages"][0]["content"].rsplit("\n", len(options))[0]
+        asked.add(hash((*row["images"], question, *sorted(options))))  # in whatever order they are shown
+        if options:
             entry.letters[solution] += 1
-            question = row["messages"][0]["content"].partition("\n")[0]
             solution = blind_baselines.ChoiceItem(
                 meta["scene"], meta["options"], LETTERS.index(solution), meta["geometry"], question
             )
+        else:
+            solution = solution, blind_baselines.named(meta["geometry"]) if meta["level"] == 3 else None
         kept, size = samples[meta["task"]], sample if entry.letters else 2 * SOLUTIONS
         if len(kept) < size:
             kept.append((records, solution))
@@ -132,16 +140,28 @@ def _score_baselines(entry: TypeAudit, items: list[blind_baselines.ChoiceItem]) 
     entry.constant = max(Counter(item.options[item.answer] for item in items).values()) / len(items)
     entry.options_only = blind_baselines.blind(items, cut, question=False)
     entry.words_only = blind_baselines.blind(items, cut, question=True)
+    entry.typical = blind_baselines.typical(items, cut)
     if entry.level == 3:
         entry.one_view = blind_baselines.one_view(items, cut)
 
 
-def _try_constants(entry: TypeAudit, solutions: list[str], meta: dict[str, Any]) -> None:
-    def score(reply: str, against: list[str]) -> float:
-        if not can_grade(meta):
-            return against.count(reply) / len(against)
-        return sum(grade(reply, solution, meta) == "right" for solution in against) / len(against)
+def _try_constants(entry: TypeAudit, items: list[tuple[str, Hashable]], meta: dict[str, Any]) -> None:
+    """`items` are solutions, each with what its question names if that is known."""
 
-    known, held_out = solutions[: len(solutions) // 2], solutions[len(solutions) // 2 :]
-    best = max((reply for reply, _ in Counter(known).most_common(CONSTANTS)), key=lambda r: score(r, known))
-    entry.sampled, entry.constant = len(held_out), score(best, held_out)
+    @cache
+    def is_right(reply: str, solution: str) -> bool:
+        return grade(reply, solution, meta) == "right" if can_grade(meta) else reply == solution
+
+    def best(solutions: list[str]) -> str:
+        replies = [reply for reply, _ in Counter(solutions).most_common(CONSTANTS)]
+        return max(replies, key=lambda reply: sum(is_right(reply, solution) for solution in solutions))
+
+    known, held_out = items[: len(items) // 2], items[len(items) // 2 :]
+    constant = best([solution for solution, _ in known])
+    entry.sampled, entry.constant = len(held_out), fmean(is_right(constant, each) for each, _ in held_out)
+    if entry.level == 3:
+        by_words = defaultdict(list)
+        for solution, words in known:
+            by_words[words].append(solution)
+        replies = {words: best(solutions) for words, solutions in by_words.items()}
+        entry.words_only = fmean(is_right(replies.get(words, constant), each) for each, words in held_out)

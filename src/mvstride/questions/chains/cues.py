@@ -28,6 +28,8 @@ MIN_BASELINE, MAX_TURN_ERROR = 0.8, 3
 MIN_WALL, MAX_SLANT = 1.5, 70
 # This near to a corner, in metres, it is unclear which wall is meant.
 CORNER_MARGIN = 0.2
+# Two rooms that lie closer than this along a line of sight, in metres, share a wall.
+THICKEST_WALL = 1.0
 # A wall must be in the frame at one of these heights, in metres.
 WALL_HEIGHTS = (0.5, 1.3, 2.1)
 
@@ -134,9 +136,11 @@ def wall_behind(layout: SceneLayout, view: int, thing: int | None) -> Wall | Non
             (x1, y1), (x2, y2) = sight_line.inward(start), sight_line.inward(end)
             if (x1 < 0) != (x2 < 0) and (reach := y1 + (y2 - y1) * x1 / (x1 - x2)) > 0:
                 crossings.append((reach, start, end) if x1 < 0 else (reach, end, start))
-    if not crossings:
+    crossings.sort()
+    # From inside a room, a line crosses an odd number of walls. One between two rooms may have an opening.
+    if len(crossings) % 2 == 0 or (crossings[1:] and crossings[1][0] - crossings[0][0] < THICKEST_WALL):
         return None
-    reach, left, right = min(crossings)
+    reach, left, right = crossings[0]
     front = wrap(azimuth(left, right) + 90)
     hit = sight_line.outward(0, reach)
     pixels = (camera.pixel(hit, height) for height in WALL_HEIGHTS)

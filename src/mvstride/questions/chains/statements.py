@@ -27,6 +27,7 @@ _VERBS = {
     "tilt": "tilt|pitch|look",
     "move": "mov|shift|step|translat|travel|advanc|go|went",
     "facing": "fac(?:es|ing)",
+    "axis": "runs",
     "top": "tops",
 }
 _NOT_OBJECTS = rf"left|right|floor|ground|horizon|distance|bearing|angle|cent|camera|{IMAGE_NOUN}"
@@ -50,9 +51,11 @@ _TOKEN = re.compile(
     )
 )
 _ARITHMETIC = re.compile(
-    r"(?<![\w.])(?:[-(\d]|atan2|hypot)(?:[-+\d°(),= ]|\.(?=\d)|degrees?|sin|cos|atan2|hypot)*"
+    r"(?<![\w.])(?:[-(\d]|atan2|hypot)(?:[-+/|\d°(),= ]|\.(?=\d)|degrees?|sin|cos|atan2|hypot)*"
 )
 _DIRECTED = re.compile(rf"(?:m )?(?:(?:to the )?{DIRECTION}|away)")
+# These words keep their meaning in a room that holds a picture, a frame or a camera.
+_LABEL = rf"frame of camera|(?:{IMAGE_NOUN}|camera) ?\d{{1,2}}\b(?![.]\d|°| m\b| degree)"
 _CAMERA = "camera"
 _MOTIONS = {
     ("turn", True, "across"): "turn",
@@ -96,9 +99,15 @@ class _Context:
         if self.wall:
             kind = "wall" if faces else None
         elif quantity.angle:
-            kind = None if axis != "across" else "facing" if self.verb == "facing" else "bearing"
-        elif size := re.match(r" (?:(tall|high)|long|wide)\b", rest):
-            kind = "height" if size[1] else "length"
+            kind = None if axis != "across" else self.verb if self.verb in ("facing", "axis") else "bearing"
+        elif size := re.match(r" (?:(tall|high)|long|(wide))\b", rest):
+            kind = (
+                "height"
+                if size[1]
+                else "width"
+                if size[2] and "width" in self.truth.things[thing]
+                else "length"
+            )
         else:
             kind = "top" if self.verb == "top" else "distance" if axis is None else None
         return Topic(kind, self.images, thing) if kind else None
@@ -113,7 +122,8 @@ def statements(chain: str, truth: Truth) -> Iterator[tuple[Topic, float]]:
     text = re.split(r"</think>|<answer>|\bconclusion ?:", re.sub(_MARK, "", plain(chain)), maxsplit=1)[0]
     text = _ARITHMETIC.sub(_result, text) if "=" in text else text
     if marks:
-        text = re.sub(rf"(?<!\w)(?:{'|'.join(map(re.escape, marks))})(?!\w)", lambda m: marks[m[0]], text)
+        named = rf"(?<!\w)(?:{_LABEL}|{'|'.join(map(re.escape, marks))})(?!\w)"
+        text = re.sub(named, lambda match: marks.get(match[0], match[0]), text)
 
     context = _Context(truth)
     for sentence in re.split(r"[.!?](?:\s|$)|\n", text):

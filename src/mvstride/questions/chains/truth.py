@@ -14,7 +14,7 @@ FORMAT = 1
 MOTIONS = ("turn", "tilt_change", "forward", "sideways")
 # The quantities that are only guesses where a scene does not know its scale, or which way is up.
 _GUESSED = {
-    "scale": ("forward", "sideways", "distance", "height", "length", "top"),
+    "scale": ("forward", "sideways", "distance", "height", "length", "width", "top"),
     "up": ("tilt", "tilt_change"),
 }
 # A wall is named after an object before it, as in "the wall behind the sofa", or after the camera's heading.
@@ -56,9 +56,8 @@ class Truth:
     def value(self, topic: Topic) -> float | None:
         """None where the geometry does not say."""
         kind, images, subject = topic
-        if kind in self.guessed or len({*images} & {*range(len(self.frames))}) != (
-            2 if kind in MOTIONS else 1
-        ):
+        shown = {*images} & {*range(len(self.frames))}
+        if kind in self.guessed or not len(images) == len(shown) == (2 if kind in MOTIONS else 1):
             return None
         frame, tilt = self.frames[images[0]], self.cameras[images[0]]["tilt"]
         if kind in MOTIONS:
@@ -75,6 +74,7 @@ class Truth:
         thing = self.things[subject]
         if kind in ("bearing", "distance"):
             return frame.bearing(thing["at"]) if kind == "bearing" else frame.distance(thing["at"])
-        if kind == "facing":
-            return wrap(thing["front"] - frame.heading) if "front" in thing else None
+        if kind in ("facing", "axis"):
+            angle = thing.get("front" if kind == "facing" else kind)
+            return None if angle is None else wrap(angle - frame.heading)
         return thing.get(kind)

@@ -160,6 +160,10 @@ STEPS: dict[str, tuple[str, ...]] = {
         *("That is {angle}, and {turn} {axis} is {option}.",) * 3,
         "{angle} from {axis} is {option}.",
     ),
+    "along_axis": (
+        *("{angle} is under 22.5° off {axis}, so the direction is {option}.",) * 3,
+        "{angle} from {axis} is {option}.",
+    ),
     "verdict": (
         "So the answer is {letter}.",
         "That makes it {letter}.",

@@ -62,9 +62,10 @@ class ChainWriter:
         """A last line that takes the options in turn, up to the right one, and ends on its letter."""
         if not self._checks:
             return ""
+        no, yes = ("ruled out", "it fits") if "yes" in options else ("no", "yes")
         checks = [
             f"{LETTERS[i]}. {options[i]}{f' ({notes[i]})' if notes and not self.compact else ''}: "
-            f"{'yes' if i == right else 'no'}."
+            f"{yes if i == right else no}."
             for i in range(right + 1)
         ]
         return f"\n{OPTIONS_HEADING} {' '.join(checks)} {self.word('verdict', letter=LETTERS[right])}"

@@ -9,16 +9,16 @@ from typing import Any
 
 from mvstride.errors import UserError
 from mvstride.questions.chains.writer import LETTERS, ChainWriter
-from mvstride.questions.generation.balance import BiasBalancer, BucketBalancer
+from mvstride.questions.generation.balance import BiasBalancer, BucketBalancer, GuessBalancer
 from mvstride.questions.generation.meta_geometry import geometry_json
 from mvstride.questions.generation.proposals import Proposal
 from mvstride.questions.generation.quotas import Quotas, selected
-from mvstride.questions.grading import has_rule
+from mvstride.questions.grading import grade, has_rule
 from mvstride.questions.scene_layout import Views
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.questions.types.base import Fact, QuestionType, Unsuitable, require
 from mvstride.questions.types.group import Group, SubQuestion
-from mvstride.questions.types.problem import Problem
+from mvstride.questions.types.problem import Posed, Problem
 from mvstride.questions.types.registry import QuestionTypes
 
 Row = dict[str, Any]
@@ -33,6 +33,7 @@ class Composer:
         # All splits share a balancer: each is then a random part of one balanced stream, and what the
         # training scenes give away is also kept out of the test.
         self._balancers: dict[str, BiasBalancer] = defaultdict(lambda: BiasBalancer(settings.balance))
+        self._guess_balancers: dict[str, GuessBalancer] = defaultdict(GuessBalancer)
         self._bucket_balancers: dict[tuple[str, str], BucketBalancer] = defaultdict(BucketBalancer)
 
     def compose(self, proposal: Proposal, split: str) -> list[Row]:
@@ -54,15 +55,22 @@ class Composer:
     def _take_turns(self, kinds: list[QuestionType]) -> None:
         """One question of each type in turn, the rarest first, so that types share a level's count."""
         kinds = sorted(kinds, key=lambda kind: self.quotas.written[kind.name])
-        turns = [(kind, self._problems(kind) if kind.has_options else self._facts(kind)) for kind in kinds]
+        turns = [
+            (kind, self._facts(kind) if kind.name in self.proposal.facts else self._problems(kind))
+            for kind in kinds
+        ]
         while turns:
             turns = [(kind, w) for kind, w in turns if self.quotas.may_draw(kind) and next(w, False) is None]
 
     def _problems(self, kind: QuestionType) -> Iterator[None]:
-        if (candidates := self.proposal.problems.get(kind.name)) is None:
-            return
-        balancer = self._balancers[kind.name]
-        for problem in balancer.choose(candidates):
+        balancer: BiasBalancer | GuessBalancer
+        if candidates := self.proposal.problems.get(kind.name):
+            balancer = self._balancers[kind.name]
+            chosen = balancer.choose(candidates)
+        else:
+            balancer = self._guess_balancers[kind.name]
+            chosen = balancer.choose(self.proposal.estimates.get(kind.name, ()), self.layout)
+        for problem in chosen:
             try:
                 self._write_group(kind, problem)
             except Unsuitable:
@@ -85,13 +93,19 @@ class Composer:
         writer = ChainWriter(self.settings.chains, self.chain_rng)
         group = Group(self.layout, problem.views, self.rng, writer, order)
         group.bare = self.rng.random() < self.settings.bare_names
-        fields, options, conclusion, notes = problem.pose(group)
+        fields, options, conclusion, notes, worked = Posed(*problem.pose(group))
         shown, place, chain = [options[i] for i in order], order.index(problem.answer), ""
         if kind.level == 3:
-            reasoning = group.chain(conclusion)
+            chain = group.chain(conclusion)
             # Without the check of the options, whose length would tell on the right letter.
-            require(len(reasoning) <= self.settings.chains.max_length)
-            chain = reasoning + writer.option_check(shown, place, notes and [notes[i] for i in order])
+            require(len(chain) <= self.settings.chains.max_length)
+        if kind.has_options:
+            chain += chain and writer.option_check(shown, place, notes and [notes[i] for i in order])
+            lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, shown, strict=False)]
+            solution, direct, worked = LETTERS[place], lines[place], lines[place]
+        else:
+            solution, direct, lines, shown = options[0], options[0], [], []
+            require(grade(worked, solution, {"level": 3, "task": kind.name}) == "right")
         self.groups += 1
         facts = sorted(group.facts.items(), key=lambda item: len(item[0].views))
         if self.rng.random() < self.settings.sub_questions:
@@ -103,12 +117,11 @@ class Composer:
                 ):
                     self._write_fact(ask, fact, drawn=False)
 
-        lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, shown, strict=False)]
         question = kind.word(problem.variant, fields, self.rng, self.settings.wordings)
-        replies = {"stage2": f"<think>{chain}</think><answer>{lines[place]}</answer>", "stage3": None}
-        reply = replies.get(self.split, lines[place])
+        replies = {"stage2": f"<think>{chain}</think><answer>{worked}</answer>", "stage3": None}
+        reply = replies.get(self.split, direct)
         things = [ref.thing for ref in problem.roles]
-        row = self._row(kind, problem.views, things, "\n".join([question, *lines]), reply, LETTERS[place])
+        row = self._row(kind, problem.views, things, "\n".join([question, *lines]), reply, solution)
         row["meta"].update(
             options=shown,
             chain=chain,

@@ -81,6 +81,7 @@ def _empty_levels(
     for level in sorted(wanted - {row["meta"]["level"] for row in rows}):
         offered = (proposal.problems.get(kind.name) for kind in kinds if kind.level == level)
         candidates = sum(len(found.problems) for found in offered if found)
+        candidates += sum(map(len, proposal.estimates.values())) if level == 3 else 0
         needs = {kind.needs for kind in kinds if kind.level == level}
         causes.setdefault(obstacle(proposal.layout, level, candidates, needs), []).append("I" * level)
     for cause, levels in causes.items():

@@ -49,7 +49,7 @@ class _Shown:
         ]
         return [None if wall is None else self.angle(wall.front) for wall in found]
 
-    def thing(self, index: int, *, sized: bool = False) -> dict[str, Any]:
+    def thing(self, index: int, *, sized: bool = False, boxed: bool = False) -> dict[str, Any]:
         thing, sights = self.layout.things[index], self.sights
         # null: not in that image. "": in it, but no phrase picks it out.
         names = [s.names.get(index) or s.regions.get(index, "") if index in s.seen else None for s in sights]
@@ -58,6 +58,8 @@ class _Shown:
             entry["front"] = self.angle(thing.front)
         if sized and thing.sizes:
             entry |= {measure: round(size, 2) for measure, size in thing.sizes.items()}
+        if boxed and thing.sizes:
+            entry |= {"width": round(thing.width, 2), "axis": self.angle(thing.axis)}
         if len([sight for sight in sights if index in sight.names]) > 1:
             entry["walls"] = self.walls(index)
         return entry
@@ -74,7 +76,10 @@ def geometry_json(group: Group, problem: Problem, order: Sequence[int]) -> str:
     number: dict[Any, int] = {thing: i for i, thing in enumerate(dict.fromkeys(named))}
     kinds = {topic.kind for topic in group.needs}
     sized = not kinds.isdisjoint(("height", "length", "top"))
-    things = [(not sized and shown.named.get(index)) or shown.thing(index, sized=sized) for index in number]
+    things = [
+        (not sized and shown.named.get(index)) or shown.thing(index, sized=sized, boxed="width" in kinds)
+        for index in number
+    ]
     geometry = {
         **shown.opening,
         "things": things,

@@ -12,7 +12,7 @@ from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.questions.types.base import Draw, Fact, QuestionType, Unsuitable
 from mvstride.questions.types.group import SubQuestion
-from mvstride.questions.types.problem import Problem
+from mvstride.questions.types.problem import Estimate, Problem
 from mvstride.questions.types.registry import QuestionTypes
 from mvstride.scenes import load_scene
 
@@ -21,7 +21,7 @@ ATTEMPTS = 4
 # A type gives up on a scene after this many draws in a row bring nothing new, and so many more for each
 # candidate that it has.
 PATIENCE, PATIENCE_PER_FIND = 96, 10
-# Levels I and II only have to be spread out, which takes fewer candidates than balancing does.
+# Answers without options only have to be spread out, which takes fewer candidates than balancing does.
 SHORT_CANDIDATES = 4
 
 
@@ -31,6 +31,7 @@ class Proposal:
     problems: dict[str, Candidates]
     facts: dict[str, list[tuple[SubQuestion, Hashable]]]
     """Each candidate with its bucket."""
+    estimates: dict[str, list[Estimate]]
 
 
 def propose(
@@ -43,13 +44,16 @@ def propose(
         return str(error)
     except (ArithmeticError, ValueError) as error:
         return f"{folder}: its geometry cannot be used: {error}"
-    proposal, arrays = Proposal(layout, {}, {}), LayoutArrays(layout)
+    proposal, arrays = Proposal(layout, {}, {}, {}), LayoutArrays(layout)
     for name, count in expected.items():
         kind = types[name]
         if kind.has_options:
             problems = _candidates(kind, layout, settings, count * settings.balance.candidates, _problem)
             if problems:
                 proposal.problems[name] = Candidates.of(list(problems.values()), layout, arrays, kind.images)
+        elif kind.level == 3:
+            found = _candidates(kind, layout, settings, count * SHORT_CANDIDATES, _estimate)
+            proposal.estimates[name] = list(found.values())
         else:
             proposal.facts[name] = list(
                 _candidates(kind, layout, settings, count * SHORT_CANDIDATES, _fact).items()
@@ -64,6 +68,11 @@ def _problem(kind: QuestionType, draw: Draw) -> tuple[Any, Any]:
         raise UserError(
             f"question type {kind.name} must return a Problem with 2 to 4 classes, and the index of one"
         )
+    return problem.key, problem
+
+
+def _estimate(kind: QuestionType, draw: Draw) -> tuple[Any, Any]:
+    problem = kind.function(draw)
     return problem.key, problem
 
 

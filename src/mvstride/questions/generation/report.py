@@ -46,18 +46,26 @@ def print_audit(audit: Audit) -> None:
     def percent(share: float | None) -> str:
         return f"{'-':>9}" if share is None else f"{100 * share:9.1f}"
 
-    scores = ("scored", "chance", "constant", "letter", "options", "words", "one view")
+    scores = ("scored", "chance", "constant", "letter", "options", "words", "typical", "one view")
     print(f"{'':23}" + "".join(f"{title:>9}" for title in (*SPLITS, *scores)))
     notes = []
     for task, entry in audit.types.items():
         letter = max(entry.letters.values()) / entry.letters.total() if entry.letters else None
-        shares = (entry.chance, entry.constant, letter, entry.options_only, entry.words_only, entry.one_view)
+        shares = (
+            entry.chance,
+            entry.constant,
+            letter,
+            entry.options_only,
+            entry.words_only,
+            entry.typical,
+            entry.one_view,
+        )
         counts = "".join(f"{count:9,}" for count in (*(entry.counts[s] for s in SPLITS), entry.sampled))
         print(f"{'I' * entry.level:4}{printable(task):19}{counts}{''.join(map(percent, shares))}")
         if entry.chance and entry.options_only is not None and entry.words_only is not None:
             # Three points, or three standard errors where the sample is small.
             allowance = max(0.03, 3 * math.sqrt(entry.chance * (1 - entry.chance) / entry.sampled))
-            if max(entry.options_only, entry.words_only) > entry.chance + allowance:
+            if max(entry.options_only, entry.words_only, entry.typical or 0) > entry.chance + allowance:
                 notes.append(f"{task} can be guessed without its images")
     totals = [sum(entry.counts[split] for entry in audit.types.values()) for split in SPLITS]
     print(f"{'records':23}" + "".join(f"{count:9,}" for count in totals))
@@ -67,6 +75,7 @@ def print_audit(audit: Audit) -> None:
         "\nconstant: always the best single reply. letter: always the commonest letter."
         "\noptions, words, one view: a baseline given the options, all the text, or the text and one image's"
         " true geometry."
+        "\ntypical: the option nearest to the amount that the things named usually have."
     )
     if audit.duplicates:
         notes.append(f"{audit.duplicates:,} records repeat another's images and question")

@@ -33,6 +33,7 @@ class Candidates:
     """Features in the text: (problems, 4 options, features). Fewer options are padded with repeats."""
     views: np.ndarray
     """Features in each image: (problems, images, 4 options, features)."""
+    factors: list[Sequence[tuple[Hashable, float, int]]]
 
     @classmethod
     def of(
@@ -47,7 +48,8 @@ class Candidates:
             views = np.zeros((len(problems), 0, 4, 0))
         else:
             views = _view_features(problems, meanings, options, layout, arrays, images)
-        return cls(problems, (words % TABLE).astype(np.uint16), (views % TABLE).astype(np.uint16))
+        factors = [problem.factors(layout) for problem in problems]
+        return cls(problems, (words % TABLE).astype(np.uint16), (views % TABLE).astype(np.uint16), factors)
 
 
 class LayoutArrays:

@@ -15,8 +15,8 @@ from mvstride.settings import suggestion
 T = TypeVar("T")
 Wordings = Sequence[str] | Mapping[str, Sequence[str]]
 EVERYTHING: frozenset[Knowledge] = frozenset(get_args(Knowledge))
-# These face into the room as much as out of it.
-TWO_SIDED = ("door", "window")
+# These face into the room as much as out of it, or no way at all.
+TWO_SIDED = ("door", "window", "towel", "curtain", "blinds", "rug", "radiator", "toilet paper holder")
 # A wording with these words is not used of a person.
 _IMPERSONAL = re.compile(r"\b(?:its?\b|front of|(?:stand|being|Someone|are|yourself|arrive|starts) at)")
 

@@ -136,7 +136,7 @@ def name_angle(group: Group, angle: int, axis: str, option: str) -> str:
     """The conclusion that `angle`, measured from the direction called `axis`, is called `option`."""
     nearest = round(angle / SECTOR) * SECTOR
     turn = f"{clockwise(nearest)} from"
-    step = "exactly" if angle == nearest else "nearest"
+    step = "along_axis" if not nearest else "exactly" if angle == nearest else "nearest"
     return group.writer.word(
         step, angle=f"{angle:d}°", nearest=f"{nearest}°", turn=turn, axis=axis, option=option
     )

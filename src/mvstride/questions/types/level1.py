@@ -3,7 +3,7 @@
 import math
 
 from mvstride.questions.geometry import wrap
-from mvstride.questions.phrases import SIZE_PHRASES, box, degrees, listed, side, tenths
+from mvstride.questions.phrases import SIZE_PHRASES, box, degrees, heading, listed, side, tenths
 from mvstride.questions.references import plural
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.types.base import Draw, Fact, ObjectRef, require, short_answer
@@ -11,6 +11,7 @@ from mvstride.questions.types.base import Draw, Fact, ObjectRef, require, short_
 # Below this, in metres, two decimals no longer give a size to within a few percent.
 MIN_SIZE = 0.1
 MIN_LENGTH = 0.7
+DIMENSIONS = {"length": "long", "width": "wide", "height": "tall"}
 
 
 def an_object(draw: Draw) -> tuple[int | None]:
@@ -221,6 +222,41 @@ def object_size(layout: SceneLayout, view: int, thing: int) -> Fact:
 @short_answer(
     1,
     [
+        "What are the length, width and height of {object}? Its length is its longer horizontal side.",
+        "Estimate the two horizontal sides of {object}, the longer first, and then its height.",
+        "How long, wide and tall is {object}? Give the longer horizontal side as its length.",
+    ],
+    lambda draw: (draw.object(0, size=True).thing,),
+    needs=("scale", "up"),
+)
+def object_dimensions(layout: SceneLayout, view: int, thing: int) -> Fact:
+    item = layout.things[thing]
+    sizes = (item.sizes or {}) | {"width": item.width}
+    values = {measure: max(round(sizes[measure], 2), 0.01) for measure in DIMENSIONS}
+    require(max(values.values()) >= MIN_SIZE)
+    predicate = "is " + listed([f"{values[measure]:.2f} m {word}" for measure, word in DIMENSIONS.items()])
+    return _about(layout, view, thing, predicate, values, round(3 * math.log(max(values.values()))))
+
+
+@short_answer(
+    1,
+    [
+        "Seen from above, which way does the long side of {object} run, in degrees left or right of the camera's heading?",  # noqa: E501
+        "At what angle to the camera's heading does {object} run lengthwise along the floor? Give at most 90°.",  # noqa: E501
+        "On a floor plan, how far left or right of the camera's heading is the long side of {object} turned?",
+    ],
+    lambda draw: (draw.object(0, size=True).thing,),
+    needs=("scale", "up"),
+)
+def object_axis(layout: SceneLayout, view: int, thing: int) -> Fact:
+    require(layout.things[thing].oblong)
+    axis = 90 - round(90 - layout.things[thing].axis + layout.cameras[view].frame.heading) % 180
+    return _about(layout, view, thing, f"runs lengthwise {_side(axis)}", axis, axis // 20)
+
+
+@short_answer(
+    1,
+    [
         "Give the center of {object} in camera coordinates (x right, y down, z forward), in meters.",
         "With x right, y down and z along the optical axis, where is the center of {object}?",
         "What are the camera-frame coordinates of {object}? Use meters, x right, y down, z forward.",
@@ -244,10 +280,8 @@ def object_xyz(layout: SceneLayout, view: int, thing: int) -> Fact:
     needs=("scale", "up"),
 )
 def object_facing(layout: SceneLayout, view: int, thing: int) -> Fact:
-    facing = round(wrap((layout.things[thing].front or 0) - layout.cameras[view].frame.heading))
-    angle = (
-        "the opposite way (180°)" if abs(facing) == 180 else degrees(facing, "to the left", "to the right")
-    )
+    facing = heading(wrap((layout.things[thing].front or 0) - layout.cameras[view].frame.heading))
+    angle = "the opposite way (180°)" if facing == 180 else degrees(facing, "to the left", "to the right")
     predicate = f"faces {angle}"
     return _about(layout, view, thing, predicate, facing, facing // 30)
 

@@ -48,33 +48,38 @@ class Count(Problem):
     def hint(self, layout: SceneLayout, slot: int) -> int:
         return self.per_view[slot]
 
+    def factors(self, layout: SceneLayout) -> Sequence[tuple[Hashable, float, int]]:
+        return [(self.categories, self.classes[self.answer], 1)]
+
     def pose(self, group: Group) -> Posed:
-        found = [
-            [thing for category in self.categories for thing in group.instances(slot, category)]
-            for slot in range(len(self.views))
-        ]
-        added = [len(found[0])]
-        last_seen = dict.fromkeys(found[0], 0)
-        for slot in range(1, len(found)):
-            repeats = [t for t, earlier in last_seen.items() if found[slot] and group.match(earlier, slot, t)]
-            added.append(len(found[slot]) - len(repeats))
-            if not group.writer.derives:
-                before = "image 1" if slot == 1 else "an earlier image"
-                group.link(f"Image {slot + 1} repeats {len(repeats)} from {before} and adds {added[-1]}.")
-            elif repeats:
-                for thing in repeats:
-                    a, b = (_instance(group, each, thing) for each in (last_seen[thing], slot))
-                    group.writer.say("same", a=a, b=b)
-                group.link(f"So image {slot + 1} adds {len(found[slot])} - {len(repeats)} = {added[-1]}.")
-            elif found[slot]:
-                group.link(f"Image {slot + 1} repeats nothing from before, so it adds {added[-1]}.")
-            else:
-                added.pop()
-            last_seen |= dict.fromkeys(found[slot], slot)
-        require(sum(added) == self.classes[self.answer])
+        total, conclusion = tally(group, range(len(self.views)), self.categories)
+        require(total == self.classes[self.answer])
         fields = {"things": listed([plural(category) for category in self.categories])}
-        conclusion = f"The total is {' + '.join(map(str, added))} = {sum(added)}."
         return Posed(fields, [str(option) for option in self.classes], conclusion)
+
+
+def tally(group: Group, slots: Sequence[int], categories: Sequence[str]) -> tuple[int, str]:
+    """How many distinct objects these images show, and the sentence that adds them up."""
+    found = {slot: [t for category in categories for t in group.instances(slot, category)] for slot in slots}
+    added = [len(found[slots[0]])]
+    last_seen = dict.fromkeys(found[slots[0]], slots[0])
+    for slot in slots[1:]:
+        repeats = [t for t, earlier in last_seen.items() if found[slot] and group.match(earlier, slot, t)]
+        added.append(len(found[slot]) - len(repeats))
+        if not group.writer.derives:
+            before = "image 1" if slot == 1 else "an earlier image"
+            group.link(f"Image {slot + 1} repeats {len(repeats)} from {before} and adds {added[-1]}.")
+        elif repeats:
+            for thing in repeats:
+                a, b = (_instance(group, each, thing) for each in (last_seen[thing], slot))
+                group.writer.say("same", a=a, b=b)
+            group.link(f"So image {slot + 1} adds {len(found[slot])} - {len(repeats)} = {added[-1]}.")
+        elif found[slot]:
+            group.link(f"Image {slot + 1} repeats nothing from before, so it adds {added[-1]}.")
+        else:
+            added.pop()
+        last_seen |= dict.fromkeys(found[slot], slot)
+    return sum(added), f"The total is {' + '.join(map(str, added))} = {sum(added)}."
 
 
 def _instance(group: Group, slot: int, thing: int) -> str:

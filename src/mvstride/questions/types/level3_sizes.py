@@ -10,8 +10,8 @@ from mvstride.questions.types.group import Group
 from mvstride.questions.types.level1 import a_measure
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
-# The options are four neighbours on one of these scales. A true ratio lies within SPREAD of its option, in
-# logarithms.
+# The options are two to four neighbours on one of these scales. A true ratio lies within SPREAD of its
+# option, in logarithms.
 SCALES = ((0.3, 0.4, 0.6, 0.85, 1.2, 1.7, 2.4, 3.3), (0.35, 0.5, 0.7, 1, 1.4, 2, 2.8))
 SPREAD = 0.11
 
@@ -25,15 +25,17 @@ def _nearest(ratio: float, options: Sequence[float], spread: float) -> int:
 @dataclass(slots=True, kw_only=True)
 class Size(Problem):
     anchor: int
-    allowance = 0
 
     @property
     def key(self) -> Hashable:
         return self.views, self.named(self.roles), self.variant
 
-    def words(self, layout: SceneLayout) -> Sequence[Hashable]:
-        """The two categories alone hint at the ratio (wardrobe, stool), so they count three times."""
-        return 3 * [tuple(layout.things[thing or 0].category for _, thing in self.roles)]
+    def factors(self, layout: SceneLayout) -> Sequence[tuple[Hashable, float, int]]:
+        things = (layout.things[thing or 0] for _, thing in self.roles)
+        return [
+            ((thing.category, self.variant), (thing.sizes or {})[self.variant], power)
+            for thing, power in zip(things, (1, -1), strict=True)
+        ]
 
     def hint(self, layout: SceneLayout, slot: int) -> int:
         [thing] = (ref.thing or 0 for ref in self.roles if ref.slot == slot)
@@ -88,5 +90,7 @@ def size_comparison(draw: Draw) -> Problem:
     require(measure != "top" or max(sizes["top"] - sizes["height"] for sizes in (first, second)) > 0.2)
     scale = draw.choice(SCALES)
     right = _nearest(first[measure] / second[measure], scale, SPREAD)
-    start = draw.choice(range(max(0, right - 3), min(right, len(scale) - 4) + 1))
-    return Size(draw.views, (a, b), scale[start : start + 4], right - start, measure, anchor=anchor)
+    # Few ratios are so unusual that each of four options is as likely as the others, given the names.
+    size = draw.choice((2, 2, 3, 4))
+    start = draw.choice(range(max(0, right - size + 1), min(right, len(scale) - size) + 1))
+    return Size(draw.views, (a, b), scale[start : start + size], right - start, measure, anchor=anchor)

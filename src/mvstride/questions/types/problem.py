@@ -21,6 +21,8 @@ class Posed(NamedTuple):
     """The last step, which ends with the right option's text and a full stop."""
     notes: Sequence[str] = ()
     """What the check of the options says beside each one, such as its angle."""
+    worked: str = ""
+    """For an `Estimate`, the number that the chain comes to. Its one option is the true number."""
 
 
 @dataclass(slots=True)
@@ -68,6 +70,12 @@ class Problem:
         """What the question's text gives away, beyond the options and each role's name."""
         return ()
 
+    def factors(self, layout: SceneLayout) -> Sequence[tuple[Hashable, float, int]]:
+        """Where the options are amounts: those of which the answer is the product, each after the words by
+        which one could guess it, and with its power. The ratio of two sizes has the powers 1 and -1.
+        """
+        return ()
+
     def hint(self, layout: SceneLayout, slot: int) -> int:
         """What one image gives away, beyond where the roles are."""
         return 0
@@ -78,6 +86,25 @@ class Problem:
         Raises `Unsuitable` if their rounding would lead to another answer.
         """
         raise NotImplementedError
+
+
+@dataclass(slots=True, kw_only=True)
+class Estimate(Problem):
+    """A question with no options, whose one class is its answer: a number."""
+
+    answer: int = 0
+    quantity: ClassVar[str]
+    """Its key in `quantities.TOLERANCES`."""
+    guessable: ClassVar[float] = 1 / 3
+    """The share of the questions with the same `words` that any one reply may get right."""
+
+    @property
+    def key(self) -> Hashable:
+        """Other views of the same things would only repeat the answer."""
+        return frozenset(thing for _, thing in self.roles)
+
+    def words(self, layout: SceneLayout) -> Sequence[Hashable]:
+        return sorted(layout.things[thing or 0].category for _, thing in self.roles)
 
 
 def multiple_choice(

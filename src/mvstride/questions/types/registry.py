@@ -16,7 +16,16 @@ from mvstride.questions.types import (
     level3_sizes,
 )
 from mvstride.questions.types.base import QuestionType
-from mvstride.questions.types.extended import changes, distances, navigation, regions
+from mvstride.questions.types.extended import (
+    changes,
+    distances,
+    estimates,
+    gaps,
+    multi_step,
+    navigation,
+    regions,
+    sides,
+)
 
 QuestionTypes = dict[str, QuestionType]
 
@@ -29,7 +38,7 @@ TYPES: QuestionTypes = {
     kind.name: kind
     for module in (
         *(level1, level1_choices, level2, level3_cameras, level3_counts, level3_objects, level3_sizes),
-        *(regions, distances, navigation, changes),
+        *(regions, distances, navigation, sides, changes, gaps, estimates, multi_step),
     )
     for kind in _types_among(vars(module).values())
 }

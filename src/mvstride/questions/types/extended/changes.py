@@ -80,9 +80,9 @@ class Order(Problem):
             group.bearing(ref)
             group.link(f"The {names[ref]} is first in clear view in image {ref.slot + 1}.")
         options = [", ".join(names[ref] for ref in order) for order in self.orders]
-        images = " < ".join(str(ref.slot + 1) for ref in self.orders[self.answer])
+        images = listed([str(ref.slot + 1) for ref in self.orders[self.answer]])
         fields = {"things": listed([f"the {names[ref]}" for ref in self.roles])}
-        return Posed(fields, options, f"As {images}, the order is {options[self.answer]}.")
+        return Posed(fields, options, f"Going by images {images}, the order is {options[self.answer]}.")
 
 
 @lru_cache(maxsize=4)

@@ -32,6 +32,11 @@ class Gap(Problem):
     def words(self, layout: SceneLayout) -> Sequence[Hashable]:
         return [tuple(sorted(layout.things[thing or 0].category for _, thing in self.roles))]
 
+    def factors(self, layout: SceneLayout) -> Sequence[tuple[Hashable, float, int]]:
+        """Each of the two kinds makes the usual distance longer or shorter."""
+        metres = self.classes[self.answer]
+        return [*((layout.things[t or 0].category, metres, 1) for _, t in self.roles), (None, metres, -1)]
+
     def pose(self, group: Group) -> Posed:
         a, b = self.roles
         group.work_from(a.slot)
@@ -75,12 +80,15 @@ class Closest(Problem):
     def meanings(self) -> tuple[float, ...]:
         return (0,) * len(self.classes)
 
+    def measure(self, group: Group, option: ObjectRef) -> float:
+        return group.distance(self.roles[0], option)
+
     def pose(self, group: Group) -> Posed:
         pivot, *choices = self.roles
         shown = [choices[i] for i in group.shown]
         require(needs_several_views(Draw(group.layout, self.views, group.rng), [pivot, *shown]))
         group.work_from(pivot.slot)
-        distances = {i: group.distance(pivot, choices[i]) for i in group.shown}
+        distances = {i: self.measure(group, choices[i]) for i in group.shown}
         least = distances[self.answer]
         require(sum(distance <= least for distance in distances.values()) == 1)
         options = [group.name(ref, bare=True) for ref in choices]
@@ -101,13 +109,39 @@ class Closest(Problem):
     needs=("scale", "up"),
 )
 def closest_object(draw: Draw) -> Problem:
-    found = unique_objects(draw, 3, 5)
-    require(needs_several_views(draw, found))
-    pivot, *choices = found
-    distances = [_apart(draw, pivot, ref) for ref in choices]
+    pivot, *choices = found = unique_objects(draw, 3, 5)
+    answer = clearly_least(draw, found, [_apart(draw, pivot, ref) for ref in choices])
+    return Closest(draw.views, tuple(found), tuple(range(len(choices))), answer)
+
+
+def clearly_least(draw: Draw, roles: Sequence[ObjectRef], distances: Sequence[float]) -> int:
     least, runner_up = sorted(distances)[:2]
     require(least >= draw.layout.filters.min_separation and runner_up >= max(FACTOR * least, least + MARGIN))
-    return Closest(draw.views, tuple(found), tuple(range(len(choices))), distances.index(least))
+    require(needs_several_views(draw, roles))
+    return distances.index(least)
+
+
+def three_corners(draw: Draw) -> tuple[tuple[ObjectRef, ...], float]:
+    """Three corners in order round the room, which no image shows together, and the room's area."""
+    corners, start, sights = draw.choice(draw.layout.corners), draw.choice(range(4)), draw.layout.sights
+    roles = tuple(
+        ObjectRef(
+            draw.choice([s for s, view in enumerate(draw.views) if corner in sights[view].regions]), corner
+        )
+        for corner in (corners[start - 2], corners[start - 1], corners[start])
+    )
+    require(needs_several_views(draw, roles))
+    return roles, _apart(draw, *roles[:2]) * _apart(draw, *roles[1:])
+
+
+def floor_area(group: Group, corners: Sequence[ObjectRef]) -> tuple[float, str]:
+    """The area from `three_corners`, and the start of the sentence that concludes it."""
+    first, middle, last = corners
+    group.work_from(middle.slot)
+    length, width = group.distance(middle, first), group.distance(middle, last)
+    area = round(length * width, 1)
+    walls = f"Two walls of {length} m and {width} m meet at {group.label(middle)}"
+    return area, f"{walls}, and {length} * {width} = {area}"
 
 
 @dataclass(slots=True)
@@ -119,16 +153,10 @@ class RoomSize(Problem):
         return self.classes
 
     def pose(self, group: Group) -> Posed:
-        first, middle, last = self.roles
-        group.work_from(middle.slot)
-        length, width = group.distance(middle, first), group.distance(middle, last)
-        area = round(length * width, 1)
+        area, working = floor_area(group, self.roles)
         require_near(area, self.classes[self.answer])
         options = [f"about {size} m²" for size in self.classes]
-        walls = f"Two walls of {length} m and {width} m meet at {group.label(middle)}"
-        return Posed(
-            {}, options, f"{walls}, and {length} * {width} = {area}, which is {options[self.answer]}."
-        )
+        return Posed({}, options, f"{working}, which is {options[self.answer]}.")
 
 
 @multiple_choice(
@@ -141,13 +169,5 @@ class RoomSize(Problem):
     needs=("scale", "up"),
 )
 def room_size(draw: Draw) -> Problem:
-    corners, start, sights = draw.choice(draw.layout.corners), draw.choice(range(4)), draw.layout.sights
-    roles = tuple(
-        ObjectRef(
-            draw.choice([s for s, view in enumerate(draw.views) if corner in sights[view].regions]), corner
-        )
-        for corner in (corners[start - 2], corners[start - 1], corners[start])
-    )
-    require(needs_several_views(draw, roles))
-    area = _apart(draw, *roles[:2]) * _apart(draw, *roles[1:])
+    roles, area = three_corners(draw)
     return RoomSize(draw.views, roles, *rungs(draw, SQUARE_METRES, area))

@@ -1,11 +1,23 @@
 """The view sets and objects that these types draw, and their numeric options."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
+from itertools import pairwise
 
-from mvstride.questions.scene_layout import SceneLayout, Views
-from mvstride.questions.types.base import Draw, ObjectRef, eligible, require
+from mvstride.questions.regions import crosses_a_wall
+from mvstride.questions.scene_layout import Knowledge, SceneLayout, Views
+from mvstride.questions.types.base import (
+    Draw,
+    ObjectRef,
+    QuestionType,
+    Wordings,
+    eligible,
+    question_type,
+    require,
+)
+from mvstride.questions.types.directions import where
+from mvstride.questions.types.problem import Problem
 
 # A true value lies within this of its option, in logarithms, and a chain's value within the second.
 SPREAD, WORKED_SPREAD = 0.08, 0.11
@@ -24,6 +36,13 @@ def sets_and_walks(layout: SceneLayout) -> list[Views]:
 
 def walks(layout: SceneLayout) -> list[Views]:
     return layout.walks
+
+
+def estimate(
+    wordings: Wordings, needs: Collection[Knowledge] = ("scale", "up")
+) -> Callable[[Callable[[Draw], Problem]], QuestionType]:
+    """A type that asks for a number from a walk. Its function returns an `Estimate`."""
+    return question_type(3, 3, wordings, has_options=False, pool=walks, needs=needs)
 
 
 @lru_cache(maxsize=128)
@@ -46,6 +65,11 @@ def unique_objects(draw: Draw, fewest: int, most: int = 0, *, size: bool = False
     things = draw.rng.sample([*slots], min(len(slots), most or fewest))
     middle = sorted([draw.choice(slots[thing]) for thing in things])[len(things) // 2]
     return [ObjectRef(min(slots[thing], key=lambda slot: abs(slot - middle)), thing) for thing in things]
+
+
+def require_open_way(draw: Draw, stops: Sequence[ObjectRef]) -> None:
+    places = (where(draw.layout, draw.views, stop) for stop in stops)
+    require(not any(crosses_a_wall(draw.layout.rooms, *leg) for leg in pairwise(places)))
 
 
 def rungs(draw: Draw, ladder: Sequence[float], value: float) -> tuple[tuple[float, ...], int]:

@@ -2,18 +2,18 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 
 from mvstride.questions.chains.arithmetic import combine
 from mvstride.questions.geometry import wrap
 from mvstride.questions.phrases import degrees, listed
-from mvstride.questions.scene_layout import SceneLayout, Views
+from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.types.base import Draw, ObjectRef, require
-from mvstride.questions.types.directions import Line, course, direction, facing, measure, needs_several_views
+from mvstride.questions.types.directions import Line, direction, measure, needs_several_views
 from mvstride.questions.types.extended.drawing import (
     OVERHEAD,
     pairs_and_sets,
+    require_open_way,
     sets_and_walks,
     unique_objects,
     walks,
@@ -25,22 +25,25 @@ from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 # lies within 45.
 NEAR = 30
 TURNS = {90: "right", -90: "left", -180: "around"}
-SIDES = {90: "on your right", -90: "on your left", -180: "behind you", 0: "in front of you"}
 
 
-def _quarter(axis: tuple[float, float], query: tuple[float, float]) -> int | None:
+def quarter(axis: tuple[float, float], query: tuple[float, float]) -> int | None:
     """Whether one measured line clearly runs ahead, right, left or back from another, as an angle."""
     (start, start_swing), (end, end_swing) = axis, query
     nearest = _nearest(end - start)
     return nearest if abs(wrap(end - start - nearest)) + start_swing + end_swing <= NEAR else None
 
 
+def turn_words(turn: int) -> str:
+    return "around" if turn == -180 else f"90° to the {TURNS.get(turn)}"
+
+
 def _nearest(angle: float) -> int:
     return int(wrap(90 * round(angle / 90)))
 
 
-def _is_nearest(angle: int, quarter: float) -> bool:
-    return abs(wrap(angle - quarter)) < 45
+def is_nearest(angle: int, side: float) -> bool:
+    return abs(wrap(angle - side)) < 45
 
 
 @dataclass(slots=True, kw_only=True)
@@ -83,112 +86,6 @@ def turn_and_move(draw: Draw) -> Problem:
     return Closer(draw.views, (a, b), (turn, -turn), int(off_the_way > 90))
 
 
-@dataclass(slots=True, kw_only=True)
-class WhichSide(Problem):
-    """Roles: a camera, the object to look from or the camera again, and the options, which classes number."""
-
-    asked: int
-    """The direction of the right option, from the camera's heading."""
-    turn: int = 0
-
-    @property
-    def key(self) -> Hashable:
-        return self.views, self.named(self.roles[:2]), self.asked
-
-    @property
-    def casts(self) -> list[tuple[ObjectRef, ...]]:
-        camera, pivot, *choices = self.roles
-        return [(camera, option) if pivot == camera else (camera, pivot, option) for option in choices]
-
-    @property
-    def meanings(self) -> tuple[float, ...]:
-        return (self.asked,) * len(self.classes)
-
-    def pose(self, group: Group) -> Posed:
-        camera, pivot, *choices = self.roles
-        group.work_from(camera.slot)
-        angles = {i: group.course(pivot, choices[i]) for i in group.shown}
-        require(all(_is_nearest(angle, self.asked) == (i == self.answer) for i, angle in angles.items()))
-        options, side = [group.mention(ref) for ref in choices], int(wrap(self.asked - self.turn))
-        fields = {"n": str(camera.slot + 1), "a": group.mention(pivot), "side": SIDES[side]}
-        fields |= {"turn": _turn_words(self.turn), "hand": TURNS.get(side, "")}
-        wanted = combine(self.turn, "+", side)[1] if self.turn else f"{side}°"
-        each = listed([f"{options[i]} is at {angle:d}°" for i, angle in angles.items()])
-        conclusion = (
-            f"From {group.label(pivot)}, {each}. "
-            f"The direction asked for is {wanted}, and the nearest to it is {options[self.answer]}."
-        )
-        return Posed(fields, options, conclusion)
-
-
-def _turn_words(turn: int) -> str:
-    return "around" if turn == -180 else f"90° to the {TURNS.get(turn)}"
-
-
-@lru_cache(maxsize=256)
-def _unseen_by_side(
-    layout: SceneLayout, views: Views, viewer: ObjectRef, pivot: ObjectRef
-) -> dict[int, list[ObjectRef]]:
-    """The objects that the viewer's image lacks, by the side of `pivot` on which they lie for the viewer."""
-    axis, seen = (facing(layout, views, viewer), 0.0), layout.sights[views[viewer.slot]].seen
-    start = ~views[pivot.slot] if pivot.thing is None else pivot.thing
-    found: dict[int, list[ObjectRef]] = {}
-    for slot, view in enumerate(views):
-        for thing in layout.sights[view].subjects:
-            line = thing not in seen and layout.things[thing].z <= OVERHEAD and course(layout, start, thing)
-            if line and (side := _quarter(axis, line)) is not None:
-                found.setdefault(side, []).append(ObjectRef(slot, thing))
-    return found
-
-
-def _which_side(
-    draw: Draw, viewer: ObjectRef, pivot: ObjectRef, sides: Sequence[int], turn: int = 0, variant: str = ""
-) -> WhichSide:
-    # Any of the options could have been asked for, so they say nothing about the answer.
-    unseen = _unseen_by_side(draw.layout, draw.views, viewer, pivot)
-    sides = [side for side in sides if side in unseen]
-    require(len(sides) >= 2)
-    sides = draw.shuffled(*sides)
-    answer, classes = draw.choice(range(len(sides))), tuple(range(len(sides)))
-    roles = viewer, pivot, *(draw.choice(unseen[side]) for side in sides)
-    return WhichSide(draw.views, roles, classes, answer, variant, asked=sides[answer], turn=turn)
-
-
-@multiple_choice(
-    {
-        "": [
-            "You are taking image {n}. Which of these is {side}?",
-            "Standing where image {n} was taken and facing the same way, what is {side}?",
-        ],
-        "turned": [
-            "From the viewpoint of image {n}, you turn {turn}. Which of these is now {side}?",
-            "You take image {n}, then turn {turn} on the spot. What is {side}?",
-        ],
-    },
-    many=True,
-    needs=("scale", "up"),
-)
-def around_viewer(draw: Draw) -> Problem:
-    camera, turn = ObjectRef(draw.slots(1)[0]), draw.choice((0, 0, *TURNS))
-    return _which_side(draw, camera, camera, [*TURNS], turn, "turned" if turn else "")
-
-
-@multiple_choice(
-    [
-        "From the viewpoint of image {n}, which of these is to the {hand} of {a}?",
-        "Facing as in image {n}, what lies to the {hand} of {a}?",
-        "You are taking image {n}. From your point of view, what is to the {hand} of {a}?",
-    ],
-    pool=lambda layout: [*layout.orbits * 8, *layout.sets],
-    needs=("scale", "up"),
-)
-def around_object(draw: Draw) -> Problem:
-    pivot = draw.object()
-    thing, frame = draw.layout.things[pivot.thing or 0], draw.layout.cameras[draw.views[pivot.slot]].frame
-    require(abs(frame.bearing(thing.at)) <= NEAR / 2 and thing.z <= OVERHEAD)
-    return _which_side(draw, ObjectRef(pivot.slot), pivot, (90, -90))
-
-
 @multiple_choice(
     [
         "You stand by {a} and face {b}. Where is {c}?",
@@ -204,6 +101,57 @@ def walk_direction(draw: Draw) -> Problem:
     problem = direction(draw, found, Line(a, b), Line(a, c), "ego", variant="")
     problem.bare = True
     return problem
+
+
+@dataclass(slots=True)
+class Side(Problem):
+    """Roles: where one stands, what one faces, and what is asked for. Classes are keys of `SECTORS`."""
+
+    def pose(self, group: Group) -> Posed:
+        a, b, c = self.roles
+        group.work_from(a.slot)
+        axis = group.course(a, b)
+        angle = group.relative(group.course(a, c), axis)
+        sectors = SECTORS[self.variant]
+        low, high = sectors[int(self.classes[self.answer])]
+        require(low < angle % 360 < high)
+        options = [SIDE_NAMES[int(option)] for option in self.classes]
+        span = f"between {int(wrap(low))}° and {high if high <= 180 else high - 360}°"
+        span = f"more than {low}° from ahead" if low < 180 < high else span
+        fields = {key: group.name(ref, bare=True) for key, ref in zip("abc", self.roles, strict=True)}
+        return Posed(fields, options, f"{angle}° is {span}, which is {options[self.answer]}.")
+
+
+SIDE_NAMES = {90: "right", -90: "left", -180: "back"}
+# The degrees to the right between which each side lies.
+SECTORS = {
+    "halves": {90: (0, 180), -90: (180, 360)},
+    "thirds": {90: (0, 135), -180: (135, 225), -90: (225, 360)},
+}
+
+
+@multiple_choice(
+    {
+        "halves": [
+            "You stand by {a} and face {b}. Is {c} to your left or to your right?",
+            "If you are at {a}, looking at {b}, on which side of you is {c}?",
+        ],
+        "thirds": [
+            "You stand by {a} and face {b}. Counting a turn of over 135° as back, on which side is {c}?",
+            "If you are at {a}, looking at {b}, on which side of you is {c}? Back means more than 135° from ahead.",  # noqa: E501
+        ],
+    },
+    pool=walks,
+    needs=("scale", "up"),
+)
+def walk_side(draw: Draw) -> Problem:
+    a, b, c = unique_objects(draw, 3)
+    require(needs_several_views(draw, (a, b, c)))
+    (start, start_swing), (end, end_swing) = measure(draw, Line(a, b)), measure(draw, Line(a, c))
+    angle, margin = (end - start) % 360, 2 * draw.layout.filters.sector_margin + start_swing + end_swing
+    sectors = SECTORS[variant := draw.choice([*SECTORS])]
+    within = [i for i, (low, high) in enumerate(sectors.values()) if low + margin <= angle <= high - margin]
+    return Side(draw.views, (a, b, c), (*sectors,), draw.choice(within), variant)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -223,7 +171,7 @@ class Route(Problem):
         group.work_from(self.roles[1].slot)
         courses = [group.course(a, b) for a, b in pairwise(self.roles)]
         turns = [combine(after, "-", before) for before, after in pairwise(courses)]
-        require(all(map(_is_nearest, (turn for turn, _ in turns), self.plans[self.answer])))
+        require(all(map(is_nearest, (turn for turn, _ in turns), self.plans[self.answer])))
         names = [group.name(ref, bare=True) for ref in self.roles]
         options = [", then ".join(f"turn {TURNS[turn]}" for turn in plan) for plan in self.plans]
         each = listed([f"{working} at {name}" for (_, working), name in zip(turns, names[1:], strict=False)])
@@ -257,7 +205,8 @@ def route(draw: Draw) -> Problem:
     plans = PLANS[variant := draw.choice(("one", "two", "two"))]
     stops = unique_objects(draw, 2 + len(plans[0]))
     require(needs_several_views(draw, stops))
-    turns = tuple(_quarter(*legs) for legs in pairwise(measure(draw, Line(*leg)) for leg in pairwise(stops)))
+    turns = tuple(quarter(*legs) for legs in pairwise(measure(draw, Line(*leg)) for leg in pairwise(stops)))
     require(turns in plans)
+    require_open_way(draw, stops)
     classes = tuple(plan[0] if variant == "one" else plan[0] + plan[1] // 2 for plan in plans)
     return Route(draw.views, tuple(stops), classes, plans.index(turns), variant, plans=plans)

@@ -9,7 +9,7 @@ from mvstride.questions.chains.cues import wall_behind
 from mvstride.questions.chains.truth import WALL, WALL_AHEAD, Topic
 from mvstride.questions.chains.writer import ChainWriter
 from mvstride.questions.geometry import wrap
-from mvstride.questions.phrases import SIZE_PHRASES, degrees, side
+from mvstride.questions.phrases import SIZE_PHRASES, degrees, faces, heading, side
 from mvstride.questions.references import plural, rivals
 from mvstride.questions.regions import CORNER
 from mvstride.questions.scene_layout import SceneLayout, Views
@@ -108,7 +108,7 @@ class Observations:
 
     def facing(self, ref: ObjectRef) -> int:
         facing = self.ask(level1.object_facing, (ref.slot,), ref.thing)
-        self._note(ref, "facing", f"faces {degrees(facing)}")
+        self._note(ref, "facing", faces(facing))
         return facing
 
     def wall_facing(self, ref: ObjectRef) -> int:
@@ -116,9 +116,9 @@ class Observations:
         view = self.views[ref.slot]
         wall = wall_behind(self.layout, view, ref.thing)
         assert wall is not None
-        facing = round(wrap(wall.front - self.layout.cameras[view].frame.heading))
+        facing = heading(wrap(wall.front - self.layout.cameras[view].frame.heading))
         name = WALL_AHEAD if ref.thing is None else f"{WALL} {self._local_name(ref)}"
-        self.writer.see(ref.slot, f"the {name}", f"faces {degrees(facing)}")
+        self.writer.see(ref.slot, f"the {name}", faces(facing))
         self._need(Topic("wall", (ref.slot,), ref.thing))
         return facing
 
@@ -129,6 +129,20 @@ class Observations:
             self.ask(level1.object_box, (each.slot,), each.thing)
             self._note(each, measure, SIZE_PHRASES[measure].format(value))
         return values
+
+    def dimensions(self, ref: ObjectRef) -> dict[str, float]:
+        """A thing's length, width and height."""
+        self.ask(level1.object_box, (ref.slot,), ref.thing)
+        values = self.ask(level1.object_dimensions, (ref.slot,), ref.thing)
+        for measure, value in values.items():
+            self._note(ref, measure, f"is {value:.2f} m {level1.DIMENSIONS[measure]}")
+        return values
+
+    def axis(self, ref: ObjectRef) -> int:
+        """The way that a thing's long side runs."""
+        axis = self.ask(level1.object_axis, (ref.slot,), ref.thing)
+        self._note(ref, "axis", f"runs lengthwise {degrees(axis)}")
+        return axis
 
     def instances(self, slot: int, category: str) -> list[int]:
         found = self.ask(level1.category_boxes, (slot,), category)

@@ -1,0 +1,117 @@
+"""Questions in which the answer to one step sets up the next."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from mvstride.questions.chains.arithmetic import combine
+from mvstride.questions.geometry import sector
+from mvstride.questions.scene_layout import SceneLayout
+from mvstride.questions.types.base import Draw, ObjectRef, require
+from mvstride.questions.types.directions import (
+    CARDINAL,
+    DIAGONAL,
+    Direction,
+    Line,
+    name_angle,
+    name_of,
+    needs_several_views,
+    offset,
+    where,
+)
+from mvstride.questions.types.extended.distances import clearly_least
+from mvstride.questions.types.extended.drawing import OVERHEAD, require_open_way
+from mvstride.questions.types.extended.navigation import TURNS, turn_words
+from mvstride.questions.types.group import Group
+from mvstride.questions.types.problem import Posed, Problem, multiple_choice
+
+
+def _options(answer: int) -> tuple[tuple[int, ...], int]:
+    options = CARDINAL if answer in CARDINAL else DIAGONAL
+    return options, options.index(answer)
+
+
+def _objects(draw: Draw, count: int) -> list[ObjectRef]:
+    found = [draw.object() for _ in range(count)]
+    require(len({ref.thing for ref in found}) == count)
+    require(all(draw.layout.things[ref.thing or 0].z <= OVERHEAD for ref in found))
+    return found
+
+
+@dataclass(slots=True)
+class Arrival(Problem):
+    """Roles: a camera, where one walks to, and what is asked for. Classes are angles from before the turn."""
+
+    def pose(self, group: Group) -> Posed:
+        camera, stop, target = self.roles
+        group.work_from(camera.slot)
+        way = group.course(camera, stop)
+        before = group.relative(group.course(stop, target), way)
+        require(sector(before, 1) == self.classes[self.answer])
+        turn = group.rng.choice([*TURNS])
+        angle, working = combine(before, "-", abs(turn) if turn == -180 else turn)
+        group.link(f"After the turn, {group.label(target)} is at {working}.")
+        options = [name_of("ego", int(option) - turn) for option in self.classes]
+        fields = {"n": str(camera.slot + 1), "turn": turn_words(turn)}
+        fields |= {"a": group.mention(stop), "b": group.mention(target)}
+        return Posed(fields, options, name_angle(group, angle, "front", options[self.answer]))
+
+
+@multiple_choice(
+    [
+        "From where image {n} was taken, you walk straight to {a} and then turn {turn}. Where is {b} now?",
+        "A robot drives straight from the spot of image {n} to {a}, and there turns {turn}. In which direction does {b} then lie?",  # noqa: E501
+        "You take image {n}, go straight up to {a} and turn {turn}. Which way is {b} from you?",
+    ],
+    many=True,
+    needs=("scale", "up"),
+)
+def walk_then_look(draw: Draw) -> Problem:
+    camera, (stop, target) = ObjectRef(draw.slots(1)[0]), _objects(draw, 2)
+    answer = offset(draw, Line(camera, stop), Line(stop, target))
+    require(needs_several_views(draw, (camera, stop, target)))
+    require_open_way(draw, (camera, stop))
+    return Arrival(draw.views, (camera, stop, target), *_options(answer))
+
+
+@dataclass(slots=True, kw_only=True)
+class Picked(Direction):
+    """Roles: a camera, the object to be picked by its distance, what is asked for, and the one not picked."""
+
+    nearer: bool
+
+    def words(self, layout: SceneLayout) -> Sequence[Hashable]:
+        return [self.nearer]
+
+    def pose(self, group: Group) -> Posed:
+        camera, picked, target, other = self.roles
+        group.work_from(camera.slot)
+        named = group.rng.sample([picked, other], 2)
+        (least, near), (most, far) = sorted((group.distance(camera, ref), ref) for ref in named)
+        require(least < most and picked == (near if self.nearer else far))
+        word = "nearer" if self.nearer else "farther"
+        group.link(f"As {least} is less than {most}, the {word} one is {group.label(picked)}.")
+        self.fields = dict(zip("abc", map(group.mention, (*named, target)), strict=True))
+        self.fields["pick"] = "nearer to" if self.nearer else "farther from"
+        return Direction.pose(self, group)
+
+
+@multiple_choice(
+    [
+        "You face {premise} in image {n}. Of {a} and {b}, take the one that is {pick} you. In which direction is {c} from there?",  # noqa: E501
+        "Image {n} was taken facing {premise}. Start at {a} or {b}, whichever is {pick} that camera. Which way leads to {c}?",  # noqa: E501
+    ],
+    many=True,
+    needs=("scale", "up"),
+)
+def pick_then_look(draw: Draw) -> Problem:
+    camera, (picked, target, other) = ObjectRef(draw.slots(1)[0]), _objects(draw, 3)
+    eye, *places = (where(draw.layout, draw.views, ref) for ref in (camera, picked, other))
+    nearer = clearly_least(draw, (camera, picked, target), [math.dist(eye, at) for at in places]) == 0
+    axis, query = Line(camera), Line(picked, target)
+    answer = offset(draw, axis, query)
+    require(answer != offset(draw, axis, Line(other, target)))  # or the first step would not matter
+    roles = camera, picked, target, other
+    return Picked(
+        draw.views, roles, *_options(answer), axis=axis, query=query, style="compass", nearer=nearer
+    )
