@@ -30,16 +30,28 @@ def frame_pose(frame: dict[str, Any]) -> np.ndarray:
 
 def frame_lens(stored: dict[str, Any], frame: dict[str, Any], size: Callable[[], tuple[int, int]]) -> Lens:
     """Each key may stand in the frame or at the top. `size` gives the image's, for a file that lacks it."""
-    values = stored | frame
-    width, height = (round(float(values[key])) for key in "wh") if "w" in values else size()
+    values = {key: value for key, value in (stored | frame).items() if value is not None}
+
+    def number(key: str, default: float | None = None) -> float:
+        try:
+            return float(values[key] if default is None else values.get(key, default))
+        except (TypeError, ValueError):
+            raise ValueError(f"{key} must be a number, not {values[key]!r}") from None
+
+    width, height = (round(number("w")), round(number("h"))) if "w" in values else size()
     if "fl_x" not in values and "camera_angle_x" in values:
-        values["fl_x"] = width / 2 / math.tan(float(values["camera_angle_x"]) / 2)
-    focal = values["fl_x"], values.get("fl_y", values["fl_x"])
-    pinhole = tuple(map(float, (*focal, values.get("cx", width / 2), values.get("cy", height / 2))))
-    given = values.get("distortion_params") or [values.get(key, 0) for key in _COEFFICIENTS]
-    k1, k2, k3, k4, p1, p2 = map(float, given)
-    if (model := values.get("camera_model", "OPENCV")) not in _MODELS:
-        raise ValueError(f"camera_model {model} is not one of {', '.join(_MODELS)}")
+        values["fl_x"] = width / 2 / math.tan(number("camera_angle_x") / 2)
+    pinhole = (
+        number("fl_x"),
+        number("fl_y", number("fl_x")),
+        number("cx", width / 2),
+        number("cy", height / 2),
+    )
+    k1, k2, k3, k4, p1, p2 = map(
+        float, values.get("distortion_params") or [number(key, 0) for key in _COEFFICIENTS]
+    )
+    if (model := values.get("camera_model", "OPENCV").strip().upper()) not in _MODELS:
+        raise ValueError(f"camera_model '{model}' is not one of {', '.join(_MODELS)}")
     if _MODELS[model] or values.get("is_fisheye"):
         return Lens("OPENCV_FISHEYE", width, height, (*pinhole, k1, k2, k3, k4))
     if k4:
