@@ -135,7 +135,7 @@ def test_the_real_kitchen_yields_all_three_levels(tmp_path):
     assert boxes["refrigerator"] == pytest.approx((56, 14, 120, 197), abs=5)  # without the panel beside it
     rows = records(tmp_path / "scenes", tmp_path / "data")
     assert {row["meta"]["level"] for row in rows} == {1, 2, 3}
-    assert not any("cabinets" in said(row) for row in rows)
+    assert not any(re.search("cabinets|most table", said(row)) for row in rows)
 
 
 @pytest.mark.parametrize("poses", ["", "transforms.json"])

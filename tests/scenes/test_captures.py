@@ -221,6 +221,13 @@ def test_two_models_of_a_folder_are_one_room_and_share_no_scale(run, tmp_path):
     assert [(scene.name, scene.scale_known) for scene in scenes] == [("flat", False), ("flat@1", True)]
 
 
+def test_a_binary_model_that_was_cut_short_is_named(imported, tmp_path):
+    write_colmap(tmp_path / "flat", "binary", POSES[:2])
+    put(path := tmp_path / "flat/sparse/0/images.bin", path.read_bytes()[:60])
+    with pytest.raises(UserError, match=r"images\.bin is damaged or cut short"):
+        imported("colmap", tmp_path / "flat")
+
+
 def test_colmaps_depth_maps_are_read_row_by_row(tmp_path):
     put(tmp_path / "a.bin", b"3&2&1&" + np.arange(6, dtype="<f4").tobytes())
     assert read_depth(tmp_path / "a.bin").tolist() == [[0, 1, 2], [3, 4, 5]]

@@ -184,6 +184,8 @@ def look(
         left, _, right, _ = sight.boxes[thing]
         return sum(sight.boxes[t][2] <= left or right <= sight.boxes[t][0] for t in others) == 2
 
+    if partly_labelled:  # in a photograph, a reader cannot find the barely shown rival of "the rightmost"
+        sight.names = {t: n for t, n in sight.names.items() if n == things[t].category or stands_out(t, n)}
     sight.subjects = [
         thing
         for thing, name in sight.names.items()

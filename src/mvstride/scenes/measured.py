@@ -112,10 +112,17 @@ def _within(item: SceneObject, points: np.ndarray, margin: float) -> np.ndarray:
 
 
 def _tops_beside(corners: np.ndarray, index: int) -> np.ndarray:
-    """The boxes that touch this one and end part of the way up it, like a counter by a fridge."""
+    """The boxes that touch this one and end part of the way up it, like a counter by a fridge.
+
+    If one ends level with it, the box itself is among them: a counter may run on over a dishwasher.
+    """
     low, high = corners.min(axis=1), corners.max(axis=1)
     touches = ((low < high[index] + BORDER) & (high > low[index] - BORDER)).all(axis=1)
-    return np.flatnonzero(touches & (high[:, 2] > low[index, 2] + 0.3) & (high[:, 2] < high[index, 2] - 0.03))
+    touches[index] = False
+    rise = high[:, 2] - high[index, 2]
+    found = touches & (high[:, 2] > low[index, 2] + 0.3) & (rise < SLACK)
+    found[index] = (found & (rise > -SLACK)).any()
+    return np.flatnonzero(found)
 
 
 def _on_top(points: np.ndarray, objects: Sequence[SceneObject]) -> np.ndarray:

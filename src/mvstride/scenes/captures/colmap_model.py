@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from mvstride.errors import UserError
 from mvstride.scenes.captures.lens import Lens
 from mvstride.scenes.importing import reading
 
@@ -31,8 +32,12 @@ def _read_binary(folder: Path) -> Posed:
             with reading(path := folder / name):
                 Path(scratch, name).symlink_to(path.resolve(strict=True))
         Path(scratch, "points3D.bin").write_bytes(struct.pack("<Q", 0))  # pycolmap insists on the file
-        with reading(folder / "images.bin"):
+        try:
             model = pycolmap.Reconstruction(scratch)
+        except (ValueError, IndexError, RuntimeError, MemoryError) as error:
+            raise UserError(
+                f"{folder}: cameras.bin or images.bin is damaged or cut short ({error})"
+            ) from None
     with reading(folder / "cameras.bin"):
         lenses = {
             number: Lens(camera.model_name, camera.width, camera.height, tuple(camera.params.tolist()))
@@ -48,7 +53,7 @@ def _read_binary(folder: Path) -> Posed:
 
 
 def _read_text(folder: Path) -> Posed:
-    """Not by pycolmap, which cannot read a file with a byte-order mark or without its empty lines."""
+    """Not by pycolmap, which refuses a byte-order mark, cuts names at a space and needs the empty lines."""
     lenses, posed = {}, {}
     with _lines(folder / "cameras.txt", "CAMERA_ID MODEL WIDTH HEIGHT PARAMS") as lines:
         for line in lines:
