@@ -98,6 +98,7 @@ def looks_like(one: str, other: str) -> bool:
     return len(both) == 2 and any(both <= alike for alike in LOOK_ALIKES)
 
 
+@cache
 def rivals(word: str, category: str) -> bool:
     """Whether a reader who looks for `word` might settle on an object of `category`."""
     return covers(word, category) or looks_like(word, category)

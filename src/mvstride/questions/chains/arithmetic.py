@@ -1,6 +1,7 @@
 """The sums that a chain shows. Each is worked from the numbers as written, and gives its result and text."""
 
 import math
+from functools import lru_cache
 from typing import Self
 
 from mvstride.questions.geometry import Frame, Point, azimuth
@@ -30,6 +31,7 @@ def combine(first: int, sign: str, second: int) -> tuple[int, str]:
     return value, f"{text}, which wraps to {wrapping}"
 
 
+@lru_cache(maxsize=4096)
 def walk(start: Point, sign: str, distance: float, angle: int) -> tuple[Point, str]:
     """The point `distance` from `start` along `angle`, or with a minus sign, against it."""
     x, y = Frame(start, angle).outward(0, distance if sign == "+" else -distance)

@@ -21,6 +21,8 @@ ATTEMPTS = 4
 # A type gives up on a scene after this many draws in a row bring nothing new, and so many more for each
 # candidate that it has.
 PATIENCE, PATIENCE_PER_FIND = 96, 10
+# Past this many draws, one with options also stops when it has drawn each candidate so often on average.
+ENOUGH_DRAWS, MOST_REPEATS = 160, 2.5
 # Answers without options only have to be spread out, which takes fewer candidates than balancing does.
 SHORT_CANDIDATES = 4
 
@@ -93,7 +95,7 @@ def _candidates(
 ) -> dict[Any, Any]:
     rng = random.Random(f"{settings.seed}/{layout.name}/{kind.name}")
     found: dict[Any, Any] = {}
-    pool, last_find = kind.view_sets(layout), 0
+    pool, last_find, sound = kind.view_sets(layout), 0, 0
     draw = Draw(layout, (), rng, settings.styles)
     for attempt in range(count * ATTEMPTS if pool else 0):
         if len(found) == count or attempt - last_find > PATIENCE + PATIENCE_PER_FIND * len(found):
@@ -103,6 +105,9 @@ def _candidates(
             key, candidate = make(kind, draw)
         except Unsuitable:
             continue
+        sound += 1
         if key not in found:
             found[key], last_find = candidate, attempt
+        elif kind.has_options and attempt > ENOUGH_DRAWS and sound > MOST_REPEATS * len(found):
+            break
     return found

@@ -88,7 +88,7 @@ def _code(word: Hashable) -> int:
 
 
 def _words(problem: Problem, cast: Sequence[ObjectRef], layout: SceneLayout) -> list[int]:
-    together = tuple(slot == cast[0].slot for slot, _ in cast)
+    together = tuple([slot == cast[0][0] for slot, _ in cast])
     words: list[Hashable] = [(len(problem.views), together), *problem.words(layout)]
     if len(problem.views) > 2 and all(thing is None for _, thing in cast):
         # Cameras that circle an object stand in the order of their numbers.
@@ -100,12 +100,17 @@ def _words(problem: Problem, cast: Sequence[ObjectRef], layout: SceneLayout) -> 
         ]
     if len(problem.casts) > 1:  # the options are objects, and some go together (bed, nightstand)
         words.append(tuple(layout.things[thing].category for _, thing in cast if thing is not None))
+    codes = [*map(_code, words)]
     for role, (slot, thing) in enumerate(cast):
         if thing is not None:
-            category = layout.things[thing].category
-            place = layout.sights[problem.views[slot]].name(thing).removesuffix(category)
-            words += [(role, category), (role, place, together)]
-    return ([*map(_code, words)] + [0] * WORDS)[:WORDS]
+            name = layout.sights[problem.views[slot]].name(thing)
+            codes += _name_codes(role, layout.things[thing].category, name, together)
+    return (codes + [0] * WORDS)[:WORDS]
+
+
+@lru_cache(maxsize=2**13)
+def _name_codes(role: int, category: str, name: str, together: tuple[bool, ...]) -> tuple[int, int]:
+    return _code((role, category)), _code((role, name.removesuffix(category), together))
 
 
 def _view_features(

@@ -26,16 +26,17 @@ class SubQuestion(NamedTuple):
 
 
 @lru_cache(maxsize=2048)
-def _answered(function: Callable[..., Fact], layout: SceneLayout, *about: Any) -> Fact:
+def _answered(
+    name: str, function: Callable[..., Fact], layout: SceneLayout, views: Views, subjects: tuple[Any, ...]
+) -> tuple[SubQuestion, Fact]:
     """A scene's groups ask much the same."""
-    return function(layout, *about)
+    return SubQuestion(name, views, subjects), function(layout, *views, *subjects)
 
 
 @lru_cache(maxsize=1024)
-def _has_no_rival(layout: SceneLayout, views: Views, thing: int) -> bool:
+def _rivals_in_scene(layout: SceneLayout, thing: int) -> set[int]:
     category = layout.things[thing].category
-    seen = set().union(*(layout.sights[view].seen for view in views)) - {thing}
-    return not any(rivals(category, other) for other in {layout.things[each].category for each in seen})
+    return {i for i, other in enumerate(layout.things) if rivals(category, other.category)} - {thing}
 
 
 class Observations:
@@ -52,10 +53,9 @@ class Observations:
 
     def ask(self, kind: QuestionType, slots: tuple[int, ...], *subjects: Any) -> Any:
         require(kind.needs <= self.layout.known)
-        views = tuple([self.views[slot] for slot in slots])
-        fact = self.facts[SubQuestion(kind.name, views, subjects)] = _answered(
-            kind.function, self.layout, *views, *subjects
-        )
+        views = tuple(map(self.views.__getitem__, slots))
+        ask, fact = _answered(kind.name, kind.function, self.layout, views, subjects)
+        self.facts[ask] = fact
         return fact.value
 
     def name(self, ref: ObjectRef, *, bare: bool = False) -> str:
@@ -179,9 +179,10 @@ class Observations:
 
     def _is_alone(self, thing: int, name: str) -> bool:
         category = self.layout.things[thing].category
-        return (
-            name == f"the {category}" and category != CORNER and _has_no_rival(self.layout, self.views, thing)
-        )
+        if name != f"the {category}" or category == CORNER:
+            return False
+        others = _rivals_in_scene(self.layout, thing)
+        return not others or all(others.isdisjoint(self.layout.sights[view].seen) for view in self.views)
 
     def _local_name(self, ref: ObjectRef) -> str:
         assert ref.thing is not None
