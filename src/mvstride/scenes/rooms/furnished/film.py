@@ -17,11 +17,12 @@ def smooth(
     normals: np.ndarray,
     taps: Sequence[tuple[int, float]],
     tolerance: float,
+    labels: np.ndarray | None = None,
 ) -> np.ndarray:
     """Average (channels, height, width) `values` over each surface, first across and then down.
 
     Each tap is a step in pixels and its weight. A neighbour counts less as its normal differs, and as it lies
-    more than `tolerance` metres off the pixel's plane.
+    more than `tolerance` metres off the pixel's plane, and hardly at all if its label differs.
     """
     for axis in (2, 1):
         total, weights = values.copy(), np.ones(values.shape[1:], dtype=np.float32)
@@ -35,11 +36,18 @@ def smooth(
             share = (
                 weight * (0.03 + 0.97 * alike * alike) / (1 + np.square(np.square(off * (0.5 / tolerance))))
             )
+            if labels is not None:
+                share[labels[near] != labels[far]] *= 0.02
             for here, there in ((near, far), (far, near)):
                 total[here] += share * values[there]
                 weights[here] += share
         values = total / weights
     return values
+
+
+def pane_light(light: np.ndarray) -> np.ndarray:
+    """How bright a window is drawn, given (3, n) samples of a view's light: so that its view still shows."""
+    return np.float32(3.2) * np.median(light, axis=1, keepdims=True)
 
 
 def develop(radiance: np.ndarray, light: np.ndarray, seed: int) -> np.ndarray:

@@ -83,7 +83,7 @@ def _lights(room: RoomPlan, lamp: Placed | None) -> list[Light]:
     rng = room.rng
     x, y, z = (lamp.x, lamp.y, lamp.z) if lamp else (room.length / 2, room.width / 2, room.height)
     warmth = rng.uniform(0, 0.22)
-    glow = np.array([1 + warmth, 1, 1 - 1.4 * warmth]) * rng.uniform(0.12, 0.4)
+    glow = np.array([1 + warmth, 1, 1 - 1.4 * warmth]) * rng.uniform(0.05, 0.3)
     lights = [Light(np.array([x, y, min(z - 0.12, room.height - 0.55)]), 0.25 * np.eye(3)[:2], glow)]
     for thing in room.things:
         if thing.model.category == "window":

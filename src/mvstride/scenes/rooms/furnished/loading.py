@@ -21,8 +21,6 @@ SUFFIXES = (".obj", ".glb", ".gltf")
 TEXTURE_SIDE = 512
 FROSTED = np.array([0.8, 0.85, 0.87])
 SMALLEST_SIDE = 0.01
-# Some programs write display colours to an MTL file and others linear ones. This lies between the two.
-MTL_GAMMA = 0.75
 
 
 def load_geometry(row: Row, container: Path) -> Geometry:
@@ -112,7 +110,9 @@ def _appearance(material: Any) -> tuple[np.ndarray, Image.Image | None, float, f
         return factor[:3] ** (1 / GAMMA), material.baseColorTexture, opacity, 1 - roughness
     opacity = float(np.ravel(material.kwargs.get("d", 1))[-1])
     gloss = material.specular[:3].mean() / 255 * min(1, material.glossiness / 100)
-    colour = (material.diffuse[:3] / 255) ** MTL_GAMMA if material.image is None else np.ones(3)
+    colour = material.diffuse[:3] / 255 if material.image is None else np.ones(3)
+    # Some programs write display colours to an MTL file and others linear ones. This lies between the two.
+    colour += 0.5 * colour * (1 - colour)
     return colour, material.image, opacity, gloss
 
 

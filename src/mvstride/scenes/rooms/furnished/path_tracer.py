@@ -8,16 +8,17 @@ import numpy as np
 
 from mvstride.errors import UserError
 from mvstride.scenes.camera import Camera
-from mvstride.scenes.rooms.furnished.film import develop, smooth
+from mvstride.scenes.rooms.furnished.film import develop, pane_light, smooth
 from mvstride.scenes.rooms.furnished.geometry import Material
 from mvstride.scenes.rooms.furnished.home import DAYLIGHT, Home
 from mvstride.scenes.rooms.furnished.surfaces import BRIGHTEST, DARKEST, Surfaces
 from mvstride.scenes.rooms.furnished.textures import GAMMA, grain
+from mvstride.scenes.rooms.render import SUBPIXELS
 from mvstride.scenes.visibility import Frame
 
 # The first that works here is used. Mitsuba's LLVM variant is left out: it aborts on older LLVM libraries.
 VARIANTS = ("cuda_ad_rgb", "scalar_rgb")
-BOUNCES = 6
+BOUNCES = 4
 # A lamp is these points, as shares of its spans, which soften its shadows and do not show in the picture.
 BULBS = ((-0.6, -0.2), (-0.2, 0.6), (0.6, 0.2), (0.2, -0.6))
 # Pixels in one call, times samples. More would not fit a GPU's memory.
@@ -55,8 +56,8 @@ class PathTracer:
     def __init__(self, home: Home, surfaces: Surfaces, samples: int) -> None:
         self.surfaces, self.mesh, self.samples = surfaces, surfaces.mesh, samples
         mi, geometry = mitsuba(), surfaces.geometry
-        aovs = {"type": "aov", "aovs": "albedo:albedo,normal:sh_normal,point:position"}
-        parts = {"type": "scene", "integrator": aovs | {"light": {"type": "path", "max_depth": BOUNCES + 1}}}
+        integrator = {"type": "path", "max_depth": BOUNCES + 1, "hide_emitters": True}
+        parts: dict[str, Any] = {"type": "scene", "integrator": integrator}
         order = np.argsort(geometry.material, kind="stable")
         groups = np.split(order, np.cumsum(np.bincount(geometry.material))[:-1])
         bsdfs = {material: mi.load_dict(_bsdf(material)) for material in set(geometry.materials)}
@@ -84,8 +85,8 @@ class PathTracer:
                 parts[f"lamp{index}_{number}"] = bulb | {"sampling_weight": 1 / len(BULBS)}
         self.scene = mi.load_dict(parts, optimize=False)
 
-    def layers(self, camera: Camera) -> np.ndarray:
-        """Radiance, albedo, normals and points, (4, 3, height, width)."""
+    def trace(self, camera: Camera) -> np.ndarray:
+        """Radiance, (3, height, width), without the windows' own."""
         mi = mitsuba()
         film = {"type": "hdrfilm", "width": camera.width, "height": camera.height, "pixel_format": "rgb"}
         sensor = mi.load_dict(
@@ -99,20 +100,31 @@ class PathTracer:
         passes = -(-self.samples * camera.width * camera.height // SAMPLES_AT_ONCE)
         each = -(-self.samples // passes)
         total = sum(np.array(mi.render(self.scene, sensor=sensor, spp=each, seed=n)) for n in range(passes))
-        return np.nan_to_num(total / passes).transpose(2, 0, 1).reshape(4, 3, camera.height, camera.width)
+        return np.nan_to_num(total / passes).transpose(2, 0, 1)
 
     def render(self, camera: Camera) -> tuple[Frame, np.ndarray]:
-        radiance, albedo, normals, points = self.layers(camera)
-        # Without the textures, what remains is light, which can be smoothed. Windows stay as they are.
-        albedo = albedo + np.float32(0.04)
-        light = radiance / albedo
-        triangle, depth = self.mesh.cast(camera.position, camera.all_rays())
-        pane = self.surfaces.glows[self.surfaces.geometry.material[triangle]].reshape(light.shape[1:])
-        typical = np.median(light)
-        light = np.minimum(light, 10 * typical)
-        for step in (1, 2, 4)[: 2 + (self.samples < 128)]:
-            light = smooth(light, points + 10 * pane.astype(np.float32), normals, ((step, 0.6),), 0.02)
-        image = develop(
-            np.where(pane, radiance, light * albedo), light.reshape(3, -1), zlib.crc32(camera.pose.tobytes())
-        )
-        return Frame(camera, depth.reshape(pane.shape), self.mesh.labels[triangle].reshape(pane.shape)), image
+        """Radiance over albedo is light, which has no fine detail, so its noise can be smoothed away.
+
+        The albedo is looked up here. Mitsuba's `aov` integrator would take four times as long as the paths.
+        """
+        surfaces, size = self.surfaces, (camera.height, camera.width)
+        rows, columns = np.indices(size).reshape(2, -1)
+        albedo, view = np.zeros((2, 3, len(rows)), dtype=np.float32)
+        for down, right in SUBPIXELS:
+            hits = surfaces.cast(camera, camera.rays(rows + down, columns + right))
+            colour = surfaces.albedo(hits, 2 * camera.K[0, 0]) / len(SUBPIXELS)
+            glows = surfaces.glows[surfaces.geometry.material[hits.triangle]]
+            albedo += colour * ~glows
+            view += colour * glows
+        albedo, view = (albedo + np.float32(0.03)).reshape(3, *size), view.reshape(3, *size)
+        light = self.trace(camera) / albedo
+        light = np.minimum(light, 10 * np.median(light))  # one lucky path would become a blotch
+        hits = surfaces.cast(camera, camera.all_rays())
+        guides = hits.points.reshape(3, *size), hits.normals.reshape(3, *size)
+        materials = surfaces.geometry.material[hits.triangle].reshape(size)  # a sheen ends with its material
+        for step in (1, 2, 4)[: 1 + (self.samples < 1024) + (self.samples < 128)]:
+            light = smooth(light, *guides, ((step, 0.6),), 0.02, materials)
+        samples = light.reshape(3, -1)
+        radiance = light * albedo + view * pane_light(samples)[..., None]
+        image = develop(radiance, samples, zlib.crc32(camera.pose.tobytes()))
+        return Frame(camera, hits.depth.reshape(size), self.mesh.labels[hits.triangle].reshape(size)), image

@@ -12,8 +12,8 @@ import numpy as np
 
 from mvstride.scenes.camera import Camera
 from mvstride.scenes.mesh import SPREAD
-from mvstride.scenes.rooms.furnished.film import develop, smooth
-from mvstride.scenes.rooms.furnished.home import DAYLIGHT, Home
+from mvstride.scenes.rooms.furnished.film import develop, pane_light, smooth
+from mvstride.scenes.rooms.furnished.home import Home
 from mvstride.scenes.rooms.furnished.surfaces import Hits, Surfaces, dot, normalised
 from mvstride.scenes.visibility import Frame
 
@@ -26,7 +26,7 @@ BOUNCED = 0.8
 # In metres: a surface that is further away does not shade a point.
 SHADING_REACH = 1.1
 # Where a pixel on an edge is sampled again, as (down, right) from its centre.
-SUBPIXELS = np.array([(-0.36, -0.12), (0.08, 0.38), (0.28, -0.26)])
+RESAMPLES = np.array([(-0.36, -0.12), (0.08, 0.38), (0.28, -0.26)])
 # So many pixels at a time stay in the processor's cache.
 CHUNK = 16_384
 
@@ -50,9 +50,9 @@ class RayCaster:
         mask = self.mesh.labels[triangle].reshape(size)
         if not self.draft:
             edges = np.flatnonzero(_edges(radiance[1].reshape(size), mask))
-            for down, right in SUBPIXELS.tolist():
+            for down, right in RESAMPLES.tolist():
                 radiance[:, edges] += self._shade(camera, grid, rows[edges] + down, columns[edges] + right)[0]
-            radiance[:, edges] /= 1 + len(SUBPIXELS)
+            radiance[:, edges] /= 1 + len(RESAMPLES)
         image = develop(radiance.reshape(3, *size), grid.light, zlib.crc32(camera.pose.tobytes()))
         return Frame(camera, depth.reshape(size), mask), image
 
@@ -97,8 +97,7 @@ class _LightGrid:
         tint = self.light / (self.light.mean(axis=0) + np.float32(1e-9))
         self.values = np.vstack([toward, bounced.mean(axis=0), tint, np.ones_like(tint[0])])
         self.guides = np.vstack([hits.points, hits.normals])
-        # A window is no brighter than film can show, so that something of the view remains.
-        self.pane = (DAYLIGHT * 3.2 * np.median(self.light[1])).astype(np.float32)[:, None]
+        self.pane = pane_light(self.light)
 
     def _direct(self, camera: Camera, hits: Hits) -> tuple[np.ndarray, np.ndarray]:
         """The sum of the directions to the lights that are in sight, each times its light; and that light."""
