@@ -1,5 +1,6 @@
-"""How many visible objects pretrained DETR finds in plain, furnished and path-traced rooms, and in a real one.
+"""How many visible objects DETR finds in plain, furnished and path-traced rooms, and in a real one.
 
+    pip install timm
     python benchmarks/realism/detection.py --assets DIR --real SCENE --out DIR
 
 SCENE is an imported capture of a kitchen. Ours are rendered with its image size and field of view, and
@@ -29,7 +30,10 @@ MIN_SHOWN, MIN_SIDE = 0.4, 0.05
 THRESHOLDS = (0.5, 0.25)  # of intersection over union
 RESAMPLES = 2000
 COCO = {
-    **{name: name for name in ("bed", "toilet", "sink", "microwave", "toaster", "laptop", "clock", "vase", "cup")},
+    **{
+        name: name
+        for name in ("bed", "toilet", "sink", "microwave", "toaster", "laptop", "clock", "vase", "cup")
+    },
     **{name: name for name in ("bottle", "bowl", "cake", "person", "dog", "cat", "backpack", "handbag")},
     **{name: name for name in ("suitcase", "teddy bear", "chair", "dining table", "refrigerator")},
     **{"armchair": "chair", "office chair": "chair", "table": "dining table", "fridge": "refrigerator"},
@@ -54,7 +58,9 @@ def detector() -> Any:
     from transformers import pipeline
 
     detect = pipeline("object-detection", MODEL, device="cpu")
-    detect.image_processor.size = type(detect.image_processor.size)(shortest_edge=SHORTER_SIDE, longest_edge=1333)
+    detect.image_processor.size = type(detect.image_processor.size)(
+        shortest_edge=SHORTER_SIDE, longest_edge=1333
+    )
     return detect
 
 
@@ -72,11 +78,15 @@ def iou(a: Any, b: Any) -> float:
 
 
 def matched(boxes: dict[str, tuple[str, Any]], detected: list[dict[str, Any]], threshold: float) -> set[str]:
-    """As in COCO: each detection, from the surest down, takes the free object of its class that it fits best."""
+    """As in COCO: from the surest down, a detection takes the free object of its class that fits best."""
     taken: set[str] = set()
     for one in sorted(detected, key=lambda one: -one["score"]):
         box = [one["box"][side] for side in ("xmin", "ymin", "xmax", "ymax")]
-        fits = {name: iou(box, own) for name, (label, own) in boxes.items() if label == one["label"] and name not in taken}
+        fits = {
+            name: iou(box, own)
+            for name, (label, own) in boxes.items()
+            if label == one["label"] and name not in taken
+        }
         if fits and max(fits.values()) >= threshold:
             taken.add(max(fits, key=fits.__getitem__))
     return taken
@@ -86,7 +96,9 @@ def samples(folder: Path, out: Path) -> list[Sample]:
     found = []
     for scene in map(load_scene, find_scenes([folder])):
         for view, detected in zip(scene.views, detections(scene, out), strict=True):
-            seen = {name: s for name, s in (view.sightings or {}).items() if scene.by_id[name].category in COCO}
+            seen = {
+                name: s for name, s in (view.sightings or {}).items() if scene.by_id[name].category in COCO
+            }
             boxes = {name: (COCO[scene.by_id[name].category], s.box) for name, s in seen.items()}
             hits = [matched(boxes, detected, threshold) for threshold in THRESHOLDS]
             for name, sighting in seen.items():
@@ -98,7 +110,7 @@ def samples(folder: Path, out: Path) -> list[Sample]:
 
 
 def recalls(rows: list[Sample], weights: dict[str, float] | None) -> np.ndarray:
-    """At each threshold: the recall, and then its bootstrap replicates. With `weights`, of that mix of classes.
+    """At each threshold: the recall, then its bootstrap replicates. With `weights`, of that mix of classes.
 
     Views of a room are not independent, so whole rooms are drawn; of a single room, whole objects.
     """
@@ -121,14 +133,19 @@ def interval(values: np.ndarray) -> str:
 
 def by_class(rows: list[Sample]) -> str:
     found = Counter(row.label for row in rows if row.found[0])
-    return ", ".join(f"{label} {found[label]}/{n}" for label, n in Counter(row.label for row in rows).most_common())
+    return ", ".join(
+        f"{label} {found[label]}/{n}" for label, n in Counter(row.label for row in rows).most_common()
+    )
 
 
 def build(out: Path, seed: int, indices: range, **values: Any) -> Path:
     settings = RoomSettings(maps=False, **values)
     digest = check_assets(settings) if settings.assets else ""
     origin = settings.model_dump(mode="json")
-    jobs = [SceneTask(f"room-{seed}-{i}", origin, partial(capture_room, seed, i, settings, digest), False) for i in indices]
+    jobs = [
+        SceneTask(f"room-{seed}-{i}", origin, partial(capture_room, seed, i, settings, digest), False)
+        for i in indices
+    ]
     if failed := make_scenes(jobs, out).failed:
         raise SystemExit(str(failed))
     return out
@@ -158,16 +175,25 @@ def main() -> None:
     sets = {"real": real, "plain": measure("plain", kitchens, **lens)}
     sets["furnished"] = measure("furnished", kitchens, assets=assets, **lens)
     if few := kitchens[: arguments.path_traced]:
-        traced = measure("path-traced", few, assets=assets, path_tracer=True, samples=arguments.samples, **lens)
+        traced = measure(
+            "path-traced", few, assets=assets, path_tracer=True, samples=arguments.samples, **lens
+        )
         names = {row.scene for row in traced}
-        sets |= {"path-traced": traced, "the same, ray-cast": [r for r in sets["furnished"] if r.scene in names]}
-    print(f"Kitchens, {lens}, weighted as {weights}. Recall at IoU {THRESHOLDS}, then as a share of the real one.")
+        sets |= {
+            "path-traced": traced,
+            "the same, ray-cast": [r for r in sets["furnished"] if r.scene in names],
+        }
+    print(f"Kitchens, {lens}, weighted as {weights}. Recall at IoU {THRESHOLDS}, then over the real one.")
     for name, rows in sets.items():
         rows = [row for row in rows if row.label in weights]
         own = recalls(rows, None if name == "real" else weights)
         shares = [] if name == "real" else own / recalls(real, None).clip(1e-9)
         objects = len({(row.scene, row.object) for row in rows})
-        print(f"{name:20}{len(rows):4} sightings of {objects:3} objects ", *map(interval, [*own, *shares]), sep="  ")
+        print(
+            f"{name:20}{len(rows):4} sightings of {objects:3} objects ",
+            *map(interval, [*own, *shares]),
+            sep="  ",
+        )
         print("   ", by_class(rows))
     if arguments.rooms:
         print("All types of room and all of DETR's classes, 640x480.")

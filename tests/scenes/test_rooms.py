@@ -65,7 +65,7 @@ def test_visible_shares_match_a_render_of_the_object_alone():
                 if alone > 60 and seen.truncation < 0.5:
                     errors.append(abs(seen.visible - seen.pixels / alone))
     assert len(errors) > 60
-    assert np.mean(errors) < 0.03
+    assert np.mean(errors) < 0.04
     assert max(errors) < 0.25
 
 

@@ -119,4 +119,4 @@ def watch(walk: Tour, who: Placed, own: Camera) -> None:
     # Any proposal that shares enough is as good as the next, so people are seen from all sides.
     shared = np.minimum(walk.in_frame(poses, seen.T).mean(axis=1), rng.uniform(0.15, 0.6))
     merits = shown.mean(axis=1) ** 2 * (0.3 + shared) * (0.1 + walk.is_fresh(poses))
-    walk.add(poses[(merits * np.where(walk.is_unobstructed(poses), 1, 0.01)).argmax()])
+    walk.add(poses[(merits * walk.openness(poses)).argmax()])

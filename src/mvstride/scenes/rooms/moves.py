@@ -47,10 +47,9 @@ def add_small_move(walk: Tour, start: int) -> None:
         & (positions[:, 2] < walk.room.height - 0.4)
         & (np.abs(poses[:, 2, 2]) < math.sin(MAX_TILT))
         & (np.abs(poses[:, 2, 0]) < math.sin(MAX_ROLL))
-        & walk.is_unobstructed(poses)
         & walk.is_fresh(poses, metres=0.3, cosine=math.cos(math.radians(8)))
     )
     if not usable.any():
         return walk.extend()
-    chances = WEIGHTS * usable
+    chances = WEIGHTS * usable * walk.openness(poses)
     walk.add(poses[walk.rng.choice(len(poses), p=chances / chances.sum())])

@@ -164,15 +164,19 @@ class Tour:
             framed[pose, thing] = (self.mesh.labels[triangle] > 0) | (reached > 0.95)  # not behind a wall
         return framed
 
-    def is_unobstructed(self, poses: np.ndarray) -> np.ndarray:
-        """Whether each pose has no object right in front of it."""
+    def openness(self, poses: np.ndarray) -> np.ndarray:
+        """A factor on each pose's merit, which leaves an obstructed one as the last resort."""
+        return np.where(self.is_unobstructed(poses), 1, 1e-4)
+
+    def is_unobstructed(self, poses: np.ndarray, but: int = -1) -> np.ndarray:
+        """Whether each pose has no object right in front of it, `but` the one with this index."""
         clear = np.ones(len(poses), dtype=bool)
         if self.room.palette == "category":  # these rooms never change, since results are measured on them
             return clear
         points = (poses[:, :3, :3] @ self.foreground + poses[:, :3, 3:]).astype(np.float32)
         low, high = self.obstacles[:, 0::2], self.obstacles[:, 1::2]
         near = (points.max(axis=2)[:, None] > low) & (points.min(axis=2)[:, None] < high)
-        pose, thing = np.nonzero(near.all(axis=2))
+        pose, thing = np.nonzero(near.all(axis=2) & (np.arange(len(low)) != but))
         inside = (points[pose] > low[thing, :, None]) & (points[pose] < high[thing, :, None])
         clear[pose[inside.all(axis=1).any(axis=1)]] = False
         return clear

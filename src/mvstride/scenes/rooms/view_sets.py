@@ -99,7 +99,7 @@ def walk(tour: Tour, count: int) -> None:
         heading += sense * math.radians(rng.uniform(*WALKING_PANS))
         tilt = float(np.clip(tilt + math.radians(rng.uniform(-3, 3)), *np.radians(STEADY_TILTS)))
         poses = upright_poses(positions, np.full(len(swerves), heading), tilt)
-        clear = np.where(tour.is_unobstructed(poses), 1, 0.01)
+        clear = tour.openness(poses)
         best = (free * (0.1 + tour.score(poses, apart=0)) * (1.2 + np.cos(swerves)) * clear).argmax()
         way += swerves[best]
         tour.add(poses[best])
@@ -151,7 +151,7 @@ def _arc(tour: Tour, target: int, height: float) -> np.ndarray:
         triangle, reached = tour.mesh.cast(positions[fits], top - positions[fits])
         fits = fits[(tour.mesh.labels[triangle] == target + 1) | (reached > gap / radius)]
         poses[fits] = upright_poses(positions[fits], bearings[fits] + math.pi, tilt)
-        usable[fits] = tour.is_unobstructed(poses[fits])
+        usable[fits] = tour.is_unobstructed(poses[fits], but=target)
     order = np.roll(np.arange(ORBIT_BEARINGS), -usable.argmin())
     runs = np.split(order, np.flatnonzero(~usable[order]))
     return poses[max((run[usable[run]] for run in runs), key=len)]
