@@ -8,6 +8,7 @@ from collections import Counter
 
 import numpy as np
 
+from mvstride.errors import UserError
 from mvstride.scenes.camera import upright_poses
 from mvstride.scenes.rooms.tour import PROBED, PROPOSALS, Tour
 
@@ -110,11 +111,13 @@ def orbit(tour: Tour, count: int) -> int:
     things = tour.room.things
     height = tour.rng.uniform(*EYE_HEIGHTS)
     numbers = Counter(thing.model.category for thing in things)
-    arcs = {
-        index: _arc(tour, index, height)
-        for index, thing in enumerate(things)
-        if thing.z < 1 and min(thing.model.size) > 0.2
-    }
+    targets = [index for index, thing in enumerate(things) if thing.z < 1 and min(thing.model.size) > 0.2]
+    arcs = {index: _arc(tour, index, height) for index in targets}
+    if tour.room.palette != "category" and max(map(len, arcs.values()), default=0) < ORBIT_BEARINGS / 3:
+        # In a crowded room, more can be seen from higher up.
+        arcs = {index: _arc(tour, index, EYE_HEIGHTS[1]) for index in targets}
+    if not any(map(len, arcs.values())):
+        raise UserError("it has no object that a camera could circle")
     # A question can name an object that is the only one of its kind.
     merits = {
         index: len(arc)
