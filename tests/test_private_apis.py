@@ -112,6 +112,19 @@ def test_the_hub_kernels_wrapper_comes_off(model):
     assert "kernels" not in Path(attention.forward.__code__.co_filename).parts
 
 
+def test_weights_are_renamed_to_and_from_their_older_names(model_folder):
+    model = load_weights(model_folder("qwen2_5_vl"), torch.float32)
+    old, new = "model.norm.weight", "model.language_model.norm.weight"
+    assert private_apis.with_stored_names(model, {new: model.get_parameter(new)}).keys() == {old}
+    assert private_apis.todays_names(model)(old) == new
+
+
+def test_a_universal_checkpoint_gives_its_steps(tmp_path):
+    (tmp_path / "weight").mkdir()
+    torch.save(torch.tensor(3.0), tmp_path / "weight/step.pt")
+    assert private_apis.universal_steps({}, tmp_path, ["weight"]) == {"weight": 3}
+
+
 def test_deepspeed_has_the_parts_that_we_use(monkeypatch):
     """tests/training/test_zero.py shows on two ranks that they still do their work."""
     import deepspeed

@@ -9,6 +9,7 @@ from mvstride.machine import use_expandable_segments
 _MODULES = {
     "load_recipe": "mvstride.training.recipe",
     "train": "mvstride.training.trainer",
+    "export": "mvstride.training.run.checkpoint_models",
     "generate": "mvstride.questions.api",
     "evaluate": "mvstride.evaluation.api",
     "ask": "mvstride.evaluation.api",

@@ -76,6 +76,12 @@ def discard(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def remove(folder: Path) -> None:
+    """Renamed first, so that a half-deleted folder is never taken for a whole one."""
+    discard(staging_path(folder))
+    discard(folder.replace(staging_path(folder)))
+
+
 def sync(path: Path) -> None:
     """Wait until a file, or a folder with all that it holds, is on the disk."""
     for member in [*path.rglob("*"), path]:

@@ -118,6 +118,22 @@ def unwrap_hub_kernels(module: Any) -> None:
         module.forward = MethodType(type(module).forward.__wrapped__, module)
 
 
+def with_stored_names(model: Any, weights: dict[str, Any]) -> dict[str, Any]:
+    """Undo the renaming and the fusing that `from_pretrained` did, as `save_pretrained` does."""
+    from transformers.core_model_loading import revert_weight_conversion
+
+    return revert_weight_conversion(model, weights)
+
+
+def todays_names(model: Any) -> Callable[[str], str]:
+    """From the name that an earlier transformers gave a weight of `model` to its present name."""
+    from transformers.conversion_mapping import get_model_conversion_mapping
+    from transformers.core_model_loading import WeightRenaming, rename_source_key
+
+    renamings = [each for each in get_model_conversion_mapping(model) if isinstance(each, WeightRenaming)]
+    return lambda name: rename_source_key(name, renamings, [])[0]
+
+
 # DeepSpeed
 
 
@@ -180,3 +196,10 @@ def save_rank_files(engine: Any, folder: Path, tag: str) -> None:
 
 def rank_files(engine: Any, folder: Path, tag: str) -> list[Path]:
     return [Path(engine._get_ckpt_name(folder, tag)), Path(engine._get_zero_ckpt_name(folder, tag))]
+
+
+def universal_steps(shared: dict[str, Any], folder: Path, names: list[str]) -> dict[str, Any]:
+    """Adam's count of steps for each weight. Where a universal checkpoint has it depends on the stage."""
+    from deepspeed.checkpoint.universal_checkpoint import load_universal_optimizer_step
+
+    return load_universal_optimizer_step(shared, str(folder), names)

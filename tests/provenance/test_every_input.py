@@ -58,9 +58,11 @@ SPEED_AND_LOGGING = {
     "speculative_decoding",
     *("logging_steps", "eval_steps", "eval_text_tokens", "report_to"),
     *("save_steps", "save_minutes", "save_total_limit", "image_cache_gib"),
+    *("metric_for_best_model", "greater_is_better"),
 }
 # With sound data and unchanged code, these have nothing to decide.
 IDLE = {"skip_bad_records", "allow_urls", "on_engine_change", "resume_with_new_code"}
+NEED_VALIDATION = {"eval_text_tokens", "metric_for_best_model", "greater_is_better", "load_best_model_at_end"}
 VALUES = {
     **{"group_size": 2, "mode": "reasoning"},
     **{"objective": "other/objective.py", "advantage_estimator": "rloo", "loss_type": "dapo"},
@@ -68,7 +70,7 @@ VALUES = {
     **{"rewards": ["other/reward.py"], "reward_weights": [2], "freeze": ["vision"], "lora": {"r": 2}},
     **{"generation": {}, "gate": {"forced": 1}, "deepspeed": "zero3", "report_to": ["wandb"]},
     **{"benchmarks": ["records=other/rows.jsonl"], "views": ["none"], "limit": 2, "precision": "bf16"},
-    "instruction": "Be brief.",
+    **{"instruction": "Be brief.", "metric_for_best_model": "loss"},
 }
 
 
@@ -205,9 +207,10 @@ def test_a_changed_recipe_key_redoes_its_stage_unless_it_is_for_speed_or_logging
     draw, plan, found = random.Random(SEED), load_plan(Path("pipeline.yaml")), {}
     keys = {key for stage in plan.stages for key in recipe_class(stage).model_fields}
     for key in sorted(keys - {"stage", "model", "output_dir"}):
-        stage = "sft" if key == "eval_text_tokens" else draw.choice(stages_with(key))
+        stage = "sft" if key in NEED_VALIDATION else draw.choice(stages_with(key))
         current = getattr(plan.stages[stage].recipe, key)
-        base = nested(f"stages.{stage}.lora", VALUES["lora"]) if key == "load_in_4bit" else None
+        needs = {"load_in_4bit": "lora", "greater_is_better": "metric_for_best_model"}.get(key)
+        base = nested(f"stages.{stage}.{needs}", VALUES[needs]) if needs else None
         overrides = overriding(f"stages.{stage}", recipe_class(stage), key, current, draw, base)
         found[key] = outcome(stage, overrides)
     assert {key for key in found if found[key] == "reused"} == SPEED_AND_LOGGING | IDLE

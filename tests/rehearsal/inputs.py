@@ -166,11 +166,11 @@ def with_head(start, settings):
 
     def write(folder):
         from mvstride.geoug.head.latent_codec import LatentCodec
-        from mvstride.geoug.head.model import GenerationHead
+        from mvstride.geoug.head.model import GenerationHead, save_head
 
         shutil.copytree(start, folder)
         head = GenerationHead(settings, LatentCodec(settings).load("cpu"), PRESETS["8b"].text["hidden_size"])
         (folder / "generation").mkdir()
-        head.save(head.state_dict(), folder / "generation")
+        save_head(head.settings, head.latent_codec, head.state_dict(), folder / "generation")
 
     return _once(start.with_name(f"{start.name}-with-head"), write)

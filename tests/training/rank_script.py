@@ -19,7 +19,7 @@ if __name__ == "__main__":
 
         cluster.join(1)
     ranks = Ranks()
-    assert ranks.launched and ranks.count == (torch.cuda.device_count() or 2)
+    assert ranks.launched and ranks.count == (torch.cuda.device_count() or int([*sys.argv, 2][2]))
     for values in json.loads(Path(sys.argv[1]).read_text()):
         folder = Path(values["output_dir"])
         if values.pop("stop", False):

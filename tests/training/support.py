@@ -75,6 +75,14 @@ def run(model, data, output_dir, **changes):
     return Path(output_dir)
 
 
+def stopped(model, data, output_dir, **changes):
+    """A run that was asked to stop, and so has taken one more step."""
+    Path(output_dir).mkdir(exist_ok=True)
+    (Path(output_dir) / "STOP").touch()
+    assert not train(recipe(model, data, output_dir, **changes))
+    return Path(output_dir)
+
+
 def metrics(folder, name="metrics.jsonl"):
     return [json.loads(line) for line in (folder / name).read_text().splitlines()]
 
@@ -132,10 +140,11 @@ def launch_command(ranks, *, deepspeed=False):
 ON_CPU = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
 
 
-def run_on_two_ranks(jobs, folder):
+def run_on_two_ranks(jobs, folder, ranks=2):
     """Recipes' values, in one launch. With `stop`, a run is asked to stop after its first step."""
     (folder / "jobs.json").write_text(json.dumps(jobs))
-    command = [*launch_command(2), Path(__file__).with_name("rank_script.py"), folder / "jobs.json"]
+    command = [*launch_command(ranks, deepspeed=True), Path(__file__).with_name("rank_script.py")]
+    command += [folder / "jobs.json", str(ranks)]
     done = subprocess.run(command, env=os.environ | ON_CPU, capture_output=True, text=True, timeout=900)
     if done.returncode:
         pytest.fail(done.stderr[-6000:], pytrace=False)

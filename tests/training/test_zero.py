@@ -7,7 +7,6 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from mvstride.errors import UserError
 from mvstride.models.loader import load_weights
 from tests.support import assert_same_tensors, write_images
 from tests.training.support import (
@@ -123,7 +122,7 @@ def runs(tmp_path_factory, cases):
         for case in ("adamw", "grpo_lora"):
             resumed = job(case, engine, f"resumed-{case}-{engine}")
             jobs += [resumed | {"stop": True}, resumed]
-    jobs += [job("adamw", engine, f"stopped-{engine}") | {"stop": True} for engine in ("zero2", "none")]
+    jobs += [job("adamw", "none", "stopped-none") | {"stop": True}]
     run_on_two_ranks(jobs, folder)
     return folder
 
@@ -150,11 +149,6 @@ def test_a_stopped_run_resumes_to_the_same_bits(runs, case, engine):
     resumed, unbroken = runs / f"resumed-{case}-{engine}", runs / f"{case}-{engine}"
     assert (resumed / "checkpoint-1/zero").is_dir()
     torch.testing.assert_close(weights(resumed / "final"), weights(unbroken / "final"), rtol=0, atol=0)
-
-
-def test_zero_refuses_another_number_of_ranks(runs, cases):
-    with pytest.raises(UserError, match="saved with ZeRO-2 on 2 ranks, and cannot resume with no ZeRO"):
-        run(**cases["adamw"], output_dir=runs / "stopped-zero2", resume_with_new_code=True)
 
 
 def test_without_zero_a_run_resumes_on_another_number_of_ranks(runs, alone, cases):

@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Model = Annotated[str, typer.Argument(help="A model folder, a hub id, or a model's name at --endpoint.")]
+Model = Annotated[
+    str, typer.Argument(help="A model, checkpoint or adapter folder, a hub id, or a name at --endpoint.")
+]
 Mode = Annotated[
     str | None,
     typer.Option(
@@ -245,6 +247,7 @@ def filter_pool(
 ) -> None:
     """Keep the questions that a model gets right only sometimes, as a pool for GRPO; or its right replies."""
     from mvstride.pipeline import pool_filter as pool
+    from mvstride.training.run.checkpoint_models import as_model
 
     settings = settings_of(
         pool.PoolFilter,
@@ -258,7 +261,9 @@ def filter_pool(
         image_root=image_root,
         on_engine_change=on_engine_change,
     )
-    if tally := pool.filter_pool(_model(model, endpoint, endpoint_settings), data, out, settings, keep):
+    with as_model(_model(model, endpoint, endpoint_settings)) as usable:
+        tally = pool.filter_pool(usable, data, out, settings, keep)
+    if tally:
         replies = f"{tally.lines:,} right replies to " if keep == "right" else ""
         print(
             f"Wrote {replies}{tally.kept:,} of {tally.questions:,} records to {out}; "

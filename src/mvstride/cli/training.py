@@ -1,7 +1,7 @@
-"""`mvstride check` and `mvstride inspect`."""
+"""`mvstride check`, `inspect` and `export`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -62,3 +62,23 @@ def inspect(
     from mvstride.training.planning.inspection import inspection
 
     print("\n".join(inspection(job, id, each_token=tokens)))
+
+
+@app.command()
+def export(
+    checkpoint: Annotated[
+        str, typer.Argument(help="A run's checkpoint-N; or a LoRA result or PEFT adapter, to merge.")
+    ],
+    out: Annotated[Path, typer.Option(help="A folder that is new or empty.")],
+    base: Annotated[
+        str | None, typer.Option(help="The model that it was trained from, if that has moved.")
+    ] = None,
+    precision: Annotated[
+        Literal["bf16", "fp32"] | None,
+        typer.Option(help="Of the written weights.", show_default="as trained"),
+    ] = None,
+) -> None:
+    """Write a checkpoint as a plain Hugging Face model, like a run's final/."""
+    from mvstride.training.run import checkpoint_models
+
+    print(f"saved {checkpoint_models.export(checkpoint, out, base=base, precision=precision)}")

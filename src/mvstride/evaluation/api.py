@@ -19,6 +19,7 @@ from mvstride.records.formats.values import media_kind
 from mvstride.records.media.loading import probe
 from mvstride.records.record import Image, Message, Record, Video
 from mvstride.settings import validate
+from mvstride.training.run.checkpoint_models import as_model
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -43,7 +44,7 @@ def evaluate(model: str | Path | Endpoint, benchmarks: Paths, out: str | Path, *
     """Answer and score benchmarks. Calling it again with the same `out` resumes, or adds benchmarks.
 
     Args:
-        model: A model folder, a hub id, or a `mvstride.endpoint.Endpoint`.
+        model: A model folder, a checkpoint, a PEFT adapter, a hub id, or a `mvstride.endpoint.Endpoint`.
         benchmarks: One or several of: a benchmark's name, such as "mmsi"; "NAME=PATH" for a local copy; a
             file of records; a Python file that defines a benchmark; the suite "easi8".
         out: The folder for this model's replies and scores.
@@ -59,7 +60,9 @@ def evaluate(model: str | Path | Endpoint, benchmarks: Paths, out: str | Path, *
     """
     if not (names := _texts(benchmarks)):
         raise UserError("name at least one benchmark")
-    results = run_eval(model, names, Path(out).expanduser(), validate(Evaluation, _given(options), "options"))
+    settings = validate(Evaluation, _given(options), "options")
+    with as_model(model) as usable:
+        results = run_eval(usable, names, Path(out).expanduser(), settings, shown_as=str(model))
     scores = Scores({name: summary for name, summary in results.items() if summary})
     scores.unfinished = [name for name in results if name not in scores]
     scores.update(suite_scores(scores))
@@ -82,7 +85,7 @@ def ask(model: str | Path | Endpoint, images: Paths, question: str, **options: A
     """Answer one question about some images or videos, with greedy decoding.
 
     Args:
-        model: A model folder, a hub id, or a `mvstride.endpoint.Endpoint`.
+        model: A model folder, a checkpoint, a PEFT adapter, a hub id, or a `mvstride.endpoint.Endpoint`.
         images: One image or video file, or a list of them in order.
         question: The text. The files go where it says `<image>` or `<video>`, or else before it.
         **options: Those of `mvstride ask`, with underscores: `mode`, `max_new_tokens`, `max_image_tokens`,
@@ -94,7 +97,8 @@ def ask(model: str | Path | Endpoint, images: Paths, question: str, **options: A
     options = _given(options)
     added = {name: options.pop(name) for name in extensions.ASK_OPTIONS if name in options}
     settings, record = validate(GenerationOptions, options, "options"), _record(_texts(images), question)
-    context = ModeContext(model, dict(settings) | added, lambda: settings.backend(model))
-    answer = find_mode(settings.mode or context.backend.inference_config.mode).ask(record, context)
+    with as_model(model) as usable:
+        context = ModeContext(usable, dict(settings) | added, lambda: settings.backend(usable))
+        answer = find_mode(settings.mode or context.backend.inference_config.mode).ask(record, context)
     cut_off = [] if answer.finished else ["the reply was cut off; raise --max-new-tokens"]
     return replace(answer, warnings=[*cut_off, *answer.warnings])

@@ -49,11 +49,13 @@ class GenerationOptions(Settings):
     precision: Literal["bf16", "fp32"] | None = None
     on_engine_change: provenance.EngineChoice = "refuse"
 
-    def backend(self, model: str | Path | Endpoint) -> Backend:
+    def backend(self, model: str | Path | Endpoint, shown_as: str | None = None) -> Backend:
         video = {name: getattr(self, name) for name in VIDEO_BUDGETS}
         if isinstance(model, Endpoint):
             return EndpointBackend(model, self.max_image_tokens, or_fewer=not self.max_new_tokens, **video)
-        return LocalBackend(str(model), self.max_image_tokens, self.precision, **video)
+        backend = LocalBackend(str(model), self.max_image_tokens, self.precision, **video)
+        backend.name = shown_as or backend.name
+        return backend
 
     def answer_mode(self, backend: Backend) -> AnswerMode:
         """The chosen mode, or else the one that the model was trained in."""

@@ -286,13 +286,20 @@ def _tasks(test: _Test, mode: AnswerMode, settings: Evaluation, context: ModeCon
 
 
 def run_eval(
-    model: str | Path | Endpoint, benchmarks: Sequence[str], out: Path | TestPlacer, settings: Evaluation
+    model: str | Path | Endpoint,
+    benchmarks: Sequence[str],
+    out: Path | TestPlacer,
+    settings: Evaluation,
+    shown_as: str | None = None,
 ) -> dict[str, dict[str, Any] | None]:
-    """Each test's score by name, or None while another rank is still answering it. Data is checked first."""
+    """Each test's score by name, or None while another rank is still answering it. Data is checked first.
+
+    Results name a local model by its folder, or else by `shown_as`.
+    """
     requests = [Request.parse(text) for text in expand_suites(benchmarks)]
     if settings.controls and "all" not in settings.views:
         raise UserError("controls are asked with the questions' own images; add `all` to the views")
-    context = ModeContext(model, dict(settings), lambda: settings.backend(model))
+    context = ModeContext(model, dict(settings), lambda: settings.backend(model, shown_as))
     mode = find_mode(settings.mode or context.backend.inference_config.mode)
     uses_model = any(each.uses_model for each in (mode, *map(find_mode, settings.controls)))
     own_backend = context.backend if uses_model else None

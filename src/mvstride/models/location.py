@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from mvstride.errors import UserError
+from mvstride.models.storage import peft_adapter
+from mvstride.models.storage.adapter import ADAPTER, ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE, BASE_RECORD
 from mvstride.provenance import FolderDigests
 from mvstride.provenance.user_code import code_digests, local_sources
 from mvstride.records.cache_folder import files_digest
@@ -23,20 +25,66 @@ def has_head(folder: Path) -> bool:
     return (folder / HEAD / "head.yaml").is_file()
 
 
-def locate(model: str | Path, *, weights: bool = True) -> Path:
-    """The folder of a local model, or of a hub model after downloading it. Code and pickles are left out."""
-    folder = Path(model).expanduser()
-    if not folder.exists():
-        from huggingface_hub import snapshot_download
+def is_checkpoint(folder: Path) -> bool:
+    return (folder / "checkpoint.json").is_file() and not (folder / "config.json").exists()
 
-        if str(model).count("/") != 1 or folder.parent.exists():
-            raise UserError(f"model: the folder {model} does not exist")
-        try:
-            patterns = [*SMALL_FILES, WEIGHTS] if weights else SMALL_FILES
-            folder = Path(snapshot_download(str(model), allow_patterns=patterns))
-        except Exception as error:  # the hub client raises its own, its HTTP library's and the OS's
-            cause = str(error).strip().partition("\n")[0]
-            raise UserError(f"model: {model} is not a folder, and the hub did not give it: {cause}") from None
+
+def _fetched(model: str | Path, weights: bool, revision: str | None = None) -> Path:
+    folder = Path(model).expanduser()
+    if folder.exists():
+        return folder
+    from huggingface_hub import snapshot_download
+
+    if str(model).count("/") != 1 or folder.parent.exists():
+        raise UserError(f"model: the folder {model} does not exist")
+    try:
+        patterns = [*SMALL_FILES, WEIGHTS if weights else ADAPTER_WEIGHTS]
+        return Path(snapshot_download(str(model), revision=revision, allow_patterns=patterns))
+    except Exception as error:  # the hub client raises its own, its HTTP library's and the OS's
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(f"model: {model} is not a folder, and the hub did not give it: {cause}") from None
+
+
+def _with_its_base(adapter: Path, weights: bool, base: str | Path | None) -> Path:
+    if adapter.name == ADAPTER and (adapter.parent / "mvstride.yaml").is_file():
+        return locate(adapter.parent, weights=weights)
+    if any(adapter.glob("model*.safetensors")):
+        raise UserError(
+            f"model: {adapter} holds both a model and an adapter, which may or may not be merged into it; "
+            f"move {ADAPTER_CONFIG} and {ADAPTER_WEIGHTS} to a folder of their own"
+        )
+    settings = peft_adapter.read_settings(adapter)
+    if problem := damaged_weights(adapter):
+        raise UserError(f"model: {problem}")
+    name = base or settings.get("base_model_name_or_path")
+    try:
+        if not name:
+            raise UserError("it names none")
+        folder = _fetched(name, weights, None if base else settings.get("revision"))
+        if (folder / ADAPTER_CONFIG).exists():
+            raise UserError(f"{name} is an adapter too")
+        folder = locate(folder, weights=weights)
+    except UserError as error:
+        raise UserError(
+            f"model: cannot use the base of the adapter {adapter}: {str(error).removeprefix('model: ')}. "
+            f"Set base_model_name_or_path in its {ADAPTER_CONFIG}"
+        ) from None
+    return peft_adapter.view(adapter, folder)
+
+
+def locate(model: str | Path, *, weights: bool = True, base: str | Path | None = None) -> Path:
+    """The folder of a local model, or of a hub model after downloading it. Code and pickles are left out.
+
+    A PEFT adapter is joined with the base that it names, or else with `base`.
+    """
+    folder = _fetched(model, weights)
+    if (folder / ADAPTER_CONFIG).is_file():
+        return _with_its_base(folder, weights, base)
+    if is_checkpoint(folder):
+        raise UserError(
+            f"model: {model} is a checkpoint, which its run may delete; `mvstride export {model} --out DIR` "
+            "makes a model of it to use here"
+        )
     if not (folder / "config.json").is_file():
         hint = f"; did you mean {folder / 'final'}?" if (folder / "final").is_dir() else ""
         raise UserError(f"model: {model} has no config.json{hint}")
@@ -47,7 +95,10 @@ def locate(model: str | Path, *, weights: bool = True) -> Path:
 
 def _files(folder: Path, patterns: list[str], is_top: bool = True) -> Iterator[Path]:
     for path in sorted(folder.glob("[!.]*")):
-        if not path.is_dir():
+        if path.match(BASE) and not is_top:
+            if not (folder.parent / BASE_RECORD).exists():  # which has its digests
+                yield from _files(path, patterns)
+        elif not path.is_dir():
             yield from [path] * any(map(path.match, patterns))
         elif not is_top or path.name == HEAD or not any((path / name).exists() for name in _OF_ANOTHER):
             yield from _files(path, patterns, False)

@@ -12,6 +12,7 @@ from typing import Any
 from mvstride.errors import UserError
 from mvstride.inference.ranks import Ranks
 from mvstride.models.location import locate, model_digests
+from mvstride.models.storage.adapter import mend_link
 from mvstride.pipeline.downloads import check_downloads, is_hub_id
 from mvstride.pipeline.experiment import stage_script
 from mvstride.pipeline.folder import INTERRUPTED, POOL, TRAINING, link_training, start_over
@@ -212,6 +213,7 @@ def _reuse_or_train(plan: Plan, recipe: Recipe, build_job: BuildJob) -> None:
     if Ranks.of_this_process().index == 0:
         if finished:
             folder.accept(now, recipe.on_engine_change)
+            mend_link(folder.final, locate(job.recipe.model))
         _link(plan, stage, folder, now)
         print(f"{stage}: {'reusing' if finished else 'training in'} {folder.path}", flush=True)
     if not finished:

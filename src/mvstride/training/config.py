@@ -124,7 +124,10 @@ class RunConfig(Settings):
     save_minutes: PositiveFloat | None = 30
     save_steps: PositiveInt | None = None
     save_total_limit: PositiveInt = 2
-    report_to: Annotated[list[Literal["wandb"]], Listed] = Field(default=[])
+    metric_for_best_model: str | None = None
+    greater_is_better: bool | None = None
+    load_best_model_at_end: bool = False
+    report_to: Annotated[list[Literal["wandb", "tensorboard"]], Listed] = Field(default=[])
     on_engine_change: Literal["refuse", "keep", "redo"] = "refuse"
     resume_with_new_code: bool = False
 

@@ -106,8 +106,16 @@ class TrainingJob:
             code_digests(self.code),
             engine_code(*modules, scripts=self.code.items()),
             notes={UNLIKE_GROUPS: True},
-            defaults={"objective": None} | type(recipe).model_construct().outcome(),
+            defaults=dict.fromkeys(("objective", "load_best_model_at_end"))
+            | type(recipe).model_construct().outcome(),
         )
+
+    def inputs(self) -> list[str | None]:
+        """The paths of its model and data, and of a picture of each source."""
+        starts = np.cumsum([0, *(shard.length for shard in self.records.shards)])
+        firsts = self.records.take(np.unique(starts[starts < len(self.records)]))
+        pictures = [part.source for record in firsts for part in record.media if isinstance(part.source, str)]
+        return [self.recipe.model, self.recipe.data, self.recipe.eval_data, *pictures]
 
     def eval_order(self, records: RecordTable) -> BatchSampler:
         """Validation needs no shuffle, so it shares all that it can."""
@@ -213,6 +221,8 @@ def prepare(recipe: Recipe, build_job: JobBuilder | None = None, *, assume_gpu: 
         gpu = assume_gpu or torch.cuda.is_available()
         recipe = recipe.model_copy(update={"precision": "bf16" if gpu else "fp32"})
     zero_config(recipe)
+    for tracker in (tracker for tracker in recipe.report_to if not find_spec(tracker)):
+        raise UserError(f"report_to: {tracker} needs mvstride's '{tracker}' extra")
     if recipe.grpo and recipe.grpo.use_vllm:
         _check_vllm(recipe)
     files = list(filter(None, [running_script(), _file_of(build_job), *recipe.code_files()]))

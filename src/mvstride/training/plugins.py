@@ -64,8 +64,11 @@ class Plugin:
         """
         raise NotImplementedError
 
-    def save(self, job: Any, weights: dict[str, torch.Tensor], folder: Path) -> None:
-        """Write the attached modules into the final model's `folder`, and take them out of `weights`."""
+    def save(self, recipe: Recipe, start: Path, weights: dict[str, torch.Tensor], folder: Path) -> None:
+        """Write the attached modules' `weights` into a model's `folder`.
+
+        A checkpoint can be exported long after its run, so this is called on a new plugin, without a job.
+        """
 
 
 def load_plugin(recipe: Recipe) -> Plugin:

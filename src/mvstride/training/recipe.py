@@ -27,6 +27,7 @@ INCIDENTAL = {
     *("dataloader_num_workers", "logging_steps", "eval_steps", "save_steps", "save_total_limit", "report_to"),
     *("vllm_gpu_memory_utilization", "eval_text_tokens", "on_engine_change", "resume_with_new_code"),
     *("gradient_reduction", "attn_implementation", "self_check", "save_minutes", "objective"),
+    *("metric_for_best_model", "greater_is_better", "load_best_model_at_end"),  # but see `outcome`
     "image_cache_gib",
     "speculative_decoding",
 }
@@ -61,6 +62,32 @@ class Recipe(RunConfig, EngineConfig, DataConfig):
             section.check(self)
         return self
 
+    @model_validator(mode="after")
+    def _the_best_can_be_told(self) -> Self:
+        if not self.best_metric:
+            if self.greater_is_better is not None:
+                raise ValueError("greater_is_better needs metric_for_best_model")
+            return self
+        if not self.eval_data:
+            raise ValueError("metric_for_best_model and load_best_model_at_end need eval_data")
+        known = ["loss"]
+        if grpo := self.grpo:
+            known = ["reward", *(f"rewards/{Path(path).stem}" for path in grpo.rewards)]
+            known += ["completion_length", "truncated_share"]
+        name = self.best_metric[0].removeprefix("eval_")
+        if name not in known and not (self.sections or self.objective):
+            raise ValueError(f"metric_for_best_model: validation gives {', '.join(known)}, and no {name}")
+        return self
+
+    @property
+    def best_metric(self) -> tuple[str, int] | None:
+        """The key in metrics.jsonl that decides the best checkpoint, and 1 if more is better or else -1."""
+        if not (self.metric_for_best_model or self.load_best_model_at_end):
+            return None
+        name = (self.metric_for_best_model or ("reward" if self.grpo else "loss")).removeprefix("eval_")
+        greater = not name.endswith("loss") if self.greater_is_better is None else self.greater_is_better
+        return f"eval_{name}", 1 if greater else -1
+
     @property
     def grpo(self) -> GrpoConfig | None:
         """GRPO's settings, or None in a supervised stage."""
@@ -91,7 +118,11 @@ class Recipe(RunConfig, EngineConfig, DataConfig):
 
     def outcome(self) -> dict[str, Any]:
         """The settings that decide the trained weights."""
-        return self.model_dump(mode="json", exclude=INCIDENTAL)
+        best = None
+        if self.load_best_model_at_end:  # then it also matters at which steps the run validates
+            best = {"metric": self.best_metric} | self.model_dump(include={"eval_steps", "eval_text_tokens"})
+        values = self.model_dump(mode="json", exclude=INCIDENTAL)
+        return values | ({"load_best_model_at_end": best} if best else {})
 
 
 def _with_sections(cls: Any) -> Any:

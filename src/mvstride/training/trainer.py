@@ -1,6 +1,5 @@
 """The training loop of all three stages."""
 
-import json
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,6 +13,8 @@ from mvstride import private_apis
 from mvstride.errors import UserError
 from mvstride.inference.ranks import Ranks
 from mvstride.models.location import locate
+from mvstride.models.storage.adapter import BASE, has_adapter, mend_link
+from mvstride.provenance.users import note_uses
 from mvstride.training.engines.base import Engine, NotFiniteError
 from mvstride.training.engines.optimizers import allocate_state, schedule
 from mvstride.training.job import JobBuilder, TrainingJob, prepare
@@ -23,10 +24,12 @@ from mvstride.training.planning.estimate import count_parameters
 from mvstride.training.planning.resources import HostNeeds, choose_strategy, find_hardware
 from mvstride.training.plugins import Objective
 from mvstride.training.recipe import Recipe, load_recipe
-from mvstride.training.run.checkpoints import Checkpoints
+from mvstride.training.run.best import Best
+from mvstride.training.run.checkpoints import Checkpoints, read_weights
 from mvstride.training.run.export import export
-from mvstride.training.run.folder import RunFolder
-from mvstride.training.run.log import Log
+from mvstride.training.run.folder import BEST, RunFolder
+from mvstride.training.run.log import Log, read_metrics
+from mvstride.training.run.origin import Origin
 from mvstride.training.run.stopping import StopRequests
 from mvstride.training.run.watchdog import Watchdog
 from mvstride.training.self_check import check_engine
@@ -47,7 +50,7 @@ class TrainingResult:
     @property
     def metrics(self) -> list[dict[str, Any]]:
         """The lines of metrics.jsonl."""
-        return list(map(json.loads, (self.output_dir / "metrics.jsonl").read_bytes().splitlines()))
+        return read_metrics(self.output_dir)
 
 
 def train(
@@ -74,14 +77,28 @@ def run_job(job: TrainingJob, ranks: Ranks) -> TrainingResult:
         ranks.on_main(lambda: folder.claim(job.recipe.model_dump(mode="json"), job.identity(start)))
         job = job.resuming(ranks.on_main(folder.provenance))
         if ranks.on_main(folder.final.exists):
+            ranks.on_main(lambda: mend_link(folder.final, start))
             ranks.say(f"{folder.final} is already finished")
-        elif engine := _train(job, start, folder, ranks, requests):
-            weights = engine.trained_weights()
-            ranks.on_main(lambda: export(job, start, weights, folder.final))
-            ranks.say(f"saved {folder.final}")
-        else:
+            return TrainingResult(folder.path, folder.final)
+        ranks.on_main(lambda: note_uses(folder.path, [start / BASE, *job.inputs()]))
+        origin = Origin.of_job(job, start)
+        if not (engine := _train(job, origin, folder, ranks, requests)):
             return TrainingResult(folder.path, None)
+        last = None if recipe.load_best_model_at_end else engine.trained_weights()
+        warning = ranks.on_main(
+            lambda: export(origin, job.plugin, last or _best_weights(folder), folder.final)
+        )
+        ranks.say(f"saved {folder.final}" + (f"\n{warning}" if warning else ""))
     return TrainingResult(folder.path, folder.final)
+
+
+def _best_weights(folder: RunFolder) -> dict[str, torch.Tensor]:
+    if not (folder.path / BEST).exists():
+        raise UserError(
+            f"load_best_model_at_end: no checkpoint in {folder.path} has a finite score; "
+            "`mvstride export` makes a model of any of them"
+        )
+    return read_weights(folder.path / BEST)
 
 
 def _usual_objective(job: TrainingJob, engine: Engine, steps: range, reference: Any, log: Log) -> Objective:
@@ -89,17 +106,25 @@ def _usual_objective(job: TrainingJob, engine: Engine, steps: range, reference: 
 
 
 def _train(
-    job: TrainingJob, start: Path, folder: RunFolder, ranks: Ranks, requests: StopRequests
+    job: TrainingJob, origin: Origin, folder: RunFolder, ranks: Ranks, requests: StopRequests
 ) -> Engine | None:
     """The engine after the last step, or None if the run was asked to stop."""
     recipe, sizes = job.recipe, count_parameters(job.recipe, job.family)
     for caution in job.cautions():
         ranks.say(caution)
+    if has_adapter(origin.start) and not recipe.lora:
+        ranks.say(
+            f"without `lora`, this stage starts from {recipe.model} with its adapter merged in; in bf16, "
+            "that rounds the adapter's smallest updates away"
+        )
     strategy = choose_strategy(recipe, sizes, find_hardware(ranks))
     needs = HostNeeds.of(recipe, sizes, strategy, job.steps)
     ranks.on_main(lambda: needs.refuse_small_disk(folder))
-    engine, reference = set_up(job, start, ranks, strategy)
-    checkpoints = Checkpoints(folder, engine, recipe.save_total_limit, background=needs.snapshot_fits())
+    engine, reference = set_up(job, origin.start, ranks, strategy)
+    best, origin_text = Best(recipe), ranks.on_main(lambda: origin.text(folder.path))
+    checkpoints = Checkpoints(
+        folder, engine, recipe.save_total_limit, best, origin_text, background=needs.snapshot_fits()
+    )
     steps = range(checkpoints.resume() + 1, job.steps + 1)
     if steps:
         allocate_state(engine.optimizer)
@@ -107,6 +132,11 @@ def _train(
     with closing(Log(job, folder.path, steps, writes=ranks.is_main)) as log, Watchdog(checkpoints, requests):
         objective = (job.objective or _usual_objective)(job, engine, steps, reference, log)
         rate, stop = schedule(recipe, job.steps), False
+        if best.metric and (done := checkpoints.step):
+            lines, saved = ranks.on_main(lambda: (read_metrics(folder.path), folder.saved_steps()))
+            best.recall(line for line in lines if line["step"] in saved)
+            if job.validates_after(done) and done not in best.scores:  # the last launch ended before that
+                _validate(job, objective, checkpoints, log, {})
         for step in steps:
             metrics = _take_step(job, engine, objective, step, rate(step))
             checkpoints.mark(step)
@@ -120,15 +150,34 @@ def _train(
                 checkpoints.save()
             if stop:
                 break
-            if job.eval_records and job.validates_after(step):
-                with engine.recent_replies.unchanged():  # the checkpoint of this step has the old ones
-                    log.validation(step, metrics | objective.validate(job.eval_records))
+            if job.validates_after(step):
+                _validate(job, objective, checkpoints, log, metrics)
         checkpoints.wait()
         ranks.barrier()
+    if best.metric:
+        ranks.on_main(checkpoints.prune)
+        if at := ranks.on_main(lambda: best.among(folder.saved_steps())):
+            ranks.say(f"{folder.path / BEST} is that of step {at}, with {best.metric} {best.scores[at]:.4g}")
     if stop:
         ranks.on_main(lambda: requests.file.unlink(missing_ok=True))
         ranks.say(f"stopped after step {checkpoints.step}, as asked; the same command resumes")
     return None if stop else engine
+
+
+def _validate(
+    job: TrainingJob, objective: Objective, checkpoints: Checkpoints, log: Log, metrics: dict[str, float]
+) -> None:
+    """Of the last finished step, which is saved if it is the best so far."""
+    if not job.eval_records:
+        return
+    step, best = checkpoints.step, checkpoints.best
+    with checkpoints.engine.recent_replies.unchanged():  # the checkpoint of this step has the old ones
+        results = objective.validate(job.eval_records)
+    log.validation(step, metrics | results)
+    if best.metric:
+        best.add(step, checkpoints.ranks.gather(results)[0])
+        if best.among(best.scores) == step:
+            checkpoints.save()
 
 
 def _take_step(

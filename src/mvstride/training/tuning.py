@@ -8,7 +8,8 @@ import torch
 
 from mvstride.errors import UserError
 from mvstride.models.families import Family
-from mvstride.models.loader import ADAPTER, DTYPES, has_adapter, load_adapted, load_weights
+from mvstride.models.loader import DTYPES, beyond_lora, load_adapted, load_weights
+from mvstride.models.storage.adapter import ADAPTER, has_adapter
 from mvstride.training.config import ModelConfig
 
 
@@ -20,6 +21,11 @@ def load_trainable(config: ModelConfig, family: Family, folder: Path) -> tuple[A
     else:
         adapted = load_adapted(folder, dtype) if has_adapter(folder) else _new_adapter(config, family, folder)
         model, settings = adapted.get_base_model(), adapted.active_peft_config
+        if has_adapter(folder) and (others := beyond_lora(folder, model)):
+            raise UserError(
+                f"lora: the adapter of {config.model} also changes {others[0]}, so it cannot be continued. "
+                f"Start from the model that `mvstride export {config.model} --out DIR` makes of it"
+            )
         if (settings.r, settings.lora_alpha) != (config.lora.r, config.lora.lora_alpha):
             raise UserError(
                 f"lora: this stage continues {folder / ADAPTER}; set r to {settings.r} and lora_alpha to "

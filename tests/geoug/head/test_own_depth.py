@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from mvstride.cli import app
 from mvstride.geoug.config import Head
 from mvstride.geoug.head.latent_codec import LatentCodec
-from mvstride.geoug.head.model import GenerationHead
+from mvstride.geoug.head.model import GenerationHead, save_head
 from mvstride.geoug.providers import load_provider
 from mvstride.inference import generator as generator
 from mvstride.models.location import HEAD
@@ -28,7 +28,7 @@ def model(model_folder, tmp_path_factory):
     torch.manual_seed(0)
     head = GenerationHead(settings, LatentCodec(settings, None).load(torch.device("cpu")), width)
     torch.nn.init.normal_(head.unet.conv_out.weight, std=0.02)
-    head.save(head.state_dict(), folder / HEAD)
+    save_head(head.settings, head.latent_codec, head.state_dict(), folder / HEAD)
     return folder
 
 

@@ -15,7 +15,7 @@ from mvstride.geoug.codec import encode_depth, fill_holes
 from mvstride.geoug.config import Architecture, Generation
 from mvstride.geoug.head.conditions import Conditions, as_tensor
 from mvstride.geoug.head.latent_codec import LatentCodec
-from mvstride.geoug.head.model import GenerationHead, stored_settings
+from mvstride.geoug.head.model import GenerationHead, save_head, stored_settings
 from mvstride.inference.ranks import Ranks
 from mvstride.models.families import Family
 from mvstride.models.loader import DTYPES
@@ -27,6 +27,7 @@ from mvstride.training.job import TrainingJob
 from mvstride.training.objectives.reference import Reference
 from mvstride.training.objectives.sft import StepRecords, StepRow, Supervised
 from mvstride.training.plugins import Plugin
+from mvstride.training.recipe import Recipe
 from mvstride.training.run.log import Log
 
 
@@ -190,6 +191,13 @@ class CoTraining(Plugin):
     ) -> CoTrained:
         return CoTrained(job, engine, steps, self.head, self.settings)
 
-    def save(self, job: TrainingJob, weights: dict[str, torch.Tensor], folder: Path) -> None:
-        names = [name for name in weights if name.startswith(f"{HEAD}.")]
-        self.head.save({name.removeprefix(f"{HEAD}."): weights.pop(name) for name in names}, folder / HEAD)
+    def save(self, recipe: Recipe, start: Path, weights: dict[str, torch.Tensor], folder: Path) -> None:
+        settings = recipe.section(Generation)
+        assert settings
+        codec = LatentCodec(settings, start / HEAD if has_head(start) else None).load(torch.device("cpu"))
+        own = {
+            name.removeprefix(f"{HEAD}."): weight.to(DTYPES[recipe.precision])
+            for name, weight in weights.items()
+            if name.startswith(f"{HEAD}.")
+        }
+        save_head(settings, codec, own, folder / HEAD)

@@ -129,14 +129,14 @@ class GenerationHead(torch.nn.Module):
         except (OSError, RuntimeError, SafetensorError) as error:
             raise UserError(f"cannot load the head in {folder}: {str(error)[:300]}") from None
 
-    def save(self, weights: dict[str, torch.Tensor], folder: Path) -> None:
-        """Write `weights` with all that loading needs. They are passed in, as ZeRO-3 shards its own."""
-        write_yaml(
-            folder / SETTINGS,
-            {"format": 1} | self.settings.model_dump(mode="json", include=set(Head.model_fields)),
-        )
-        save_file({name: weight.cpu().contiguous() for name, weight in weights.items()}, folder / WEIGHTS)
-        self.latent_codec.save(folder)
+
+def save_head(settings: Head, codec: LatentCodec, weights: dict[str, torch.Tensor], folder: Path) -> None:
+    """Write a head's `weights` with all that loading needs."""
+    write_yaml(
+        folder / SETTINGS, {"format": 1} | settings.model_dump(mode="json", include=set(Head.model_fields))
+    )
+    save_file({name: weight.cpu().contiguous() for name, weight in weights.items()}, folder / WEIGHTS)
+    codec.save(folder)
 
 
 def stored_settings(folder: Path) -> Head:

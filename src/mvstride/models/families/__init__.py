@@ -5,13 +5,14 @@ import pkgutil
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, AutoProcessor, PreTrainedConfig
+from transformers import AutoConfig, PreTrainedConfig
 
 from mvstride.errors import UserError
 from mvstride.models.families.base import Family
 from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.location import FAMILIES, family_file
 from mvstride.models.recurrence import LAYER_TYPE
+from mvstride.models.storage.settings_files import load_processor
 from mvstride.provenance.user_code import load_hook
 
 BUILT_IN: dict[str, type[Family]] = {
@@ -79,7 +80,7 @@ def load_family(folder: Path, inference_config: InferenceConfig) -> Family:
                 f"model: {folder} is quantized with {method}; give its unquantized weights. "
                 "For QLoRA, set load_in_4bit: true, which quantizes them as they load"
             )
-        processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+        processor = load_processor(folder)
     except (ValueError, OSError) as error:
         raise UserError(f"model: cannot read the config and processor in {folder}: {error}") from None
     if not getattr(processor, "chat_template", None):

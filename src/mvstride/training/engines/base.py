@@ -16,6 +16,7 @@ from mvstride.inference.decoding.replies import RecentReplies
 from mvstride.inference.ranks import Ranks
 from mvstride.models.policy import Policy, Reader
 from mvstride.training.config import OptimizerConfig
+from mvstride.training.engines.conversion import NO_ZERO, STATE, read_universal
 from mvstride.training.engines.optimizers import detach_from_files, make_optimizer
 
 
@@ -26,8 +27,9 @@ class NotFiniteError(Exception):
 class Engine(ABC):
     """Gradients are summed over rows and ranks, so a row's loss comes divided by the step's weight."""
 
-    layout: str  # a checkpoint loads only into an engine of the same layout
+    layout: str  # a checkpoint of another layout must be converted
     optimizer: torch.optim.Optimizer
+    groups: list[list[str]]  # the names of the weights in each of the optimizer's groups
     adapted: object | None = None  # the peft model around the policy's model, if the run has adapters
 
     def __init__(self, policy: Policy, ranks: Ranks) -> None:
@@ -37,6 +39,11 @@ class Engine(ABC):
         self.lock = threading.Lock()  # held while the weights change, or while another thread saves them
         self.updates = 0  # that this process has applied, or has begun to
         self.recent_replies = RecentReplies()  # of this rank's sampler; checkpoints hold them
+
+    def _make_optimizer(self, settings: OptimizerConfig, weights: dict[str, Any]) -> None:
+        self.optimizer = make_optimizer(settings, self.policy.family, weights)
+        names = {id(weight): name for name, weight in weights.items()}
+        self.groups = [[names[id(each)] for each in group["params"]] for group in self.optimizer.param_groups]
 
     def log_probs(
         self, row: PackedBatch, temperature: float = 1.0, also: Reader | None = None, *, entropy: bool = False
@@ -92,11 +99,15 @@ class Engine(ABC):
     @abstractmethod
     def load(self, folder: Path) -> None: ...
 
+    @abstractmethod
+    def load_universal(self, folder: Path) -> None:
+        """Load what `to_universal` made of a checkpoint of another layout."""
+
 
 class PlainEngine(Engine):
     """Whole weights on every rank. In bf16, fp32 masters keep the updates that bf16 would round away."""
 
-    layout = "no ZeRO"
+    layout = NO_ZERO
     CHUNK = 2**28  # fp32 gradients exist for about this many weights at a time
 
     def __init__(self, policy: Policy, ranks: Ranks, settings: OptimizerConfig) -> None:
@@ -104,7 +115,7 @@ class PlainEngine(Engine):
         self.max_norm = settings.max_grad_norm or math.inf
         separate = settings.master_weights and policy.dtype != torch.float32
         self.masters = {name: p.detach().float() if separate else p for name, p in self.trainable.items()}
-        self.optimizer = make_optimizer(settings, policy.family, self.masters)
+        self._make_optimizer(settings, self.masters)
 
     def _backward(self, loss: torch.Tensor, last: bool) -> None:
         loss.backward()
@@ -137,15 +148,24 @@ class PlainEngine(Engine):
 
     def state(self, folder: Path) -> dict[Path, Any]:
         state = {"weights": self.masters, "optimizer": self.optimizer.state_dict()}
-        return {folder / "state.pt": state} if self.ranks.is_main else {}
+        return {folder / STATE: state} if self.ranks.is_main else {}
 
     def files(self, folder: Path) -> list[Path]:
-        return [folder / "state.pt"]
+        return [folder / STATE]
+
+    def load(self, folder: Path) -> None:
+        state = torch.load(folder / STATE, map_location="cpu", weights_only=True, mmap=True)
+        self._restore(state["weights"], state["optimizer"])
+
+    def load_universal(self, folder: Path) -> None:
+        states = read_universal(folder, {name: self.masters[name] for names in self.groups for name in names})
+        weights = {name: state.pop("fp32") for name, state in states.items()}
+        by_index = {index: state for index, state in enumerate(states.values()) if state}
+        self._restore(weights, self.optimizer.state_dict() | {"state": by_index})
 
     @torch.no_grad()
-    def load(self, folder: Path) -> None:
-        state = torch.load(folder / "state.pt", map_location="cpu", weights_only=True, mmap=True)
+    def _restore(self, weights: dict[str, torch.Tensor], optimizer: dict[str, Any]) -> None:
         for name, master in self.masters.items():
-            self.trainable[name].copy_(master.copy_(state["weights"][name]))
-        self.optimizer.load_state_dict(state["optimizer"])
+            self.trainable[name].copy_(master.copy_(weights[name]))
+        self.optimizer.load_state_dict(optimizer)
         detach_from_files(self.optimizer)

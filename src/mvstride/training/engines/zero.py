@@ -19,7 +19,8 @@ from mvstride.inference.ranks import Ranks
 from mvstride.models.policy import Policy, Reader
 from mvstride.training.config import OptimizerConfig
 from mvstride.training.engines.base import Engine
-from mvstride.training.engines.optimizers import detach_from_files, make_optimizer
+from mvstride.training.engines.conversion import TAG, zero_layout
+from mvstride.training.engines.optimizers import detach_from_files
 
 try:
     import deepspeed
@@ -27,8 +28,6 @@ except ImportError:
     raise UserError(
         "ZeRO needs DeepSpeed: install mvstride's 'deepspeed' extra, or set deepspeed: null"
     ) from None
-
-TAG = "zero"  # the subfolder of a checkpoint
 
 
 @contextmanager
@@ -93,8 +92,8 @@ class ZeroEngine(Engine):
     ) -> None:
         super().__init__(policy, ranks)
         self.stage, self.per_step = config["zero_optimization"]["stage"], per_step
-        self.layout = f"ZeRO-{self.stage} on {ranks.count} ranks"
-        self.optimizer = make_optimizer(settings, policy.family, self.trainable)
+        self.layout = zero_layout(self.stage, ranks.count)
+        self._make_optimizer(settings, self.trainable)
         self.engine = deepspeed.initialize(model=policy, optimizer=self.optimizer, config=config)[0]
 
     def log_probs(
@@ -156,6 +155,16 @@ class ZeroEngine(Engine):
         detach_from_files(self.optimizer)
         if self.stage < 3:  # ZeRO-3 has done so itself
             self.engine.optimizer.update_lp_params()
+
+    def load_universal(self, folder: Path) -> None:
+        optimizer = self.engine.optimizer
+        if self.stage == 3:
+            optimizer.checkpoint_event_prologue()
+        optimizer.load_state_dict(None, load_from_fp32_weights=True, checkpoint_folder=str(folder))
+        if self.stage == 3:  # gathers the small weights, which it keeps whole
+            optimizer.checkpoint_event_epilogue()
+        else:
+            optimizer.update_lp_params()
 
     @contextmanager
     def _collecting(self) -> Iterator[dict[Path, Any]]:

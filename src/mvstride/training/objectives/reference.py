@@ -11,8 +11,8 @@ import torch.distributed as dist
 
 from mvstride.batching.collator import padded
 from mvstride.inference.ranks import Ranks
-from mvstride.models.loader import ADAPTER, has_adapter
 from mvstride.models.policy import Policy
+from mvstride.models.storage.adapter import ADAPTER, has_adapter
 
 # Within the context, the yielded policy gives the reference's log-probabilities.
 Reference = Callable[[], AbstractContextManager[Policy]]

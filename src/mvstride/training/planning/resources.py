@@ -79,8 +79,10 @@ class HostNeeds:
         most = steps if recipe.save_minutes else -(-steps // (recipe.save_steps or steps))
         return cls(
             checkpoint,
-            min(recipe.save_total_limit + 1, most),
-            weights * (2 if recipe.lora else 1),
+            min(
+                recipe.save_total_limit + 1 + bool(recipe.best_metric), steps if recipe.best_metric else most
+            ),
+            size * sizes.total,
             ram,
             checkpoint * (node if strategy.stage else 1),
         )

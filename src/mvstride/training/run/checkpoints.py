@@ -5,9 +5,11 @@ can save in the background, and also while some of its ranks are stuck, waiting 
 """
 
 import json
+import shutil
 import threading
 import time
 import zipfile
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -20,6 +22,9 @@ from mvstride import private_apis
 from mvstride.errors import UserError
 from mvstride.files import discard, publish, staging_path, sync
 from mvstride.training.engines.base import Engine
+from mvstride.training.engines.conversion import NO_ZERO, all_files, saved_weights, to_universal
+from mvstride.training.run import origin
+from mvstride.training.run.best import Best
 from mvstride.training.run.folder import FORMAT, RunFolder
 
 # torch and safetensors report a full disk in errors of their own.
@@ -27,12 +32,43 @@ WRITE_ERRORS = (OSError, RuntimeError, SafetensorError)
 RESCUE_SECONDS = 900  # how long a failing rank waits for the others' files
 
 
-class Checkpoints:
-    """Keeps the newest `keep`. With `background`, files are written from a copy in host memory."""
+def _layout(checkpoint: Path) -> str:
+    return json.loads((checkpoint / "checkpoint.json").read_bytes())["layout"]
 
-    def __init__(self, folder: RunFolder, engine: Engine, keep: int, *, background: bool) -> None:
+
+def _damage(checkpoint: Path, needed: Callable[[str], Iterable[Path]]) -> str | None:
+    """What is wrong with the files that are `needed` of its layout. torch's archives hold checksums."""
+    path = checkpoint / "checkpoint.json"
+    try:
+        for path in needed(_layout(checkpoint)):
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip():
+                    return f"{path} is damaged"
+    except FileNotFoundError:
+        return f"{path} is missing"
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return f"{path} is cut short or damaged"
+    return None
+
+
+def read_weights(checkpoint: Path) -> dict[str, torch.Tensor]:
+    """The trained weights, by their names in the model."""
+    if damage := _damage(checkpoint, lambda layout: all_files(checkpoint, layout)):
+        raise UserError(damage)
+    return saved_weights(checkpoint, _layout(checkpoint))
+
+
+class Checkpoints:
+    """Keeps the newest `keep`, and the `best`. Each gets the text of `origin.FILE`.
+
+    With `background`, files are written from a copy in host memory.
+    """
+
+    def __init__(
+        self, folder: RunFolder, engine: Engine, keep: int, best: Best, origin_text: str, *, background: bool
+    ) -> None:
         self.folder, self.engine, self.ranks = folder, engine, engine.ranks
-        self.keep, self.background = keep, background
+        self.keep, self.best, self.origin_text, self.background = keep, best, origin_text, background
         self._shared = self.ranks.new_store()
         self._lock, self._writer = threading.RLock(), ThreadPoolExecutor(1)
         # Its priority keeps it apart from DeepSpeed's streams, which come from the same pool.
@@ -52,7 +88,10 @@ class Checkpoints:
                 damaged[checkpoint] = damage
                 continue
             self.ranks.on_main(lambda step=step: _set_aside(damaged, step))  # type: ignore[misc]
-            self.engine.load(checkpoint)
+            if (layout := _layout(checkpoint)) == self.engine.layout:
+                self.engine.load(checkpoint)
+            else:
+                self._load_converted(checkpoint, layout)
             for path in self._saved_replies(checkpoint):
                 self.engine.recent_replies.load_state_dict(torch.load(path, weights_only=True))
             self.mark(step)
@@ -75,22 +114,45 @@ class Checkpoints:
         return [path for path in [self._replies_file(checkpoint)] if path.exists()]
 
     def _damage(self, checkpoint: Path) -> str | None:
-        """What is wrong with the files that this rank needs. torch's archives hold checksums."""
-        path = checkpoint / "checkpoint.json"
-        try:
-            if (layout := json.loads(path.read_bytes())["layout"]) != self.engine.layout:
+        """Of the files that this rank loads or, if the checkpoint must be converted, of its share of all."""
+
+        def needed(layout: str) -> list[Path]:
+            if layout == self.engine.layout:
+                return [*self.engine.files(checkpoint), *self._saved_replies(checkpoint)]
+            share = all_files(checkpoint, layout)[self.ranks.index :: self.ranks.count]
+            return [*share, *self._saved_replies(checkpoint)]
+
+        return _damage(checkpoint, needed)
+
+    def _load_converted(self, checkpoint: Path, layout: str) -> None:
+        """Through a temporary copy. The checkpoint stays as it is, so its own layout can still resume it."""
+        scratch = staging_path(self.folder.path / "converted")
+
+        def convert() -> None:
+            print(f"converting {checkpoint} from {layout} to {self.engine.layout}", flush=True)
+            size = sum(path.stat().st_size for path in all_files(checkpoint, layout))
+            size *= 1 if layout == NO_ZERO else 2  # DeepSpeed first cuts it into pieces, and then joins them
+            unharmed = f"The checkpoint is unchanged, and still resumes with {layout}"
+            if size > (room := shutil.disk_usage(self.folder.path).free):
                 raise UserError(
-                    f"{checkpoint} was saved with {layout}, and cannot resume with {self.engine.layout}"
+                    f"converting {checkpoint} needs {size / 1e9:.1f} GB for a while, and its disk has "
+                    f"{room / 1e9:.1f} free. {unharmed}"
                 )
-            for path in [*self.engine.files(checkpoint), *self._saved_replies(checkpoint)]:
-                with zipfile.ZipFile(path) as archive:
-                    if archive.testzip():
-                        return f"{path} is damaged"
-        except FileNotFoundError:
-            return f"{path} is missing"
-        except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
-            return f"{path} is cut short or damaged"
-        return None
+            try:
+                to_universal(checkpoint, layout, scratch / "universal", self.engine.groups)
+            except (*WRITE_ERRORS, ValueError) as error:
+                raise UserError(f"cannot convert {checkpoint}: {error}. {unharmed}") from None
+
+        try:
+            self.ranks.on_main(convert)
+            self.engine.load_universal(scratch / "universal")
+            self.ranks.barrier()
+        finally:
+            if self.ranks.is_main:
+                discard(scratch)
+
+    def prune(self) -> None:
+        self.folder.prune(self.keep, self.best.among(self.folder.saved_steps()))
 
     def mark(self, step: int) -> None:
         """The weights are now those after `step`."""
@@ -150,8 +212,9 @@ class Checkpoints:
             if self._shared.add(f"written {step}", 1) == self.ranks.count:
                 description = json.dumps({"format": FORMAT, "layout": self.engine.layout})
                 (staging_path(target) / "checkpoint.json").write_text(description)
+                (staging_path(target) / origin.FILE).write_text(self.origin_text)
                 publish(target, durable=True)
-                self.folder.prune(self.keep)
+                self.prune()
                 self._shared.set("published", str(step))
         except WRITE_ERRORS as error:
             self._shared.set("hopeless", "")

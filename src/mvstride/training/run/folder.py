@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mvstride.errors import UserError
-from mvstride.files import discard, locked, staged, staging_path
+from mvstride.files import discard, locked, remove, staged
 from mvstride.models.location import damaged_weights
 from mvstride.provenance import EngineChoice, Provenance
 from mvstride.provenance.record import DamagedRecordError, set_aside
@@ -19,7 +19,9 @@ FORMAT = 1
 """Of a checkpoint."""
 RECORD, SPARE = "run.json", ".run.json"
 """The run's provenance, and a copy, since without it no checkpoint could be trusted."""
-_LOGS = ("recipe.yaml", "metrics.jsonl", "completions.jsonl", "wandb-id")
+_LOGS = ("recipe.yaml", "metrics.jsonl", "completions.jsonl", "wandb-id", "tensorboard")
+BEST = "best-checkpoint"
+"""A link, in a run that keeps its best checkpoint."""
 
 
 class RunFolder:
@@ -147,7 +149,12 @@ class RunFolder:
     def close(self) -> None:
         self._held.close()
 
-    def prune(self, keep: int) -> None:
-        for step in self.saved_steps()[:-keep]:
-            # Renamed first, so that a half-deleted checkpoint is never taken for a whole one.
-            discard(self.checkpoint(step).replace(staging_path(self.checkpoint(step))))
+    def prune(self, keep: int, best: int | None = None) -> None:
+        """Leave the newest `keep` checkpoints, and that of step `best`."""
+        if best:
+            with staged(self.path / BEST) as partial:
+                partial.symlink_to(self.checkpoint(best).name)
+        elif (self.path / BEST).is_symlink():
+            (self.path / BEST).unlink()
+        for step in (step for step in self.saved_steps()[:-keep] if step != best):
+            remove(self.checkpoint(step))

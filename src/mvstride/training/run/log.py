@@ -1,14 +1,14 @@
-"""Metrics and sample completions: to files, to the terminal and, if asked, to Weights & Biases."""
+"""Metrics and sample completions: to files, to the terminal and, if asked, to W&B and TensorBoard."""
 
 import json
+import textwrap
 import time
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from mvstride.errors import UserError
-from mvstride.files import staged
+from mvstride.files import staged, sync
 from mvstride.training.job import TrainingJob
 from mvstride.training.recipe import Recipe
 
@@ -39,11 +39,14 @@ def _rewind(path: Path, step: int) -> None:
                         new.write(whole)
 
 
+def read_metrics(folder: Path) -> list[dict[str, Any]]:
+    path = folder / "metrics.jsonl"
+    return list(map(json.loads, path.read_bytes().splitlines())) if path.exists() else []
+
+
 def _start_wandb(recipe: Recipe, folder: Path) -> Any:
-    try:
-        import wandb
-    except ImportError:
-        raise UserError("report_to: wandb needs mvstride's 'wandb' extra") from None
+    import wandb
+
     saved_id = folder / "wandb-id"
     run_id = saved_id.read_text() if saved_id.exists() else None
     run = wandb.init(
@@ -54,13 +57,38 @@ def _start_wandb(recipe: Recipe, folder: Path) -> Any:
     return run
 
 
+class _TensorBoard:
+    """Gets each value of a step once. It hides what an earlier launch logged after `done`."""
+
+    def __init__(self, folder: Path, done: int) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        self.writer: Any = SummaryWriter(str(folder / "tensorboard"), purge_step=done + 1, flush_secs=10)
+        self._trained = done  # the last step whose training metrics it has
+
+    def scalars(self, step: int, values: dict[str, float]) -> None:
+        for key, value in values.items():
+            if key.startswith("eval_"):
+                self.writer.add_scalar(f"eval/{key.removeprefix('eval_')}", value, step)
+            elif step > self._trained:
+                self.writer.add_scalar(f"train/{key}", value, step)
+        self._trained = step
+
+    def completions(self, step: int, samples: list[dict[str, Any]]) -> None:
+        """Indented, since TensorBoard would read the replies as Markdown."""
+        texts = ("\n".join(f"{key}: {value}" for key, value in sample.items()) for sample in samples)
+        self.writer.add_text("completions", textwrap.indent("\n\n".join(texts), "    "), step)
+
+
 class Log:
     """The log of the steps that are still to run. Every rank has one, and one of them `writes`."""
 
     def __init__(self, job: TrainingJob, folder: Path, steps: range, *, writes: bool) -> None:
         self.recipe, self.folder, self.writes = job.recipe, folder, writes
         self.done, self.steps = steps.start - 1, job.steps
-        self.wandb = _start_wandb(job.recipe, folder) if writes and job.recipe.report_to else None
+        trackers = job.recipe.report_to if writes else []
+        self.wandb = _start_wandb(job.recipe, folder) if "wandb" in trackers else None
+        self.tensorboard = _TensorBoard(folder, self.done) if "tensorboard" in trackers else None
         self.printed, self.first_step_end = -float("inf"), 0.0
         if writes:
             for name in ("metrics.jsonl", "completions.jsonl"):
@@ -90,14 +118,18 @@ class Log:
     def validation(self, step: int, values: dict[str, float]) -> None:
         """Write the step's line again, now with the results of validation among its `values`."""
         if self.writes:
+            logged = [line for line in read_metrics(self.folder)[-1:] if line.pop("step") == step]
             _rewind(self.folder / "metrics.jsonl", step - 1)
-            self._record(step, values)
+            self._record(step, (logged[0] if logged else {}) | values)
+            sync(self.folder / "metrics.jsonl")  # it decides which checkpoint is the best
             self._print(step, {key: value for key, value in values.items() if key.startswith("eval_")})
 
     def _record(self, step: int, values: dict[str, float]) -> None:
         self._append("metrics.jsonl", [{"step": step} | values])
         if self.wandb:
             self.wandb.log({"step": step} | values)
+        if self.tensorboard:
+            self.tensorboard.scalars(step, values)
 
     def _print(self, step: int, values: dict[str, float]) -> None:
         self.printed = time.monotonic()
@@ -110,6 +142,8 @@ class Log:
     def completions(self, step: int, samples: list[dict[str, Any]]) -> None:
         if self._due(step):
             self._append("completions.jsonl", [{"step": step} | sample for sample in samples])
+            if self.tensorboard:
+                self.tensorboard.completions(step, samples)
             if self.wandb:
                 import wandb
 
@@ -117,5 +151,7 @@ class Log:
                 self.wandb.log({"step": step, "completions": table})
 
     def close(self) -> None:
+        if self.tensorboard:
+            self.tensorboard.writer.close()
         if self.wandb:
             self.wandb.finish()

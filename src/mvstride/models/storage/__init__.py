@@ -1,0 +1,1 @@
+"""A model's files on disk: its settings, its layout of weights, and adapters with their bases."""
