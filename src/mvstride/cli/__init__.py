@@ -1,6 +1,7 @@
 """The `mvstride` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -19,6 +20,23 @@ app.add_typer(scenes.app, name="scenes")
 app.add_typer(geoug.app, name="geoug")
 for group in (experiment, questions, review, training, evaluation, report):
     app.add_typer(group.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"mvstride {version('mvstride')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

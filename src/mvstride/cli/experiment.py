@@ -1,4 +1,4 @@
-"""`mvstride init`, `demo`, `run`, `fetch` and `chain`."""
+"""`mvstride init`, `demo`, `run`, `fetch`, `chain` and `clean`."""
 
 import os
 from contextlib import chdir
@@ -141,6 +141,43 @@ def chain(context: typer.Context) -> None:
     cluster = Path(os.environ.get("CLUSTER") or "scripts/cluster.sh")
     for stage, job in submit_recipes(Path(*folders or ["recipes"]), pairs, cluster).items():
         print(job, stage)
+
+
+@app.command()
+def clean(
+    runs: Annotated[Path, typer.Argument(help="The folder that holds the runs and their store.")],
+    delete: Annotated[bool, typer.Option("--delete", help="Remove what is listed.")] = False,
+    checkpoints: Annotated[
+        bool, typer.Option("--checkpoints", help="Also list the checkpoints of finished runs, but the best.")
+    ] = False,
+    also: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="Search this for links and paths too. Repeatable."),
+    ] = None,
+) -> None:
+    """List the stored results that nothing uses any more. Only --delete removes them."""
+    from rich.filesize import decimal
+
+    from mvstride.pipeline.cleaning import survey
+    from mvstride.terminal import printable
+
+    found = survey.clean(runs, delete=delete, checkpoints=checkpoints, also=also or ())
+    lines = [f"{decimal(size):>10}  {path}" for path, size in found.unused.items()]
+    lines += [f"{'kept':>10}  {path}: {reason}" for path, reason in found.kept.items()]
+    total = decimal(sum(found.unused.values()))
+    if not found.unused:
+        lines.append("Nothing is unused.")
+    elif delete:
+        lines.append(f"Removed {total}.")
+    elif found.busy:
+        lines.append(f"{total} are unused so far, and cannot be removed while {found.busy[0]}.")
+    else:
+        lines.append(f"{total} are unused; --delete removes them.")
+    if found.spare_checkpoints:
+        lines.append(
+            f"Finished runs have {decimal(found.spare_checkpoints)} of checkpoints; see --checkpoints."
+        )
+    print("\n".join(line.replace(f"{Path.cwd()}/", "") for line in map(printable, lines)))
 
 
 def start(plan: "Plan", slurm: bool, dry_run: bool) -> None:

@@ -17,6 +17,7 @@ from mvstride.pipeline.plan import POINTS, Plan, Point
 from mvstride.pipeline.store import file_for, keep_file, link, points_to, waiting_for
 from mvstride.provenance import digest, listed
 from mvstride.provenance.record import changed_settings
+from mvstride.provenance.users import note_user, note_uses
 from mvstride.settings import load_settings
 from mvstride.terminal import printable
 from mvstride.training.config import Stage
@@ -112,6 +113,9 @@ def begin(plan: Plan) -> Path:
                 f"{folder} was not made by `mvstride run`; move it away, or choose another --name"
             )
     stored = keep_file(plan.store, "plan", plan.model_dump(mode="json"))
+    note_user(plan.store, plan.run)
+    sources = [source.get("path") for training in plan.stages.values() for source in training.sources]
+    note_uses(plan.run, [plan.model, *sources, *(training.recipe.data for training in plan.stages.values())])
     _link_each_test(plan.run)
     if not points_to(plan.run / PLAN, stored):
         if changes := _changes(plan):

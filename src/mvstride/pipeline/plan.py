@@ -21,6 +21,7 @@ from mvstride.evaluation.runner import Evaluation, Request
 from mvstride.pipeline.inputs.kinds import PipelineInput, input_class
 from mvstride.pipeline.pool_filter import PoolFilter
 from mvstride.provenance import EngineChoice
+from mvstride.provenance.users import STORE
 from mvstride.settings import Listed, Settings
 from mvstride.training.config import Stage
 from mvstride.training.recipe import STAGES, Recipe, migrated, recipe_of
@@ -28,8 +29,6 @@ from mvstride.training.recipe import STAGES, Recipe, migrated, recipe_of
 Point = Literal["base", "sft", "cold_start", "grpo"]
 """A model of the chain: the starting one, or a stage's output."""
 POINTS: tuple[Point, ...] = get_args(Point)
-
-STORE = "store"
 
 
 class Benchmarks(Evaluation):

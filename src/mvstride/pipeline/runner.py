@@ -14,7 +14,7 @@ from mvstride.pipeline.experiment import is_edited
 from mvstride.pipeline.folder import begin, refuse_if_replaced
 from mvstride.pipeline.plan import Plan
 from mvstride.pipeline.steps import PipelineStep, steps_of
-from mvstride.pipeline.store import waiting_for
+from mvstride.pipeline.store import in_use, waiting_for
 from mvstride.terminal import printable
 
 
@@ -85,7 +85,11 @@ def describe(plan: Plan) -> str:
 def run_here(plan: Plan) -> None:
     if Ranks.of_this_process().count > 1:
         raise UserError("`mvstride run` starts its own ranks: run it once, without accelerate or srun")
-    stored = begin(plan)
+    with in_use(plan.store):
+        _run_steps(plan, begin(plan))
+
+
+def _run_steps(plan: Plan, stored: Path) -> None:
     steps = steps_of(plan).values()
     for number, step in enumerate(steps, 1):
         print(printable(f"[{number}/{len(steps)}] {step.name}: {step.description}"), flush=True)

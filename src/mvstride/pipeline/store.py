@@ -5,17 +5,21 @@ So runs share what is equal, and a change leads to a new folder instead of overw
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import yaml
 
 from mvstride.errors import UserError
 from mvstride.files import locked, staged, write_text
 from mvstride.provenance import EngineChoice, Provenance, digest
+
+CLEANING = "clean"
+"""The lock that `mvstride clean` holds while it removes results."""
 
 
 def folder_for(
@@ -81,3 +85,12 @@ def waiting_for(store: Path, name: str) -> AbstractContextManager[None]:
         store / "locks" / name,
         lambda: print(f"waiting for another run, which is working on {name}", flush=True),
     )
+
+
+@contextmanager
+def in_use(store: Path) -> Iterator[None]:
+    """Within this, `mvstride clean` removes nothing."""
+    with waiting_for(store, f"run-{uuid4().hex}"):
+        with waiting_for(store, CLEANING):
+            pass
+        yield

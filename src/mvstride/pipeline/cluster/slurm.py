@@ -18,6 +18,7 @@ from mvstride.pipeline.folder import begin, plan_file
 from mvstride.pipeline.plan import Plan
 from mvstride.pipeline.runner import step_arguments
 from mvstride.pipeline.steps import PipelineStep, steps_of
+from mvstride.pipeline.store import in_use
 from mvstride.settings import parse_overrides
 from mvstride.terminal import printable
 from mvstride.training.config import Stage
@@ -166,10 +167,11 @@ def submit(plan: Plan) -> dict[str, str]:
     """Queue the plan's steps, and return the jobs' ids by step."""
     jobs = jobs_of(plan)
     _require_sbatch()
-    begin(plan)
-    for job in jobs:
-        write_text(job.path, job.script)
-    return _queue({job.step.name: partial(_arguments, job) for job in jobs}, plan.cluster)
+    with in_use(plan.store):
+        begin(plan)
+        for job in jobs:
+            write_text(job.path, job.script)
+        return _queue({job.step.name: partial(_arguments, job) for job in jobs}, plan.cluster)
 
 
 def submit_recipes(folder: Path, overrides: Sequence[Sequence[str]], cluster: Path) -> dict[str, str]:

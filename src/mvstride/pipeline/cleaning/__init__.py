@@ -1,0 +1,1 @@
+"""`mvstride clean`: finding the results that nothing needs. Whatever is in doubt is kept."""
