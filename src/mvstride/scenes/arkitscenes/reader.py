@@ -56,7 +56,7 @@ def _find_videos(source: Path, split: Path | None) -> dict[str, Path]:
         raise UserError(f"there is no ARKitScenes video, a folder with {TRAJECTORY}, at or under {source}")
     videos = listed_scans(list({video.name: video for video in found}.values()), split, source)
     tables = {folder / "metadata.csv" for video in videos for folder in video.parents[:2]}
-    visits = {}
+    visits: dict[str, re.Match[str] | None] = {}
     for table in sorted(filter(Path.is_file, tables)):
         with reading(table), table.open(encoding="utf-8-sig", newline="") as file:
             # The column has gaps, so pandas writes its numbers as 369709.0.

@@ -73,7 +73,7 @@ def overlaps(views: Sequence[Features]) -> Overlaps:
     shares = np.eye(len(views))
     for i, (view, depth) in enumerate(zip(views, depths, strict=True)):
         points = _surface(view, depth, typical or 1e6)
-        for j in np.flatnonzero(linked[i]):
+        for j in np.flatnonzero(linked[i]).tolist():
             shares[i, j] = views[j].camera.project(points)[0].mean()
     return Overlaps(shares.round(3).tolist(), typical)
 

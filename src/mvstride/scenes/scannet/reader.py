@@ -15,6 +15,7 @@ from mvstride.scenes.importing import names_digest, read_key_values, reading
 from mvstride.scenes.measured import floor_height
 from mvstride.scenes.scannet.frames import open_frames
 from mvstride.scenes.scannet.labels import SYNONYMS, complete_categories, read_synonyms
+from mvstride.scenes.scene import SceneObject
 from mvstride.scenes.store import find_folders
 from mvstride.scenes.visibility import SAMPLES_PER_OBJECT, Frame
 from mvstride.scenes.writing import Capture
@@ -79,7 +80,8 @@ def capture_scan(scan: Path, settings: CaptureSettings) -> Capture:
     video, alignment, side = open_frames(scan), _alignment(scan), settings.max_side
     poses = alignment @ np.where(np.isfinite(video.poses), video.poses, np.nan)
     ply, segments, groups = (scan / f"{scan.name}{suffix}" for suffix in ANNOTATION)
-    mesh, objects, floor = None, [], 0.0
+    objects: list[SceneObject] = []
+    mesh, floor = None, 0.0
     if groups.exists():
         mesh, objects, floor = read_annotated_mesh(ply, segments, groups, read_synonyms(scan), alignment)
     within = mesh.triangles[:, 0] if mesh else None
