@@ -35,6 +35,7 @@ class Sizes:
     text: Any  # the decoder's configuration
     idle: int = 0  # of the layers: the experts that a token does not visit
     quantized: int = 0  # of the layers: those in 4 bits
+    state_width: int = 0  # the numbers that the projector takes for each image token
 
     def weight_bytes(self, dtype: torch.dtype) -> float:
         return dtype.itemsize * (self.total - self.quantized) + BYTES_PER_WEIGHT * self.quantized
@@ -65,7 +66,9 @@ def count_parameters(config: ModelConfig, family: Family) -> Sizes:
             )
         import_bitsandbytes()
         quantized = sum(layer.weight.numel() for layer in quantizable(model).values())
-    return Sizes(total, trainable, layers, model.lm_head.weight.numel(), text, idle, quantized)
+    return Sizes(
+        total, trainable, layers, model.lm_head.weight.numel(), text, idle, quantized, family.state_width
+    )
 
 
 def _mlp_width(text: Any) -> int:
@@ -106,11 +109,8 @@ def optimizer_bytes(config: EngineConfig, strategy: Strategy) -> dict[str, int]:
 
 def _resident(config: EngineConfig, sizes: Sizes, strategy: Strategy) -> dict[str, float]:
     """What a rank holds from step to step."""
-    stage, ranks, whole = (
-        strategy.stage,
-        strategy.hardware.ranks,
-        sizes.weight_bytes(DTYPES[config.precision]),
-    )
+    stage, ranks = strategy.stage, strategy.hardware.ranks
+    whole = sizes.weight_bytes(DTYPES[config.precision])
     weights = 0 if strategy.offloads("param") else whole / (ranks if stage == 3 else 1)
     optimizer = sum(optimizer_bytes(config, strategy).values()) * sizes.trainable / (ranks if stage else 1)
     return {"weights": weights, "optimizer": 0 if strategy.offloads("optimizer") else optimizer}
@@ -134,6 +134,7 @@ def update_memory(
     row_tokens: int,
     targets: int,
     *,
+    image_tokens: int = 0,
     one_row: bool = False,
 ) -> dict[str, float]:
     """Bytes per rank at the peak of an update on rows of `row_tokens` tokens with `targets` targets.
@@ -150,6 +151,8 @@ def update_memory(
     kept = max(row_tokens * (depth - again) * layer - skipped + logits, row_tokens * layer)
     # Beside what is kept, the backward pass holds gradients of about a quarter of one layer.
     in_pass = kept + row_tokens * (again * size * sizes.text.hidden_size + layer / 4)
+    if "projector" not in config.freeze:  # it keeps the input and the output of its norm and its activation
+        in_pass += 4 * size * sizes.state_width * image_tokens
     in_pass += 0 if config.lora else size * sizes.head
     own = 0 if strategy.offloads("optimizer") else sizes.trainable / ranks
     in_step = optimizer_bytes(config, strategy)["masters"] * (

@@ -40,12 +40,15 @@ class StepShape:
     longest: float  # of the rows
     targets: float
     attended: float  # pairs of a query and a key that it sees
+    row_targets: float  # the most in one row
+    row_image_tokens: float  # likewise
 
 
 def step_shape(sequences: list[TokenSequence], ranks: int, row_tokens: int) -> StepShape:
     keys = [sequence.inputs for sequence in sequences]
     plan, ends = plan_rows(keys, ranks, row_tokens), build_forest(keys).subtree_end
     lengths = [[padded(forest_size([keys[i] for i in row]), BLOCK) for row in rows] for rows in plan]
+    packed = [[sequences[i] for i in row] for rows in plan for row in rows]
     return StepShape(
         tokens=sum(map(len, keys)),
         forest=len(ends),
@@ -54,6 +57,11 @@ def step_shape(sequences: list[TokenSequence], ranks: int, row_tokens: int) -> S
         longest=max(map(max, lengths)),
         targets=sum(len(sequence.targets) for sequence in sequences),
         attended=int((ends - np.arange(len(ends))).sum()),
+        row_targets=max(sum(len(sequence.targets) for sequence in row) for row in packed),
+        row_image_tokens=max(
+            sum({v.key: len(v.slots) for sequence in row for v in sequence.visuals}.values())
+            for row in packed
+        ),
     )
 
 
@@ -71,7 +79,10 @@ def mean_shape(job: TrainingJob, ranks: int, steps: range, reply_tokens: int) ->
         else:
             sequences = [encoder.conversation(record) for record in records]
         shapes.append(astuple(step_shape(sequences, ranks, recipe.row_tokens)))
-    return replace(StepShape(*np.mean(shapes, 0)), longest=max(StepShape(*shape).longest for shape in shapes))
+    mean, most = StepShape(*np.mean(shapes, 0)), StepShape(*np.max(shapes, 0))
+    return replace(
+        mean, longest=most.longest, row_targets=most.row_targets, row_image_tokens=most.row_image_tokens
+    )
 
 
 def _typical_reply(job: TrainingJob) -> int:
@@ -87,8 +98,12 @@ def peak_memory(
 ) -> dict[str, dict[str, float]]:
     """The bytes on one GPU, by part, at the peak of each phase of a step."""
     recipe, row = job.recipe, int(shape.longest)
-    targets = int(row * shape.targets / shape.forest)
-    phases = {"updating": update_memory(recipe, sizes, strategy, row, targets, one_row=shape.rows == 1)}
+    targets, images = int(shape.row_targets), int(shape.row_image_tokens)
+    phases = {
+        "updating": update_memory(
+            recipe, sizes, strategy, row, targets, image_tokens=images, one_row=shape.rows == 1
+        )
+    }
     if recipe.grpo and not recipe.grpo.use_vllm:
         phases["sampling"] = sampling_memory(job.grpo, sizes, strategy, int(job.records.tokens.max()))
     if recipe.grpo and recipe.grpo.beta and not recipe.lora:
