@@ -97,6 +97,7 @@ def test_a_curve_is_shaded_smoothly_and_an_edge_sharply(tmp_path):
         lambda text: (
             "My models\n\n" + text.replace(",", "\t").replace("file\tcategory", "File\tCategory") + "\t\t\n"
         ),
+        lambda text: text.replace("\n", ",remarks\n").replace("0.75", "7.5E-01").replace(",2,", ",2E+00,"),
         lambda text: text.replace(",", ", ").replace("dining table", "Dining_Table"),
     ],
 )
@@ -110,6 +111,7 @@ def test_a_table_as_people_save_it_is_the_same_library(tmp_path, saved):
     ("table", "message"),
     [
         ("name,kind\nbox.glb,sofa", "file and category are required"),
+        ("file,category,Height (cm)\nbox.glb,sofa,5", "without a unit"),
         ("file,category", "lists no model"),
         ("file,category,hight\nbox.glb,sofa,1", "unknown column 'hight'; did you mean 'height'"),
         ("file,category,height\n\nbox.glb,sofa,85", "line 3: height: 85 m is no size"),

@@ -7,8 +7,8 @@ import numpy as np
 from mvstride.scenes.rooms.furnished.textures import GAMMA
 
 # Exposure brings a view's typical light to this level. It follows the view's brightness only in part.
-TYPICAL_LIGHT, MIDDLE_GREY, ADAPTATION = 0.95, 0.3, 0.25
-VIGNETTE, SENSOR_NOISE = 0.22, 1.2
+TYPICAL_LIGHT, MIDDLE_GREY, ADAPTATION = 0.9, 0.27, 0.3
+CONTRAST, VIGNETTE, SENSOR_NOISE = 1.22, 0.25, 1.2
 
 
 def smooth(
@@ -55,12 +55,12 @@ def develop(radiance: np.ndarray, light: np.ndarray, seed: int) -> np.ndarray:
     typical = np.median(light[:, :: max(1, light.shape[1] // 2000)], axis=1) + 1e-6
     gain = TYPICAL_LIGHT / typical.mean()
     gain *= (MIDDLE_GREY / (gain * np.minimum(radiance[:, ::4, ::4], 2 / gain).mean() + 1e-6)) ** ADAPTATION
-    balance = (typical.mean() / typical) ** 0.7
+    balance = (typical.mean() / typical) ** 0.45
     _, height, width = radiance.shape
     x, y = (np.square(np.arange(side, dtype=np.float32) - (side - 1) / 2) for side in (width, height))
     exposed = radiance * (gain * balance).astype(np.float32)[:, None, None]
     exposed *= 1.08 - (x + y[:, None]) * np.float32(VIGNETTE / (x[0] + y[0]))
     np.maximum(exposed, 0, out=exposed)
-    shown = (exposed / np.sqrt(np.float32(0.75) + exposed * exposed)) ** np.float32(1.08 / GAMMA) * 258
+    shown = (exposed / np.sqrt(np.float32(0.75) + exposed * exposed)) ** np.float32(CONTRAST / GAMMA) * 262
     shown += np.random.default_rng(seed).standard_normal((height, width), dtype=np.float32) * SENSOR_NOISE
     return np.stack(shown.clip(0, 255).astype(np.uint8), axis=-1)

@@ -21,6 +21,13 @@ from mvstride.scenes.rooms.shapes import Colour, Span, around, slots
 
 PAINT = Material((0.93, 0.93, 0.91), gloss=0.3)
 FRAMES: list[Colour] = [(0.1, 0.1, 0.1), (0.92, 0.92, 0.9), (0.35, 0.22, 0.12), (0.7, 0.56, 0.36)]
+WOODS: list[Colour] = [
+    (0.9, 0.76, 0.58),
+    (0.78, 0.6, 0.42),
+    (0.62, 0.43, 0.29),
+    (0.45, 0.32, 0.24),
+    (0.74, 0.69, 0.62),
+]
 # In metres: how far a window's pane is from the wall.
 PANE = 0.008
 

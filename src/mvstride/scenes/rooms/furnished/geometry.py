@@ -147,9 +147,10 @@ class Geometry:
         return np.array([(axis.min(), axis.max()) for axis in self.triangles.reshape(-1, 3).T], dtype=float).T
 
     @cached_property
-    def main_material(self) -> int:
-        """The one that covers most."""
-        return int(np.bincount(self.material, np.linalg.norm(face_normals(self.triangles), axis=1)).argmax())
+    def shares(self) -> np.ndarray:
+        """Of its surface, what each material covers."""
+        areas = np.linalg.norm(face_normals(self.triangles), axis=1)
+        return np.bincount(self.material, areas, len(self.materials)) / areas.sum()
 
     def mesh(self) -> Mesh:
         return Mesh(self.triangles, np.zeros(len(self.triangles)))

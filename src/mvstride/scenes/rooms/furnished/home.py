@@ -23,7 +23,7 @@ TWO_ROOMS, L_SHAPED = 0.35, 0.35
 # In metres.
 PARTITION, DOORWAY_WIDTHS = 0.12, (1.0, 2.0)
 # The light that leaves a window's pane. Lamps are measured against it.
-DAYLIGHT = np.array([0.95, 1.0, 1.08])
+DAYLIGHT = np.array([1.0, 1.0, 1.0])
 
 
 class Light(NamedTuple):
@@ -82,7 +82,7 @@ def _empty_room(library: Library, rng: Random, name: str, height: float, side: i
 def _lights(room: RoomPlan, lamp: Placed | None) -> list[Light]:
     rng = room.rng
     x, y, z = (lamp.x, lamp.y, lamp.z) if lamp else (room.length / 2, room.width / 2, room.height)
-    warmth = rng.uniform(0, 0.22)
+    warmth = rng.uniform(0.05, 0.35)
     glow = np.array([1 + warmth, 1, 1 - 1.4 * warmth]) * rng.uniform(0.05, 0.3)
     lights = [Light(np.array([x, y, min(z - 0.12, room.height - 0.55)]), 0.25 * np.eye(3)[:2], glow)]
     for thing in room.things:

@@ -22,7 +22,7 @@ GRID_POINTS, TILE = 30_000, 4
 SHADOW_RAYS, BOUNCE_RAYS = 4, 6
 TAPS = ((1, 1.0), (2, 0.5))
 # Light that has bounced, as a share of what the lights emit.
-BOUNCED = 0.8
+BOUNCED = 0.65
 # In metres: a surface that is further away does not shade a point.
 SHADING_REACH = 1.1
 # Where a pixel on an edge is sampled again, as (down, right) from its centre.

@@ -7,18 +7,11 @@ import numpy as np
 
 from mvstride.scenes.rooms.furnished import textures
 from mvstride.scenes.rooms.furnished.arranging import SEAM, RoomPlan, Wall
-from mvstride.scenes.rooms.furnished.fixtures import PAINT
+from mvstride.scenes.rooms.furnished.fixtures import PAINT, WOODS
 from mvstride.scenes.rooms.furnished.geometry import Material, Part, block
 from mvstride.scenes.rooms.shapes import Colour, Span, shade
 
 DOORWAY_HEIGHT, TRIM = 2.1, 0.07
-WOODS: list[Colour] = [
-    (0.9, 0.76, 0.58),
-    (0.78, 0.6, 0.42),
-    (0.62, 0.43, 0.29),
-    (0.45, 0.32, 0.24),
-    (0.74, 0.69, 0.62),
-]
 
 
 def _pale(rng: Random, saturation: Span, value: Span) -> Colour:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,7 +12,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from mvstride.errors import UserError
 from mvstride.scenes.box import LARGEST_SIDE
 from mvstride.scenes.scene import Name
-from mvstride.settings import Settings, suggestion, validate
+from mvstride.settings import Settings, validate
 
 TABLE_FILE = "assets.csv"
 
@@ -22,7 +23,7 @@ def _axis(text: str) -> str:
 
 
 def _metres(text: str) -> float:
-    if not (found := re.fullmatch(r"(\d*[.,]?\d+(?:e-?\d+)?) ?(mm|cm|m|)", text.lower())):
+    if not (found := re.fullmatch(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?(mm|cm|m|)", text.lower())):
         raise ValueError(f"'{text}' is no length: write metres, such as 0.85, or 85 cm")
     length = float(found[1].replace(",", ".")) / {"mm": 1000, "cm": 100}.get(found[2], 1)
     if not 0 < length <= LARGEST_SIDE:
@@ -95,10 +96,14 @@ def read_table(path: Path) -> list[Row]:
 
 def _rows(path: Path, header: list[str], lines: list[tuple[int, list[str]]]) -> list[Row]:
     header = ["license" if name == "licence" else name for name in header]
-    for name in filter(None, header):
-        if name not in COLUMNS and name != "notes":
-            raise UserError(f"{path}: unknown column '{name}'; {suggestion(name, [*COLUMNS, 'notes'])}")
-        if header.count(name) > 1:
+    if with_unit := next(
+        (name for name in header if re.match(r"(width|depth|height)\W*_?[cm]?m\b", name)), None
+    ):
+        raise UserError(f"{path}: name the column '{with_unit}' without a unit, and write metres or 85 cm")
+    for name in filter(None, header):  # Any other column is the user's own.
+        if name not in COLUMNS and (meant := get_close_matches(name, {*COLUMNS} - {*header}, 1, 0.75)):
+            raise UserError(f"{path}: unknown column '{name}'; did you mean '{meant[0]}'?")
+        if name in COLUMNS and header.count(name) > 1:
             raise UserError(f"{path} has two columns named {name}")
     rows = []
     for number, cells in lines:

@@ -59,6 +59,12 @@ def fabric() -> Texture:
     return Texture.of(0.9 + 0.025 * _noise(rng, 256, 3) + 0.015 * _noise(rng, 256, 60))
 
 
+@cache
+def veneer() -> Texture:
+    shade = 0.9 + 0.035 * _noise(np.random.default_rng(7), 256, 4, 120)
+    return Texture.of(shade[..., None] ** np.array([0.85, 1, 1.2]))
+
+
 def _courses(rng: np.random.Generator, side: int, rows: int, columns: int, shift: np.ndarray) -> np.ndarray:
     """Rows of blocks, each row moved along by its `shift`: a random value for each block, and the joints."""
     y, x = np.indices((side, side))
