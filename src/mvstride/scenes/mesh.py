@@ -39,7 +39,8 @@ class Mesh:
     def intersect(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, ...]:
         """As `cast`, and where each ray meets its triangle, as weights of the corners, (3, n)."""
         hits = self._scene.run(*_rays(origins, directions), output=True)
-        return *_first(hits), np.stack([1 - hits["u"] - hits["v"], hits["u"], hits["v"]])
+        u, v = (np.where(hits["primID"] < 0, np.float32(0), hits[key]) for key in "uv")  # unset on a miss
+        return *_first(hits), np.stack([1 - u - v, u, v])
 
     def blocked(self, origins: np.ndarray, directions: np.ndarray, reach: float) -> np.ndarray:
         """Whether each ray meets anything within `reach` lengths of its direction."""

@@ -153,11 +153,11 @@ class RoomPlan(FloorPlan):
         return self._first(spots)
 
     def visitor(self, model: Model | None) -> Placed | None:
-        """A person or a pet, on the open floor and facing any way."""
+        """A person or a pet, on the open floor and with some of it before them."""
         if model is None:
             return None
         spots = self._anywhere(model, 0.5, (self.rng.uniform(0, math.tau) for _ in range(ATTEMPTS)))
-        return self._first((spot for spot in spots if self._has_margin(spot, 0.1)), 0, in_walkway=True)
+        return self._first((spot for spot in spots if self._has_margin(spot, 0.1)), 0.8, in_walkway=True)
 
     def lay(self, anchor: Placed | None, model: Model | None, ahead: float = 0) -> None:
         """Flat on the floor, where others may stand on it."""

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from random import Random
 
+import numpy as np
+
 from mvstride.scenes.rooms.furnished import fixtures, textures
-from mvstride.scenes.rooms.furnished.geometry import Material, MeshModel
+from mvstride.scenes.rooms.furnished.geometry import Geometry, Material, MeshModel
 from mvstride.scenes.rooms.furnished.library import Library
 from mvstride.scenes.rooms.furnished.table import Place
 
@@ -14,6 +16,8 @@ STANDARD = ("door", "kitchen cabinet", "kitchen sink", "wall cabinet", "stove", 
 # These get a new cover, more often than not.
 UPHOLSTERED = ("sofa", "armchair", "bean bag", "towel", "backpack")
 CABINETS = ("kitchen cabinet", "kitchen sink", "wall cabinet", "wardrobe", "dresser", "bookshelf", "desk")
+# In metres. What lies wholly above this in a kitchen sink is not its cabinet.
+BASIN = 0.6
 
 
 class Catalogue:
@@ -28,24 +32,33 @@ class Catalogue:
     def draw(self, category: str, place: Place | None = None) -> MeshModel | None:
         """None where there is no such model. With `place`, one whose row names that place or none."""
         rows = [r for r in self.library.rows.get(category, ()) if place is None or r.place in (None, place)]
-        if category == "window" or (category in fixtures.MAKERS and not rows):  # a window is also a light
+        # A window is also a light, so it is always ours. Others are ours as often as any one model is drawn.
+        if category in fixtures.MAKERS and (category == "window" or not self.rng.randrange(len(rows) + 1)):
             return fixtures.MAKERS[category](self.rng)
         if not rows:
             return None
         row = self.rng.choice([row for row in rows if row.style in ("", self.style or row.style)] or rows)
         self.style = self.style or row.style
         model = self.library.model(row, 1 if category in STANDARD else self.rng.uniform(*SCALES))
-        model = replace(model, repainted=self._repaint(model))
+        model = replace(model, geometry=self._repainted(model))
         return fixtures.with_books(model, self.rng) if category == "bookshelf" else model
 
-    def _repaint(self, model: MeshModel) -> dict[int, Material]:
-        """New materials for some that have no texture of their own."""
+    def _repainted(self, model: MeshModel) -> Geometry:
+        """With a new material in place of some that have no texture of their own."""
         geometry, category = model.geometry, model.category
         plain = [i for i, material in enumerate(geometry.materials) if material.texture is textures.grain()]
-        if category in UPHOLSTERED and self.rng.random() < 0.65:
-            cover = Material(fixtures.muted(self.rng), textures.fabric(), 0)
-            return {i: cover for i in plain if i == geometry.shares.argmax()}
+        if (
+            category in UPHOLSTERED
+            and self.rng.random() < 0.65
+            and (main := geometry.shares.argmax()) in plain
+        ):
+            return geometry.painted(
+                geometry.material == main, Material(fixtures.muted(self.rng), textures.fabric(), 0)
+            )
         if category in CABINETS and self.finish:
-            white = (i for i in plain if min(geometry.materials[i].colour) > 0.75)
-            return {i: self.finish for i in white if geometry.shares[i] > 0.1}
-        return {}
+            white = [
+                i for i in plain if min(geometry.materials[i].colour) > 0.75 and geometry.shares[i] > 0.1
+            ]
+            basin = (geometry.triangles[..., 2].min(axis=1) > BASIN) & (category == "kitchen sink")
+            return geometry.painted(np.isin(geometry.material, white) & ~basin, self.finish)
+        return geometry

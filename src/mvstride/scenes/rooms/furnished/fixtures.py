@@ -133,8 +133,18 @@ def curtain(rng: Random) -> MeshModel:
     return MeshModel("curtain", False, geometry=Geometry.of([cloth]))
 
 
+def ceiling_light(rng: Random) -> MeshModel:
+    """A drum, flush with the ceiling or on a rod."""
+    side, height, drop = rng.uniform(0.35, 0.5), rng.uniform(0.1, 0.22), rng.choice([0.02, 0.25])
+    drum = _disc((0, height), side, Material((1, 0.97, rng.uniform(0.8, 0.97)), textures.fabric(), 0))
+    drum = drum._replace(triangles=drum.triangles[..., [1, 2, 0]] * (1, -1, -1))
+    rod = block(around(0.03), around(0.03), (0.01 - height, drop), Material(FRAMES[0]), "cylinder")
+    return MeshModel("ceiling light", False, geometry=Geometry.of([drum, rod]))
+
+
 MAKERS: dict[str, Callable[[Random], MeshModel]] = {
-    make.__name__: make for make in (window, door, painting, clock, rug, curtain)
+    make.__name__.replace("_", " "): make
+    for make in (window, door, painting, clock, rug, curtain, ceiling_light)
 }
 
 
@@ -163,4 +173,4 @@ def with_books(shelf: MeshModel, rng: Random) -> MeshModel:
                 books.append(block(x, around(thickness - 0.003, across[index]), z, rng.choice(covers)))
     if not books:
         return shelf
-    return replace(shelf, geometry=Geometry.joined([geometry, Geometry.of(books)]), scale=1.0, repainted={})
+    return replace(shelf, geometry=Geometry.joined([geometry, Geometry.of(books)]), scale=1.0)

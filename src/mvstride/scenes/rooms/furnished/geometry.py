@@ -141,6 +141,11 @@ class Geometry:
         normals = self.normals.reshape(-1, 3) @ turn
         return replace(self, triangles=triangles.reshape(-1, 3, 3), normals=normals.reshape(-1, 3, 3))
 
+    def painted(self, chosen: np.ndarray, material: Material) -> "Geometry":
+        """With this material on the triangles that `chosen` marks."""
+        index = np.where(chosen, len(self.materials), self.material)
+        return replace(self, material=index, materials=(*self.materials, material))
+
     @cached_property
     def limits(self) -> np.ndarray:
         """The lowest and the highest corner of its box."""
@@ -179,7 +184,6 @@ class MeshModel(Model):
 
     geometry: Geometry
     scale: float = 1.0
-    repainted: dict[int, Material] = field(default_factory=dict)
     credits: tuple[Credit, ...] = ()
 
     @cached_property
@@ -191,8 +195,7 @@ class MeshModel(Model):
         """With the middle of its box's base at this point."""
         (x0, x1), (y0, y1), (z0, _) = self.bounds
         base = about_z(heading) @ ((x0 + x1) / 2, (y0 + y1) / 2, z0)
-        materials = tuple(self.repainted.get(i, own) for i, own in enumerate(self.geometry.materials))
-        return replace(self.geometry.moved((x, y, z) - base, heading, self.scale), materials=materials)
+        return self.geometry.moved((x, y, z) - base, heading, self.scale)
 
 
 def model_of(thing: Placed) -> MeshModel:

@@ -92,7 +92,7 @@ def _parts(
         if image is not None:
             colour = colour * np.asarray(image.convert("RGB").resize((1, 1)))[0, 0] / 255
         return [(Part(triangles, Material(tuple(colour), gloss=gloss)), opacity)]
-    uv = np.nan_to_num(visual.uv[mesh.faces]) * (1, -1) + (0, 1)
+    uv = np.nan_to_num(visual.uv[mesh.faces]).clip(-1e4, 1e4) * (1, -1) + (0, 1)
     if image.has_transparency_data and getattr(visual.material, "alphaMode", "MASK") not in ("OPAQUE", None):
         triangles, uv = _cut_out(triangles, uv, np.asarray(image.convert("RGBA"))[..., 3])
     if id(image) not in textures:

@@ -43,7 +43,7 @@ ODDS_AND_ENDS = ("cardboard box", "basket", "stool", "stepladder", "backpack")
 PLANNED = frozenset(
     (
         *(*ORNAMENTS, *ON_DESKS, *ON_COFFEE_TABLES, *ON_TABLES, *ON_COUNTERS, *TOYS, *ODDS_AND_ENDS),
-        *("sofa", "armchair", "chair", "office chair", "bar stool", "bean bag", "piano", "piano bench"),
+        *("sofa", "armchair", "chair", "office chair", "bar stool", "bean bag", "piano"),
         *("dining table", "coffee table", "side table", "desk", "bed", "crib", "nightstand", "wardrobe"),
         *(
             "dresser",
@@ -89,8 +89,6 @@ def _line(room: RoomPlan, along: Along, chances: dict[str, float]) -> None:
         thing = room.back(_get(room, category, chance), along=along)
         if category in ("dresser", "filing cabinet", "fireplace", "safe"):
             _dress(room, thing, ORNAMENTS, 1, 3)
-        if category == "piano" and thing and (bench := _get(room, "piano bench")):
-            room.before(thing, bench, 0.1)
 
 
 def _scatter(room: RoomPlan, categories: tuple[str, ...], most: int) -> None:

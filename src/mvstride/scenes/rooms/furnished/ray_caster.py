@@ -123,7 +123,7 @@ class _LightGrid:
             way = sample[:3] - self.origins
             squared = dot(way, way)
             direction = normalised(way)
-            emitted = np.maximum(sample[9] - dot(sample[6:9], direction), 0) / (squared + np.float32(0.5))
+            emitted = np.maximum(sample[9] - dot(sample[6:9], direction), 0) / (squared + np.float32(1))
             facing = dot(hits.normals, direction)
             emitted *= facing > 0
             if not self.caster.draft:
