@@ -227,7 +227,7 @@ def _kitchen(room: RoomPlan) -> Placed | None:
             apart = (sink.y - counter.y) * cos - (sink.x - counter.x) * sin
             if abs(apart) < (width + more) / 2 + 0.02:
                 width, left = width + more, math.copysign(more / 2, apart)
-        room.over(counter, _row(room, "wall cabinet", "wall cabinet", width), 1.45, left)
+        room.over(counter, _row(room, "wall cabinet", "wall cabinet", width - 0.12), 1.45, left)
     table = _dining_set(room)
     _line(room, "corner", {"washing machine": 0.35, "trash can": 0.8, "dresser": 0.45, "bookshelf": 0.3})
     for stool in [_get(room, "bar stool", 0.25)] * rng.randint(1, 2):
