@@ -241,7 +241,7 @@ def test_a_models_own_code_is_never_run(model_folder, data, tmp_path):
     (folder / "config.json").write_text(
         json.dumps({"model_type": "custom", "auto_map": {"AutoConfig": "custom.C"}})
     )
-    with pytest.raises(UserError, match="custom code"):
+    with pytest.raises(UserError, match="is a custom model"):
         run(folder, data, tmp_path / "run")
     assert not (tmp_path / "ran").exists()
 
