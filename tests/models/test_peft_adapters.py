@@ -61,13 +61,14 @@ def log_probs(model, record, precision="fp32"):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_it_answers_and_exports_as_peft_runs_it(base, record, tmp_path, kind):
+def test_it_answers_and_exports_as_peft_runs_it(base, record, tmp_path, capsys, kind):
     family = load_family(base, INFERENCE_CONFIG)
     expected = stock_log_probs(write_adapter(base, tmp_path / "adapter", kind), family, record)
     change = (log_probs(base, record) - expected).abs().max()
     assert change > 0.02
     torch.testing.assert_close(log_probs(tmp_path / "adapter", record), expected, rtol=0, atol=1e-4)
     assert (log_probs(tmp_path / "adapter", record, "bf16") - expected).abs().max() < max(0.02, change / 4)
+    assert ("lm_head can only run merged" in capsys.readouterr().err) == (kind == "head")
     plain = AutoModelForImageTextToText.from_pretrained(
         mvstride.export(tmp_path / "adapter", tmp_path / "out")
     )

@@ -12,7 +12,16 @@ import torch
 from mvstride.errors import UserError
 from mvstride.models import compiling
 from tests.support import assert_same_tensors
-from tests.training.support import grpo_settings, launch_command, metrics, recipe, run, update, write_lines
+from tests.training.support import (
+    grpo_settings,
+    launch_command,
+    metrics,
+    recipe,
+    run,
+    stopped,
+    update,
+    write_lines,
+)
 
 pytestmark = pytest.mark.gpu
 ENGINES = {
@@ -21,6 +30,12 @@ ENGINES = {
     "zero2_per_row": {"deepspeed": "zero2", "gradient_reduction": "per_row"},
     "zero3": {"deepspeed": "zero3"},
 }
+
+
+def run_under_zero(jobs, folder):
+    script = [Path(__file__).with_name("rank_script.py"), write_lines(folder / "jobs.json", [jobs])]
+    launcher = launch_command(torch.cuda.device_count(), deepspeed=True)
+    subprocess.run([*([sys.executable] if "STANDIN_SM" in os.environ else launcher), *script], check=True)
 
 
 def test_passing_the_recompile_limit_is_an_error(model_folder, data, tmp_path, monkeypatch):
@@ -56,11 +71,26 @@ def test_zero_makes_the_plain_engines_update_across_a_resume(model_folder, data,
     for case, engine in pairs:
         job = recipe(model_folder(), data, tmp_path / f"{case}-{engine}", **cases[case], **ENGINES[engine])
         jobs += [job.model_dump() | {"stop": True, "self_check": False}, job.model_dump()]
-    script = [Path(__file__).with_name("rank_script.py"), write_lines(tmp_path / "jobs.json", [jobs])]
-    launcher = launch_command(torch.cuda.device_count(), deepspeed=True)
-    subprocess.run([*([sys.executable] if "STANDIN_SM" in os.environ else launcher), *script], check=True)
+    run_under_zero(jobs, tmp_path)
     plain = {case: run(model_folder(), data, tmp_path / case, **settings) for case, settings in cases.items()}
     for case, engine in pairs:
         assert (tmp_path / f"{case}-{engine}/checkpoint-1/zero").is_dir()
         ours = update(tmp_path / f"{case}-{engine}", model_folder())
         assert_same_tensors(ours, update(plain[case], model_folder()), 2e-3)
+
+
+def test_a_run_moves_from_one_process_to_zero_and_back(model_folder, data, tmp_path):
+    settings = {
+        "max_steps": 3,
+        "attn_implementation": "sdpa",
+        "self_check": False,
+        "resume_with_new_code": True,
+    }
+    stages, start = ("zero2", "zero3"), model_folder()
+    folders = [stopped(start, data, tmp_path / stage, **settings) for stage in stages]
+    jobs = [recipe(start, data, folder, deepspeed=folder.name, **settings).model_dump() for folder in folders]
+    run_under_zero([job | {"stop": True} for job in jobs], tmp_path)
+    expected = update(run(start, data, tmp_path / "unbroken", **settings), start)
+    for folder in folders:
+        assert (folder / "checkpoint-2/zero").is_dir()
+        assert_same_tensors(update(run(start, data, folder, **settings), start), expected, 2e-2)

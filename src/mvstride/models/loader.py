@@ -1,6 +1,7 @@
 """The one loader, for training, the reference model, evaluation and export."""
 
 import logging
+import sys
 from pathlib import Path
 from typing import Any, Literal
 
@@ -140,4 +141,11 @@ def load_for_inference(folder: Path, dtype: torch.dtype) -> Any:
     exact = dtype == torch.float32
     if not has_adapter(folder) or (exact and stored_dtype(folder) == dtype):
         return load_weights(folder, dtype).requires_grad_(False)
-    return merge(load_adapted(folder, dtype), keep_linear=not exact).requires_grad_(False)
+    adapted = load_adapted(folder, dtype)
+    if not exact and (merged := [n for n in beyond_lora(folder, adapted.get_base_model()) if ".lora_" in n]):
+        print(
+            f"warning: the adapter on {merged[0].partition('.lora_')[0]} can only run merged, and bf16 "
+            "rounds its smallest updates away; `--precision fp32` keeps them",
+            file=sys.stderr,
+        )
+    return merge(adapted, keep_linear=not exact).requires_grad_(False)

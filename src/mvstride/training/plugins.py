@@ -67,7 +67,7 @@ class Plugin:
     def save(self, recipe: Recipe, start: Path, weights: dict[str, torch.Tensor], folder: Path) -> None:
         """Write the attached modules' `weights` into a model's `folder`.
 
-        A checkpoint can be exported long after its run, so this is called on a new plugin, without a job.
+        A checkpoint can be exported long after its run, and then no other hook has been called before.
         """
 
 

@@ -14,9 +14,11 @@ from mvstride.geoug.head.image_generator import ImageGenerator
 from mvstride.geoug.head.latent_codec import LatentCodec
 from mvstride.geoug.head.model import GenerationHead
 from mvstride.models.loader import load_weights
+from mvstride.models.location import model_digests
 from mvstride.records import Image, Message, Record, Target
 from mvstride.training.job import prepare
 from mvstride.training.planning.summary import summary
+from mvstride.training.run.checkpoint_models import export
 from tests.geoug.training_support import HEAD, depth_rows, write_halves
 from tests.support import assert_same_tensors
 from tests.training.support import metrics, recipe, row, run, update, weights, write_lines
@@ -153,6 +155,8 @@ def test_a_lora_run_keeps_its_head_and_vae_through_later_stages(
     head = HEAD | {"vae": str(shutil.copytree(vae, tmp_path / "vae"))}
     settings = {"lora": {"r": 2}, "precision": "bf16"}
     first = run(model_folder(), mixed, tmp_path / "first", generation=head, **settings) / "final"
+    exported = export(tmp_path / "first/checkpoint-2", tmp_path / "exported")
+    assert model_digests(exported) == model_digests(first)
     shutil.rmtree(tmp_path / "vae")
     assert load_weights(first, torch.float32).state_dict().keys() == weights(model_folder()).keys()
     plain = run(first, data, tmp_path / "plain", **settings) / "final"

@@ -194,10 +194,12 @@ class CoTraining(Plugin):
     def save(self, recipe: Recipe, start: Path, weights: dict[str, torch.Tensor], folder: Path) -> None:
         settings = recipe.section(Generation)
         assert settings
-        codec = LatentCodec(settings, start / HEAD if has_head(start) else None).load(torch.device("cpu"))
+        if not hasattr(self, "latent_codec"):  # a checkpoint is exported, and no job has loaded the VAE
+            saved = start / HEAD if has_head(start) else None
+            self.latent_codec = LatentCodec(settings, saved).load(torch.device("cpu"))
         own = {
             name.removeprefix(f"{HEAD}."): weight.to(DTYPES[recipe.precision])
             for name, weight in weights.items()
             if name.startswith(f"{HEAD}.")
         }
-        save_head(settings, codec, own, folder / HEAD)
+        save_head(settings, self.latent_codec, own, folder / HEAD)
