@@ -50,7 +50,7 @@ def test_a_marked_length_compiles_once_and_a_limit_is_an_error(monkeypatch):
 
 def test_the_delta_rules_fallbacks_are_the_models_own_functions():
     """On a fresh copy of the module, since a policy replaces two of them."""
-    spec = importlib.util.find_spec("transformers.models.qwen3_5.modeling_qwen3_5")
+    spec = importlib.import_module("transformers.models.qwen3_5.modeling_qwen3_5").__spec__
     spec.loader.exec_module(modeling := importlib.util.module_from_spec(spec))
     for function in private_apis.delta_rule_functions(modeling):
         assert inspect.getfile(private_apis.pytorch_fallback(function)) == spec.origin

@@ -136,6 +136,7 @@ PARTS = {
     "equality": lambda machine: tests(
         machine, "tests/models/test_gpu_path.py", "tests/inference/test_speculation.py"
     ),
+    "recurrence": lambda machine: tests(machine, "tests/models/test_recurrence.py"),
     "resume": lambda machine: tests(machine, "tests/training/test_gpu_runs.py"),
     "planted_faults": lambda machine: tests(machine, "tests/inference/test_self_check.py"),
     "stage2": partial(stage, number=2, script="cold_start", shape=Data.chains),

@@ -1,5 +1,6 @@
 """Recurrent layers on deep forests and in the sampler. test_equality.py has them on whole records."""
 
+import dataclasses
 from itertools import pairwise
 
 import numpy as np
@@ -17,12 +18,21 @@ from mvstride.inference.sampler import Sampler
 from mvstride.inference.self_check import MismatchError, SelfCheck
 from mvstride.models import recurrence
 from mvstride.models.loader import load_weights
+from mvstride.training.engines.strategy import Hardware, Strategy
+from mvstride.training.planning.estimate import count_parameters, sampling_memory
 from tests.inference.test_speculation import Tool, assert_same, sample, spy
 from tests.support import CPU, DEVICE, assert_same_tensors, gradients, load_policy, random_records
+from tests.training.support import grpo_settings, recipe
 
 devices = pytest.mark.parametrize(
     "device", [pytest.param(CPU, id="cpu"), pytest.param(DEVICE, marks=pytest.mark.gpu, id="gpu")]
 )
+
+
+@pytest.fixture(autouse=True)
+def in_fp32(monkeypatch):
+    """flash-linear-attention's kernels, if a GPU has them, round more than these tests allow."""
+    monkeypatch.setattr(recurrence, "is_fused", lambda _: False)
 
 
 def text(tokens):
@@ -172,6 +182,22 @@ def test_the_self_check_catches_states_that_go_astray(model_folder, images, monk
     monkeypatch.setattr(recurrence, "parents", lambda ends: np.arange(len(ends)) - 1)
     with pytest.raises(MismatchError, match="the forest"):
         check.forest()
+
+
+@pytest.mark.parametrize("family", ["qwen3_5", "qwen3_5_moe"])
+def test_check_foresees_the_cache_with_its_states(model_folder, data, tmp_path, monkeypatch, family):
+    policy = load_policy(model_folder(family))
+    settings = grpo_settings(tmp_path) | {"global_batch_size": 3, "cache_gib": 1.0}
+    given = recipe(model_folder(family), data, tmp_path / "run", **settings)
+    prompt, strategy = text(np.arange(20, 60)), Strategy.preferred(given, Hardware.h100s(1))
+    sizes = spy(monkeypatch, KvCache, "fit", lambda cache, *_: cache.block.untyped_storage().nbytes())
+    prompts = [dataclasses.replace(prompt, targets=prompt.targets[:0])] * 3
+    options = {"rollouts": given.num_generations, "max_new_tokens": given.max_completion_length}
+    sample(Sampler(policy, cache_gib=1.0), prompts, **options)
+    foreseen = sampling_memory(given, count_parameters(given, policy.family), strategy, len(prompt))
+    assert foreseen["cache"] == sizes[0] - slot_bytes(policy.model.config, policy.dtype), (
+        "but for the spare slot"
+    )
 
 
 @pytest.mark.gpu

@@ -14,6 +14,7 @@ from mvstride.models.families import Family
 from mvstride.models.loader import DTYPES
 from mvstride.models.output_head import CHUNK_LOGITS
 from mvstride.models.quantization import BYTES_PER_WEIGHT, import_bitsandbytes, quantizable
+from mvstride.models.recurrence import CHUNK, PIECE, is_fused, recurrent_layers
 from mvstride.training.config import EngineConfig, ModelConfig
 from mvstride.training.engines.base import PlainEngine
 from mvstride.training.engines.strategy import Strategy
@@ -100,6 +101,13 @@ def _kept_per_token(config: ModelConfig, sizes: Sizes, compiled: bool) -> float:
     return common + (1 - share) * (attention + gate) + share * recurrent
 
 
+def _recomputed_piece(text: Any, tokens: int) -> int:
+    """The bytes that the delta rule holds in the backward pass, where it has no fused kernel."""
+    if not any(recurrent_layers(text)) or is_fused(torch.device("cuda")):
+        return 0
+    return tokens * text.linear_num_value_heads * 4 * (8 * CHUNK["cuda"] + 16 * text.linear_value_head_dim)
+
+
 def optimizer_bytes(config: EngineConfig, strategy: Strategy) -> dict[str, int]:
     """For each trained weight."""
     size = DTYPES[config.precision].itemsize
@@ -153,6 +161,8 @@ def update_memory(
     in_pass = kept + row_tokens * (again * size * sizes.text.hidden_size + layer / 4)
     if "projector" not in config.freeze:  # it keeps the input and the output of its norm and its activation
         in_pass += 4 * size * sizes.state_width * image_tokens
+    # One piece of a prompt, or all replies side by side.
+    in_pass += _recomputed_piece(sizes.text, min(row_tokens, max(targets, PIECE * CHUNK["cuda"])))
     in_pass += 0 if config.lora else size * sizes.head
     own = 0 if strategy.offloads("optimizer") else sizes.trainable / ranks
     in_step = optimizer_bytes(config, strategy)["masters"] * (
