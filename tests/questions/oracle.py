@@ -36,7 +36,8 @@ NEAR = 22.5 - 6 + 1e-6
 SENTENCES = r"""
 Where is {T} relative to {F}\?
 Standing at {F} and facing as it does, in which direction is {T}\?
-From the viewpoint of {F}, where (?:does|would you find) {T}(?: stand)?\?
+From the viewpoint of {F}, where does {T} stand\?
+From the viewpoint of {F}, where would you find {T}\?
 Give {F} level axes with .*\. In which direction does {T} lie\?
 In a level frame at {F} with .*, which way is {T}\?
 Ignoring tilt, {F} has .*\. Along which direction is {T} offset from it\?
@@ -405,7 +406,9 @@ def check_short_answer(task, question, answer, world):
             assert item.get("size_trusted", True)
             close(signed(answer, " cm"), 100 * max(item["size"]), 1)
         elif task == "object_dimensions":
-            stated = re.fullmatch(r".* is (\S+) m long, (\S+) m wide and (\S+) m tall\.", answer).groups()
+            stated = re.fullmatch(
+                r".* is (\S+) m long, (\S+) m (?:wide|thick) and (\S+) m tall\.", answer
+            ).groups()
             true = [max(world.size(0, phrase, measure), 0.01) for measure in ("length", "width", "height")]
             close([*map(float, stated)], true, 0.01)
         elif task == "object_axis":

@@ -25,7 +25,7 @@ _POINT = re.compile(r"(?<![\w.])" + r" ?m? ?, ?".join(rf"(?:{axis} ?[=:] ?)?{_SI
 _DENIED = re.compile(rf"(?:\bnot|rather than|instead of) (?:to the )?{QUANTITY}")
 _ZERO = re.compile(r"\b(?:level|straight ahead|cent(?:e?red)|(?:did|does) ?n[o']t (?:turn|tilt|move))\b")
 _TRIPLE = re.compile(r" ?(?:[x\u00d7,]|by) ?".join([f"({NUMBER})"] * 3) + rf" ?({unit_pattern('length')})?")
-_DIMENSION = re.compile(r"\b(?:(long|length)|(wide|width|deep|depth)|(tall|high|height))\b")
+_DIMENSION = re.compile(r"\b(?:(long|length)|(wide|width|deep|depth|thick|thickness)|(tall|high|height))\b")
 _ABSENT = re.compile(r"\b(?:absent|no|not|cannot)\b|n't\b")
 
 

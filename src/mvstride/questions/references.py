@@ -19,6 +19,8 @@ MAX_CUT = 0.05
 SUBJECT_SHOWN, OBVIOUS = 0.65, 0.4
 # It spans this many times `min_box_side`, which leaves out a window that is seen edge-on.
 SUBJECT_SIDE = 1.5
+# And it covers this many times `min_area`, or a small thing would be only a patch of colour.
+SUBJECT_AREA = 1.6
 # Categories that a reader could take for one another. Sources draw the lines between them differently.
 LOOK_ALIKES = (
     {"cabinet", "cupboard", "shelf", "shelving unit", "bookshelf", "bookcase"},
@@ -150,7 +152,7 @@ def look(
         item = things[thing]
         if shown < OBVIOUS or share * shown**2 < filters.min_area / 2:  # a reader might not count it
             sight.doubtful.add(item.category)
-        if side < SUBJECT_SIDE * filters.min_box_side:
+        if side < SUBJECT_SIDE * filters.min_box_side or share < SUBJECT_AREA * filters.min_area:
             narrow.add(thing)
         passes = {
             "ignore_categories": item.category.lower() not in ignored,

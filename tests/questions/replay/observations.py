@@ -12,7 +12,7 @@ PREDICATES = {
     "bearing": r"\d+° (?:left|right)|straight ahead \(0°\)",
     "height": rf"{NUM} m tall",
     "length": rf"{NUM} m long",
-    "width": rf"{NUM} m wide",
+    "width": rf"{NUM} m (?:wide|thick)",
     "axis": r"runs lengthwise \d+°(?: left| right)?",
     "top": rf"tops out at {NUM} m",
     "distance": rf"{NUM} m(?: away)?",

@@ -100,7 +100,7 @@ class _Context:
             kind = "wall" if faces else None
         elif quantity.angle:
             kind = None if axis != "across" else self.verb if self.verb in ("facing", "axis") else "bearing"
-        elif size := re.match(r" (?:(tall|high)|long|(wide))\b", rest):
+        elif size := re.match(r" (?:(tall|high)|long|(wide|thick))\b", rest):
             kind = (
                 "height"
                 if size[1]

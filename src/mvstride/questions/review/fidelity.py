@@ -54,7 +54,7 @@ _IN_QUESTIONS = {
 # These stand for themselves.
 _PLAIN = (
     r"(?:north|south)(?:-?(?:east|west))?|east|west|(?:left|right|top|bottom)most|middle|top|bottom"
-    r"|(?:tall|short|long|high|low|larg|small|bigg|near|clos|farth|furth|wid)(?:er|est)|wide|width|depth"
+    r"|(?:tall|short|long|high|low|larg|small|bigg|near|clos|farth|furth|wid)(?:er|est)|wide|width|depth|thick"
     r"|positive|negative|more|less|fewer|most|least|half|twice|double|times|divided|horizontal|vertical"
     r"|only|both|[ck]m|centimet\w+|feet|ft|inch\w*|radians?"
     r"|sin|cos|atan2|hypot|wall|parallax"

@@ -11,7 +11,8 @@ from mvstride.questions.types.base import Draw, Fact, ObjectRef, require, short_
 # Below this, in metres, two decimals no longer give a size to within a few percent.
 MIN_SIZE = 0.1
 MIN_LENGTH = 0.7
-DIMENSIONS = {"length": "long", "width": "wide", "height": "tall"}
+# An object is thick, and not wide, where that side is under this share of its length and of its height.
+THIN = 0.25
 
 
 def an_object(draw: Draw) -> tuple[int | None]:
@@ -31,6 +32,13 @@ def a_measure(draw: Draw, *refs: ObjectRef) -> str:
     sizes = [draw.layout.things[ref.thing or 0].sizes or {} for ref in refs]
     lying = all(each["length"] >= max(each["height"], MIN_LENGTH) for each in sizes)
     return draw.choice([measure for measure in SIZE_PHRASES if lying or measure != "length"])
+
+
+def dimension_phrases(values: dict[str, float]) -> dict[str, str]:
+    """Such as "0.90 m wide", for each of an object's length, width and height."""
+    thin = values["width"] < THIN * min(values["length"], values["height"])
+    words = {"length": "long", "width": "thick" if thin else "wide", "height": "tall"}
+    return {measure: f"{values[measure]:.2f} m {word}" for measure, word in words.items()}
 
 
 def two_sizes(draw: Draw) -> tuple[int | None, int | None, str]:
@@ -222,9 +230,9 @@ def object_size(layout: SceneLayout, view: int, thing: int) -> Fact:
 @short_answer(
     1,
     [
-        "What are the length, width and height of {object}? Its length is its longer horizontal side.",
+        "What are the three dimensions of {object}? Give its longer horizontal side first, its height last.",
         "Estimate the two horizontal sides of {object}, the longer first, and then its height.",
-        "How long, wide and tall is {object}? Give the longer horizontal side as its length.",
+        "Measure {object}: its longer horizontal side, its shorter one and its height.",
     ],
     lambda draw: (draw.object(0, size=True).thing,),
     needs=("scale", "up"),
@@ -232,9 +240,9 @@ def object_size(layout: SceneLayout, view: int, thing: int) -> Fact:
 def object_dimensions(layout: SceneLayout, view: int, thing: int) -> Fact:
     item = layout.things[thing]
     sizes = (item.sizes or {}) | {"width": item.width}
-    values = {measure: max(round(sizes[measure], 2), 0.01) for measure in DIMENSIONS}
+    values = {measure: max(round(sizes[measure], 2), 0.01) for measure in ("length", "width", "height")}
     require(max(values.values()) >= MIN_SIZE)
-    predicate = "is " + listed([f"{values[measure]:.2f} m {word}" for measure, word in DIMENSIONS.items()])
+    predicate = f"is {listed([*dimension_phrases(values).values()])}"
     return _about(layout, view, thing, predicate, values, round(3 * math.log(max(values.values()))))
 
 

@@ -134,8 +134,8 @@ class Observations:
         """A thing's length, width and height."""
         self.ask(level1.object_box, (ref.slot,), ref.thing)
         values = self.ask(level1.object_dimensions, (ref.slot,), ref.thing)
-        for measure, value in values.items():
-            self._note(ref, measure, f"is {value:.2f} m {level1.DIMENSIONS[measure]}")
+        for measure, phrase in level1.dimension_phrases(values).items():
+            self._note(ref, measure, f"is {phrase}")
         return values
 
     def axis(self, ref: ObjectRef) -> int:
