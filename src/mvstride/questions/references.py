@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from mvstride.questions.filters import Filters
-from mvstride.questions.geometry import Camera, Thing, spoken
+from mvstride.questions.geometry import Camera, Thing, azimuth, spoken, wrap
 from mvstride.scenes import View
 
 Box = tuple[int, int, int, int]
@@ -21,6 +21,8 @@ SUBJECT_SHOWN, OBVIOUS = 0.65, 0.4
 SUBJECT_SIDE = 1.5
 # And it covers this many times `min_area`, or a small thing would be only a patch of colour.
 SUBJECT_AREA = 1.6
+# An object whose width is under this share of its length is not seen within so many degrees of its side.
+SHALLOW, EDGE_ON = 0.45, 15
 # Categories that a reader could take for one another. Sources draw the lines between them differently.
 LOOK_ALIKES = (
     {"cabinet", "cupboard", "shelf", "shelving unit", "bookshelf", "bookcase"},
@@ -152,7 +154,11 @@ def look(
         item = things[thing]
         if shown < OBVIOUS or share * shown**2 < filters.min_area / 2:  # a reader might not count it
             sight.doubtful.add(item.category)
-        if side < SUBJECT_SIDE * filters.min_box_side or share < SUBJECT_AREA * filters.min_area:
+        if (
+            side < SUBJECT_SIDE * filters.min_box_side
+            or share < SUBJECT_AREA * filters.min_area
+            or _edge_on(item, camera)
+        ):
             narrow.add(thing)
         passes = {
             "ignore_categories": item.category.lower() not in ignored,
@@ -199,6 +205,13 @@ def look(
     uncounted = ignored.union(UNCOUNTABLE)
     sight.doubtful.update(thing.category for thing in things if thing.category.lower() in uncounted)
     return sight
+
+
+def _edge_on(item: Thing, camera: Camera) -> bool:
+    """From its side, a bookshelf is only a plank."""
+    if item.front is None or item.width >= SHALLOW * 2 * item.reach:
+        return False
+    return abs(abs(wrap(azimuth(item.at, camera.frame.at) - item.front)) - 90) <= EDGE_ON
 
 
 def _name_objects(sight: Sight, camera: Camera, things: Sequence[Thing]) -> None:

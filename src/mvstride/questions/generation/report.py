@@ -63,8 +63,9 @@ def print_audit(audit: Audit) -> None:
         counts = "".join(f"{count:9,}" for count in (*(entry.counts[s] for s in SPLITS), entry.sampled))
         print(f"{'I' * entry.level:4}{printable(task):19}{counts}{''.join(map(percent, shares))}")
         if entry.chance and entry.options_only is not None and entry.words_only is not None:
-            # Three points, or three standard errors where the sample is small.
-            allowance = max(0.03, 3 * math.sqrt(entry.chance * (1 - entry.chance) / entry.sampled))
+            # Three points, or three standard errors where the sample is small. A chance likeness of the
+            # two halves scores on both, which up to doubles the variance.
+            allowance = max(0.03, 3 * math.sqrt(2 * entry.chance * (1 - entry.chance) / entry.sampled))
             if max(entry.options_only, entry.words_only, entry.typical or 0) > entry.chance + allowance:
                 notes.append(f"{task} can be guessed without its images")
     totals = [sum(entry.counts[split] for entry in audit.types.values()) for split in SPLITS]

@@ -60,6 +60,7 @@ class Glance(Problem):
     """Answered by looking, with no chain. Wordings call the roles {a} and {b}."""
 
     names: Mapping[int, str]
+    allowance = 2
 
     def words(self, layout: SceneLayout) -> Sequence[Hashable]:
         """Two categories together can give the answer away (clock, rug), so they count twice."""
@@ -71,6 +72,13 @@ class Glance(Problem):
             key: f"the {sight.name(ref.thing or 0)}" for key, ref in zip("ab", self.roles, strict=False)
         }
         return Posed(fields, [self.names[int(angle)] for angle in self.classes], "")
+
+
+@dataclass(slots=True, kw_only=True)
+class Upright(Glance):
+    """What is above what follows largely from the names."""
+
+    allowance = 1
 
 
 def one_image(
@@ -88,7 +96,8 @@ def _glance(
     variant: str = "",
 ) -> Glance:
     options = draw.choice([options for options in sets if answer in options])
-    return Glance(draw.views, roles, options, options.index(answer or 0), variant, names=names)
+    kind = Upright if names is UPRIGHT else Glance
+    return kind(draw.views, roles, options, options.index(answer or 0), variant, names=names)
 
 
 def _thing(draw: Draw, ref: ObjectRef) -> Thing:

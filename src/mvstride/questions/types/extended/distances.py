@@ -152,6 +152,9 @@ class RoomSize(Problem):
     def key(self) -> Hashable:
         return self.classes
 
+    def factors(self, layout: SceneLayout) -> Sequence[tuple[Hashable, float, int]]:
+        return [(None, self.classes[self.answer], 1)]
+
     def pose(self, group: Group) -> Posed:
         area, working = floor_area(group, self.roles)
         require_near(area, self.classes[self.answer])

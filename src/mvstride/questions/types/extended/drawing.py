@@ -23,6 +23,8 @@ from mvstride.questions.types.problem import Problem
 SPREAD, WORKED_SPREAD = 0.08, 0.11
 # What hangs higher than this, in metres, is no place to stand or walk to.
 OVERHEAD = 2.0
+# What stands on the floor has its base at most this high.
+OFF_THE_FLOOR = 0.15
 
 
 def pairs_and_sets(layout: SceneLayout) -> list[Views]:
@@ -68,6 +70,9 @@ def unique_objects(draw: Draw, fewest: int, most: int = 0, *, size: bool = False
 
 
 def require_open_way(draw: Draw, stops: Sequence[ObjectRef]) -> None:
+    """Nobody walks to a cup or a clock, nor through a wall."""
+    sizes = (draw.layout.things[stop.thing].sizes for stop in stops if stop.thing is not None)
+    require(all(not each or each["top"] - each["height"] <= OFF_THE_FLOOR for each in sizes))
     places = (where(draw.layout, draw.views, stop) for stop in stops)
     require(not any(crosses_a_wall(draw.layout.rooms, *leg) for leg in pairwise(places)))
 

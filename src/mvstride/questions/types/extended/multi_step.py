@@ -79,6 +79,7 @@ class Picked(Direction):
     """Roles: a camera, the object to be picked by its distance, what is asked for, and the one not picked."""
 
     nearer: bool
+    allowance = 2
 
     def words(self, layout: SceneLayout) -> Sequence[Hashable]:
         return [self.nearer]
