@@ -60,12 +60,16 @@ class TypicalAmounts:
         self._logs: dict[Hashable, float] = defaultdict(float)
         self._counts: Counter[Hashable] = Counter()
 
+    def _log(self, words: Hashable, amount: float) -> float:
+        """A kind that is new is taken to be as usual, or the first scenes would pass unchecked."""
+        return self._logs[words] / self._counts[words] if words in self._counts else math.log(amount)
+
     def places(self, candidates: Candidates) -> list[Hashable]:
         """Each problem's number of options, likeliest option and sureness, or None. Then learns from them."""
         places: list[Hashable] = []
         for problem, factors in zip(candidates.problems, candidates.factors, strict=True):
-            if factors and all(words in self._counts for words, _, _ in factors):
-                guess = sum(power * self._logs[words] / self._counts[words] for words, _, power in factors)
+            if factors:
+                guess = sum(power * self._log(words, amount) for words, amount, power in factors)
                 misses = [abs(math.log(option) - guess) for option in problem.classes]
                 least, next_least = sorted(misses)[:2]
                 places.append(

@@ -60,7 +60,6 @@ class Glance(Problem):
     """Answered by looking, with no chain. Wordings call the roles {a} and {b}."""
 
     names: Mapping[int, str]
-    allowance = 2
 
     def words(self, layout: SceneLayout) -> Sequence[Hashable]:
         """Two categories together can give the answer away (clock, rug), so they count twice."""
@@ -75,10 +74,10 @@ class Glance(Problem):
 
 
 @dataclass(slots=True, kw_only=True)
-class Upright(Glance):
-    """What is above what follows largely from the names."""
+class OnTheFloor(Glance):
+    """From a camera that may stand anywhere, the names tell little, and pushing back at once overshoots."""
 
-    allowance = 1
+    allowance = 2
 
 
 def one_image(
@@ -96,7 +95,7 @@ def _glance(
     variant: str = "",
 ) -> Glance:
     options = draw.choice([options for options in sets if answer in options])
-    kind = Upright if names is UPRIGHT else Glance
+    kind = OnTheFloor if names is ON_THE_FLOOR else Glance
     return kind(draw.views, roles, options, options.index(answer or 0), variant, names=names)
 
 

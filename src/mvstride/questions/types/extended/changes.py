@@ -61,6 +61,7 @@ class Order(Problem):
     """Roles: four objects, each in the first image that names it. Classes only number `orders`."""
 
     orders: list[tuple[ObjectRef, ...]]
+    allowance = 2
 
     @property
     def key(self) -> Hashable:

@@ -88,6 +88,8 @@ def walk_distance(draw: Draw) -> Problem:
 @dataclass(slots=True)
 class SmallestGap(Closest):
     def measure(self, group: Group, option: ObjectRef) -> float:
+        # Were some left out, those with short chains would be the ones to stay, unknown to the balancer.
+        require(len(group.shown) == len(self.classes))
         gap = work_gap(group, self.roles[0], option)
         require(miss("distance", gap, true_gap(group.layout, self.roles[0], option)) <= ROUGH)
         return gap
