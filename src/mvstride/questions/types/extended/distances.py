@@ -33,9 +33,8 @@ class Gap(Problem):
         return [tuple(sorted(layout.things[thing or 0].category for _, thing in self.roles))]
 
     def factors(self, layout: SceneLayout) -> Sequence[tuple[Hashable, float, int]]:
-        """Each of the two kinds makes the usual distance longer or shorter."""
-        metres = self.classes[self.answer]
-        return [*((layout.things[t or 0].category, metres, 1) for _, t in self.roles), (None, metres, -1)]
+        """Too few questions name any one kind to learn more than how far apart things usually are."""
+        return [(None, self.classes[self.answer], 1)]
 
     def pose(self, group: Group) -> Posed:
         a, b = self.roles
