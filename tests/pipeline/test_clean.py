@@ -92,6 +92,15 @@ def test_a_link_keeps_its_target(old, place, relative):
     assert left_of(old) == {"sft"}
 
 
+def test_an_output_folder_within_the_given_one_is_cleaned_too(old):
+    Path("all").mkdir()
+    RUNS.rename("all/runs")
+    write("mine.yaml", {"model": f"all/runs/store/{old['sft'].name}/final"})
+    found = clean(Path("all"), delete=True)
+    assert {path.name for path in found.unused} == {old["cold_start"].name, old["eval"].name}
+    assert not any(map(Path.exists, found.unused))
+
+
 def test_a_kept_stage_keeps_the_model_that_it_started_from(old, tmp_path):
     (tmp_path / "far").mkdir()
     (tmp_path / "far/link").symlink_to(old["cold_start"])

@@ -174,9 +174,8 @@ def clean(
     else:
         lines.append(f"{total} are unused; --delete removes them.")
     if found.spare_checkpoints:
-        lines.append(
-            f"Finished runs have {decimal(found.spare_checkpoints)} of checkpoints; see --checkpoints."
-        )
+        spare = decimal(sum(found.spare_checkpoints.values()))
+        lines.append(f"Finished runs have {spare} of checkpoints; see --checkpoints.")
     print("\n".join(line.replace(f"{Path.cwd()}/", "") for line in map(printable, lines)))
 
 

@@ -25,7 +25,7 @@ def note_user(store: Path, user: Path, entry: str = "") -> None:
     """The folder `user`, of the experiment in the working directory, needs `entry` or shares the store."""
     values = {"format": 1, "user": str(user.resolve()), "experiment": str(Path.cwd()), "entry": entry}
     store = store.resolve()
-    is_own = user.resolve().is_relative_to(store.parent) and Path.cwd() == store.parent.parent
+    is_own = user.resolve().is_relative_to(store.parent if Path.cwd() == store.parent.parent else store)
     if not is_own and not (path := store / "users" / f"{digest(values)}.json").exists():
         with suppress(OSError):  # another person's store may be read-only
             write_text(path, json.dumps(values) + "\n")

@@ -27,8 +27,8 @@ class Survey:
     """With their bytes."""
     kept: dict[Path, str] = field(default_factory=dict)
     """What no run here links to, and why it stays all the same."""
-    spare_checkpoints: int = 0
-    """The bytes that the checkpoints of finished runs would free, if they were not asked for."""
+    spare_checkpoints: dict[Path, int] = field(default_factory=dict)
+    """Those of finished runs that could go, if they were not asked for."""
     busy: list[str] = field(default_factory=list)
     """Why nothing may be removed now."""
 
@@ -95,9 +95,10 @@ def _finished_checkpoints(runs: Path, entries: Sequence[Path]) -> Iterator[Path]
             )
 
 
-def _survey(given: Path, checkpoints: bool, also: Sequence[Path]) -> Survey:
+def _survey(given: Path, checkpoints: bool, also: Sequence[Path], found: Survey) -> None:
+    """Add to what is `found`."""
     runs, store = given.resolve(), (given / STORE).resolve()
-    needs, found, users = _Needs(store, runs), Survey(), users_of(store)
+    needs, users = _Needs(store, runs), users_of(store)
     homes = {
         path.resolve() for path in (given.absolute().parent, runs.parent, store.parent.parent, Path.cwd())
     }
@@ -122,7 +123,7 @@ def _survey(given: Path, checkpoints: bool, also: Sequence[Path]) -> Survey:
         needs.visit(neighbour.resolve(), "/".join(store.parts[-3:]) + "/")
 
     entries = list(needs.entries.values())
-    found.kept = {path: needs.reasons[path] for path in entries if path in needs.reasons.keys() - usual}
+    found.kept |= {path: needs.reasons[path] for path in entries if path in needs.reasons.keys() - usual}
     unused = [path for path in entries if path not in needs.reasons]
     unused += [path for path in _folders(store) if _HALF_WRITTEN.fullmatch(path.name)]
     for path in _finished_checkpoints(runs, [path for path in entries if path in needs.reasons]):
@@ -132,10 +133,10 @@ def _survey(given: Path, checkpoints: bool, also: Sequence[Path]) -> Survey:
         elif checkpoints:
             unused.append(path)
         elif not holder:
-            found.spare_checkpoints += _size(path)
-    found.unused = {path: _size(path) for path in unused}
-    found.busy = [*jobs.running(store), *jobs.queued(run_folders, homes)]
-    return found
+            found.spare_checkpoints[path] = _size(path)
+    found.unused |= {path: _size(path) for path in unused}
+    found.unused = {path: size for path, size in found.unused.items() if path not in found.kept}
+    found.busy += [*jobs.running(store), *jobs.queued(run_folders, homes)]
 
 
 def clean(
@@ -144,7 +145,7 @@ def clean(
     """Survey the output folder `runs` and the cache, and with `delete` remove what is unused.
 
     Args:
-        runs: A pipeline's `output_dir`, or a folder of runs of single stages.
+        runs: A pipeline's `output_dir`, a folder of those, or a folder of runs of single stages.
         delete: Without it, nothing changes.
         checkpoints: Count the checkpoints of finished runs as unused.
         also: Further folders to search for links and names.
@@ -154,10 +155,14 @@ def clean(
         raise UserError(f"the folder {folder} does not exist")
     if runs.resolve().name == STORE or (runs / "plan.yaml").is_symlink():
         raise UserError(f"name the folder that holds all the runs and their store: {runs.resolve().parent}")
+    inner = [path for path in _folders(runs) if (path / STORE).is_dir() and not path.is_symlink()]
     with ExitStack() as held:
-        if delete and (runs / STORE).is_dir():
-            held.enter_context(waiting_for(runs / STORE, CLEANING))
-        found = _survey(runs, checkpoints, also)
+        for store in sorted({(path / STORE).resolve() for path in (runs, *inner) if delete}):
+            if store.is_dir():
+                held.enter_context(waiting_for(store, CLEANING))
+        _survey(runs, checkpoints, also, found := Survey())
+        for folder in inner:
+            _survey(folder, checkpoints, [*also, runs.absolute().parent], found)
         if delete and found.busy:
             raise UserError(f"nothing was removed, since a run may yet need it:{listed(found.busy)}")
         with idle_exports() as idle:
