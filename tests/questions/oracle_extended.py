@@ -143,7 +143,7 @@ def around_viewer(question, options, world):
 
 def stand_and_face(question):
     start = r"(?:by|are at|yourself at) {A}(?: and face|, looking at|, turned toward) {B}[.,]"
-    return parts(question, start + r".* [Ii]s {C}(?:\?| to your left)")
+    return parts(question, start + r".* [Ii]s {C}(?:\?| to your (?:left|right))")
 
 
 def stood_for(question):

@@ -106,7 +106,8 @@ def test_no_mismatch_in_any_wording_nor_in_a_mirrored_world(tmp_path):
     mirror = copy_scenes(folders, tmp_path / "mirror", lambda scene: move(scene, np.diag([-1.0, 1, 1])))
     records = ask(mirror, tmp_path / "out")
     verify_all(records, mirror)
-    for name in NAMES:
+    # A room gives one question about its area at most, and those solvers read nothing from the wording.
+    for name in sorted({*NAMES} - {"room_size", "walk_area"}):
         asked = "\n".join(r["messages"][0]["content"] for r in records if r["meta"]["task"] == name)
         for wording in (wording for wordings in TYPES[name].wordings.values() for wording in wordings):
             assert re.search(".+".join(map(re.escape, re.split(r"{\w+}", wording))), asked), wording
