@@ -156,10 +156,10 @@ def main() -> None:
     for name in ("assets", "real", "out"):
         parser.add_argument(f"--{name}", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--kitchens", type=int, default=32, help="with 3 views each")
-    parser.add_argument("--path-traced", type=int, default=14, help="how many of those kitchens")
+    parser.add_argument("--kitchens", type=int, default=30, help="with 3 views each")
+    parser.add_argument("--path-traced", type=int, default=12, help="how many of those kitchens")
     parser.add_argument("--samples", type=int, default=16, help="the path tracer's, for each pixel")
-    parser.add_argument("--rooms", type=int, default=30, help="of all types, with 2 views each at 640x480")
+    parser.add_argument("--rooms", type=int, default=18, help="of all types, with 2 views each at 640x480")
     arguments = parser.parse_args()
     out, assets, types = arguments.out, arguments.assets, len(ROOM_TYPES)
 

@@ -39,7 +39,7 @@ def describe(seed: int, rooms: int, **values: Any) -> tuple[np.ndarray, np.ndarr
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--assets", type=Path)
-    parser.add_argument("--rooms", type=int, default=120)
+    parser.add_argument("--rooms", type=int, default=60)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     kinds: dict[str, dict[str, Any]] = {palette: {"palette": palette} for palette in ("category", "varied")}

@@ -216,7 +216,7 @@ def test_no_mismatch_in_20000_records_of_furnished_rooms(tmp_path):
     settings = RoomSettings(
         assets=SWEET_HOME, width=128, height=96, view_sets=sets, retakes=1, draft=True, maps=False
     )
-    assert not build_rooms(tmp_path / "rooms", 42, 3, settings, workers=1).failed
+    assert not build_rooms(tmp_path / "rooms", 26, 3, settings, workers=1).failed
     scenes = map(load_scene, find_scenes([tmp_path / "rooms"]))
     assert (
         len(

@@ -179,5 +179,6 @@ def test_sweet_home_has_every_chosen_model_and_backrests_lie_behind_the_front():
     assert sum(map(len, library.rows.values())) == len(read_table(SELECTION))
     for category in ("sofa", "armchair", "chair", "office chair", "toilet", "laptop"):
         for row in library.rows[category]:
-            points = library.model(row).at(0, 0, 0, 0).triangles.reshape(-1, 3)
-            assert points[points[:, 2] > 0.97 * points[:, 2].max(), 0].mean() < 0, row.file
+            heights = library.model(row).geometry.heights
+            from_the_back = heights[:, len(heights[0]) // 3 : -len(heights[0]) // 3].max(axis=1)
+            assert from_the_back.argmax() < len(from_the_back) / 2, row.file
