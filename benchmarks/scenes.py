@@ -23,9 +23,9 @@ from scipy.spatial.transform import Rotation
 
 from mvstride.scenes import find_scenes, load_scene
 from mvstride.scenes.rooms.build import RoomSettings, capture_room
-from mvstride.scenes.rooms.plans import ROOM_TYPES, furnish
+from mvstride.scenes.rooms.plain.plans import ROOM_TYPES, furnish
+from mvstride.scenes.rooms.plain.shell import shell
 from mvstride.scenes.rooms.shapes import triangulate
-from mvstride.scenes.rooms.shell import shell
 
 ROOMS = {
     "96x96 draft, no maps": (400, ["--size", "96x96", "--views", "8", "--draft", "--no-maps"]),

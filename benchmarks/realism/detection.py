@@ -22,7 +22,7 @@ from mvstride.scenes import Scene, find_scenes, load_scene
 from mvstride.scenes.batch import SceneTask, make_scenes
 from mvstride.scenes.rooms.build import RoomSettings, capture_room
 from mvstride.scenes.rooms.interior import check_assets
-from mvstride.scenes.rooms.plans import ROOM_TYPES
+from mvstride.scenes.rooms.plain.plans import ROOM_TYPES
 
 MODEL, SHORTER_SIDE, MIN_SCORE = "facebook/detr-resnet-50", 480, 0.5
 # An object counts if this share of it shows, and its box spans this share of the image each way.

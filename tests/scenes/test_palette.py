@@ -6,9 +6,10 @@ import pytest
 from mvstride.errors import UserError
 from mvstride.provenance.digests import digest
 from mvstride.scenes import load_scene
-from mvstride.scenes.rooms import RoomSettings, furniture
+from mvstride.scenes.rooms import RoomSettings
 from mvstride.scenes.rooms.build import capture_room
 from mvstride.scenes.rooms.palette import vary
+from mvstride.scenes.rooms.plain import furniture
 
 SMALL = {"width": 64, "height": 48, "draft": True}
 

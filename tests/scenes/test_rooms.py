@@ -13,7 +13,7 @@ from mvstride.scenes.camera import Camera
 from mvstride.scenes.mesh import Mesh
 from mvstride.scenes.rooms import RoomSettings, build_rooms
 from mvstride.scenes.rooms.build import capture_room
-from mvstride.scenes.rooms.plans import ROOM_TYPES, furnish
+from mvstride.scenes.rooms.plain.plans import ROOM_TYPES, furnish
 from mvstride.scenes.rooms.shapes import triangulate
 from mvstride.scenes.visibility import sightings
 

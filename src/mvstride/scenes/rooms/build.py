@@ -16,7 +16,7 @@ from mvstride.scenes.rooms import view_sets
 from mvstride.scenes.rooms.figure import own_view, watch
 from mvstride.scenes.rooms.interior import Interior, check_assets, furnished_interior, plain_interior
 from mvstride.scenes.rooms.moves import add_small_move
-from mvstride.scenes.rooms.plans import ROOM_TYPES
+from mvstride.scenes.rooms.plain.plans import ROOM_TYPES
 from mvstride.scenes.rooms.rearrange import move_one
 from mvstride.scenes.rooms.settings import RoomSettings
 from mvstride.scenes.rooms.shapes import Placed, Span

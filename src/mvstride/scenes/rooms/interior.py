@@ -12,11 +12,11 @@ from mvstride.scenes.camera import Camera
 from mvstride.scenes.mesh import Mesh
 from mvstride.scenes.rooms.figure import add_person, stand_with_a_view
 from mvstride.scenes.rooms.layout import FloorPlan
-from mvstride.scenes.rooms.plans import ROOM_TYPES, furnish
-from mvstride.scenes.rooms.render import Renderer
+from mvstride.scenes.rooms.plain.plans import ROOM_TYPES, furnish
+from mvstride.scenes.rooms.plain.render import Renderer
+from mvstride.scenes.rooms.plain.shell import shell
 from mvstride.scenes.rooms.settings import RoomSettings
 from mvstride.scenes.rooms.shapes import Placed, Span, triangulate
-from mvstride.scenes.rooms.shell import shell
 from mvstride.scenes.scene import Region
 from mvstride.scenes.visibility import Frame
 

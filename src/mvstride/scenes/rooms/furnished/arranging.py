@@ -76,11 +76,11 @@ class RoomPlan(FloorPlan):
         self, model: Model | None, clearance: float = 0.55, along: Along = "anywhere", z: float = 0
     ) -> Placed | None:
         """With its back to a wall, and its base at height `z`."""
-        return model and self._first(self._spots(model, z, along, self.walls), clearance)
+        return self._first(self._spots(model, z, along, self.walls), clearance) if model else None
 
     def in_a_row(self, models: Sequence[Model | None], clearance: float) -> list[Placed | None]:
         """Side by side along one wall. Those at the end that it has no room for go elsewhere."""
-        row, placed = [model for model in models if model], {}
+        row, placed = [model for model in models if model], dict[int, Placed | None]()
         while row and not placed:
             depth, width, height = np.max([model.size for model in row], axis=0)
             whole, width = Model("row"), sum(model.size[1] + SEAM for model in row)
@@ -99,7 +99,7 @@ class RoomPlan(FloorPlan):
     def set_in(self, model: Model | None, z: float, clearance: float, along: Along) -> Placed | None:
         """A door or a window, in a wall that has no room behind it."""
         outer = [wall for wall in self.walls if wall.heading != self.partition]
-        return model and self._first(self._spots(model, z, along, outer), clearance)
+        return self._first(self._spots(model, z, along, outer), clearance) if model else None
 
     def across(self, anchor: Placed | None, model: Model | None, z: float = 0) -> Placed | None:
         """At the wall that `anchor` faces, and as nearly in line with it as can be."""

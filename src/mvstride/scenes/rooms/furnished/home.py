@@ -119,7 +119,9 @@ def build_home(library: Library, rng: Random, name: str, people: bool) -> Home:
     for kind, room, start in zip(names, rooms, starts, strict=True):
         lamp, shift = furnish(room, ROOM_TYPES[kind], people), np.array([start, 0, 0])
         whole.things += [replace(thing, x=thing.x + start) for thing in room.things]
-        whole.barriers += [(x0 + start, x1 + start, *rest) for x0, x1, *rest in room.barriers]  # type: ignore[misc]
+        whole.barriers += [
+            (x0 + start, x1 + start, y0, y1, z0, z1) for x0, x1, y0, y1, z0, z1 in room.barriers
+        ]
         if room.width < whole.width:
             whole.barriers.append((start, start + room.length, room.width, whole.width, 0, math.inf))
         regions.append(Region(category=kind, polygon=rounded(np.add(room.outline, shift[:2]), 4)))

@@ -13,7 +13,7 @@ from mvstride.scenes.rooms.furnished.geometry import Material
 from mvstride.scenes.rooms.furnished.home import DAYLIGHT, Home
 from mvstride.scenes.rooms.furnished.surfaces import BRIGHTEST, DARKEST, Surfaces
 from mvstride.scenes.rooms.furnished.textures import GAMMA, grain
-from mvstride.scenes.rooms.render import SUBPIXELS
+from mvstride.scenes.rooms.plain.render import SUBPIXELS
 from mvstride.scenes.visibility import Frame
 
 # The first that works here is used. Mitsuba's LLVM variant is left out: it aborts on older LLVM libraries.

@@ -11,67 +11,30 @@ from mvstride.scenes.rooms.layout import QUARTER
 from mvstride.scenes.rooms.shapes import Placed, Span
 
 ORNAMENTS = (
-    "vase",
-    "vase of flowers",
-    "plant",
-    "photo frame",
-    "table lamp",
-    "candle",
-    "radio",
-    "stereo",
-    "fan",
-)
+    "vase", "vase of flowers", "plant", "photo frame", "table lamp", "candle", "radio", "stereo", "fan",
+)  # fmt: skip
 ON_DESKS = ("desk lamp", "desk lamp", "cup", "telephone", "pen holder", "open book", "photo frame", "plant")
 ON_COFFEE_TABLES = ("cup", "open book", "remote control", "fruit bowl", "vase", "laptop", "teapot", "bottle")
 ON_TABLES = ("vase of flowers", "fruit bowl", "bottle", "bottle", "cup", "bowl", "teapot", "cake", "candle")
 ON_COUNTERS = (
-    "toaster",
-    "kettle",
-    "coffee maker",
-    "mixer",
-    "knife block",
-    "cutting board",
-    "paper towel roll",
-    "fruit bowl",
-    "bottle",
-    "bowl",
-    "cup",
-)
+    "toaster", "kettle", "coffee maker", "mixer", "knife block", "cutting board", "paper towel roll",
+    "fruit bowl", "bottle", "bowl", "cup",
+)  # fmt: skip
 TOYS = ("soccer ball", "basketball", "rocking horse", "guitar", "backpack", "suitcase", "pair of shoes")
 ODDS_AND_ENDS = ("cardboard box", "basket", "stool", "stepladder", "backpack")
 # Every category that a plan below gives a place to. Any other is placed as its row says.
-PLANNED = frozenset(
-    (
-        *(*ORNAMENTS, *ON_DESKS, *ON_COFFEE_TABLES, *ON_TABLES, *ON_COUNTERS, *TOYS, *ODDS_AND_ENDS),
-        *("sofa", "armchair", "chair", "office chair", "bar stool", "bean bag", "piano"),
-        *("dining table", "coffee table", "side table", "desk", "bed", "crib", "nightstand", "wardrobe"),
-        *(
-            "dresser",
-            "bookshelf",
-            "TV stand",
-            "TV",
-            "speaker",
-            "filing cabinet",
-            "fireplace",
-            "exercise bike",
-        ),
-        *("fridge", "stove", "microwave", "range hood", "cooking pot", "plate", "kitchen cabinet"),
-        *(
-            "kitchen counter",
-            "kitchen sink",
-            "wall cabinet",
-            "washing machine",
-            "trash can",
-            "toilet",
-            "sink",
-        ),
-        *("bathtub", "bidet", "towel", "laundry basket", "bath mat", "toilet brush", "toilet paper holder"),
-        *("soap dispenser", "floor lamp", "ceiling light", "ceiling fan", "computer", "monitor", "printer"),
-        *("whiteboard", "water cooler", "safe", "fire extinguisher", "handbag", "teddy bear", "dartboard"),
-        *("radiator", "curtain", "air conditioner", "rug", "door", "window", "painting", "clock"),
-        *("dog", "cat", "person"),
-    )
-)
+PLANNED = {
+    *ORNAMENTS, *ON_DESKS, *ON_COFFEE_TABLES, *ON_TABLES, *ON_COUNTERS, *TOYS, *ODDS_AND_ENDS, "sofa",
+    "armchair", "chair", "office chair", "bar stool", "bean bag", "piano", "dining table", "coffee table",
+    "side table", "desk", "bed", "crib", "nightstand", "wardrobe", "dresser", "bookshelf", "TV stand", "TV",
+    "speaker", "filing cabinet", "fireplace", "exercise bike", "fridge", "stove", "microwave", "range hood",
+    "cooking pot", "plate", "kitchen cabinet", "kitchen counter", "kitchen sink", "wall cabinet",
+    "washing machine", "trash can", "toilet", "sink", "bathtub", "bidet", "towel", "laundry basket",
+    "bath mat", "toilet brush", "toilet paper holder", "soap dispenser", "floor lamp", "ceiling light",
+    "ceiling fan", "computer", "monitor", "printer", "whiteboard", "water cooler", "safe",
+    "fire extinguisher", "handbag", "teddy bear", "dartboard", "radiator", "curtain", "air conditioner",
+    "rug", "door", "window", "painting", "clock", "dog", "cat", "person",
+}  # fmt: skip
 
 
 def _get(room: RoomPlan, category: str, chance: float = 1, place: Place | None = None) -> MeshModel | None:
@@ -154,7 +117,8 @@ def _bedroom(room: RoomPlan) -> Placed | None:
     nightstand, lamp = _get(room, "nightstand"), _get(room, "table lamp", 0.8)
     for _ in range(room.rng.choice([1, 2, 2])):
         stand = room.next_to(bed, nightstand, 0.05, clearance=0.4)
-        room.put(stand, lamp, (-0.5, 0)) or _dress(room, stand, ("photo frame", "cup", "plant"), 1, 2)
+        if not room.put(stand, lamp, (-0.5, 0)):
+            _dress(room, stand, ("photo frame", "cup", "plant"), 1, 2)
     for category in ("teddy bear", "laptop", "handbag", "open book"):
         room.put(bed, _get(room, category, 0.2), soft=True)
     room.lay(bed, _get(room, "rug", 0.5), 0.8)
@@ -319,7 +283,8 @@ def _unplanned(room: RoomPlan) -> None:
                 for thing in tops
                 if min(thing.model.size[:2]) > 0.3 and "chair" not in thing.model.category
             ]
-            _ = any(room.put(table, model) for table in rng.sample(tables, len(tables))) or room.loose(model)
+            if not any(room.put(table, model) for table in rng.sample(tables, len(tables))):
+                room.loose(model)
         elif place == "ceiling":
             room.from_ceiling(model)
         elif model:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 
-from mvstride.scenes.rooms import appliances, decor, furniture
 from mvstride.scenes.rooms.layout import FloorPlan
 from mvstride.scenes.rooms.palette import Palette
+from mvstride.scenes.rooms.plain import appliances, decor, furniture
 from mvstride.scenes.rooms.shapes import Model, Placed, Span
 
 Maker = Callable[[Random], Model]

@@ -1,0 +1,1 @@
+"""Rooms of simple shapes in flat colours, which need no download."""
