@@ -78,7 +78,7 @@ class DataConfig(Settings):
 
 class OptimizerConfig(Settings):
     master_weights: bool = True
-    optim: Literal["adamw_torch", "adamw_torch_fused", "sgd"] = "adamw_torch"
+    optim: Literal["adamw_torch", "adamw_torch_fused", "muon", "sgd"] = "adamw_torch"
     learning_rate: NonNegativeFloat = 1e-5
     vision_learning_rate: NonNegativeFloat | None = None
     projector_learning_rate: NonNegativeFloat | None = None
@@ -112,6 +112,12 @@ class EngineConfig(OptimizerConfig, ModelConfig):
         for part in set(self.freeze) - {"language"}:
             if getattr(self, f"{part}_learning_rate"):
                 raise ValueError(f"{part}_learning_rate is set, but freeze lists {part}")
+        return self
+
+    @model_validator(mode="after")
+    def _muon_gets_whole_matrices(self) -> Self:
+        if self.optim == "muon" and self.deepspeed:
+            raise ValueError("optim: muon needs whole matrices, which ZeRO splits; set deepspeed: null")
         return self
 
 

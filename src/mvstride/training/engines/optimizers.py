@@ -8,6 +8,7 @@ from transformers import get_scheduler
 
 from mvstride.models.families import Family
 from mvstride.training.config import OptimizerConfig
+from mvstride.training.engines.muon import Muon, is_inner_matrix
 
 
 def make_optimizer(
@@ -15,22 +16,24 @@ def make_optimizer(
 ) -> torch.optim.Optimizer:
     """Each group keeps its `peak_lr`. Biases and norms do not decay."""
     rates = {"vision": settings.vision_learning_rate, "projector": settings.projector_learning_rate}
-    members: dict[tuple[float, float], list[torch.Tensor]] = {}
+    members: dict[tuple[float, float, bool], list[torch.Tensor]] = {}
     for name, parameter in parameters.items():
         rate = settings.module_learning_rates().get(name.partition(".")[0], rates.get(family.part(name)))
         shape = getattr(parameter, "ds_shape", parameter.shape)  # ZeRO-3 empties the tensor itself
         key = (
             settings.learning_rate if rate is None else rate,
             settings.weight_decay if len(shape) > 1 else 0.0,
+            settings.optim == "muon" and is_inner_matrix(name, parameter),
         )
         members.setdefault(key, []).append(parameter)
     groups = [
-        {"params": tensors, "lr": rate, "peak_lr": rate, "weight_decay": decay}
-        for (rate, decay), tensors in members.items()
+        {"params": tensors, "lr": rate, "peak_lr": rate, "weight_decay": decay, "muon": muon}
+        for (rate, decay, muon), tensors in members.items()
     ]
     if settings.optim == "sgd":
         return torch.optim.SGD(groups)
-    return torch.optim.AdamW(groups, betas=(settings.adam_beta1, settings.adam_beta2), fused=True)
+    kind = Muon if settings.optim == "muon" else torch.optim.AdamW
+    return kind(groups, betas=(settings.adam_beta1, settings.adam_beta2), fused=True)
 
 
 def allocate_state(optimizer: torch.optim.Optimizer) -> None:
