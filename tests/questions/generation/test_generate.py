@@ -11,7 +11,7 @@ from mvstride.questions.grading import RULES
 from mvstride.questions.settings import SPLITS, GeneratorSettings, Splits
 from mvstride.questions.types.registry import TYPES
 from mvstride.settings import load_settings, validate
-from tests.questions.worlds import copy_scenes, read
+from tests.questions.worlds import camera, copy_scenes, read, write_scene
 
 FEW = {"types": ["camera_tilt", "camera_turn", "move_direction", "object_object"], "splits": {"test": 1}}
 
@@ -96,6 +96,17 @@ def test_totals_count_sub_questions_and_are_spread_over_the_scenes(rooms, tmp_pa
     assert summary.shortfalls == {"camera_tilt": (counts["camera_tilt"], 500)}
     scenes = Counter(r["meta"]["scene"] for r in read(tmp_path) if r["meta"]["level"] == 3)
     assert len(scenes) == 10 and max(scenes.values()) == 3
+
+
+@pytest.mark.parametrize(("task", "side"), [("sideways_shift", "left"), ("forward_shift", "backward")])
+def test_answers_of_zero_crowd_out_neither_side(task, side, tmp_path):
+    views = [camera(x, y) for x, y in [(0, 0), (0.5, 0), (0.5, 0.5), (0, 0.5)]]
+    for number in range(12):
+        write_scene(tmp_path / "scenes" / f"room{number}", [], views)
+    settings = GeneratorSettings(types=[task], per_scene={task: 4}, splits={"test": 1})
+    generate([tmp_path / "scenes"], tmp_path / "out", settings, workers=1)
+    moves = [record["solution"] for record in read(tmp_path / "out") if "not" not in record["solution"]]
+    assert len(moves) > 20 and abs(2 * sum(side in move for move in moves) - len(moves)) <= 2
 
 
 def test_wordings_and_styles_can_be_narrowed(rooms, tmp_path):

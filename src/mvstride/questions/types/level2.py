@@ -1,8 +1,15 @@
 """Level II: how two images relate."""
 
+import math
+
 from mvstride.questions.phrases import box, degrees, metres, tenths
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.types.base import Draw, Fact, require, short_answer
+
+
+def signed_bucket(value: float, width: float) -> float:
+    """Zero has a bucket of its own. Sharing the first positive one, it would crowd out the answers there."""
+    return math.copysign(math.ceil(abs(value) / width), value)
 
 
 def a_clear_object(draw: Draw) -> tuple[int]:
@@ -44,7 +51,7 @@ def object_match(layout: SceneLayout, first: int, second: int, thing: int) -> Fa
 def camera_turn(layout: SceneLayout, first: int, second: int) -> Fact:
     turn = round(layout.turn(first, second))
     action = f"turned {degrees(turn, 'to the left', 'to the right')}" if turn else "did not turn (0°)"
-    return Fact(f"The camera {action}.", turn, turn // 25)
+    return Fact(f"The camera {action}.", turn, signed_bucket(turn, 25))
 
 
 @short_answer(
@@ -59,13 +66,13 @@ def camera_turn(layout: SceneLayout, first: int, second: int) -> Fact:
 def tilt_change(layout: SceneLayout, first: int, second: int) -> Fact:
     change = round(layout.cameras[second].tilt - layout.cameras[first].tilt)
     action = f"tilted {degrees(change, 'down', 'up')}" if change else "did not tilt (0°)"
-    return Fact(f"The camera {action}.", change, change // 6)
+    return Fact(f"The camera {action}.", change, signed_bucket(change, 6))
 
 
 def _shift(value: float, negative: str, positive: str, neither: str) -> Fact:
     value = tenths(value)
     action = f"moved {metres(value, negative, positive)}" if value else f"did not move {neither} (0 m)"
-    return Fact(f"The camera {action}.", value, value // 0.75)
+    return Fact(f"The camera {action}.", value, signed_bucket(value, 0.75))
 
 
 @short_answer(
