@@ -157,6 +157,18 @@ def test_a_scene_of_poses_alone_has_chains_that_say_they_estimate(tmp_path):
     assert len(steps) > 10 and all("estimate" in taken for taken in steps)
 
 
+def test_the_motion_style_estimates_the_cameras_motion_and_derives_the_rest(turn_chain, turning, tmp_path):
+    assert turn_chain("motion", [SOFA, PLANT], CIRCLING)[0] == (
+        "Across views: By the overlap, from image 1 to image 2 the camera turns 45° right.\n"
+        "Conclusion: The nearest is right by about 45°."
+    )
+    per_scene = {"level3": 80, "turn_direction": 20}
+    records = level_three(turning[0], tmp_path, chains={"reasoning": ["motion"]}, per_scene=per_scene)
+    taken = {step for record in records for step in replay(record, turning[0]).taken}
+    assert "estimate" in taken and not taken & {"in_place", "by_front", "by_wall", "by_line", "by_pitch"}
+    assert any("the camera tilts" in record["meta"]["chain"] for record in records)
+
+
 def with_chain(record, chain):
     changed = copy.deepcopy(record)
     changed["meta"]["chain"] = chain

@@ -207,13 +207,18 @@ def parallax(state, a, sum, other, side):
     r"|For want of landmarks, this is an estimate from the shared background:"
     r"|I lack the landmarks to work this out, and estimate it from the overlap:|By the overlap,) "
     r"from image (?P<i>\d+) to image (?P<j>\d+),? the camera "
-    rf"(?:turns (?P<turn>\d+°(?: \w+)?)|(?P<move>moves {NUM} m \w+(?: and {NUM} m \w+)?|stays in place))"
+    rf"(?:turns (?P<turn>\d+°(?: \w+)?)|tilts (?P<tilt>\d+°(?: \w+)?)"
+    rf"|(?P<move>moves {NUM} m \w+(?: and {NUM} m \w+)?|stays in place))"
 )
-def estimate(state, i, j, move, turn):
+def estimate(state, i, j, move, turn, tilt):
     """The one step that follows from nothing before it, and says so."""
     images, world = pair(i, j), state.world
     if turn:
         return turned(state, images, signed(turn), turn, within=0.501)
+    if tilt:
+        state.notes["tilt"] = signed(tilt)
+        assert not world or abs(signed(tilt) - world.tilt(images[1]) + world.tilt(images[0])) < 0.501
+        return None
     parts = [re.search(rf"{NUM} m (?:{words})", move) for words in ("left|right", "forward|backward")]
     assert all(signed(part[0]) for part in parts if part), "a move of nothing"
     state.steps[images] = np.array([signed(part[0]) if part else 0 for part in parts])

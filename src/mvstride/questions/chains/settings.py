@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from mvstride.settings import Settings
 
-Reasoning = Literal["landmarks", "walls", "compact", "summary"]
+Reasoning = Literal["landmarks", "walls", "compact", "motion", "summary"]
 
 
 class ChainSettings(Settings):

@@ -21,7 +21,8 @@ class ChainWriter:
 
     def __init__(self, settings: ChainSettings, rng: random.Random) -> None:
         self.style = rng.choice(settings.reasoning)
-        self.derives, self.compact = self.style != "summary", self.style == "compact"
+        self.derives, self.compact = self.style != "summary", self.style in ("compact", "motion")
+        self.estimates_motion = self.style == "motion"
         voice = rng.choice(range(len(STEPS["verdict"]) - 1)[: settings.wordings])
         self._voice = -1 if self.compact else voice
         self._checks = self.derives if settings.check_options is None else settings.check_options

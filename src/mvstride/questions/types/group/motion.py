@@ -42,8 +42,10 @@ def derive_hop(seen: Observations, first: int, second: int, *, shift: bool) -> H
     seen.ask(level2.camera_turn, slots)
     seen.needs[Topic("turn", slots)] = True
     seen.writer.declare()
-    cue = find_cue(seen.layout, *views, seen.writer.style, seen.unreliable)
-    shared = [thing for thing in seen.layout.shared(*views) if thing not in seen.unreliable]
+    cue, shared = None, []
+    if not seen.writer.estimates_motion:
+        cue = find_cue(seen.layout, *views, seen.writer.style, seen.unreliable)
+        shared = [thing for thing in seen.layout.shared(*views) if thing not in seen.unreliable]
     if cue is None:
         turn = seen.ask(level2.camera_turn, slots)
         seen.writer.say("estimate", between=between(*slots), motion=f"turns {degrees(turn)}")
@@ -58,7 +60,7 @@ def derive_hop(seen: Observations, first: int, second: int, *, shift: bool) -> H
 
 
 def estimate_step(seen: Observations, first: int, second: int) -> Point:
-    """Level II's (right, ahead), said to be an estimate. It is for images that share no landmark."""
+    """Level II's (right, ahead), said to be an estimate. It is for a chain that has no landmark."""
     slots = first, second
     right, ahead = seen.ask(level2.sideways_shift, slots), seen.ask(level2.forward_shift, slots)
     moves = {"forward": (ahead, "backward", "forward"), "sideways": (right, "left", "right")}
@@ -70,9 +72,13 @@ def estimate_step(seen: Observations, first: int, second: int) -> Point:
 
 
 def derive_tilt(seen: Observations, first: int, second: int) -> int:
-    seen.ask(level2.tilt_change, (first, second))
-    change, working = combine(seen.tilt(second), "-", seen.tilt(first))
+    change = seen.ask(level2.tilt_change, (first, second))
     seen.needs[Topic("tilt_change", (first, second))] = True
+    if seen.writer.estimates_motion:
+        motion = f"tilts {degrees(change, 'down', 'up')}"
+        seen.writer.say("estimate", between=between(first, second), motion=motion)
+        return change
+    change, working = combine(seen.tilt(second), "-", seen.tilt(first))
     seen.writer.say("tilt", sum=working, between=between(first, second), tilt=degrees(change, "down", "up"))
     return change
 
