@@ -319,6 +319,14 @@ def test_open_data_of_a_test_scan_is_found_by_its_path_and_can_be_left_out(folde
     assert [record.id for record in load(mixture)] == ["s2", "0a5c013435"]
 
 
+def test_a_benchmarks_arkitscenes_video_rules_out_its_whole_visit(folder):
+    folder.write("vsi.jsonl", [folder.row("asked", scene_name="41069025")])
+    scenes = ["visit-7@41069025", "visit-7@41069042", "visit-8@41069043"]
+    folder.write("stage1.jsonl", [generated(folder, scene, source="arkitscenes") for scene in scenes])
+    mixture = folder.mixture({"path": "stage1.jsonl", "exclude_scenes_of": "vsi.jsonl"})
+    assert [record.id for record in load(mixture)] == scenes[2:]
+
+
 def test_samples_and_fingerprints_stay_the_same_so_that_stored_runs_resume(folder):
     """Run folders hold the fingerprint: a release that changes these values refuses to continue them."""
     folder.text("dot.ppm", b"P6 1 1 255 abc")

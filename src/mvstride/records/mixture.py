@@ -18,7 +18,7 @@ from mvstride.records.fields import UNREADABLE, as_text, count_rows, read_field,
 from mvstride.records.formats.columns import Columns
 from mvstride.records.formats.files import SUFFIXES
 from mvstride.records.formats.values import joined
-from mvstride.scene_ids import room_of
+from mvstride.scene_ids import room_of, video_of
 from mvstride.settings import Settings, load_settings
 
 Value = bool | int | float | str
@@ -175,6 +175,8 @@ def _filtered(selections: list[Selection], source: Source, folder: Path, workers
             )
         rooms.update(map(room_of, scenes))
     if rooms:
+        _, scenes_here = _narrowed(selections, "scene", lambda _: True, True, workers)
+        rooms |= {room_of(scene) for scene in scenes_here if video_of(scene) in rooms}
         selections, _ = _narrowed(selections, "scene", lambda scene: room_of(scene) in rooms, False, workers)
     return selections
 
