@@ -1,11 +1,11 @@
 # Few types, in one wording each: what a tiny model can learn in minutes.
 question_types: recipes/demo/questions.py
 types: [camera_tilt, turn_side, tilt_side, swing, swing_new_words]
-per_scene: {camera_tilt: 12, turn_side: 42, tilt_side: 8, swing: 18, swing_new_words: 11}
+per_scene: {camera_tilt: 6, turn_side: 20, tilt_side: 4, swing: 10, swing_new_words: 6}
 sub_questions: 0
 wordings: 1
 option_counts: [4]
 chains: {reasoning: [compact]}
 filters: {max_turn: 46, min_overlap: 0.3}
 balance: {candidates: 2, view: 1000}
-splits: {test: 0.07, stage1: 0.66, stage2: 0.28, stage3: 0.06}
+splits: {test: 0.07, stage1: 0.6, stage2: 0.3, stage3: 0.1}

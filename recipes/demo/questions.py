@@ -16,6 +16,9 @@ QUESTION = "Which way does the view swing from the {word} image to the other?"
 SWINGS = dict(
     zip(DIAGONAL, [("right", "up"), ("right", "down"), ("left", "down"), ("left", "up")], strict=True)
 )
+# Ways to name image 1 and image 2.
+KNOWN_WORDS = [("first", "second"), ("earlier", "later"), ("opening", "closing"), ("older", "newer")]
+NEW_WORDS = [("former", "latter"), ("initial", "final"), ("preceding", "following"), ("starting", "ending")]
 CLASSES = {sides: angle for angle, sides in SWINGS.items()}
 
 
@@ -59,10 +62,10 @@ def _swing(draw: Draw, words: list[tuple[str, str]]) -> Swing:
 
 @multiple_choice([QUESTION])
 def swing(draw: Draw) -> Problem:
-    return _swing(draw, [("first", "second"), ("earlier", "later")])
+    return _swing(draw, KNOWN_WORDS)
 
 
 @multiple_choice([QUESTION])
 def swing_new_words(draw: Draw) -> Problem:
-    """Held back from Stage 1 and nearly so from Stage 2, so that GRPO learns which image each word means."""
-    return _swing(draw, [("former", "latter")])
+    """Held back from Stages 1 and 2, so that GRPO must learn from rewards which image each word means."""
+    return _swing(draw, NEW_WORDS)

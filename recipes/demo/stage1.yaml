@@ -5,8 +5,10 @@ data: runs/demo/pipeline/inputs/generated/stage1.jsonl
 output_dir: runs/demo/by-hand/sft
 precision: fp32
 freeze: []
-max_image_tokens: 4
-learning_rate: 1.2e-3
+deepspeed: null
+optim: muon  # it learns left from right in a few hundred steps, where AdamW takes a thousand
+learning_rate: 3.0e-3
+lr_scheduler_type: linear
 adam_beta2: 0.95
 warmup_ratio: 0.01
 global_batch_size: 32

@@ -5,9 +5,12 @@ data: runs/demo/pipeline/inputs/generated/stage2.jsonl
 output_dir: runs/demo/by-hand/cold_start
 precision: fp32
 freeze: [vision, projector]
-learning_rate: 2.0e-3
+deepspeed: null
+optim: muon
+learning_rate: 3.0e-3
+lr_scheduler_type: linear
 adam_beta2: 0.95
 warmup_ratio: 0.03
-global_batch_size: 32
+global_batch_size: 16
 group_size: 1
 logging_steps: 10

@@ -12,7 +12,7 @@ lr_scheduler_type: linear
 scale_rewards: none  # scaled up, rare slips on known words would outweigh the new words
 beta: 0.05
 global_batch_size: 8
-max_completion_length: 96
-max_steps: 240
+max_completion_length: 64
+max_steps: 400
 logging_steps: 5
 gradient_checkpointing: false

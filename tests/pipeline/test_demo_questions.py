@@ -6,7 +6,7 @@ import re
 from mvstride.scenes import load_scene
 from tests.pipeline.support import ROOT, mvstride
 
-STARTS_AT_IMAGE_1 = {"first", "earlier", "former"}
+STARTS_AT_IMAGE_1 = {"first", "earlier", "opening", "older", "former", "initial", "preceding", "starting"}
 
 
 def swing(start, end):
