@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Hashable
 from functools import cache, partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
@@ -14,7 +15,7 @@ from mvstride.batching.sequence import Pixels
 from mvstride.models.attention import Attend, additive, sees, without_cudnn
 from mvstride.models.families.smolvlm import SmolVLM
 from mvstride.models.policy import Policy
-from mvstride.records import RecordTable
+from mvstride.provenance import digest
 
 
 def batched_attention(subtree_end: torch.Tensor) -> Attend:
@@ -42,19 +43,23 @@ def batched_attention(subtree_end: torch.Tensor) -> Attend:
 
 
 def _once_each(method: Callable[[Any, Any], Any], key: Callable[[Any], Hashable]) -> Any:
-    """`method`, remembered by its object. An argument is kept too, so that its id cannot be used again."""
+    """`method` of an object with a `format`, remembered across the runs whose models read records alike."""
+    known: dict[Hashable, Any] = {}
+    readers: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
     def remembering(owner: Any, argument: Any) -> Any:
-        known = vars(owner).setdefault("_remembered", {})
-        if (name := key(argument)) not in known:
-            known[name] = method(owner, argument), argument
-        return known[name][0]
+        if (family := owner.format) not in readers:
+            parts = family.processor.tokenizer.get_vocab(), family.processor.to_json_string()
+            readers[family] = digest([*parts, family.inference_config.max_image_tokens])
+        if (name := (readers[family], getattr(owner, "dtype", None), key(argument))) not in known:
+            known[name] = method(owner, argument)
+        return known[name]
 
     return remembering
 
 
 def speed_up() -> None:
-    """Reading, tokenising and decoding would take longer than a tiny model's step, in every epoch."""
+    """Tokenising and decoding would take a third of a tiny model's step, in every run."""
     usual_attention, encode = Policy.forest_attention, SmolVLM.encode
     states: dict[bytes, torch.Tensor] = {}
 
@@ -72,8 +77,7 @@ def speed_up() -> None:
                     [states[key]] = encode(family, model, {"tiles": tile[None].clone()})
         return [torch.cat([states[key] for key in keys])]
 
-    RecordTable.__getitem__ = _once_each(RecordTable.__getitem__, int)  # type: ignore[method-assign]
-    Encoder.conversation = _once_each(Encoder.conversation, id)  # type: ignore[method-assign]
+    Encoder.conversation = _once_each(Encoder.conversation, lambda record: record.messages)  # type: ignore[method-assign]
     Collator.load = _once_each(Collator.load, lambda visual: visual.key)  # type: ignore[method-assign]
     Policy.forest_attention = forest_attention  # type: ignore[method-assign, assignment]
     SmolVLM.encode = remembered  # type: ignore[method-assign, assignment]

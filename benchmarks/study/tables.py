@@ -21,21 +21,18 @@ MODELS: dict[Model, str] = {
     GRPO: "All three stages",
     ("grounding", "grpo"): "All three, with the grounding reward",
     ("summary", "cold_start"): "Stages 1 and 2, on summary chains",
-    ("summary_checked", "cold_start"): "Stages 1 and 2, on summary chains that check the options",
+    ("landmarks", "cold_start"): "Stages 1 and 2, on chains from landmarks",
     ("pooled", "sft"): "Pooled SFT",
-    ("level3_alone", "sft"): "Stage 1 on Level III alone",
+    ("level3_alone", "cold_start"): "Stages 1 and 2, on Level III alone",
     ("smolvlm_derived", "cold_start"): "SmolVLM, on derived chains",
     ("smolvlm_summary", "cold_start"): "SmolVLM, on summary chains",
 }
 # A model, and the one that it is set against.
 COMPARISONS: dict[str, tuple[Model, Model]] = {
     "Three stages against pooled SFT": (GRPO, ("pooled", "sft")),
-    "Stage 1 on all levels against Level III alone": (SFT, ("level3_alone", "sft")),
-    "Derived chains against summary chains": (COLD_START, ("summary", "cold_start")),
-    "Derived chains against summary chains that check the options": (
-        COLD_START,
-        ("summary_checked", "cold_start"),
-    ),
+    "All levels against Level III alone": (COLD_START, ("level3_alone", "cold_start")),
+    "Chains from the camera's motion against summaries": (COLD_START, ("summary", "cold_start")),
+    "Chains from landmarks against summaries": (("landmarks", "cold_start"), ("summary", "cold_start")),
     "Stage 2 against Stage 1": (COLD_START, SFT),
     "Stage 3 against Stage 2": (GRPO, COLD_START),
     "With the grounding reward against without": (("grounding", "grpo"), GRPO),

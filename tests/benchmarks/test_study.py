@@ -45,24 +45,26 @@ def test_each_variant_changes_only_what_it_names(plans):
         return plans[variant, 0].inputs["stage2"].changes
 
     assert changes("level3_alone", "sft") == changes("summary", "cold_start") == set()
-    assert plans["level3_alone", 0].stages["sft"].select == {"filter": {"level": 3}}
-    assert changes("group_4", "sft", "group_1") == changes("group_8", "sft", "group_1") == {"group_size"}
+    assert changes("level3_alone", "cold_start") == changes("landmarks", "cold_start") == set()
+    assert plans["level3_alone", 0].inputs["stage1_level3"].changes.per_scene["level2"] == 0
+    assert changes("group_8", "sft", "group_1") == {"group_size"}
     assert changes("grounding", "grpo") == {"reward_weights"}
     assert plans["grounding", 0].stages["grpo"].recipe.rewards[-1] == "rewards/grounding.py"
     assert changes("smolvlm_summary", "cold_start", "smolvlm_derived") == set()
-    for old, new in (("summary", "full"), ("smolvlm_summary", "smolvlm_derived")):
+    for old, new in (("summary", "full"), ("summary", "landmarks"), ("smolvlm_summary", "smolvlm_derived")):
         assert chains(old).chains.reasoning == ("summary",) != chains(new).chains.reasoning
         assert chains(old).model_dump(exclude={"chains"}) == chains(new).model_dump(exclude={"chains"})
 
 
-def test_pooled_sft_trains_on_as_many_records_as_the_two_supervised_stages(plans):
-    def records(variant, stage):
-        recipe = plans[variant, 0].stages[stage].recipe
-        return recipe.max_steps * recipe.global_batch_size
+def test_pooled_sft_gets_stage_1s_data_and_the_same_chains_and_questions(plans):
+    def sources(variant, stage):
+        keys = "filter", "fraction"
+        found = plans[variant, 0].stages[stage].sources
+        return [(Path(source["path"]).name, *map(source.get, keys)) for source in found]
 
-    files = {Path(source["path"]).name for source in plans["pooled", 0].stages["sft"].sources}
-    assert files == {"stage1.jsonl", "stage2.jsonl", "stage3.jsonl"}
-    assert records("pooled", "sft") == records("full", "sft") + records("full", "cold_start")
+    chains = [source for source in sources("full", "cold_start") if source[0] == "stage2.jsonl"]
+    assert sources("pooled", "sft") == [*sources("full", "sft"), *chains, ("stage3.jsonl", None, None)]
+    assert sources("level3_alone", "cold_start") == chains
 
 
 def test_no_run_trains_on_held_out_rooms_and_group_sizes_see_no_test_room(plans):
@@ -78,7 +80,7 @@ def test_runs_share_their_data_and_wait_only_for_what_they_need(planned):
     def kinds(names):
         return sorted(name.rpartition("-")[0] for name in names)
 
-    assert [kinds(tasks).count(name) for name in ("rooms_a", "stage1_a", "tiny", "stage2")] == [1, 1, 2, 3]
+    assert [kinds(tasks).count(name) for name in ("stage1_rooms", "stage1", "tiny", "stage2")] == [1, 1, 2, 3]
     assert all(set(task.after) <= set(tasks) for task in tasks.values())
     assert tasks["grounding-1-grpo"].after == tasks["full-1-grpo"].after
     assert kinds(tasks["grounding-1-grpo"].after) == ["full-1", "stage3"]

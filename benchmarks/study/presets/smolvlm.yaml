@@ -1,4 +1,4 @@
-# Derived chains against summary chains, on a pretrained model. Never run to its end.
+# Chains that derive from landmarks against summary chains, on a pretrained model.
 pipeline: benchmarks/study/presets/pipelines/smolvlm.yaml
 seeds: 1
 

@@ -12,12 +12,12 @@ types:
   - camera_position
   - camera_object
   - total_count
-per_scene: {level1: 4, level2: 16, level3: 48}
 sub_questions: 0
 wordings: 1
 styles: [ego]
 option_counts: [4]
 bare_names: 0
-chains: {reasoning: [compact], wordings: 1}
+chains: {reasoning: [motion], wordings: 1}
+filters: {max_turn: 46, max_baseline: 1, min_overlap: 0.3}
 # Balancing against what one view gives away would refuse most of these. Held-out questions are balanced.
 balance: {candidates: 2, view: 1000000}

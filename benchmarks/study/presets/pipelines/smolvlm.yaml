@@ -37,6 +37,7 @@ inputs:
       per_scene: {level3: 6}
       splits: {test: 0, stage1: 0, stage2: 1, stage3: 0}
       balance: {candidates: 16}
+      chains: {reasoning: [compact]}
   held_out:
     <<: *questions
     scenes: ${held_out_rooms}
