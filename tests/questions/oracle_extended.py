@@ -148,7 +148,7 @@ def stand_and_face(question):
 
 def stood_for(question):
     """The object whose place the reader takes, if any."""
-    found = re.search(rf"(?:the place of|standing where) ({MENTION})(?:, | is and)", question)
+    found = re.search(rf"(?:the place of|standing where) ({MENTION})(?: is)?, ", question)
     return found and found[1]
 
 

@@ -58,7 +58,9 @@ LOOK_ALIKES = (
     {"backpack", "handbag"},
     {"basket", "laundry basket", "trash can"},
 )
-# Readers differ on where one of these ends and the next begins.
+# These face into the room as much as out of it, or no way at all.
+TWO_SIDED = ("door", "window", "towel", "curtain", "blinds", "rug", "radiator", "toilet paper holder")
+# Readers differ on where one of these ends and the next begins, so they are neither counted nor measured.
 UNCOUNTABLE = ("wall cabinet", "kitchen counter", "curtain", "pair of shoes")
 
 
@@ -106,6 +108,10 @@ def looks_like(one: str, other: str) -> bool:
 def rivals(word: str, category: str) -> bool:
     """Whether a reader who looks for `word` might settle on an object of `category`."""
     return covers(word, category) or looks_like(word, category)
+
+
+def has_clear_front(thing: Thing) -> bool:
+    return thing.front is not None and not thing.category.endswith(TWO_SIDED)
 
 
 def plural(category: str) -> str:
@@ -156,7 +162,7 @@ def look(
             sight.doubtful.add(item.category)
         if (
             side < SUBJECT_SIDE * filters.min_box_side
-            or share < SUBJECT_AREA * filters.min_area
+            or share * shown**2 < SUBJECT_AREA * filters.min_area
             or _edge_on(item, camera)
         ):
             narrow.add(thing)
@@ -175,7 +181,12 @@ def look(
             sight.stopped[thing] = next(name for name, passed in passes.items() if not passed)
         else:
             sight.clear.add(thing)
-            if item.sizes and shown >= filters.min_measurable and sighting.truncation <= MAX_CUT:
+            if (
+                item.sizes
+                and item.category not in UNCOUNTABLE
+                and shown >= filters.min_measurable
+                and sighting.truncation <= MAX_CUT
+            ):
                 sight.measurable.add(thing)
     sight.seen = set(sight.boxes)
     _name_objects(sight, camera, things)

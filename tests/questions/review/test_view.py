@@ -89,7 +89,7 @@ def test_a_lost_scene_costs_only_its_map_and_a_users_page_is_kept(copy, run):
 
 
 def test_marks_survive_a_reload_and_travel_in_a_file(copy, run, rows_of, browser, tmp_path):
-    first = next(row for row in rows_of(copy / "stage2.jsonl") if row["meta"]["task"] == "total_count")
+    first = next(row for row in rows_of(copy / "stage2.jsonl") if "[" in row["meta"]["steps"][0]["answer"])
     first["messages"][0]["content"] = HOSTILE + first["messages"][0]["content"]
     first["meta"]["chain"] = HOSTILE
     (copy / "stage2.jsonl").write_text(json.dumps(first))

@@ -146,7 +146,7 @@ def mirrored(record):
 
 
 def test_answers_about_a_mirrored_world_are_the_mirror_of_the_truth(rooms, tmp_path):
-    folders = sorted(rooms.glob("room*"))[:4]
+    folders = sorted(rooms.glob("room*"))[:6]
     mirror = copy_scenes(folders, tmp_path / "mirror", lambda scene: move(scene, np.diag([-1.0, 1, 1])))
     generate([mirror], tmp_path / "out", EVERYTHING)
     records = read(tmp_path / "out")

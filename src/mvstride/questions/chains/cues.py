@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from mvstride.questions.chains.arithmetic import ORIGIN, walk
 from mvstride.questions.geometry import Frame, Point, azimuth, wrap
 from mvstride.questions.phrases import tenths
+from mvstride.questions.references import has_clear_front
 from mvstride.questions.scene_layout import SceneLayout
 
 Kind = Literal["in_place", "line", "front", "wall", "walls_ahead"]
@@ -77,7 +78,7 @@ def _candidates(layout: SceneLayout, a: int, b: int, kind: Kind) -> list[tuple[i
 
     shared = sorted(layout.shared(a, b), key=prominence, reverse=True)
     if kind == "front":
-        return [(thing,) for thing in shared if layout.things[thing].front is not None]
+        return [(thing,) for thing in shared if has_clear_front(layout.things[thing])]
     if kind == "wall":
         return [
             (t,) for t in shared if (wall := wall_behind(layout, a, t)) and wall == wall_behind(layout, b, t)

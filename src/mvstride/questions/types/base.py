@@ -9,14 +9,13 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 from mvstride.errors import UserError
 from mvstride.questions.grading import RULES
+from mvstride.questions.references import has_clear_front
 from mvstride.questions.scene_layout import Knowledge, SceneLayout, Views
 from mvstride.settings import suggestion
 
 T = TypeVar("T")
 Wordings = Sequence[str] | Mapping[str, Sequence[str]]
 EVERYTHING: frozenset[Knowledge] = frozenset(get_args(Knowledge))
-# These face into the room as much as out of it, or no way at all.
-TWO_SIDED = ("door", "window", "towel", "curtain", "blinds", "rug", "radiator", "toilet paper holder")
 # A wording with these words is not used of a person.
 _IMPERSONAL = re.compile(r"\b(?:its?\b|front of|(?:stand|being|Someone|are|yourself|arrive|starts) at)")
 
@@ -90,9 +89,7 @@ def eligible(layout: SceneLayout, view: int, unseen_in: int | None, front: bool,
         thing
         for thing in sight.subjects
         if thing not in hidden
-        and (
-            not front or (things[thing].front is not None and not things[thing].category.endswith(TWO_SIDED))
-        )
+        and (not front or has_clear_front(things[thing]))
         and (not size or (thing in sight.measurable and things[thing].category != "person"))
     ]
 

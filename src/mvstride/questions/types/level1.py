@@ -28,9 +28,10 @@ def any_category(draw: Draw) -> tuple[str]:
 
 
 def a_measure(draw: Draw, *refs: ObjectRef) -> str:
-    """No one asks how long a door, a vase or a lamp is."""
+    """No one asks how long a door, a lamp or a round plant is."""
     sizes = [draw.layout.things[ref.thing or 0].sizes or {} for ref in refs]
     lying = all(each["length"] >= max(each["height"], MIN_LENGTH) for each in sizes)
+    lying &= all(draw.layout.things[ref.thing or 0].oblong for ref in refs)
     return draw.choice([measure for measure in SIZE_PHRASES if lying or measure != "length"])
 
 
@@ -249,9 +250,9 @@ def object_dimensions(layout: SceneLayout, view: int, thing: int) -> Fact:
 @short_answer(
     1,
     [
-        "Seen from above, which way does the long side of {object} run, in degrees left or right of the camera's heading?",  # noqa: E501
-        "At what angle to the camera's heading does {object} run lengthwise along the floor? Give at most 90°.",  # noqa: E501
-        "On a floor plan, how far left or right of the camera's heading is the long side of {object} turned?",
+        "Seen from above, along which line does {object} run, in degrees left or right of the camera's heading?",  # noqa: E501
+        "At what angle to the camera's heading does the longer horizontal side of {object} run? Give at most 90°.",  # noqa: E501
+        "On a floor plan, how far left or right of the camera's heading is the longer side of {object}?",
     ],
     lambda draw: (draw.object(0, size=True).thing,),
     needs=("scale", "up"),
@@ -259,7 +260,7 @@ def object_dimensions(layout: SceneLayout, view: int, thing: int) -> Fact:
 def object_axis(layout: SceneLayout, view: int, thing: int) -> Fact:
     require(layout.things[thing].oblong)
     axis = 90 - round(90 - layout.things[thing].axis + layout.cameras[view].frame.heading) % 180
-    return _about(layout, view, thing, f"runs lengthwise {_side(axis)}", axis, axis // 20)
+    return _about(layout, view, thing, f"runs along a line {_side(axis)}", axis, axis // 20)
 
 
 @short_answer(

@@ -174,6 +174,13 @@ class WhichObject(Problem):
         return Posed(fields, options, conclusion)
 
 
+def _crowded_pairs(layout: SceneLayout) -> list[Views]:
+    """Those with enough objects for a premise and four options."""
+    return [
+        (a, b) for a, b in layout.pairs if len({*layout.sights[a].subjects, *layout.sights[b].subjects}) >= 6
+    ]
+
+
 @lru_cache(maxsize=256)
 def _by_sector(layout: SceneLayout, views: Views, pivot: int, landmark: int) -> dict[int, list[ObjectRef]]:
     """What lies round `pivot`. The way of `landmark` is left out: it has the premise's own word."""
@@ -193,6 +200,7 @@ def _by_sector(layout: SceneLayout, views: Views, pivot: int, landmark: int) -> 
         "If going from {a} to {b} means heading {premise}, which of these is {asked} of {a}?",
         "With {b} to the {premise} of {a}, what would you reach by walking {asked} from {a}?",
     ],
+    pool=_crowded_pairs,
     needs=("scale", "up"),
 )
 def which_object(draw: Draw) -> Problem:

@@ -132,7 +132,7 @@ def around_object(draw: Draw) -> Problem:
 @multiple_choice(
     [
         "Take the place of {a}, facing the same way. Which of these is {side}?",
-        "Imagine standing where {a} is and looking the same way. What is {side}?",
+        "Imagine standing where {a} is, facing the way it faces. What is {side}?",
         "Put yourself in the place of {a}, and face as it does. Which of these is {side}?",
     ],
     pool=pairs_and_sets,
@@ -188,7 +188,8 @@ def _covered(layout: SceneLayout, view: int) -> list[tuple[int, int]]:
     for thing, item in enumerate(layout.things):
         hidden = thing not in sight.seen or sight.stopped.get(thing) == "min_visible"
         if hidden and not item.region and (pixel := camera.pixel(item.at, item.z)):
-            for cover in sight.subjects:
+            # Behind a person would be read as behind their back.
+            for cover in (t for t in sight.subjects if layout.things[t].category != "person"):
                 x1, y1, x2, y2 = sight.boxes[cover]
                 if (
                     x1 <= pixel[0] <= x2

@@ -1,0 +1,47 @@
+"""Things that a view shows, and that still make no sound question."""
+
+import pytest
+
+from mvstride.questions.chains.cues import find_cue
+from mvstride.questions.scene_layout import SceneLayout
+from mvstride.questions.settings import GeneratorSettings
+from mvstride.scenes import load_scene
+from tests.questions.worlds import camera, thing, write_scene
+
+SHELF = {"size": [0.3, 1.2, 1.8], "front": [1, 0, 0]}
+
+
+@pytest.fixture
+def layout_of(tmp_path):
+    def make(item, *views):
+        folder = write_scene(tmp_path / str(len([*tmp_path.iterdir()])), [item], [*views])
+        return SceneLayout(load_scene(folder), GeneratorSettings())
+
+    return make
+
+
+def test_a_shallow_thing_is_no_subject_from_its_side(layout_of):
+    layout = layout_of(thing("t", "bookshelf", 0, 4, **SHELF), camera(0, 0, t=45), camera(3, 1, -45, t=45))
+    assert [(sight.names, sight.subjects) for sight in layout.sights] == [
+        ({0: "bookshelf"}, []),
+        ({0: "bookshelf"}, [0]),
+    ]
+
+
+def test_a_small_thing_is_a_subject_only_if_little_of_it_is_hidden(layout_of):
+    views = (camera(x, 0, t=(45, {"pixels": 70, "visible": shown})) for x, shown in ((0, 1), (1, 0.7)))
+    layout = layout_of(thing("t", "table lamp", 0, 4), *views)
+    assert [(len(sight.names), sight.subjects) for sight in layout.sights] == [(1, [0]), (1, [])]
+
+
+@pytest.mark.parametrize(("category", "sound"), [("dresser", True), ("kitchen counter", False)])
+def test_a_row_of_units_is_neither_counted_nor_measured(layout_of, category, sound):
+    [sight] = layout_of(thing("t", category, 0, 4), camera(0, 0, t=45)).sights
+    assert (category not in sight.doubtful, 0 in sight.measurable) == (sound, sound)
+
+
+@pytest.mark.parametrize(("category", "cue"), [("sofa", ("front", (0,))), ("window", None)])
+def test_the_front_of_a_window_gives_no_turn(layout_of, category, cue):
+    views = camera(0, 0, t=45), camera(-2.83, 1.17, 45, t=45)
+    layout = layout_of(thing("t", category, 0, 4, front=[0, -1, 0]), *views)
+    assert find_cue(layout, 0, 1, "landmarks", ()) == cue
