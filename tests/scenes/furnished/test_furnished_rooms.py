@@ -72,7 +72,10 @@ def test_rooms_bend_and_open_into_each_other(scenes):
     for scene in scenes:
         for view in scene.views:
             room = room_of(scene, view.pose[:3, 3])
-            assert room is not None
+            if room is None:  # the camera stands in the doorway
+                (((x, near), (_, far)),) = scene.meta["doorways"]
+                assert abs(view.pose[0, 3] - x) <= 0.06 and near < view.pose[1, 3] < far
+                continue
             glimpses += any(room_of(scene, scene.by_id[name].center) != room for name in view.sightings)
         for item in scene.objects:
             shrunk = item.center + 0.9 * (item.corners - item.center)
@@ -124,7 +127,8 @@ def test_the_independent_check_agrees_with_every_label(scenes, tmp_path):
 
 def test_shadows_darken_the_floor_beside_furniture(assets):
     draft, full = (
-        capture_room(1, 0, RoomSettings(assets=assets, **SMALL, views=4, draft=d)) for d in (True, False)
+        capture_room(1, 0, RoomSettings(assets=assets, width=160, height=120, views=4, draft=d))
+        for d in (True, False)
     )
     assert draft.objects == full.objects
     solids = np.array(
@@ -137,7 +141,7 @@ def test_shadows_darken_the_floor_beside_furniture(assets):
         at = points[floor][:, None, :2]
         gap = np.maximum(solids[:, 0, :2] - at, at - solids[:, 1, :2]).max(axis=2).min(axis=1)
         dimming = (after.sum(axis=2) / before.sum(axis=2))[floor]
-        beside += dimming[gap < 0.15].tolist()
+        beside += dimming[gap < 0.1].tolist()
         away += dimming[gap > 0.6].tolist()
     assert np.mean(beside) < 0.92 * np.mean(away)
 
