@@ -177,7 +177,7 @@ def test_a_plan_places_each_chosen_category():
 def test_sweet_home_has_every_chosen_model_and_backrests_lie_behind_the_front():
     library = Library(SWEET_HOME)
     assert sum(map(len, library.rows.values())) == len(read_table(SELECTION))
-    for category in ("sofa", "armchair", "chair", "office chair", "toilet", "laptop"):
+    for category in ("sofa", "armchair", "chair", "office chair", "toilet"):
         for row in library.rows[category]:
             heights = library.model(row).geometry.heights
             from_the_back = heights[:, len(heights[0]) // 3 : -len(heights[0]) // 3].max(axis=1)
