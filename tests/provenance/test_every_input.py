@@ -25,9 +25,11 @@ from mvstride.pipeline.inputs.making import make
 from mvstride.pipeline.plan import Benchmarks, Filter
 from mvstride.pipeline.runner import perform
 from mvstride.pipeline.steps import steps_of
+from mvstride.scenes.rooms.furnished import path_tracer
 from mvstride.settings import merge
 from mvstride.training.recipe import recipe_class, stages_with
 from tests.provenance.support import RUN, write, write_questions
+from tests.scenes.furnished.models import write_library
 
 SEED = int(os.environ.get("MVSTRIDE_SEED", 0))
 STEPS = ("eval-base", "sft", "cold_start", "grpo", "eval-grpo")
@@ -296,6 +298,8 @@ def test_a_changed_setting_or_file_of_an_input_makes_it_anew(tmp_path, monkeypat
     for values in wanted:
         first = folder(values)
         for dotted, schema, key, current in leaves(inputs.read_input(values, "input")):
+            if key in ("path_tracer", "samples") and values is rooms:
+                continue  # they need assets, and are tried below
             if type(current) in (int, float, bool):
                 candidates = [
                     merge(values, nested(dotted, v)) for v in other_values(schema, key, current, draw)
@@ -311,3 +315,7 @@ def test_a_changed_setting_or_file_of_an_input_makes_it_anew(tmp_path, monkeypat
                 assert folder(values) != first, path
         assert folder(values) == first
     assert tried > 30
+    furnished = rooms | {"assets": str(write_library(tmp_path / "assets")), "draft": False}
+    monkeypatch.setattr(path_tracer, "mitsuba", lambda: None)
+    renderers = ({}, {"path_tracer": True}, {"path_tracer": True, "samples": 4})
+    assert len({folder(furnished | renderer) for renderer in renderers}) == 3
