@@ -15,6 +15,8 @@ from mvstride.pipeline.cleaning.survey import clean
 from mvstride.pipeline.file import load_plan
 from mvstride.pipeline.folder import begin
 from mvstride.pipeline.store import CLEANING, in_use, waiting_for
+from mvstride.questions.api import generate
+from mvstride.scenes.rooms.build import RoomSettings, build_rooms
 from mvstride.training.run.checkpoint_models import as_model
 from tests.pipeline.support import ROOT, mvstride
 from tests.provenance import support
@@ -143,6 +145,24 @@ def test_a_result_with_a_persons_file_in_it_stays_whole(old, name):
     write(old["sft"] / name, "mine")
     assert f"mvstride did not write runs/store/{old['sft'].name}/{name}" in mvstride("clean", RUNS)
     assert left_of(old) == {"sft"}
+
+
+@pytest.mark.parametrize("stem", ["model", "model.safetensors"])  # the second is Qwen3.5's
+def test_shards_under_their_base_s_names_are_no_persons_files(old, stem):
+    (final := old["sft"] / "final").joinpath("model.safetensors").rename(
+        final / f"{stem}-00001-of-00001.safetensors"
+    )
+    assert not left_of(old)
+
+
+def test_a_dataset_far_away_keeps_the_rooms_that_it_shows(tmp_path):
+    rooms = {seed: STORE / f"rooms-{seed:012}" for seed in (1, 2)}
+    for seed, folder in rooms.items():
+        build_rooms(folder, 1, seed, RoomSettings(views=3, width=96, height=72, draft=True), workers=1)
+        generate(folder, tmp_path / "far/away/data", overwrite=True)
+    assert left_of(rooms) == {2}
+    shutil.rmtree(tmp_path / "far")
+    assert not left_of(rooms)
 
 
 def test_nothing_but_results_is_removed_and_no_link_is_followed(old, tmp_path):

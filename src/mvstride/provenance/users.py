@@ -31,10 +31,10 @@ def note_user(store: Path, user: Path, entry: str = "") -> None:
             write_text(path, json.dumps(values) + "\n")
 
 
-def note_uses(user: Path, paths: Iterable[str | Path | None]) -> None:
-    """For each of `paths` that lies in a store."""
+def note_uses(user: Path, paths: Iterable[str | Path | None], *, named: bool = False) -> None:
+    """For each of `paths` that lies in a store. With `named`, only while the user's files name it."""
     for entry in filter(None, {_entry_of(Path(path)) for path in paths if path}):
-        note_user(entry.parent, user, entry.name)
+        note_user(entry.parent, user, "" if named else entry.name)
 
 
 def users_of(store: Path) -> list[tuple[Path, Path, str]]:

@@ -10,7 +10,7 @@ from mvstride.models.storage.settings_files import SETTINGS
 
 _CHECKPOINT = r"(checkpoint|origin)\.json|state\.pt|recent_replies_\d+\.pt|zero/\w+_states\.pt"
 _MODEL = (
-    r"model(-[\w-]+)?\.safetensors|model\.safetensors\.index\.json|mvstride\.yaml"
+    r"model((\.safetensors)?-\d+-of-\d+)?\.safetensors|model\.safetensors\.index\.json|mvstride\.yaml"
     r"|adapter/(adapter_config\.json|adapter_model\.safetensors|README\.md|base\.json|base)"
     r"|generation/(head\.(yaml|safetensors)|vae/(config\.json|diffusion_pytorch_model\.safetensors))"
 )

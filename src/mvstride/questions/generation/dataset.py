@@ -19,6 +19,7 @@ from mvstride.processes import Workers
 from mvstride.provenance import Provenance, file_digest, listed
 from mvstride.provenance.engine import engine_code
 from mvstride.provenance.user_code import code_digests, loaded_files, local_sources
+from mvstride.provenance.users import note_uses
 from mvstride.scenes import find_scenes
 from mvstride.scenes.store import SCENE_FILE
 from mvstride.settings import Settings, read_yaml
@@ -67,6 +68,8 @@ class DatasetOrigin(NamedTuple):
     file: str
     text: str
     provenance: Provenance
+    sources: Sequence[Path]
+    """The folders through which its records reach their images."""
 
 
 def scenes_origin(
@@ -80,7 +83,8 @@ def scenes_origin(
             scenes[folder.name] = file_digest(folder / SCENE_FILE)
     code = code_digests(local_sources([file.expanduser() for file in hooks]))
     made = Provenance("dataset", values, {"scenes": scenes}, code, engine=engine_code(module))
-    return DatasetOrigin(SETTINGS_FILE, yaml.safe_dump(values, sort_keys=False, allow_unicode=True), made)
+    text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+    return DatasetOrigin(SETTINGS_FILE, text, made, folders)
 
 
 def _differences(out: Path, origin: DatasetOrigin) -> list[str]:
@@ -119,6 +123,7 @@ def writing(
     with locked(out / ".lock", refuse):
         if any(path.exists() for path in (settings, *targets)):
             refuse_unless(settings.is_file() and settings.read_bytes() == resolved)
+        note_uses(out, origin.sources, named=True)
         with ExitStack() as stack:
             stack.enter_context(staged(settings)).write_bytes(resolved)
             paths = [stack.enter_context(staged(target)) for target in targets]

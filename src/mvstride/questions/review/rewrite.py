@@ -91,7 +91,7 @@ def rewrite(
     settings |= {"attempts": attempts, "temperature": temperature}
     originals = {path.name: file_digest(path) for path in sorted(folder.glob("*.jsonl"))}
     made = Provenance("dataset", settings, {"original": originals}, engine=engine_code(__name__))
-    origin = DatasetOrigin(ORIGIN_FILE, json.dumps(settings) + "\n", made)
+    origin = DatasetOrigin(ORIGIN_FILE, json.dumps(settings) + "\n", made, [folder])
     counts: Counter[tuple[str, str]] = Counter()
     with writing(out, [*SPLITS, REJECTED], origin, overwrite) as files:
         while batch := list(islice(rows, BATCH)):
