@@ -57,6 +57,15 @@ def test_final_is_the_best_although_the_run_stopped_before_each_validation(usual
     torch.testing.assert_close(weights(folder / "final"), weights(second), rtol=0, atol=0)
 
 
+def test_resuming_without_the_metric_leaves_the_best(usual, tmp_path):
+    settings = usual | {"output_dir": tmp_path, "save_total_limit": 1, "max_steps": 3}
+    for _ in range(2):
+        stopped(**settings, metric_for_best_model="loss")
+    run(**settings)
+    assert RunFolder(tmp_path).saved_steps() == [1, 3]
+    assert (tmp_path / "best-checkpoint").resolve() == tmp_path / "checkpoint-1"
+
+
 def test_a_metric_that_validation_cannot_give_is_refused_at_once(usual, tmp_path):
     grpo = usual | grpo_settings(tmp_path) | {"output_dir": tmp_path}
     assert recipe(**grpo, load_best_model_at_end=True).best_metric == ("eval_reward", 1)

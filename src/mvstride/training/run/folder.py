@@ -150,11 +150,13 @@ class RunFolder:
         self._held.close()
 
     def prune(self, keep: int, best: int | None = None) -> None:
-        """Leave the newest `keep` checkpoints, and that of step `best`."""
+        """Leave the newest `keep` checkpoints, and that of step `best` or else an earlier launch's best."""
+        link = self.path / BEST
         if best:
-            with staged(self.path / BEST) as partial:
+            with staged(link) as partial:
                 partial.symlink_to(self.checkpoint(best).name)
-        elif (self.path / BEST).is_symlink():
-            (self.path / BEST).unlink()
-        for step in (step for step in self.saved_steps()[:-keep] if step != best):
-            remove(self.checkpoint(step))
+        elif link.is_symlink() and not link.exists():
+            link.unlink()
+        for checkpoint in map(self.checkpoint, self.saved_steps()[:-keep]):
+            if checkpoint.resolve() != link.resolve():
+                remove(checkpoint)
