@@ -18,9 +18,10 @@ from mvstride.models.loader import load_for_inference, load_weights
 from mvstride.models.location import model_digests
 from mvstride.models.storage.settings_files import load_processor
 from mvstride.training.job import default_job
+from mvstride.training.objectives.sft import Supervised
 from mvstride.training.run.checkpoint_models import as_model
 from mvstride.training.trainer import train
-from tests.training.support import ROOT, recipe, run, weights
+from tests.training.support import ROOT, on_call, recipe, run, weights
 
 LORA = {"lora": {"r": 2}, "precision": "bf16"}
 
@@ -87,6 +88,21 @@ def test_a_checkpoint_finds_its_start_after_a_move_and_takes_no_other(own, tmp_p
     with pytest.raises(UserError, match="is not the model that"):
         api.export(alone, tmp_path / "b", base=own / "full/final")
     assert model_digests(api.export(alone, tmp_path / "b", base=start)) == expected
+
+
+def test_a_run_keeps_its_start_although_the_link_to_it_moves_on(model_folder, data, tmp_path, monkeypatch):
+    """As a pipeline's `sft/final` does when the pipeline is run again with a change."""
+    other, link = shutil.copytree(model_folder(), tmp_path / "other"), tmp_path / "start"
+    save_file({name: 2 * weight for name, weight in weights(other).items()}, other / "model.safetensors")
+    link.symlink_to(model_folder())
+    on_call(monkeypatch, Supervised, "train", 1, lambda *_: (link.unlink(), link.symlink_to(other)))
+    trained, start = (
+        weights(run(link, data, tmp_path / "run", max_steps=1) / "final"),
+        weights(model_folder()),
+    )
+    frozen = [name for name in start if ".visual.blocks." in name]
+    assert link.resolve() == other and frozen
+    assert all(torch.equal(trained[name], start[name]) for name in frozen)
 
 
 def test_what_cannot_be_exported_or_trained_from_is_named(own, data, tmp_path):

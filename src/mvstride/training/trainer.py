@@ -81,7 +81,7 @@ def run_job(job: TrainingJob, ranks: Ranks) -> TrainingResult:
             ranks.say(f"{folder.final} is already finished")
             return TrainingResult(folder.path, folder.final)
         ranks.on_main(lambda: note_uses(folder.path, [start / BASE, *job.inputs()]))
-        origin = Origin.of_job(job, start)
+        origin = Origin.of_job(job, start.resolve())  # a link may lead to another model by the end
         if not (engine := _train(job, origin, folder, ranks, requests)):
             return TrainingResult(folder.path, None)
         last = None if recipe.load_best_model_at_end else engine.trained_weights()
