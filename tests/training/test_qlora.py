@@ -1,6 +1,7 @@
 """QLoRA is LoRA on the base as its 4 bits give it."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -16,6 +17,7 @@ from mvstride.inference.ranks import Ranks
 from mvstride.models import quantization
 from mvstride.models.cpu import products
 from mvstride.models.loader import load_weights
+from mvstride.models.location import locate
 from mvstride.training.engines.strategy import Hardware, Strategy
 from mvstride.training.job import load_model_family, prepare
 from mvstride.training.planning.estimate import count_parameters
@@ -125,6 +127,13 @@ def test_the_result_answers_in_mvstride_as_in_plain_transformers(stages, images)
     with torch.no_grad():
         ours = policy(policy.collate([policy.encoder.conversation(record)]))
         torch.testing.assert_close(ours, stock_log_probs(plain, policy.family, record), rtol=1e-4, atol=1e-5)
+
+
+def test_its_adapter_copied_elsewhere_still_gets_the_rounded_base(stages, tmp_path):
+    final = stages["qlora"][0] / "final"
+    copy = shutil.copytree(final / "adapter", tmp_path / "mine", ignore=shutil.ignore_patterns("base"))
+    ours, expected = (load_weights(locate(folder), torch.float32).state_dict() for folder in (copy, final))
+    torch.testing.assert_close(ours, expected, rtol=0, atol=1e-6)
 
 
 def test_a_stopped_run_resumes_to_the_same_bits(model_folder, data, tmp_path):

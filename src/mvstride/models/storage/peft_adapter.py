@@ -10,7 +10,7 @@ from typing import Any
 from mvstride import private_apis
 from mvstride.errors import UserError
 from mvstride.files import staged
-from mvstride.models.storage.adapter import ADAPTER, ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE
+from mvstride.models.storage.adapter import ADAPTER, ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE, BASE_RECORD
 from mvstride.models.storage.settings_files import PROCESSOR, SETTINGS, TEMPLATE, TOKENIZER, matching
 from mvstride.provenance import digest
 from mvstride.records.cache_folder import cache_folder, code_version, files_digest, locked
@@ -87,6 +87,8 @@ def view(adapter: Path, base: Path) -> Path:
     if not (adapter / ADAPTER_WEIGHTS).is_file():
         raise UserError(f"model: {adapter} has no {ADAPTER_WEIGHTS}; pickled weights are never loaded")
     files = {name: path.absolute() for name, path in _shown_files(adapter, base).items()}
+    if (record := adapter / Path(BASE_RECORD).name).is_file():  # one of ours, copied out of its result
+        files[BASE_RECORD] = record.absolute()
     content = files_digest([adapter / ADAPTER_CONFIG, adapter / ADAPTER_WEIGHTS])
     key = digest([content, files, base.resolve(), code_version(__name__)])
     folder = cache_folder("adapters") / f"{adapter.resolve().name}-{key}"
@@ -94,8 +96,8 @@ def view(adapter: Path, base: Path) -> Path:
         if not folder.exists():
             with staged(folder) as partial:
                 partial.mkdir()
+                _write_adapter(adapter, base, partial / ADAPTER)
                 for name, path in files.items():
                     (partial / name).symlink_to(path)
-                _write_adapter(adapter, base, partial / ADAPTER)
                 (partial / BASE).symlink_to(base.resolve())
     return folder
