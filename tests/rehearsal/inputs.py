@@ -104,6 +104,7 @@ DATA = {
     "six_views": lambda: [row for row in _chains() if len(row["images"]) == 6],
     "stage3": lambda: _repeated(_rows(_generated("generate"), "stage3"), STEPS * 64),
     "questions": lambda: _rows(_generated("generate"), "stage3")[:128],
+    "six_view_questions": lambda: [row for row in DATA["questions"]() if len(row["images"]) == 6],
     "geoug": lambda: _rows(_generated("geoug", "data"), "stage1", "depth", "view", "ego"),
     "geoug_questions": lambda: _rows(_generated("geoug", "data"), "stage3")[:24],
 }

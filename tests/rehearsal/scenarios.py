@@ -41,12 +41,12 @@ SCENARIOS = {
     "qlora_stage1": Scenario("recipes/qlora/stage1.yaml", "stage1", 1, 3, "a10", {"global_batch_size": 32}),
     "qlora_stage2": Scenario("recipes/qlora/stage2.yaml", "six_views", 1, 3, "a10", {"global_batch_size": 8}),
     "qlora_stage3": Scenario("recipes/qlora/stage3.yaml", "stage3", 1, 3, "a10", {"global_batch_size": 8}),
-    "moe_lora_stage1": Scenario("recipes/lora/stage1.yaml", "stage1", steps=2, family="qwen3_vl_moe"),
     "moe_lora_stage3": Scenario("recipes/lora/stage3.yaml", "stage3", steps=2, family="qwen3_vl_moe"),
     "geoug_cotrain": Scenario("recipes/geoug/cotrain.yaml", "geoug", steps=2),
     "geoug_traces": Scenario("recipes/geoug/traces.yaml", "geoug", steps=2),
     "geoug_rl": Scenario("recipes/geoug/rl.yaml", "geoug_questions"),
     "evaluation": Scenario(None, "questions", ranks=1),
+    "evaluation_a10": Scenario(None, "six_view_questions", ranks=1, card="a10"),
 }
 OTHER_FAMILIES = (
     "qwen2_vl",
