@@ -111,3 +111,14 @@ def test_running_out_of_room_names_the_file_and_keeps_the_old_one(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert failure.value.filename == str(path)
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_a_durable_folder_syncs_its_own_files_and_not_what_it_links_to(tmp_path, monkeypatch):
+    (base := tmp_path / "base").mkdir()
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    with staged(final := tmp_path / "final", durable=True) as partial:
+        partial.mkdir()
+        (partial / "weights").touch()
+        (partial / "base").symlink_to(base)
+    assert synced == [(final / "weights").stat().st_ino, final.stat().st_ino]

@@ -83,8 +83,11 @@ def remove(folder: Path) -> None:
 
 
 def sync(path: Path) -> None:
-    """Wait until a file, or a folder with all that it holds, is on the disk."""
-    for member in [*path.rglob("*"), path]:
+    """Wait until a file, or a folder with all that it holds, is on the disk.
+
+    A link in it is not followed: it may lead to a read-only image, which refuses to be synchronized.
+    """
+    for member in [*(inner for inner in path.rglob("*") if not inner.is_symlink()), path]:
         descriptor = os.open(member, os.O_RDONLY)
         try:
             with naming(member):
