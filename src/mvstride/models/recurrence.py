@@ -236,8 +236,10 @@ class ForestRecurrence:
             for call in calls:
                 start = None if call.parents is None else states[-1].index_select(0, call.parents)
                 given = (tensor.unflatten(0, call.shape) for tensor in next(shares))
-                run = partial(run_rule, **call.packing) if self.fused else _in_pieces
-                output, state = run(kernels.scan, start, *given)
+                if self.fused:
+                    output, state = run_rule(kernels.scan, start, *given, **call.packing)
+                else:
+                    output, state = _in_pieces(kernels.scan, start, *given)
                 outputs.append(output.flatten(0, 1))
                 reached.append(state)
             states.append(_joined(reached))

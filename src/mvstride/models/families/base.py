@@ -14,7 +14,7 @@ from mvstride.records.record import Box, Image, Video
 
 Part = Literal["vision", "projector", "language"]
 
-LLAMA_TOKENWISE = ("self_attn.q_proj", "self_attn.o_proj", "post_attention_layernorm", "mlp")
+LLAMA_TOKENWISE: tuple[str, ...] = ("self_attn.q_proj", "self_attn.o_proj", "post_attention_layernorm", "mlp")
 """The `tokenwise_modules` of a layer that is built like Llama's."""
 
 FULL_SIZE_IMAGES = 6

@@ -56,10 +56,10 @@ def queued(runs: Collection[Path], experiments: Collection[Path]) -> Iterator[st
                 f"{unfinished[cluster]} was submitted to Slurm and has not finished, and squeue does not "
                 f"answer here; if its jobs have ended, delete {unfinished[cluster] / 'slurm'}"
             )
-        for job, folder, script in jobs or ():
+        for job, folder, command in jobs or ():
             ours = (
                 Path(os.path.realpath(folder)) in experiments
-                or Path(os.path.realpath(script)).parent.parent in runs
+                or Path(os.path.realpath(command)).parent.parent in runs
             )
             if ours and job != os.environ.get("SLURM_JOB_ID"):
                 yield f"Slurm job {job} is running or queued"

@@ -153,7 +153,8 @@ class GuessBalancer:
             ]
             if min(leads) >= 1 - left[0][0].guessable:
                 return
-            problem, *self._last = left.pop(leads.index(min(leads)))
+            problem, words, guesses = left.pop(leads.index(min(leads)))
+            self._last = words, guesses
             yield problem
 
     def take(self) -> None:

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar, get_args
@@ -163,7 +163,7 @@ def short_answer(
     subjects: Callable[[Draw], tuple[Any, ...]] = lambda draw: (),
     *,
     graded_as: str = "",
-    needs: Collection[Knowledge] = EVERYTHING,
+    needs: Iterable[Knowledge] = EVERYTHING,
 ) -> Callable[[Callable[..., Fact]], QuestionType]:
     """Make a Level I or II question type of `function(layout, *views, *subjects) -> Fact`.
 

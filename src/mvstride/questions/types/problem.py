@@ -1,6 +1,6 @@
 """A Level III question before it has words, and the decorator that makes a type of them."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, get_args
 
@@ -112,7 +112,7 @@ def multiple_choice(
     *,
     many: bool = False,
     pool: Callable[[SceneLayout], Sequence[Views]] | None = None,
-    needs: Collection[Knowledge] = EVERYTHING,
+    needs: Iterable[Knowledge] = EVERYTHING,
 ) -> Callable[[Callable[[Draw], Problem]], QuestionType]:
     """Make a Level III question type of `function(draw) -> Problem`.
 

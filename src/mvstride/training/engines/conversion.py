@@ -84,7 +84,7 @@ def saved_weights(checkpoint: Path, layout: str) -> dict[str, torch.Tensor]:
             # A checkpoint that was written in the background has its shapes as tuples, which this refuses.
             state = _load(path)
             shapes = [{name: torch.Size(s) for name, s in group.items()} for group in state["param_shapes"]]
-            unused = {"module": {}, "frozen_param_fragments": None}
+            unused: dict[str, Any] = {"module": {}, "frozen_param_fragments": None}
             torch.save(state | unused | {"param_shapes": shapes}, Path(view, path.name))
         weights = get_fp32_state_dict_from_zero_checkpoint(view, ".", exclude_frozen_parameters=True)
     return {name.removeprefix(PREFIX): weight for name, weight in weights.items()}

@@ -112,7 +112,7 @@ def _find(
         if not fits(found := locate(base)):
             raise UserError(f"{base} is not the model that {checkpoint} was trained from, {recipe.model}")
         return found.absolute()
-    for place in [*filter(Path.exists, places), recipe.model]:
+    for place in [*map(str, filter(Path.exists, places)), recipe.model]:
         with suppress(UserError):
             if fits(found := locate(place)):
                 return found.absolute()

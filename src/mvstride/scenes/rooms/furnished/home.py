@@ -109,7 +109,8 @@ def build_home(library: Library, rng: Random, name: str, people: bool) -> Home:
         gap = DOORWAY_WIDTHS[0] if "bathroom" in names else rng.uniform(*DOORWAY_WIDTHS)
         doorway = around(gap, rng.uniform(gap / 2 + 0.4, shared - gap / 2 - 0.4))
         between = rooms[0].length, starts[1]
-        whole.barriers += [(*between, *y, 0, math.inf) for y in ((0, doorway[0]), (doorway[1], whole.width))]
+        sides = (0.0, doorway[0]), (doorway[1], whole.width)
+        whole.barriers += [(*between, start, end, 0, math.inf) for start, end in sides]
         whole.barriers.append((*between, *doorway, DOORWAY_HEIGHT, math.inf))
         doorways.append(rounded([(sum(between) / 2, y) for y in doorway], 4))
         for room, x in zip(rooms, (rooms[0].length, 0), strict=True):
