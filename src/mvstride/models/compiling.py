@@ -27,6 +27,17 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     return torch.compile(function, **options)
 
 
+def fix_experts_kernel(model: Any, device: torch.device) -> None:
+    """transformers chooses the experts' kernel at each call, and compiled layers then wait for the GPU.
+
+    Hopper and Blackwell have a grouped product that suits every call.
+    """
+    has_experts = getattr(model.config.get_text_config(), "num_experts", 0)
+    on_gpu = device.type == "cuda" and model.dtype == torch.bfloat16
+    if has_experts and on_gpu and torch.cuda.get_device_capability(device)[0] in (9, 10):
+        model.set_experts_implementation("grouped_mm")
+
+
 def compile_layer(layer: torch.nn.Module, token_dim: int, *, frozen: bool = False, **options: Any) -> None:
     """Layers of one class share their graphs, so depth costs no time. A `frozen` one has no gradients."""
     for module in layer.modules():

@@ -19,7 +19,7 @@ from mvstride.batching.encoder import Encoder
 from mvstride.errors import UserError
 from mvstride.models.attention import Attend, FlexAttention, OpaqueAttention, use_forest_attention
 from mvstride.models.blockwise_attention import BlockwiseAttention
-from mvstride.models.compiling import compile_layer, compile_tokenwise, mark_varying
+from mvstride.models.compiling import compile_layer, compile_tokenwise, fix_experts_kernel, mark_varying
 from mvstride.models.cpu.products import use_onednn
 from mvstride.models.families.base import Family
 from mvstride.models.image_cache import ImageCache
@@ -153,6 +153,7 @@ class Policy(torch.nn.Module):
         if self.compiled:
             return
         self.compiled = True
+        fix_experts_kernel(self.model, self.device)
         for layer, recurrent in zip(self.decoder.layers, self.recurrent, strict=True):
             if not recurrent:
                 compile_layer(layer, 1, **options)
