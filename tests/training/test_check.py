@@ -18,7 +18,7 @@ from mvstride.training.job import prepare
 from mvstride.training.objectives.sft import Supervised
 from mvstride.training.planning.estimate import count_parameters, trims_last_layer, update_memory
 from mvstride.training.planning.resources import USABLE, choose_strategy, find_hardware
-from mvstride.training.planning.summary import mean_shape
+from mvstride.training.planning.summary import mean_shape, summary
 from mvstride.training.recipe import load_recipe
 from mvstride.training.setup import set_up
 from tests.support import WORDS
@@ -39,6 +39,12 @@ def test_check_prints_the_plan_without_weights(model_folder, data, tmp_path, mon
     assert "Plan on 2 GPU(s): 4 steps of up to 5 records" in result.output
     assert "Estimates, not measurements" in result.output
     assert ("memory when scoring with the reference" in result.output) == (number == 3)
+
+
+def test_check_says_when_a_card_is_too_small(model_folder, data, tmp_path):
+    job = prepare(recipe(model_folder(), data, tmp_path))
+    assert "does not fit a GPU of 0.001 GiB" in "".join(summary(job, 1, 0.001))
+    assert "does not fit" not in "".join(summary(job, 1, 22))
 
 
 def peak_bytes(work):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -40,8 +41,11 @@ class StepShape:
     longest: float  # of the rows
     targets: float
     attended: float  # pairs of a query and a key that it sees
-    row_targets: float  # the most in one row
-    row_image_tokens: float  # likewise
+    contents: tuple[tuple[int, int, int], ...]  # each row's tokens, targets and image tokens
+
+
+def _image_tokens(row: list[TokenSequence]) -> int:
+    return sum({visual.key: len(visual.slots) for sequence in row for visual in sequence.visuals}.values())
 
 
 def step_shape(sequences: list[TokenSequence], ranks: int, row_tokens: int) -> StepShape:
@@ -57,10 +61,9 @@ def step_shape(sequences: list[TokenSequence], ranks: int, row_tokens: int) -> S
         longest=max(map(max, lengths)),
         targets=sum(len(sequence.targets) for sequence in sequences),
         attended=int((ends - np.arange(len(ends))).sum()),
-        row_targets=max(sum(len(sequence.targets) for sequence in row) for row in packed),
-        row_image_tokens=max(
-            sum({v.key: len(v.slots) for sequence in row for v in sequence.visuals}.values())
-            for row in packed
+        contents=tuple(
+            (length, sum(len(sequence.targets) for sequence in row), _image_tokens(row))
+            for length, row in zip(chain.from_iterable(lengths), packed, strict=True)
         ),
     )
 
@@ -78,11 +81,10 @@ def mean_shape(job: TrainingJob, ranks: int, steps: range, reply_tokens: int) ->
             sequences = [p.completed(reply) for p in map(encoder.prompt, records) for reply in replies]
         else:
             sequences = [encoder.conversation(record) for record in records]
-        shapes.append(astuple(step_shape(sequences, ranks, recipe.row_tokens)))
-    mean, most = StepShape(*np.mean(shapes, 0)), StepShape(*np.max(shapes, 0))
-    return replace(
-        mean, longest=most.longest, row_targets=most.row_targets, row_image_tokens=most.row_image_tokens
-    )
+        shapes.append(step_shape(sequences, ranks, recipe.row_tokens))
+    means = np.mean([astuple(shape)[:-1] for shape in shapes], 0)
+    contents = tuple(row for shape in shapes for row in shape.contents)
+    return replace(StepShape(*[*means, contents]), longest=max(shape.longest for shape in shapes))
 
 
 def _typical_reply(job: TrainingJob) -> int:
@@ -98,12 +100,11 @@ def peak_memory(
 ) -> dict[str, dict[str, float]]:
     """The bytes on one GPU, by part, at the peak of each phase of a step."""
     recipe, row = job.recipe, int(shape.longest)
-    targets, images = int(shape.row_targets), int(shape.row_image_tokens)
-    phases = {
-        "updating": update_memory(
-            recipe, sizes, strategy, row, targets, image_tokens=images, one_row=shape.rows == 1
-        )
-    }
+    updates = (
+        update_memory(recipe, sizes, strategy, tokens, targets, image_tokens=images, one_row=shape.rows == 1)
+        for tokens, targets, images in set(shape.contents)
+    )
+    phases = {"updating": max(updates, key=lambda parts: sum(parts.values()))}
     if recipe.grpo and not recipe.grpo.use_vllm:
         phases["sampling"] = sampling_memory(job.grpo, sizes, strategy, int(job.records.tokens.max()))
     if recipe.grpo and recipe.grpo.beta and not recipe.lora:
