@@ -1,7 +1,7 @@
 # Few types, in one wording each: what a tiny model can learn in minutes.
 question_types: recipes/demo/questions.py
-types: [camera_tilt, turn_side, tilt_side, swing, swing_new_words]
-per_scene: {camera_tilt: 6, turn_side: 20, tilt_side: 4, swing: 10, swing_new_words: 6}
+types: [camera_tilt, turn_side, tilt_side, swing, aim_change]
+per_scene: {camera_tilt: 6, turn_side: 20, tilt_side: 4, swing: 10, aim_change: 6}
 sub_questions: 0
 wordings: 1
 option_counts: [4]

@@ -9,22 +9,21 @@ stages:
     data:
       # From easy to hard. The model learns left and right only if it starts on little but plain turns.
       - &source {name: turns, path: "${generated}/stage1.jsonl", filter: {level: 2, view_set: turn}, fraction: 1.5, order_by: 1}
-      - {<<: *source, name: a_few_of_all, filter: {}, exclude: {task: swing_new_words}, fraction: 0.01}
+      - {<<: *source, name: a_few_of_all, filter: {}, fraction: 0.01}
       - {<<: *source, name: level1, filter: {level: 1}, fraction: 1, order_by: 2}
       - {<<: *source, name: level2, filter: {level: 2, view_set: look}, fraction: 1, order_by: 2}
-      - {<<: *source, name: level3, filter: {task: swing}, fraction: 0.4, order_by: 2}
+      - {<<: *source, name: level3, filter: {level: 3}, fraction: 0.25, order_by: 2}
   cold_start:
     recipe: recipes/demo/stage2.yaml
     data:
-      - {name: chains, path: "${generated}/stage2.jsonl", filter: {task: swing}, fraction: 3.5}
+      - {name: swing, path: "${generated}/stage2.jsonl", filter: {task: swing}, fraction: 3}
+      - {name: aim_change, path: "${generated}/stage2.jsonl", filter: {task: aim_change}}
       # Not in the paper: without this replay, so small a model forgets Stage 1 within a few steps.
       - &replay {name: replay2, path: "${generated}/stage1.jsonl", filter: {level: 2}, system_prompt: "", fraction: 0.1}
       - {<<: *replay, name: replay1, filter: {level: 1}, fraction: 0.4}
   grpo:
     recipe: recipes/demo/stage3.yaml
-    data:
-      - {name: new_words, path: "${generated}/stage3.jsonl", filter: {task: swing_new_words}, fraction: 2}
-      - {name: known_words, path: "${generated}/stage3.jsonl", filter: {task: swing}, fraction: 0.4}
+    data: ${generated}/stage3.jsonl
 
 evaluate:
   benchmarks:
@@ -38,7 +37,7 @@ inputs:
   rooms: &rooms
     make: rooms
     count: 1600
-    seed: 3  # the settings were chosen on rooms of other seeds
+    seed: 4  # the settings were chosen on rooms of other seeds
     width: 48
     height: 48
     views: 4
@@ -66,8 +65,8 @@ inputs:
         " left and up", " left and down", " right and up", " right and down",
         "\nA.", "\nB.", "\nC.", "\nD.", " A.", " B.", " C.", " D.", "A.", "B.", "C.", "D.", ": no.", ": yes. So",
         "How far is the camera tilted up or down?", "Did the camera turn left or right?", "Did the camera tilt up or down?",
-        "Which way does the view swing from the", " image to the other?", "Across views: The camera turns", " and tilts",
-        ".\nConclusion: From image ", " that is", ".\nOptions:"]
+        "Which way does the view swing from the", "How does the camera's aim change from the", " image to the other?",
+        "Across views: The camera turns", " and tilts", ".\nConclusion: From image ", " that is", ".\nOptions:"]
 
   # Stand-ins for what recipes/ablations/ would download, made only when an ablation needs them. They show
   # that the ablations run, and say nothing about real scans, open datasets or pretrained models.

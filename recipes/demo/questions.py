@@ -11,14 +11,11 @@ from mvstride.questions.types.group import Group
 from mvstride.questions.types.level3_cameras import MIN_TILT, MIN_TURN
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
-QUESTION = "Which way does the view swing from the {word} image to the other?"
 # Each class is a direction in the picture, in degrees clockwise from straight up.
 SWINGS = dict(
     zip(DIAGONAL, [("right", "up"), ("right", "down"), ("left", "down"), ("left", "up")], strict=True)
 )
-# Ways to name image 1 and image 2.
-KNOWN_WORDS = [("first", "second"), ("earlier", "later"), ("opening", "closing"), ("older", "newer")]
-NEW_WORDS = [("former", "latter"), ("initial", "final"), ("preceding", "following"), ("starting", "ending")]
+WORDS = [("first", "second"), ("earlier", "later")]  # for image 1 and image 2
 CLASSES = {sides: angle for angle, sides in SWINGS.items()}
 
 
@@ -43,29 +40,33 @@ class Swing(Problem):
     """From the first role's view to the second's. `word` is what the question calls the former."""
 
     word: str
+    checked: float
+    """The share of chains that go through the options before they answer."""
 
     def pose(self, group: Group) -> Posed:
         turn, tilt = (group.ask(kind, (0, 1)) for kind in (turn_side, tilt_side))
         group.link(f"The camera turns {turn} and tilts {tilt}.")
         options = [" and ".join(sides) for sides in SWINGS.values()]
         conclusion = f"From image {self.roles[0].slot + 1} that is {options[self.answer]}."
-        return Posed({"word": self.word}, options, conclusion)
+        return Posed({"word": self.word}, options, conclusion, check=group.rng.random() < self.checked)
 
 
-def _swing(draw: Draw, words: list[tuple[str, str]]) -> Swing:
+def _swing(draw: Draw, checked: float) -> Swing:
     start, end = draw.slots(2)
     views = draw.views[start], draw.views[end]
     turn, tilt = (kind.function(draw.layout, *views).value for kind in (turn_side, tilt_side))
     roles, answer = (ObjectRef(start), ObjectRef(end)), DIAGONAL.index(CLASSES[turn, tilt])
-    return Swing(draw.views, roles, DIAGONAL, answer, word=draw.choice(words)[start])
+    return Swing(draw.views, roles, DIAGONAL, answer, word=draw.choice(WORDS)[start], checked=checked)
 
 
-@multiple_choice([QUESTION])
+@multiple_choice(["Which way does the view swing from the {word} image to the other?"])
 def swing(draw: Draw) -> Problem:
-    return _swing(draw, KNOWN_WORDS)
+    return _swing(draw, checked=1)
 
 
-@multiple_choice([QUESTION])
-def swing_new_words(draw: Draw) -> Problem:
-    """Held back from Stages 1 and 2, so that GRPO must learn from rewards which image each word means."""
-    return _swing(draw, NEW_WORDS)
+@multiple_choice(["How does the camera's aim change from the {word} image to the other?"])
+def aim_change(draw: Draw) -> Problem:
+    """Most of these chains are right but skip the options, which a tiny model cannot afford to do. That
+    leaves GRPO something to find: rollouts that check the options earn more.
+    """
+    return _swing(draw, checked=0.3)

@@ -6,7 +6,7 @@ import re
 from mvstride.scenes import load_scene
 from tests.pipeline.support import ROOT, mvstride
 
-STARTS_AT_IMAGE_1 = {"first", "earlier", "opening", "older", "former", "initial", "preceding", "starting"}
+STARTS_AT_IMAGE_1 = {"first", "earlier"}
 
 
 def swing(start, end):
@@ -42,6 +42,10 @@ def test_answers_and_chains_follow_from_the_poses(tmp_path, monkeypatch):
         assert meta["options"]["ABCD".index(row["solution"])] == right
         assert f"turns {turn} and tilts {tilt}." in meta["chain"]
         assert f"From image {start + 1} that is {right}." in meta["chain"]
-        checked.add((meta["task"], start))
-    both_ways = {(task, start) for task in ("swing", "swing_new_words") for start in (0, 1)}
-    assert checked == {"turn_side", "tilt_side", *both_ways}
+        checked |= {
+            (meta["task"], start),
+            (meta["task"], "checks" if "Options:" in meta["chain"] else "skips"),
+        }
+    both_ways = {(task, start) for task in ("swing", "aim_change") for start in (0, 1)}
+    endings = {("swing", "checks"), ("aim_change", "checks"), ("aim_change", "skips")}
+    assert checked == {"turn_side", "tilt_side", *both_ways, *endings}

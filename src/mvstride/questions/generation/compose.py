@@ -93,14 +93,15 @@ class Composer:
         writer = ChainWriter(self.settings.chains, self.chain_rng)
         group = Group(self.layout, problem.views, self.rng, writer, order)
         group.bare = self.rng.random() < self.settings.bare_names
-        fields, options, conclusion, notes, worked = Posed(*problem.pose(group))
+        fields, options, conclusion, notes, worked, check = Posed(*problem.pose(group))
         shown, place, chain = [options[i] for i in order], order.index(problem.answer), ""
         if kind.level == 3:
             chain = group.chain(conclusion)
             # Without the check of the options, whose length would tell on the right letter.
             require(len(chain) <= self.settings.chains.max_length)
         if kind.has_options:
-            chain += chain and writer.option_check(shown, place, notes and [notes[i] for i in order])
+            if chain and check:
+                chain += writer.option_check(shown, place, notes and [notes[i] for i in order])
             lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, shown, strict=False)]
             solution, direct, worked = LETTERS[place], lines[place], lines[place]
         else:

@@ -23,6 +23,8 @@ class Posed(NamedTuple):
     """What the check of the options says beside each one, such as its angle."""
     worked: str = ""
     """For an `Estimate`, the number that the chain comes to. Its one option is the true number."""
+    check: bool = True
+    """False leaves the check of the options out of this one chain."""
 
 
 @dataclass(slots=True)
