@@ -162,8 +162,13 @@ def test_the_motion_style_estimates_the_cameras_motion_and_derives_the_rest(turn
         "Across views: By the overlap, from image 1 to image 2 the camera turns 45° right.\n"
         "Conclusion: The nearest is right by about 45°."
     )
-    per_scene = {"level3": 80, "turn_direction": 20}
-    records = level_three(turning[0], tmp_path, chains={"reasoning": ["motion"]}, per_scene=per_scene)
+    settings = {"chains": {"reasoning": ["motion"]}, "per_scene": {"level3": 80}}
+    records = level_three(turning[0], tmp_path / "all", **settings)
+    turns = GeneratorSettings(
+        types=["turn_direction"], splits={"test": 1}, balance={"view": 1000}, **settings
+    )
+    generate([turning[0]], tmp_path / "turns", turns, workers=1)
+    records += read(tmp_path / "turns")
     taken = {step for record in records for step in replay(record, turning[0]).taken}
     assert "estimate" in taken and not taken & {"in_place", "by_front", "by_wall", "by_line", "by_pitch"}
     assert any("the camera tilts" in record["meta"]["chain"] for record in records)

@@ -100,8 +100,9 @@ def test_totals_count_sub_questions_and_are_spread_over_the_scenes(rooms, tmp_pa
 
 @pytest.mark.parametrize(("task", "side"), [("sideways_shift", "left"), ("forward_shift", "backward")])
 def test_answers_of_zero_crowd_out_neither_side(task, side, tmp_path):
-    views = [camera(x, y) for x, y in [(0, 0), (0.5, 0), (0.5, 0.5), (0, 0.5)]]
     for number in range(12):
+        step = 0.3 + number / 30
+        views = [camera(x, y) for x, y in [(0, 0), (step, 0), (step, step), (0, step)]]
         write_scene(tmp_path / "scenes" / f"room{number}", [], views)
     settings = GeneratorSettings(types=[task], per_scene={task: 4}, splits={"test": 1})
     generate([tmp_path / "scenes"], tmp_path / "out", settings, workers=1)
