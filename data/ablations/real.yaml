@@ -1,5 +1,5 @@
-# Stage 1's generated questions about scans of real rooms.
+# Stage 1's generated questions about captures of real rooms.
 sources:
   - name: real
     path: ../generated/stage1.jsonl
-    filter: {source: scannetpp}
+    filter: {source: [arkitscenes, scannet, scannetpp, colmap]}

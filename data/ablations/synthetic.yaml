@@ -2,4 +2,4 @@
 sources:
   - name: synthetic
     path: ../generated/stage1.jsonl
-    exclude: {source: scannetpp}
+    filter: {source: [rooms, infinigen]}

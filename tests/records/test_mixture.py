@@ -71,6 +71,24 @@ def test_ablations_are_filters_on_another_mixture(folder):
     assert len(ablation(fraction=0.5)) == 20
 
 
+@pytest.mark.parametrize(
+    ("synthetic", "real"),
+    [(["rooms"], ["colmap"]), (["infinigen", "rooms"], ["arkitscenes", "colmap", "scannet", "scannetpp"])],
+)
+def test_the_shipped_ablations_tell_real_from_synthetic_whichever_sources_there_are(folder, synthetic, real):
+    rows = [folder.row(name, meta={"source": name}) for name in (*synthetic, *real, "custom")]
+    folder.write("generated/stage1.jsonl", [row | {"images": ["../a.png"]} for row in rows])
+    for name, expected in (("synthetic", synthetic), ("real", real)):
+        [source] = load_settings(Mixture, DATA / f"ablations/{name}.yaml").sources
+        assert ids(folder.mixture(source.model_dump(exclude_unset=True), name="ablations/a.yaml")) == expected
+
+
+@pytest.mark.parametrize("listed", [["rooms", "scanet"], ["colmap", "scannet"]])
+def test_a_list_of_sources_is_refused_if_one_is_misspelt_or_none_is_there(folder, listed):
+    with pytest.raises(UserError, match="no record has source"):
+        ids(folder.mixture({"path": "ours.jsonl", "exclude": {"source": listed}}))
+
+
 def test_a_sources_own_prompt_and_root_replace_the_recipes(folder):
     folder.write("far/b.jsonl", [folder.row()])
     mixture = folder.mixture(

@@ -47,6 +47,7 @@ Paths = Annotated[list[str], BeforeValidator(lambda value: joined([value]))]
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _MIXTURE_SUFFIXES = (".yaml", ".yml")
+_SCENE_SOURCES = {"rooms", "infinigen", "arkitscenes", "scannet", "scannetpp", "colmap"}
 
 
 class Source(Settings):
@@ -165,6 +166,8 @@ def _filtered(selections: list[Selection], source: Source, folder: Path, workers
         for name, listed in conditions.items():
             values = {as_text(value) for value in (listed if isinstance(listed, list) else [listed])}
             selections, seen = _narrowed(selections, name, values.__contains__, keep, workers)
+            if name == "source" and values & seen:  # few datasets have scenes of every source
+                values -= _SCENE_SOURCES
             if unseen := values - seen:  # a misspelt value would quietly change an ablation
                 raise UserError(f"no record has {name}: {min(unseen)}; the values are {sorted(seen)[:20]}")
     rooms: set[str] = set()
