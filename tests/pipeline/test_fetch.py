@@ -135,6 +135,18 @@ def test_hub_datasets_are_found_inside_mixtures_whose_local_files_are_yet_to_be_
     assert "dataset lab/qa val: ready" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("base", "expected"), [("lab/model", ["./tuned"]), ("./base", [])])
+def test_a_local_adapter_is_fetched_if_its_base_is_on_the_hub(monkeypatch, base, expected):
+    asked = []
+    monkeypatch.setattr("mvstride.pipeline.downloads._whole_model", asked.append)
+    Path("tuned").mkdir()
+    settings = {"peft_type": "LORA", "base_model_name_or_path": base}
+    Path("tuned/adapter_config.json").write_text(json.dumps(settings))
+    local = {"model": "./tuned", "evaluate": {"benchmarks": ["bench/rows.jsonl"]}}
+    fetch.download(load_plan(PAPER, ONLY_EVALUATE | local))
+    assert asked == expected
+
+
 def test_an_extensions_models_are_needed_too():
     changes = {"model": "./local", "stages": {"grpo": {"gate": {"depth": "lab/depth"}}}}
     plan = load_plan(Path("recipes/geoug/pipeline.yaml"), changes)

@@ -1,6 +1,7 @@
 """The models and benchmarks that a plan needs. `prepare` checks them before any job that takes a GPU."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from mvstride import extensions
 from mvstride.errors import UserError
 from mvstride.evaluation.runner import Request
 from mvstride.models.location import WEIGHTS, locate
+from mvstride.models.storage import peft_adapter
 from mvstride.pipeline.leaks import benchmark_file
 from mvstride.pipeline.plan import Plan
 from mvstride.records import load_records
@@ -29,6 +31,14 @@ def models(plan: Plan) -> dict[str, Callable[[], Path]]:
     for extension in extensions.names("pipeline_models"):
         names += extensions.load("pipeline_models", extension)(plan)
     return {name: partial(_whole_model, name) for name in names}
+
+
+def needs_hub(model: str) -> bool:
+    """Whether a model is on the hub, or is a local PEFT adapter whose base is."""
+    with suppress(OSError, UserError):  # no adapter, or one whose fault `locate` names
+        settings = peft_adapter.read_settings(Path(model).expanduser())
+        return is_hub_id(str(settings.get("base_model_name_or_path") or ""))
+    return is_hub_id(model)
 
 
 def is_on_hub(request: Request) -> bool:
@@ -54,7 +64,7 @@ def problems_of(needs: Needs) -> dict[str, str]:
 def check_downloads(plan: Plan) -> None:
     asked, own_models = plan.requests, models(plan)
     problems = problems_of(own_models | {each.label: partial(check_benchmark, plan, each) for each in asked})
-    from_hub = [*filter(is_hub_id, own_models), *(each.label for each in asked if is_on_hub(each))]
+    from_hub = [*filter(needs_hub, own_models), *(each.label for each in asked if is_on_hub(each))]
     advice = (
         "If this machine has no internet, run `mvstride fetch` with the same pipeline and options on one "
         "that has"

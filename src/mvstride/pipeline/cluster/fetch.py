@@ -10,7 +10,7 @@ from typing import Any
 
 from mvstride.errors import UserError
 from mvstride.pipeline.cluster.slurm import read_cluster
-from mvstride.pipeline.downloads import check_benchmark, is_hub_id, is_on_hub, models, problems_of
+from mvstride.pipeline.downloads import check_benchmark, is_hub_id, is_on_hub, models, needs_hub, problems_of
 from mvstride.pipeline.experiment import own_or_shipped
 from mvstride.pipeline.plan import Plan
 from mvstride.pipeline.stages import mixture_file
@@ -89,7 +89,7 @@ def download(plan: Plan) -> None:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     needs: dict[str, Callable[[], object]] = {
-        f"model {name}": get for name, get in models(plan).items() if is_hub_id(name)
+        f"model {name}": get for name, get in models(plan).items() if needs_hub(name)
     }
     for request in filter(is_on_hub, plan.requests):
         needs[f"benchmark {request.label}"] = partial(check_benchmark, plan, request)
