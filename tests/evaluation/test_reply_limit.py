@@ -10,6 +10,7 @@ from mvstride.errors import UserError
 from mvstride.evaluation.generation import GenerationOptions
 from mvstride.evaluation.modes import find_mode
 from mvstride.evaluation.scoring.validity import marked
+from mvstride.inference.backends import LocalBackend
 from mvstride.models.inference_config import InferenceConfig
 from tests.chat_server import chat_server
 from tests.evaluation.support import asked, colour_questions, name_the_colour, read
@@ -124,3 +125,15 @@ def test_a_thinking_models_reply_includes_what_its_template_opened(mvstride, mod
     shutil.copy(Path(__file__).parents[1] / "batching/thinking.jinja", model / "chat_template.jinja")
     assert GenerationOptions().token_limit(GenerationOptions().backend(model)) == 16384
     assert mvstride("ask", model, "--question", "Why?", "--max-new-tokens", 2).startswith("<think>\n")
+
+
+@pytest.mark.parametrize(
+    ("template", "direct"),
+    [("<think>", 16384), ("<think>{% if not enable_thinking %}</think>{% endif %}", 1024)],
+)
+def test_a_model_whose_thinking_is_switched_off_gets_the_direct_limit(tmp_path, template, direct):
+    (tmp_path / "config.json").write_text("{}")
+    (tmp_path / "chat_template.jinja").write_text(template)
+    backend = LocalBackend(str(tmp_path))
+    limits = [GenerationOptions(mode=mode).token_limit(backend) for mode in ("direct", "reasoning")]
+    assert limits == [direct, 16384]

@@ -63,7 +63,7 @@ class GenerationOptions(Settings):
 
     def token_limit(self, backend: Backend) -> int:
         mode, config = self.answer_mode(backend), backend.inference_config
-        return self.max_new_tokens or mode.default_limit(config, may_think=backend.may_think)
+        return self.max_new_tokens or mode.default_limit(config, may_think=mode.may_think(backend))
 
     def prompt(self, record: Record, backend: Backend, instruction: str = "") -> Record:
         """The record as the model is shown it. `instruction` follows a question that is asked directly."""

@@ -106,6 +106,10 @@ class AnswerMode:
         as_trained = self.is_as_trained(config)
         return reply_limit.default_limit(config, self.usual_limit, as_trained=as_trained, may_think=may_think)
 
+    def may_think(self, backend: Backend) -> bool:
+        """Whether `backend` may reason at length when it is asked in this mode."""
+        return backend.may_think
+
     def set_up(self, records: Sequence[Record], context: ModeContext) -> ModeSetup:
         """Choose who answers. This runs before any weights load, so it is the place to refuse bad input.
 
@@ -139,7 +143,9 @@ class AnswerMode:
     def reply(self, record: Record, backend: Backend, context: ModeContext) -> Any:
         """The greedy reply of `backend` to one question."""
         config = backend.inference_config
-        limit = context.options["max_new_tokens"] or self.default_limit(config, may_think=backend.may_think)
+        limit = context.options["max_new_tokens"] or self.default_limit(
+            config, may_think=self.may_think(backend)
+        )
         ((_, (reply,)),) = backend.respond(
             [self.prompt(record, config)], max_new_tokens=limit, temperature=0.0, samples=1, seed=0
         )
@@ -162,6 +168,10 @@ class Direct(AnswerMode):
         *earlier, last = record.prompt
         last = Message(last.role, (*last.parts, f"\n{instruction}")) if instruction else last
         return with_system_prompt(replace(record, messages=(*earlier, last)), config.direct_prompt)
+
+    def may_think(self, backend: Backend) -> bool:
+        asked = "<think>" in (backend.inference_config.direct_prompt or "")
+        return backend.may_think and (asked or not getattr(backend, "has_thinking_switch", False))
 
     def default_limit(self, config: InferenceConfig, *, may_think: bool) -> int:
         usual = reply_limit.TRAINED_DIRECT if config.longest_reply else reply_limit.DIRECT

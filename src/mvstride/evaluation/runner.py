@@ -205,7 +205,7 @@ class EvalTask:
         self.prompts = [self._prompt(item, mode if item.id in own else DIRECT) for item in test.items]
         self.facts = {"questions": digest(records), "views": test.views, "mode": mode.name}
         self.limit = context.options["max_new_tokens"] or max(
-            mode.default_limit(config, may_think=backend.may_think), test.benchmark.min_reply_tokens
+            mode.default_limit(config, may_think=mode.may_think(backend)), test.benchmark.min_reply_tokens
         )
         self.protocol: dict[str, Any] = {}
         """For score.json: what a reader must know to set the score beside another."""

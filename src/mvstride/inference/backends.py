@@ -12,7 +12,7 @@ import PIL.Image
 from mvstride.endpoint import Completion, Endpoint, Refusal, RequestError, Turn
 from mvstride.errors import UserError
 from mvstride.inference.ranks import Ranks
-from mvstride.inference.reply_limit import has_thinking_template
+from mvstride.inference.reply_limit import has_thinking_switch, has_thinking_template
 from mvstride.models.inference_config import InferenceConfig
 from mvstride.models.location import locate, model_digests
 from mvstride.records.media.loading import load_frames, load_image
@@ -29,7 +29,7 @@ class Backend(Protocol):
     name: str
     inference_config: InferenceConfig
     may_think: bool
-    """Whether it may reason at length, whatever it is asked."""
+    """Whether it may reason at length. A backend with a true `has_thinking_switch` does so only if asked."""
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -68,6 +68,7 @@ class LocalBackend:
         self.inference_config = trained.changed(max_image_tokens=max_image_tokens, **video_budgets)
         self._video_budgets = _changed_video_budgets(self.inference_config, trained)
         self.may_think = has_thinking_template(self._folder)
+        self.has_thinking_switch = has_thinking_switch(self._folder)
         self.is_as_trained = self.inference_config == trained and precision is None
 
     @cached_property

@@ -11,10 +11,19 @@ TRAINED_DIRECT = 256
 """For a model that mvstride has trained to answer directly."""
 
 
-def has_thinking_template(model: Path) -> bool:
+def _template_has(model: Path, text: bytes) -> bool:
     """Read from the files that a processor takes its template from, since loading one takes seconds."""
     files = [*model.glob("chat_template.*"), *model.glob("processor_config.json")]
-    return any(b"<think>" in path.read_bytes() for path in files)
+    return any(text in path.read_bytes() for path in files)
+
+
+def has_thinking_template(model: Path) -> bool:
+    return _template_has(model, b"<think>")
+
+
+def has_thinking_switch(model: Path) -> bool:
+    """The encoder turns such a model's thinking off for a prompt that does not name `<think>`."""
+    return _template_has(model, b"enable_thinking")
 
 
 def default_limit(config: InferenceConfig, usual: int, *, as_trained: bool, may_think: bool) -> int:
