@@ -15,6 +15,8 @@ SECTOR = 45
 MAX_LEAN = 10
 # A footprint plainly has a long side if that exceeds the short one by this factor, and by so many metres.
 OBLONG, OBLONG_MARGIN = 1.25, 0.15
+# What stands on the floor has its base at most this high.
+OFF_THE_FLOOR = 0.15
 
 
 def wrap(angle: float) -> float:
@@ -128,6 +130,11 @@ class Thing:
     @property
     def oblong(self) -> bool:
         return 2 * self.reach >= max(OBLONG * self.width, self.width + OBLONG_MARGIN)
+
+    @property
+    def raised(self) -> bool:
+        """Whether it hangs or stands on something. Without sizes, a centre above 1 m counts as that."""
+        return self.sizes["top"] - self.sizes["height"] > OFF_THE_FLOOR if self.sizes else self.z > 1
 
     def gap(self, other: "Thing") -> float:
         """Between the closest points of two upright boxes that do not cross."""

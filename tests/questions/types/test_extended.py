@@ -60,6 +60,22 @@ def test_every_answer_matches_an_independent_reading_of_the_scene(records, scene
     assert sorted({record["meta"]["task"] for record in records}) == NAMES
 
 
+def test_no_one_is_put_in_a_hanging_things_place_or_asked_the_side_of_what_is_behind(records, scenes):
+    checked = set()
+    for meta in (record["meta"] for record in records):
+        if meta["task"] not in ("around_front", "walk_side") or "back" in meta["options"]:
+            continue
+        scene, objects = oracle.read_scene(scenes / meta["scene"])
+        first, *others = (objects[name] for name in meta["objects"])
+        if meta["task"] == "around_front":
+            assert first["center"][2] - first["size"][2] / 2 - scene["floor_height"] <= 0.151
+        else:
+            lines = (np.subtract(item["center"], first["center"]) for item in others)
+            assert abs(oracle.rightward(*lines)) <= 150.001
+        checked.add(meta["task"])
+    assert len(checked) == 2
+
+
 def test_every_chain_can_be_replayed_and_states_nothing_false(records, scenes):
     hard = [record for record in records if record["meta"]["level"] == 3]
     for record in [*hard[::4], *{record["meta"]["task"]: record for record in hard}.values()]:

@@ -1,6 +1,7 @@
 """Small scenes whose right answers can be worked out on paper."""
 
 import random
+from contextlib import suppress
 
 import pytest
 
@@ -101,6 +102,29 @@ def test_sizes_come_from_the_oriented_box_and_the_ratio_is_first_over_second(lay
     scene = layout([table, SOFA], [camera(0, 0, t=70, s=45)])
     answer = level1.size_ratio.function(scene, 0, 0, 1, "length").answer
     assert answer == "The table is 2.00 m long and the sofa is 0.50 m long, a ratio of 4.00."
+
+
+def drawn(choose, scene, views=(0,)):
+    """All that `choose` gives in many draws."""
+    found = []
+    for seed in range(300):
+        with suppress(Unsuitable):
+            found.append(choose(Draw(scene, views, random.Random(seed))))
+    return found
+
+
+def test_a_size_is_asked_only_where_it_is_natural(layout):
+    objects = [
+        thing("t", "table", -1, 3, size=[2, 1, 0.8]),
+        thing("l", "lamp", 0, 3, size=[0.3, 0.3, 0.8]),
+        thing("p", "painting", 1, 3, size=[0.5, 0.05, 0.8], center=[1, 3, 1.5]),
+    ]
+    scene = layout(objects, [camera(0, 0, t=20, l=45, p=70)])
+    assert set(drawn(level1.object_dimensions.subjects, scene)) == {(0,), (2,)}
+    assert set(drawn(level1.object_axis.subjects, scene)) == {(0,)}
+    pairs = drawn(level1.size_ratio.subjects, scene)
+    assert {measure for *things, measure in pairs if 2 in things} == {"height"}
+    assert {measure for *things, measure in pairs if 2 not in things} == {"height", "top"}
 
 
 def test_a_tilted_pan_has_no_pitch_and_a_climb_is_no_step(layout):

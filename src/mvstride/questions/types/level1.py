@@ -45,7 +45,24 @@ def dimension_phrases(values: dict[str, float]) -> dict[str, str]:
 def two_sizes(draw: Draw) -> tuple[int | None, int | None, str]:
     first, second = draw.object(0, size=True), draw.object(0, size=True)
     require(first != second)
-    return first.thing, second.thing, a_measure(draw, first, second)
+    measure = a_measure(draw, first, second)
+    require(measure != "top" or not any(draw.layout.things[ref.thing or 0].raised for ref in (first, second)))
+    return first.thing, second.thing, measure
+
+
+def an_oblong_object(draw: Draw) -> tuple[int | None]:
+    """One that has a longer horizontal side."""
+    thing = draw.object(0, size=True).thing
+    require(draw.layout.things[thing or 0].oblong)
+    return (thing,)
+
+
+def a_lying_object(draw: Draw) -> tuple[int | None]:
+    """One whose longest side is horizontal."""
+    thing = draw.object(0, size=True).thing
+    sizes = draw.layout.things[thing or 0].sizes or {}
+    require(sizes["length"] >= sizes["height"])
+    return (thing,)
 
 
 def _fields(layout: SceneLayout, view: int, thing: int) -> dict[str, str]:
@@ -235,7 +252,7 @@ def object_size(layout: SceneLayout, view: int, thing: int) -> Fact:
         "Estimate the two horizontal sides of {object}, the longer first, and then its height.",
         "Measure {object}: its longer horizontal side, its shorter one and its height.",
     ],
-    lambda draw: (draw.object(0, size=True).thing,),
+    an_oblong_object,
     needs=("scale", "up"),
 )
 def object_dimensions(layout: SceneLayout, view: int, thing: int) -> Fact:
@@ -252,9 +269,9 @@ def object_dimensions(layout: SceneLayout, view: int, thing: int) -> Fact:
     [
         "Seen from above, along which line does {object} run, in degrees left or right of the camera's heading?",  # noqa: E501
         "At what angle to the camera's heading does the longer horizontal side of {object} run? Give at most 90°.",  # noqa: E501
-        "On a floor plan, how far left or right of the camera's heading is the longer side of {object}?",
+        "On a floor plan, how far left or right of the camera's heading is the longer horizontal side of {object}?",  # noqa: E501
     ],
-    lambda draw: (draw.object(0, size=True).thing,),
+    a_lying_object,
     needs=("scale", "up"),
 )
 def object_axis(layout: SceneLayout, view: int, thing: int) -> Fact:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
+from mvstride.questions.geometry import OFF_THE_FLOOR
 from mvstride.questions.regions import crosses_a_wall
 from mvstride.questions.scene_layout import Knowledge, SceneLayout, Views
 from mvstride.questions.types.base import (
@@ -23,8 +24,6 @@ from mvstride.questions.types.problem import Problem
 SPREAD, WORKED_SPREAD = 0.08, 0.11
 # What hangs higher than this, in metres, is no place to stand or walk to.
 OVERHEAD = 2.0
-# What stands on the floor has its base at most this high.
-OFF_THE_FLOOR = 0.15
 
 
 def pairs_and_sets(layout: SceneLayout) -> list[Views]:

@@ -137,7 +137,7 @@ SECTORS = {
             "If you are at {a}, looking at {b}, on which side of you is {c}?",
         ],
         "thirds": [
-            "You stand by {a} and face {b}. Counting a turn of over 135° as back, on which side is {c}?",
+            "You stand by {a} and face {b}. Counting over 135° from ahead as back, on which side is {c}?",
             "If you are at {a}, looking at {b}, on which side of you is {c}? Back means more than 135° from ahead.",  # noqa: E501
         ],
     },
@@ -150,6 +150,7 @@ def walk_side(draw: Draw) -> Problem:
     (start, start_swing), (end, end_swing) = measure(draw, Line(a, b)), measure(draw, Line(a, c))
     angle, margin = (end - start) % 360, 2 * draw.layout.filters.sector_margin + start_swing + end_swing
     sectors = SECTORS[variant := draw.choice([*SECTORS])]
+    require(variant != "halves" or abs(angle - 180) >= NEAR)  # or else it is behind, on neither side
     within = [i for i, (low, high) in enumerate(sectors.values()) if low + margin <= angle <= high - margin]
     return Side(draw.views, (a, b, c), (*sectors,), draw.choice(within), variant)
 

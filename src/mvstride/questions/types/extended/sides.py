@@ -140,7 +140,7 @@ def around_object(draw: Draw) -> Problem:
 )
 def around_front(draw: Draw) -> Problem:
     viewer = draw.object(front=True)
-    require(draw.layout.things[viewer.thing or 0].z <= OVERHEAD)
+    require(not draw.layout.things[viewer.thing or 0].raised)
     return _which_side(draw, viewer, viewer, [*SIDES])
 
 
