@@ -27,7 +27,7 @@ bare_names: 0.5
 
 # How reasoning chains are written. docs/chains.md shows each style.
 chains:
-  reasoning: [landmarks, walls]  # each chain takes one; also: compact, summary
+  reasoning: [landmarks, walls]  # each chain takes one; also: compact, motion, summary
   wordings: null                 # use only the first N ways to word a step
   check_options: null            # end by going through the options; null: in every style but summary
   max_length: 4000               # a question whose reasoning takes more characters is dropped

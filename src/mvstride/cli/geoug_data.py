@@ -24,7 +24,7 @@ def data(
     workers: DatasetWorkers = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write depth, new-view and first-person records, and cue-balanced questions, split by scene."""
+    """Write depth, new-view and first-person records, and cue-balanced questions, split by room."""
     from mvstride.geoug.data.build import build
     from mvstride.geoug.data.report import print_summary
     from mvstride.geoug.data.settings import DataSettings

@@ -34,7 +34,7 @@ def generate(
     workers: DatasetWorkers = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write questions of all three levels about the scenes, split by scene."""
+    """Write questions of all three levels about the scenes, split by room."""
     from mvstride.questions import api
     from mvstride.questions.generation.report import print_summary
     from mvstride.questions.settings import GeneratorSettings

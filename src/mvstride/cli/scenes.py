@@ -89,7 +89,7 @@ def rooms(
     ] = "varied",
     workers: Workers = None,
 ) -> None:
-    """Build furnished rooms and render them."""
+    """Build rooms, plain or furnished, and render them."""
     from mvstride.scenes.rooms import RoomSettings, build_rooms
     from mvstride.settings import validate
 
