@@ -89,6 +89,22 @@ def test_with_no_object_the_walls_ahead_give_the_turn(turn_chain):
     assert grounding(chain, meta) == 1
 
 
+def test_a_chain_without_scale_can_be_replayed_and_a_wrong_step_is_caught(tmp_path):
+    views = [camera(0, 0), camera(1, 0, 45), camera(1, 1.1, 90), camera(-1, 1, 5), camera(0, -1, -45)]
+    scenes, unknown = tmp_path / "scenes", {"scale_known": False, "up_known": False}
+    write_scene(scenes / "room", [], views, complete_categories=[], **unknown)
+    records = level_three(scenes, tmp_path / "data")
+    stepping = [record for record in records if "With the turn taken out" in record["meta"]["chain"]]
+    taken = [replay(record, scenes).taken for record in stepping]
+    assert {"along" in steps for steps in taken} == {True, False}, "from the map's camera and from another"
+    for record in stepping:
+        meta = record["meta"]
+        chain = re.sub(r"-?\d+(?=° in the frame)", lambda found: str(int(found[0]) + 2), meta["chain"])
+        for against in (scenes, None):
+            with pytest.raises(AssertionError):
+                replay(record | {"meta": meta | {"chain": chain}}, against)
+
+
 def test_a_compact_turn_in_place_has_grounds_that_the_camera_stayed(turn_chain):
     chain, _ = turn_chain("compact", [SOFA, PLANT], [camera(0, 0, s=45, p=70), camera(0, 0, 40, s=5, p=30)])
     assert chain == (

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from tests.questions import oracle
 from tests.questions.replay.motion import bearings, keeps_its_distance, pair
 from tests.questions.replay.state import (
     NAME,
@@ -39,6 +40,7 @@ def walk(text, start, length, angle):
     "Use the frame of camera {n}, with points as (right, ahead) in meters and rightward angles positive",
     "I draw a map in the frame of camera {n}, writing (right, ahead) in meters and taking right as positive",
     "In the frame of camera {n}",
+    "Let the heading of camera {n} be 0°",
 )
 def frame(state, n):
     assert state.base is None
@@ -57,12 +59,29 @@ def heading(state, n, sum):
 
 
 @worded(
+    "With the turn taken out, near things shift against far ones as for a step from camera {i} "
+    "to camera {j} along {x}° in the frame of camera {n}"
+)
+def step_direction(state, i, j, x, n):
+    """An estimate, in a scene without scale. It needs the turn between the two images."""
+    (start, end), world = pair(i, j), state.world
+    assert n == i and {(start, end), (end, start)} & state.turns.keys()
+    state.notes["step", start, end] = float(x)
+    if start == state.base:
+        state.courses[camera(start), camera(end)] = state.latest = float(x)
+    if world:
+        line = world.at(end, None) - world.at(start, None)
+        assert apart(float(x), oracle.rightward(world.ahead(start, None), line)) <= 0.501
+
+
+@worded(
     "From camera {n}, {a} lies along {sum}",
     "The line of sight from camera {n} to {a} runs along {sum}",
     "Adding its bearing to the heading of camera {n}, I find {a} along {sum}",
 )
 def along(state, n, a, sum):
-    bearing = state.sighting(a, int(n) - 1)["bearing"]
+    image, phrase = state.key(a)
+    bearing = state.sighting(a, int(n) - 1)["bearing"] if phrase else state.notes["step", int(n) - 1, image]
     state.courses[f"camera {n}", a] = state.latest = angle_sum(
         sum, state.heading(f"camera {n}"), "+", bearing
     )
