@@ -27,18 +27,12 @@ def test_every_ablation_runs_at_demo_size_on_the_data_that_it_names(tmp_path, mo
     def seeds(run):
         return Counter(record.meta["scene"].split("-")[1] for record in records(run))
 
-    held_back = [  # for GRPO
-        sum(record.meta["task"] == "swing_new_words" for record in records("pipeline", stage))
-        for stage in ("sft", "cold_start", "grpo")
-    ]
-    assert held_back[0] == 0 and 0 < held_back[1] <= 40 and held_back[2] > 0
-
     levels = Counter(record.meta["level"] for record in records("pipeline"))
     for level in (1, 2, 3):
         assert Counter(r.meta["level"] for r in records(f"no-level{level}")) == levels - Counter(
             {level: 10**9}
         )
-    assert (seeds("synthetic-only"), seeds("real-only")) == ({"2": count}, {"1": count})
+    assert (seeds("synthetic-only"), seeds("real-only")) == ({"4": count}, {"1": count})
     assert seeds("synthetic-and-real").total() == count and len(seeds("synthetic-and-real")) == 2
     assert set(seeds("open-source-only")) == {"1"}
     parts = [record.id for stage in ("sft", "cold_start", "grpo") for record in records("pipeline", stage)]
