@@ -123,5 +123,5 @@ def test_balancing_takes_away_most_of_what_one_view_gives_away(make_rooms, tmp_p
         settings = GeneratorSettings(types=["camera_object"], splits={"test": 1}, balance=balance)
         generate([scenes], tmp_path / name, settings, workers=1)
         scores[name] = audit(tmp_path / name).types["camera_object"]
-    assert scores["on"].words_only < 0.29
+    assert scores["on"].words_only < scores["on"].chance + 0.02
     assert scores["on"].one_view < min(0.35, scores["off"].one_view - 0.05)
