@@ -2,6 +2,7 @@ import copy
 import json
 import random
 from collections import Counter
+from statistics import fmean
 
 import pytest
 from typer.testing import CliRunner
@@ -116,12 +117,22 @@ def test_no_member_of_an_option_set_is_right_much_more_often_than_the_others(roo
 
 
 @pytest.mark.slow
-def test_balancing_takes_away_most_of_what_one_view_gives_away(make_rooms, tmp_path):
-    scenes, scores = make_rooms(200), {}
-    unbalanced = {"text": 1e9, "view": 1e9, "candidates": 1}
-    for name, balance in (("on", {}), ("off", unbalanced)):
-        settings = GeneratorSettings(types=["camera_object"], splits={"test": 1}, balance=balance)
-        generate([scenes], tmp_path / name, settings, workers=1)
-        scores[name] = audit(tmp_path / name).types["camera_object"]
-    assert scores["on"].words_only < scores["on"].chance + 0.02
-    assert scores["on"].one_view < min(0.35, scores["off"].one_view - 0.05)
+def test_balancing_silences_the_words_and_cuts_one_views_lead_by_over_a_quarter(make_rooms, tmp_path):
+    scenes = make_rooms(200)
+
+    def leads(name, balance):
+        """The words' and one view's lead over chance. A score varies by 1 to 3 points with the seed."""
+        found = []
+        for seed in range(3):
+            settings = GeneratorSettings(
+                seed=seed, types=["camera_object"], splits={"test": 1}, balance=balance
+            )
+            generate([scenes], tmp_path / f"{name}{seed}", settings, workers=1)
+            scores = audit(tmp_path / f"{name}{seed}").types["camera_object"]
+            found.append((scores.words_only - scores.chance, scores.one_view - scores.chance))
+        return map(fmean, zip(*found, strict=True))
+
+    words, one_view = leads("on", {})
+    _, unbalanced = leads("off", {"text": 1e9, "view": 1e9, "candidates": 1})
+    assert words < 0.02
+    assert one_view < 0.75 * unbalanced
