@@ -15,7 +15,7 @@ from mvstride.training.recipe import STAGES
 
 PRESETS = Path("benchmarks/study/presets")
 Split = Literal["validation", "test"]
-HELD_OUT_SEEDS: dict[Split, int] = {"validation": 1, "test": 2}
+HELD_OUT_SEEDS: dict[Split, int] = {"validation": 1, "test": 5}
 
 
 class Variant(Settings):

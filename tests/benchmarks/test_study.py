@@ -70,8 +70,8 @@ def test_pooled_sft_gets_stage_1s_data_and_the_same_chains_and_questions(plans):
 def test_no_run_trains_on_held_out_rooms_and_group_sizes_see_no_test_room(plans):
     for (variant, _), plan in plans.items():
         seeds = {name: made.seed for name, made in plan.inputs.items() if made.make == "rooms"}
-        assert seeds.pop("held_out_rooms") == (1 if "group" in variant else 2)
-        assert not set(seeds.values()) & {1, 2}
+        assert seeds.pop("held_out_rooms") == (1 if "group" in variant else 5)
+        assert not set(seeds.values()) & {1, 5}
 
 
 def test_runs_share_their_data_and_wait_only_for_what_they_need(planned):

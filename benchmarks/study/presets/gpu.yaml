@@ -2,11 +2,11 @@
 extends: tiny.yaml
 changes:
   inputs:
-    batch: 96
+    batch: 72
     cold_start_batch: 48
-    grpo_batch: 32
-    stage1_count: 5400
-    stage2_count: 2100
+    grpo_batch: 36
+    stage1_count: 7200
+    stage2_count: 2700
     stage3_count: 150
     tiny:
       config:

@@ -20,16 +20,23 @@ variants:
         sft: {also_data_of: [cold_start, grpo], mode: reasoning}
         # These come after the plain turns, like the rest of Stage 1's data.
         cold_start:
-          data: &only_chains
-            - {name: chains, path: "${stage2}/stage2.jsonl", fraction: 0.85, order_by: 2}
-            - {name: hard_chains, path: "${stage2}/stage2.jsonl", filter: {task: [camera_position, camera_object]}, order_by: 2}
+          data:
+            - &pooled {name: first_to_second, path: "${stage2}/stage2.jsonl", filter: {task: [move_direction, turn_direction]}, order_by: 2}
+            - {<<: *pooled, name: a_few_chains, filter: {}, fraction: 0.03}
+            - {<<: *pooled, name: chains, filter: {}, fraction: 0.7}
+            - {<<: *pooled, name: rare_chains, filter: {task: [camera_object, total_count]}}
         grpo: {data: [{path: "${stage3}/stage3.jsonl", order_by: 2}]}
   level3_alone:
     trains: [sft, cold_start]
     changes:
       stages:
         sft: {data: "${stage1_level3}/stage1.jsonl"}
-        cold_start: {data: *only_chains}
+        cold_start:  # without the replay of Levels I and II
+          data:
+            - &chains {name: first_to_second, path: "${stage2}/stage2.jsonl", filter: {task: [move_direction, turn_direction]}, order_by: 3}
+            - {<<: *chains, name: a_few_chains, filter: {}, fraction: 0.03}
+            - {<<: *chains, name: chains, filter: {}, fraction: 0.7, order_by: 4}
+            - {<<: *chains, name: rare_chains, filter: {task: [camera_object, total_count]}, order_by: 4}
       evaluate: {after: [cold_start]}
   # Stage 1 goes on, on new rooms, at the recipes' batch size. These decide a default, so no test room is asked.
   group_1: &groups

@@ -24,7 +24,7 @@ evaluate:
 
 inputs:
   seed: 0
-  held_out_seed: 2
+  held_out_seed: 5
   rooms: &rooms
     {make: rooms, count: 30, seed: 40, width: 256, height: 256, view_sets: ["look:3"], field_of_view: 90, maps: false}
   held_out_rooms: {<<: *rooms, count: 16, seed: "${held_out_seed}"}

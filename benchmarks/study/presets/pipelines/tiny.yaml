@@ -31,15 +31,19 @@ stages:
       - {<<: *source, name: turns, filter: {task: camera_turn, view_set: [turn, look]}, fraction: 0.6, order_by: 2}
       - {<<: *source, name: tilts, filter: {task: tilt_change, view_set: look}, order_by: 2}
       - {<<: *source, name: steps, filter: {task: [forward_shift, sideways_shift], view_set: step}, order_by: 2}
+      - {<<: *source, name: all_of_level_2, filter: {level: 2}, fraction: 0.05, order_by: 2}
       - {<<: *source, name: levels_1_and_3, filter: {level: [1, 3]}, order_by: 2}
     global_batch_size: ${batch}
   cold_start:
     recipe: recipes/stage2.yaml
     data:
-      - {name: chains, path: "${stage2}/stage2.jsonl", fraction: 0.85}
-      - {name: hard_chains, path: "${stage2}/stage2.jsonl", filter: {task: [camera_position, camera_object]}}
+      # Whether "from image 2 to image 1" reverses a motion is learned only once the motion itself is read.
+      - &chains {name: first_to_second, path: "${stage2}/stage2.jsonl", filter: {task: [move_direction, turn_direction]}, order_by: 3}
+      - {<<: *chains, name: a_few_chains, filter: {}, fraction: 0.03}
+      - {<<: *chains, name: chains, filter: {}, fraction: 0.7, order_by: 4}
+      - {<<: *chains, name: rare_chains, filter: {task: [camera_object, total_count]}, order_by: 4}
       # Not in the paper: without this replay, so small a model forgets Stage 1.
-      - {name: replay, path: "${stage1}/stage1.jsonl", system_prompt: "", exclude: {level: 3}, fraction: 0.1}
+      - {name: replay, path: "${stage1}/stage1.jsonl", system_prompt: "", exclude: {level: 3}, fraction: 0.08}
     freeze: [vision]
     global_batch_size: ${cold_start_batch}
   grpo:
@@ -47,7 +51,7 @@ stages:
     data: ${stage3}/stage3.jsonl
     freeze: [vision, projector]
     optim: adamw_torch
-    learning_rate: 2.0e-4
+    learning_rate: 1.0e-4
     warmup_ratio: 0.1
     global_batch_size: ${grpo_batch}
     max_completion_length: ${reply_tokens}
@@ -63,15 +67,15 @@ evaluate:
 
 inputs:
   seed: 0
-  held_out_seed: 2  # 1 gives the validation rooms
-  batch: 32
-  cold_start_batch: 24
-  grpo_batch: 8
-  grpo_steps: 60
+  held_out_seed: 5  # 1 gives the validation rooms
+  batch: 24
+  cold_start_batch: 16
+  grpo_batch: 12
+  grpo_steps: 150
   group_steps: 120
   reply_tokens: 256
-  stage1_count: 1800
-  stage2_count: 700
+  stage1_count: 2400
+  stage2_count: 900
   stage3_count: 50
   held_out_count: 150
 
