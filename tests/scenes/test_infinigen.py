@@ -187,7 +187,7 @@ def test_the_real_bedrooms_recovered_boxes_and_fronts_match_blenders(bedroom):
             assert item.front == pytest.approx(
                 -matrix[:3, 1] if item.category == "window" else matrix[:3, 0], abs=0.02
             )
-        if exact.center_error == 0 and item.category != "bed":  # A bed's box takes in its covers.
+        if exact.center_error == 0:
             center = matrix[:3, :3] @ np.mean(truth[item.id]["bound_box"], axis=0) + matrix[:3, 3]
             assert exact.center == pytest.approx(center, abs=0.03)
         assert np.linalg.norm(np.subtract(item.center, exact.center)) < item.center_error + 0.03
@@ -200,6 +200,18 @@ def test_the_real_bedroom_yields_questions_of_all_three_levels(bedroom, tmp_path
         generate([scene.folder], tmp_path / name, workers=1)
         levels = Counter(row["meta"]["level"] for _, row in read_dataset(tmp_path / name))
         assert min(levels[level] for level in (1, 2, 3)) > 30
+
+
+def test_a_bed_is_measured_without_its_bedding_or_not_at_all(bedroom):
+    own, boxed = (scene.by_id["BedFactory(4950300).spawn_asset(8173613)"] for scene in bedroom[:2])
+    assert boxed.size_trusted and not own.size_trusted
+    assert sorted(boxed.size[:2]) == pytest.approx([1.69, 2.04], abs=0.02)  # Its comforter is 2.3 m wide.
+
+
+def test_a_bed_is_not_asked_about_where_its_spikes_show(bedroom):
+    for scene in bedroom[:2]:
+        shown = {name: seen.visible for name, seen in scene.views[5].sightings.items()}
+        assert shown.pop("BedFactory(8799795).spawn_asset(6359590)") == 0 < max(shown.values())
 
 
 def test_the_784_metre_bed_and_the_cabinet_through_the_wall_get_the_boxes_that_show(bedroom):

@@ -3,6 +3,7 @@
 import re
 
 ASSET = re.compile(r"(\w+?)Factory\(.*\)\.spawn_asset\(")
+BEDDING = re.compile(r"(?:Blanket|(?:Box)?Comforter)Factory\(")
 ROOM_PART = re.compile(r"(?P<room>[\w-]+_\d+/\d+)\.(?P<part>floor|wall|ceiling)(\.\d+)?")
 
 # Factories whose names are not what a person calls the thing. "KitchenCabinet" furnishes bedrooms too.

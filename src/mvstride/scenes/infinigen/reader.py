@@ -1,6 +1,6 @@
 """From an Infinigen scene's files to a scene: exact boxes where they exist and hold up, else recovered."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,11 +14,13 @@ from mvstride.scenes.importing import names_digest, spread
 from mvstride.scenes.infinigen import files, house, names, recovery
 from mvstride.scenes.scene import SceneObject
 from mvstride.scenes.store import find_folders
-from mvstride.scenes.visibility import SAMPLES_PER_OBJECT, Frame
+from mvstride.scenes.visibility import SAMPLES_PER_OBJECT, Frame, sightings
 from mvstride.scenes.writing import Capture, rounded
 from mvstride.terminal import Progress
 
 BOXES_FILE = "boxes.json"
+# In metres. Bedding that sticks out moves the centre of a recovered box by about this much.
+BEDDING_ERROR = 0.1
 
 
 def import_infinigen(
@@ -71,11 +73,18 @@ def capture_scene(folder: Path, boxes: Path | None, max_views: int) -> Capture:
         raise UserError(f"no view in {folder} shows any furnishing")
     floor = max((room.floor[:, 2] for room in rooms), key=len, default=np.empty(0))
     lowest = min(item.corners[:, 2].min() for item in objects)
+    ids, bodies = [item.id for item in objects], np.reshape(samples, (-1, SAMPLES_PER_OBJECT, 3))
+    frames = [replace(frame, mask=renumber[frame.mask]) for frame in frames]
+    seen = [sightings(frame, ids, bodies) for frame in frames]
+    # Readers would box such an object with its spikes or without. With `visible: 0`, no question names it.
+    for view, name in survey.spikes:
+        if name in seen[view]:
+            seen[view][name] = seen[view][name].model_copy(update={"visible": 0.0})
     return Capture(
         source="infinigen",
         objects=objects,
-        samples=np.reshape(samples, (-1, SAMPLES_PER_OBJECT, 3)),
-        frames=[replace(frame, mask=renumber[frame.mask]) for frame in frames],
+        samples=None,
+        frames=[replace(frame, sightings=own) for frame, own in zip(frames, seen, strict=True)],
         images=map(files.read_image, shots),
         floor_height=float(np.median(floor) if len(floor) else lowest),
         regions=[region for room in rooms if (region := room.region(outlines.get(f"{room.name}.floor")))],
@@ -91,13 +100,15 @@ class _Survey:
     catalogue: files.Catalogue
     wall_normals: dict[str, np.ndarray]
     rooms: list[house.Room]
+    spikes: list[tuple[int, str]] = field(default_factory=list)
+    """Each view that shows spikes, with the name of the object that has them."""
 
     def describe(self, name: str, category: str, points: np.ndarray) -> tuple[SceneObject, np.ndarray]:
         """The object, and points throughout its body."""
         label = self.catalogue.labels[name]
         if spiked := (top := recovery.spike_height(points)) is not None:
             points = points[points[:, 2] <= top]
-            self._erase_above(label, top)
+            self._erase_above(name, top)
         front = self._front(name, category, points)
         room = house.limits_around(np.median(points, axis=0), self.rooms)
         exact = self._exact_box(name, points, room)
@@ -113,11 +124,12 @@ class _Survey:
             # Edges fall between pixels, and what is thinner than one goes unseen.
             blur = 0.03 + 1.5 * self._pixel_size(label, box.center)
             unknown = np.maximum(box.low - limit.low, limit.high - box.high)
-            error = round(float(np.linalg.norm(unknown) / 2 + blur), 3)
+            overhang = BEDDING_ERROR if self._bedding(name) else 0
+            error = round(float(np.linalg.norm(unknown) / 2 + blur + overhang), 3)
             doubt = limit.size - box.size + blur
             asked = [int(box.size[:2].argmax()), 2]  # Sizes that anyone asks about: length and height.
             trusted = bool((doubt[asked] < 0.12 * box.size[asked]).all() and doubt.max() < 0.3)
-            trusted &= not spiked and category != "door"
+            trusted &= not spiked and category != "door" and not overhang
         item = box.as_object(
             id=name,
             category=category,
@@ -128,16 +140,26 @@ class _Survey:
         return item, recovery.body_samples(limit, points, self.frames, label)
 
     def _exact_box(self, name: str, points: np.ndarray, room: Box) -> Box | None:
-        """The box around `name` and its parts, unless it is absurd, crosses a wall or misses what shows."""
+        """The box around `name` and its parts, unless it is absurd, crosses a wall or misses what shows.
+
+        Bedding is left out, since it may stick out far beyond the bed.
+        """
         placements = self.catalogue.placements
         if name not in placements:
             return None
-        corners = [
-            placed.corners for part, placed in placements.items() if self.catalogue.owner(part) == name
-        ]
-        box = Box.around(np.concatenate(corners), placements[name].axes).upright()
+
+        def around(parts: set[str]) -> Box:
+            corners = np.concatenate([placements[part].corners for part in parts])
+            return Box.around(corners, placements[name].axes).upright()
+
+        parts = {part for part in placements if self.catalogue.owner(part) == name}
+        whole, box = around(parts), around(parts - self._bedding(name))
         plausible = box.size.max() < LARGEST_SIDE and room.holds(box.corners, 0.3).all()
-        return box if plausible and box.holds(points, 0.05).mean() > 0.95 else None
+        return box if plausible and whole.holds(points, 0.05).mean() > 0.95 else None
+
+    def _bedding(self, name: str) -> set[str]:
+        parts = (part for part in self.catalogue.parents if names.BEDDING.match(part))
+        return {part for part in parts if self.catalogue.owner(part) == name}
 
     def _front(self, name: str, category: str, points: np.ndarray) -> np.ndarray | None:
         if category not in names.FRONTS:
@@ -163,8 +185,10 @@ class _Survey:
         cameras = [frame.camera for frame in self._showing(label)]
         return min(float(np.linalg.norm(camera.position - center) / camera.K[0, 0]) for camera in cameras)
 
-    def _erase_above(self, label: int, height: float) -> None:
-        for frame in self.frames:
-            rows, columns = np.nonzero(frame.mask == label)
+    def _erase_above(self, name: str, height: float) -> None:
+        for view, frame in enumerate(self.frames):
+            rows, columns = np.nonzero(frame.mask == self.catalogue.labels[name])
             above = frame.camera.unproject(rows, columns, frame.depth)[:, 2] > height
             frame.mask[rows[above], columns[above]] = 0
+            if above.any():
+                self.spikes.append((view, name))

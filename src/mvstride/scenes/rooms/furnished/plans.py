@@ -14,8 +14,8 @@ ORNAMENTS = (
     "vase", "vase of flowers", "plant", "photo frame", "table lamp", "candle", "radio", "stereo", "fan",
 )  # fmt: skip
 ON_DESKS = ("desk lamp", "desk lamp", "cup", "telephone", "pen holder", "open book", "photo frame", "plant")
-ON_COFFEE_TABLES = ("cup", "open book", "remote control", "fruit bowl", "vase", "laptop", "teapot", "bottle")
-ON_TABLES = ("vase of flowers", "fruit bowl", "bottle", "bottle", "cup", "bowl", "teapot", "cake", "candle")
+ON_COFFEE_TABLES = ("cup", "open book", "remote control", "fruit bowl", "vase", "laptop", "jug", "bottle")
+ON_TABLES = ("vase of flowers", "fruit bowl", "bottle", "bottle", "cup", "bowl", "jug", "cake", "candle")
 ON_COUNTERS = (
     "toaster", "kettle", "coffee maker", "mixer", "knife block", "cutting board", "paper towel roll",
     "fruit bowl", "bottle", "bowl", "cup",
