@@ -34,61 +34,63 @@ NEAR = 22.5 - 6 + 1e-6
 # F faces N, or the line from P to Q points N; with no N, that is "front". The question is the way from S to
 # T; without S, from F or P. With W, it is which option lies that way. With G, it is the way G faces.
 SENTENCES = r"""
-Where is {T} relative to {F}\?
-Standing at {F} and facing as it does, in which direction is {T}\?
-From the viewpoint of {F}, where does {T} stand\?
-From the viewpoint of {F}, where would you find {T}\?
-Give {F} level axes with .*\. In which direction does {T} lie\?
-In a level frame at {F} with .*, which way is {T}\?
-Ignoring tilt, {F} has .*\. Along which direction is {T} offset from it\?
-Suppose {F} faces {N}\. In which direction is {T} from (?:it|{S})\?
-If {F} looks due {N}, where does {T} stand relative to {S}\?
-{F} points {N}\. Which way leads from {S} to {T}\?
-Suppose {Q} sees {P} from the {N}\. From which side does {T} see it\?
-If {Q} stands due {N} of {P}, on which side of that object does {T} stand\?
-The side of {P} that faces {Q} is its {N} side\. Which side faces {T}\?
-Suppose {Q} is due {N} of {P}\. In which direction is {T} from {S}\?
-Seen from {P}, {Q} lies to the {N}\. Where does {T} lie, seen from {S}\?
-With {Q} to the {N} of {P}, where is {T} in relation to {S}\?
-If I stand by {P} and face {Q}, which way is {T}\?
-Someone at {P} is looking at {Q}\. Where is {T} for them\?
-You are holding {F}\. In which direction is {T}\?
+^Where is {T} relative to {F}\?
+If you stand at {F} and look the way it points, in which direction is {T}\?
+From the viewpoint of {F}, where (?:is|would you find) {T}\?
+You are looking through {F}\. In which direction is {T}\?
 Seen from {F}, where is {T}\?
-Given that {F} faces {N}, where is {T} in relation to {S}\?
-With {Q} to the {N} of {P}, from which direction does {T} look at it\?
-If going from {P} to {Q} means heading {N}, which way leads from {S} to {T}\?
-You stand at {P}, facing (?!the same){Q}\. Where is {T}\?
-Imagine being at {P} and looking toward {Q}\. In which direction is {T}\?
-From {P}, with {Q} straight ahead, where does {T} lie\?
-You stand at {F}, facing the same way as its front\. Where is {T}\?
+In the coordinate system of {F} \(.*\), ignoring any tilt, in which direction is {T}\?
+Suppose {F} is level and at the origin, with .*\. In which direction is {T}\?
+The axes of {F} are .*\. Ignoring tilt and height, in which direction from it is {T}\?
 Taking the front of {F} as ahead, in which direction from it is {T}\?
-Going by the way {F} faces, where does {T} lie from it\?
-The front of {F} points due {N}\. Where does {T} lie relative to (?:it|{S})\?
-If the front of {F} is its {N} side, which way leads from (?:it|{S}) to {T}\?
-Suppose {Q} is due {N} of {P}\. Which object lies {W} of {S}\?
+Imagine {STANCE}\. (?:Where|In which direction from you) is {T}\?
+Suppose {F} faces {N}\. In which direction is {T} from (?:it|{S})\?
+If {F} is pointing {N}, where is {T} relative to {S}\?
+If {F} (?:points|is facing) {N}, which way would you walk from {S} to {T}\?
+Given that {F} faces {N}, where is {T} in relation to {S}\?
+The front of {F} faces {N}\. Where is {T} relative to {S}\?
+Suppose {Q} sees {P} from the {N}\. From which side does {T} see it\?
+If {Q} is {N} of {P}, on which side of {S} is {T}\?
+Suppose {Q} is to the {N} of {P}\. In which direction from {S} is {T}\?
+Suppose {Q} is due {N} of {P}\. In which direction is {T} from {S}\?
+Seen from {P}, {Q} lies to the {N}\. In which direction from {S} is {T}\?
+If you would head {N} to get from {P} to {Q}, which way would you head from {S} to {T}\?
+If {Q} is to the {N} of {P}, where is {T} in relation to {S}\?
+You are standing (?:by|in) {P}, facing {Q}\. Where is {T}\?
+Imagine standing (?:by|in) {P} and looking toward {Q}\. In which direction is {T}\?
+You are (?:by|in) {P}, with {Q} straight ahead\. Where is {T}\?
+If I stand (?:by|in) {P} and face {Q}, which way is {T}\?
+Someone standing (?:by|in) {P} is facing {Q}\. From their point of view, where is {T}\?
+Suppose {Q} is due {N} of {P}\. Which object is {W} of {S}\?
 Seen from {P}, {Q} lies to the {N}\. What lies to the {W} of {S}\?
-With {Q} to the {N} of {P}, what would you reach by walking {W} from {S}\?
-If going from {P} to {Q} means heading {N}, which of these is {W} of {S}\?
-Which turn takes the heading of {F} to that of {G}\?
+If {Q} is to the {N} of {P}, what would you find by heading {W} from {S}\?
+If you would head {N} to get from {P} to {Q}, which of these is {W} of {S}\?
 How is {G} turned relative to {F}\?
-You face the way {F} does\. How must you turn to face the way {G} does\?
-Compared with the heading of {F}, where does {G} point\?
-Give {F} level axes with .*\. Which right-handed rotation turns its heading into that of {G}\?
-In a level frame at {F} with .*, how is {G} rotated, by the right-hand rule\?
-Ignoring tilt, {F} has .*\. What right-handed rotation aligns it with {G}\?
+You are facing the same way as {F}\. How would you turn to face the same way as {G}\?
+Compared with {F}, which way is {G} pointing\?
+How would {F} have to turn to point the same way as {G}\?
+right-hand rule, .* In the coordinate system of {F} \(.*\), how is {G} rotated\?
+Suppose {F} is level, with .*\. By the right-hand rule, which rotation would give it the heading of {G}\?
+The axes of {F} are .* right-hand rule\. .* which rotation would point it the same way as {G}\?
 """
 RATIOS = r"""
-times as (?:tall|long) as {B} is {A}\?
-top of {A} is how many times as high above the floor as the top of {B}\?
-(?:height|side|top) of {A} (?:divided by|to) that of {B}\?
-{B} is 1 unit.*(?:how tall is|that of|the top of) {A}\?
+Compared with (?:the top of )?{B}, how many times as (?:tall is|long is|high .* the top of) {A}\?
+(?:height|length) of {A} (?:divided by|to) that of {B}\?
+{B} is 1 unit.*(?:how tall is|how long is|the top of) {A}\?
 """
-COUNTED = r"(?:[hH]ow many(?: different| separate)?|distinct) (.+?) (?:do the|appear|in them|can be|are th)"
+COUNTED = r"[hH]ow many(?: different)? (.+?) (?:do the|appear|can be|are th)"
 MENTION = r"camera \d|the (?:(?!the )[\w ])+?(?: in image \d+)?"
+
+# The ways to take the place of F, and its heading.
+STANCE = (
+    rf"(?:you are|sitting on|sitting in the middle of|standing with your back to) (?P<F>{MENTION}), "
+    r"(?:looking straight ahead|facing forward|facing its foot|facing the same way it does)"
+)
 
 
 def _patterns(lines):
     groups = {key: rf"(?P<{key}>{MENTION})" for key in "FGPQSTAB"} | {key: rf"(?P<{key}>\w+)" for key in "NW"}
+    groups |= {"S": rf"(?P<S>{MENTION}|that [\w ]+?)", "STANCE": STANCE}
     return [re.compile(line.format(**groups) + "$") for line in lines.strip().splitlines()]
 
 
@@ -117,7 +119,7 @@ def turned(ahead, degrees_right):
 def measure_in(question):
     return (
         "length"
-        if "horizontal side" in question
+        if re.search(r"\blong\b|length", question)
         else "top"
         if re.search("(above|from) the floor|altitude", question)
         else "height"
@@ -127,6 +129,8 @@ def measure_in(question):
 def is_plural_of(word, category):
     if category == "person":
         return word in ("people", "person")
+    if " of " in category:  # vases of flowers
+        return word in (category, category.replace(" of ", "s of "))
     return word in (category + "s", category + "es", category[:-1] + "ves", category[:-1] + "ies", category)
 
 
@@ -291,12 +295,17 @@ def solve(question, options, world):
 
 def roles_in(question):
     """The question's parts, by their letters in SENTENCES."""
-    if re.search("did the camera (move|travel)|you set off|would you step", question):
+    if re.search("did the camera (move|travel)|did you move|would you step", question):
         return {"F": "camera 1", "T": "camera 2"}
-    if re.search("did the camera (turn|pan)|camera's heading change|how did you turn", question):
+    if re.search("did the camera (turn|pan)|camera's heading change|How did you turn", question):
         return {"F": "camera 1", "G": "camera 2"}
     [found] = [match.groupdict() for pattern in SENTENCE_PATTERNS if (match := pattern.search(question))]
-    return {key: text for key, text in found.items() if text}
+    found = {key: text for key, text in found.items() if text}
+    if found.get("S", "").startswith("that "):
+        kind = found.pop("S")[5:]
+        named = rf"the (?:(?:leftmost|middle|rightmost) )?{kind}(?: in image \d+)?"
+        [found["S"]] = [text for text in found.values() if re.fullmatch(named, text)]
+    return found
 
 
 def _solve_direction(question, options, world):

@@ -5,7 +5,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from tests.questions.oracle import MENTION, angle_between, flat, mention, named_angle, rightward, turned
+from tests.questions.oracle import (
+    MENTION,
+    STANCE,
+    angle_between,
+    flat,
+    mention,
+    named_angle,
+    rightward,
+    turned,
+)
 
 QUARTERS = {"right": 90, "left": -90, "around": 180, "behind": 180, "front": 0}
 
@@ -55,36 +64,41 @@ def turns_in(question):
 
 
 def gap_ends(question):
-    patterns = r"(?:apart are|centers of) {A} and {B}[,?]", r"of {A} from the middle of {B}\?"
+    patterns = r"centers of {A} and {B}[,?]", r"of {A} from the middle of {B}\?"
     return [*parts(question, *patterns).values()]
 
 
 def closest_to(question):
-    return parts(question, r"(?:closest to|that of|is nearest to|gap to) {A}[,?]")["A"]
+    return parts(question, r"(?:closest|nearest) to {A}[,?]")["A"]
 
 
 def approached(question):
     return parts(question, r"closer to {B},? or", r"Is {B} now")["B"]
 
 
+def as_viewed(question, name):
+    """A name within the image from which the question looks."""
+    return f"{name} in {camera_of(question).replace('camera', 'image')}"
+
+
 def pivot_of(question):
-    return (found := re.search(rf"to the \w+ of ({MENTION})\?", question)) and found[1]
+    return (found := re.search(rf"to the \w+ of ({MENTION})\?", question)) and as_viewed(question, found[1])
 
 
 def stops_of(question):
     found = parts(
         question,
-        r"from {A}(?: to|, you arrive at) {B}(?:\.|, and) .*(?:head for|reach|go on to) {C}(?:\?| next)",
+        r"from {A}(?: to|, you reach) {B}(?:\.|, and) .*(?:head for|reach|to face) {C}(?:\?| next)",
         r"from {A} to {B}, on to {C} and finally to {D}\.",
         r"starts at {A}, and visits {B}, {C} and {D} in that order",
-        r"from {A} via {B} and {C} to {D}\.",
+        r"from {A} to {B}, then to {C} and then to {D}\.",
     )
     return [*found.values()]
 
 
 def camera_region(question, options, world):
     camera, ahead = viewer(question, world)
-    start, end = spots(world, camera, parts(question, r"(?:you was|where is|way is) {B}\?")["B"])
+    start, end = spots(world, camera, parts(question, r"(?:you was|[wW]here is) {B}\?")["B"])
     return pointing(options, ahead, end - start, world)
 
 
@@ -92,8 +106,8 @@ def region_region(question, options, world):
     found = parts(
         question,
         r"facing {W}\. In which direction is {C} from {B}\?",
-        r"you face {W} .* where is {C} relative to {B}\?",
-        r"points {W} .* leads from {B} to {C}\?",
+        r"camera faces {W} .* where is {C} relative to {B}\?",
+        r"points {W} .* walk from {B} to {C}\?",
     )
     camera, ahead = viewer(question, world)
     _, start, end = spots(world, camera, found["B"], found["C"])
@@ -142,14 +156,13 @@ def around_viewer(question, options, world):
 
 
 def stand_and_face(question):
-    start = r"(?:by|are at|yourself at) {A}(?: and face|, looking at|, turned toward) {B}[.,]"
+    start = r"(?:by|are at) {A}(?: and face|, looking at|, facing) {B}[.,]"
     return parts(question, start + r".* [Ii]s {C}(?:\?| to your (?:left|right))")
 
 
 def stood_for(question):
     """The object whose place the reader takes, if any."""
-    found = re.search(rf"(?:the place of|standing where) ({MENTION})(?: is)?, ", question)
-    return found and found[1]
+    return (found := re.search(STANCE, question)) and found["F"]
 
 
 def side_asked(question):
@@ -159,20 +172,20 @@ def side_asked(question):
 def cover_of(question):
     """What hides something, and the thing asked about if the answer is yes or no."""
     found = parts(question, r"(?:these is|hidden) behind {A}\?", r"(?:, is|you find) {B} behind {A}\?")
-    return found["A"], found.get("B")
+    return as_viewed(question, found["A"]), found.get("B")
 
 
 def arrival(question):
-    walk = r"straight (?:from the spot of image \d+ |up )?to {A},? and "
-    found = parts(question, walk + r".* (?:[Ww]here is|does|way is) {B} (?:now|then|from)")
+    walk = r"straight (?:up )?to {A},? and "
+    found = parts(question, walk + r".* (?:[Ww]here is|way is) {B} (?:now|from)")
     return camera_of(question), found["A"], found["B"], turns_in(re.search(r"turns? [^.]+", question)[0])
 
 
 def picking(question):
     found = parts(
         question,
-        r"face {W} in .* Of {A} and {B}, take .* is {C} from there",
-        r"facing {W}\. Start at {A} or {B}, whichever .* leads to {C}\?",
+        r"facing {W}\. Go to {A} or {B}, whichever .* is {C} from there",
+        r"facing {W}\. Start at {A} or {B}, whichever .* to reach {C}\?",
     )
     return found, "nearer to" in question
 
@@ -246,7 +259,7 @@ def route(question, options, world):
 
 
 def object_motion(question, options, world):
-    found = parts(question, r"(?:images,|order, and|way did) {A} (?:changed|did not|move)")
+    found = parts(question, r"(?:images,|taken,|way did) {A} (?:changed|was moved|move)")
     before, after = (world.at(image, found["A"][4:]) for image in (0, 1))
     return pointing(options, world.ahead(0, None), flat(after - before), world)
 

@@ -30,8 +30,8 @@ def named(question, *patterns):
 def _from_b_to_a(question, world):
     a, b = named(
         question,
-        r"where is {A} (?:relative to|in relation to|compared with) {B}\?",
-        r"Look at {B}\..* [wW]here is {A}\?",
+        r"where is {A} (?:relative to|in relation to) {B}\?",
+        r"Look at {B}\..* [wW]here is {A} relative to it\?",
     )
     return world.at(0, a) - world.at(0, b)
 

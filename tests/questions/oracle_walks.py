@@ -23,7 +23,7 @@ def gap(world, *names):
 def gap_ends(question):
     found = parts(
         question,
-        r"apart are {A} and {B} where",
+        r"apart are {A} and {B} at their",
         r"any part of {A} and any part of {B},",
         r"gap between {A} and {B},",
     )
@@ -31,11 +31,11 @@ def gap_ends(question):
 
 
 def measured(question):
-    return parts(question, r"(?:large is|height of|Find) {A}(?: along|,| in these)")["A"]
+    return parts(question, r"(?:dimension of|Find) {A}(?:,| in these)")["A"]
 
 
 def counted(question):
-    return re.search(r"[hH]ow many (?:different )?(.+?) (?:are there|does it|do you)", question)[1]
+    return re.search(r"[hH]ow many (?:different )?(.+?) (?:are there|does it|appear)", question)[1]
 
 
 def smallest_gap(question, options, world):

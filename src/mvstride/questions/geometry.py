@@ -17,6 +17,8 @@ MAX_LEAN = 10
 OBLONG, OBLONG_MARGIN = 1.25, 0.15
 # What stands on the floor has its base at most this high.
 OFF_THE_FLOOR = 0.15
+# A flat thing is thinner than so many metres, and than this share of its length and of its height.
+FLAT, THIN = 0.2, 0.25
 
 
 def wrap(angle: float) -> float:
@@ -135,6 +137,11 @@ class Thing:
     def raised(self) -> bool:
         """Whether it hangs or stands on something. Without sizes, a centre above 1 m counts as that."""
         return self.sizes["top"] - self.sizes["height"] > OFF_THE_FLOOR if self.sizes else self.z > 1
+
+    @property
+    def flat(self) -> bool:
+        """Whether it is an upright sheet, like a door or a painting."""
+        return self.width < min(FLAT, THIN * 2 * self.reach, THIN * (self.sizes or {}).get("height", 0))
 
     def gap(self, other: "Thing") -> float:
         """Between the closest points of two upright boxes that do not cross."""

@@ -19,8 +19,8 @@ MAX_CUT = 0.05
 SUBJECT_SHOWN, OBVIOUS = 0.65, 0.4
 # It spans this many times `min_box_side`, which leaves out a window that is seen edge-on.
 SUBJECT_SIDE = 1.5
-# And it covers this many times `min_area`, or a small thing would be only a patch of colour.
-SUBJECT_AREA = 1.6
+# It covers so many times `min_area`: the first to be found by its name, the second to be known at a glance.
+LOCATABLE_AREA, SUBJECT_AREA = 1.6, 3
 # An object whose width is under this share of its length is not seen within so many degrees of its side.
 SHALLOW, EDGE_ON = 0.45, 15
 # Categories that a reader could take for one another. Sources draw the lines between them differently.
@@ -49,7 +49,7 @@ LOOK_ALIKES = (
     {"vase of flowers", "vase"},
     {"vase of flowers", "plant"},
     {"table lamp", "desk lamp"},
-    {"kettle", "teapot"},
+    {"kettle", "teapot", "jug"},
     {"radio", "stereo", "speaker"},
     {"computer", "laptop"},
     {"computer", "monitor"},
@@ -60,8 +60,12 @@ LOOK_ALIKES = (
 )
 # These face into the room as much as out of it, or no way at all.
 TWO_SIDED = ("door", "window", "towel", "curtain", "blinds", "rug", "radiator", "toilet paper holder")
+SEATS = ("chair", "sofa", "couch", "toilet", "bench")
 # Readers differ on where one of these ends and the next begins, so they are neither counted nor measured.
-UNCOUNTABLE = ("wall cabinet", "kitchen counter", "curtain", "pair of shoes")
+ROWS = ("wall cabinet", "kitchen counter")
+UNCOUNTABLE = (*ROWS, "curtain", "pair of shoes")
+# Nor are these measured: a reader may or may not include the cabinet, the keyboard, the rail or the cord.
+UNMEASURED = (*UNCOUNTABLE, "sink", "computer", "towel", "ceiling light", "ceiling fan")
 
 
 @dataclass(slots=True)
@@ -77,8 +81,10 @@ class Sight:
     measurable: set[int] = field(default_factory=set)
     names: dict[int, str] = field(default_factory=dict)
     """Clear objects that a phrase picks out, such as "leftmost chair"."""
+    locatable: list[int] = field(default_factory=list)
+    """Those of `names` whose place from a camera may be asked. The others serve only as landmarks."""
     subjects: list[int] = field(default_factory=list)
-    """Those of `names` that a question may be about. The others serve only as landmarks."""
+    """Those of `locatable` that any question may be about."""
     regions: dict[int, str] = field(default_factory=dict)
     instances: dict[str, list[int]] = field(default_factory=dict)
     """By category, from left to right."""
@@ -114,6 +120,11 @@ def has_clear_front(thing: Thing) -> bool:
     return thing.front is not None and not thing.category.endswith(TWO_SIDED)
 
 
+def has_plain_front(thing: Thing) -> bool:
+    """Whether readers also agree on which way it "faces". A desk may face its user, or as its user does."""
+    return has_clear_front(thing) and not thing.category.endswith("desk")
+
+
 def plural(category: str) -> str:
     head, of, rest = category.partition(" of ")
     if head.endswith("person"):
@@ -143,7 +154,7 @@ def look(
     ignored = {spoken(category).lower() for category in filters.ignore_categories}
     area = view.width * view.height
     shares: dict[int, float] = {}
-    narrow = set()
+    narrow, small = set(), set()
     scale = (1000 / view.width, 1000 / view.height) * 2
     for object_id, sighting in sorted((view.sightings or {}).items(), key=lambda item: index[item[0]]):
         thing = index[object_id]
@@ -162,10 +173,12 @@ def look(
             sight.doubtful.add(item.category)
         if (
             side < SUBJECT_SIDE * filters.min_box_side
-            or share * shown**2 < SUBJECT_AREA * filters.min_area
+            or share * shown**2 < LOCATABLE_AREA * filters.min_area
             or _edge_on(item, camera)
         ):
             narrow.add(thing)
+        if share * shown**2 < SUBJECT_AREA * filters.min_area:
+            small.add(thing)
         passes = {
             "ignore_categories": item.category.lower() not in ignored,
             "min_visible": sighting.visible >= filters.min_visible,
@@ -183,7 +196,7 @@ def look(
             sight.clear.add(thing)
             if (
                 item.sizes
-                and item.category not in UNCOUNTABLE
+                and not item.category.endswith(UNMEASURED)
                 and shown >= filters.min_measurable
                 and sighting.truncation <= MAX_CUT
             ):
@@ -206,13 +219,14 @@ def look(
 
     if partly_labelled:  # in a photograph, a reader cannot find the barely shown rival of "the rightmost"
         sight.names = {t: n for t, n in sight.names.items() if n == things[t].category or stands_out(t, n)}
-    sight.subjects = [
+    sight.locatable = [
         thing
         for thing, name in sight.names.items()
         if shares[thing] >= SUBJECT_SHOWN
         and thing not in narrow
         and (name == things[thing].category or stands_out(thing, name))
     ]
+    sight.subjects = [t for t in sight.locatable if t not in small and things[t].category not in ROWS]
     uncounted = ignored.union(UNCOUNTABLE)
     sight.doubtful.update(thing.category for thing in things if thing.category.lower() in uncounted)
     return sight

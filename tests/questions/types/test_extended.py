@@ -71,7 +71,7 @@ def test_no_one_is_put_in_a_hanging_things_place_or_asked_the_side_of_what_is_be
             assert first["center"][2] - first["size"][2] / 2 - scene["floor_height"] <= 0.151
         else:
             lines = (np.subtract(item["center"], first["center"]) for item in others)
-            assert abs(oracle.rightward(*lines)) <= 150.001
+            assert 29.999 <= abs(oracle.rightward(*lines)) <= 150.001
         checked.add(meta["task"])
     assert len(checked) == 2
 

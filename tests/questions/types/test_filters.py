@@ -118,13 +118,22 @@ def test_a_size_is_asked_only_where_it_is_natural(layout):
         thing("t", "table", -1, 3, size=[2, 1, 0.8]),
         thing("l", "lamp", 0, 3, size=[0.3, 0.3, 0.8]),
         thing("p", "painting", 1, 3, size=[0.5, 0.05, 0.8], center=[1, 3, 1.5]),
+        thing("m", "mirror", 2, 3, size=[0.5, 0.05, 0.9], center=[2, 3, 1.4]),
     ]
-    scene = layout(objects, [camera(0, 0, t=20, l=45, p=70)])
-    assert set(drawn(level1.object_dimensions.subjects, scene)) == {(0,), (2,)}
+    scene = layout(objects, [camera(0, 0, t=20, l=45, p=70, m=85)])
+    assert set(drawn(level1.object_dimensions.subjects, scene)) == {(0,), (2,), (3,)}
     assert set(drawn(level1.object_axis.subjects, scene)) == {(0,)}
     pairs = drawn(level1.size_ratio.subjects, scene)
-    assert {measure for *things, measure in pairs if 2 in things} == {"height"}
-    assert {measure for *things, measure in pairs if 2 not in things} == {"height", "top"}
+    assert {measure for *things, measure in pairs if {*things} != {2, 3}} == {"height"}
+    assert {measure for *things, measure in pairs if {*things} == {2, 3}} == {"height", "top"}
+
+
+def test_only_a_flat_thing_is_thick(layout):
+    objects = [thing("d", "door", 0, 3, size=[0.9, 0.05, 2]), thing("s", "shelf", 2, 3, size=[1.6, 0.3, 1.8])]
+    scene = layout(objects, [camera(0, 0, d=45, s=70)])
+    door, shelf = (level1.object_dimensions.function(scene, 0, index) for index in (0, 1))
+    assert (door.variant, shelf.variant) == ("flat", "")
+    assert "0.05 m thick" in door.answer and "0.30 m wide" in shelf.answer
 
 
 def test_a_tilted_pan_has_no_pitch_and_a_climb_is_no_step(layout):

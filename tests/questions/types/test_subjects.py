@@ -5,6 +5,7 @@ import pytest
 from mvstride.questions.chains.cues import find_cue
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.settings import GeneratorSettings
+from mvstride.questions.types.base import eligible
 from mvstride.scenes import load_scene
 from tests.questions.worlds import camera, thing, write_scene
 
@@ -28,16 +29,38 @@ def test_a_shallow_thing_is_no_subject_from_its_side(layout_of):
     ]
 
 
-def test_a_small_thing_is_a_subject_only_if_little_of_it_is_hidden(layout_of):
+def test_a_small_thing_is_only_located_and_only_if_little_of_it_is_hidden(layout_of):
     views = (camera(x, 0, t=(45, {"pixels": 70, "visible": shown})) for x, shown in ((0, 1), (1, 0.7)))
     layout = layout_of(thing("t", "table lamp", 0, 4), *views)
-    assert [(len(sight.names), sight.subjects) for sight in layout.sights] == [(1, [0]), (1, [])]
+    found = [(len(sight.names), sight.locatable, sight.subjects) for sight in layout.sights]
+    assert found == [(1, [0], []), (1, [], [])]
 
 
 @pytest.mark.parametrize(("category", "sound"), [("dresser", True), ("kitchen counter", False)])
-def test_a_row_of_units_is_neither_counted_nor_measured(layout_of, category, sound):
+def test_a_row_of_units_is_no_subject_and_is_neither_counted_nor_measured(layout_of, category, sound):
     [sight] = layout_of(thing("t", category, 0, 4), camera(0, 0, t=45)).sights
-    assert (category not in sight.doubtful, 0 in sight.measurable) == (sound, sound)
+    assert (category not in sight.doubtful, 0 in sight.measurable, 0 in sight.subjects) == (sound,) * 3
+
+
+@pytest.mark.parametrize("category", ["kitchen sink", "ceiling light"])
+def test_what_has_no_agreed_outline_is_not_measured(layout_of, category):
+    [sight] = layout_of(thing("t", category, 0, 4), camera(0, 0, t=45)).sights
+    assert (sight.subjects, sight.measurable) == ([0], set())
+
+
+@pytest.mark.parametrize(("category", "found"), [("dresser", [0]), ("desk", [])])
+def test_no_one_is_asked_which_way_a_desk_faces(layout_of, category, found):
+    layout = layout_of(thing("t", category, 0, 4, front=[0, -1, 0]), camera(0, 0, t=45))
+    assert eligible(layout, 0, None, True, False) == found
+
+
+def test_a_chain_prefers_a_landmark_that_plainly_shows(tmp_path):
+    objects = [thing(name, name, x, 4, front=[0, -1, 0]) for name, x in (("sofa", 0), ("piano", 0.5))]
+    half_hidden = 20, {"visible": 0.55, "box": [20, 30, 45, 70]}
+    views = [camera(x, 0, sofa=half_hidden, piano=60) for x in (0, 1)]
+    layout = SceneLayout(load_scene(write_scene(tmp_path / "s", objects, views)), GeneratorSettings())
+    assert [find_cue(layout, 0, 1, style, ()).things for style in ("landmarks", "compact")] == [(1,), (0,)]
+    assert find_cue(layout, 0, 1, "landmarks", (1,)).things == (0,)
 
 
 @pytest.mark.parametrize(("category", "cue"), [("sofa", ("front", (0,))), ("window", None)])

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from mvstride.questions.chains.arithmetic import ORIGIN, walk
 from mvstride.questions.geometry import Frame, Point, azimuth, wrap
 from mvstride.questions.phrases import tenths
-from mvstride.questions.references import has_clear_front
+from mvstride.questions.references import has_clear_front, has_plain_front
 from mvstride.questions.scene_layout import SceneLayout
 
 Kind = Literal["in_place", "line", "front", "wall", "walls_ahead"]
@@ -53,12 +53,25 @@ class Wall(NamedTuple):
 
 
 def find_cue(layout: SceneLayout, a: int, b: int, style: str, moving: Collection[int]) -> Cue | None:
-    """The cue that a style of reasoning prefers, among objects that are not `moving`."""
+    """The cue that a style of reasoning prefers, among objects that are not `moving`.
+
+    Landmarks are what sub-questions are about, so a plain cue comes first, except where brevity does.
+    """
+    fallback = None
     for kind in PREFERENCES[style]:
         for things in _candidates(layout, min(a, b), max(a, b), kind):
             if not any(thing in moving for thing in things):
-                return Cue(kind, things)
-    return None
+                cue = Cue(kind, things)
+                if style == "compact" or (_is_plain(layout, a, b, cue) and (things or not fallback)):
+                    return cue
+                fallback = fallback or cue
+    return fallback
+
+
+def _is_plain(layout: SceneLayout, a: int, b: int, cue: Cue) -> bool:
+    """Whether both views show its landmarks well enough for a question of their own."""
+    shown = all(thing in layout.sights[view].subjects for view in (a, b) for thing in cue.things)
+    return shown and (cue.kind != "front" or has_plain_front(layout.things[cue.things[0]]))
 
 
 def stays(layout: SceneLayout, a: int, b: int) -> bool:

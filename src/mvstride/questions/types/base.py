@@ -8,8 +8,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar, get_args
 
 from mvstride.errors import UserError
+from mvstride.questions.geometry import Thing
 from mvstride.questions.grading import RULES
-from mvstride.questions.references import has_clear_front
+from mvstride.questions.references import has_plain_front
 from mvstride.questions.scene_layout import Knowledge, SceneLayout, Views
 from mvstride.settings import suggestion
 
@@ -17,7 +18,7 @@ T = TypeVar("T")
 Wordings = Sequence[str] | Mapping[str, Sequence[str]]
 EVERYTHING: frozenset[Knowledge] = frozenset(get_args(Knowledge))
 # A wording with these words is not used of a person.
-_IMPERSONAL = re.compile(r"\b(?:its?\b|front of|(?:stand|being|Someone|are|yourself|arrive|starts) at)")
+_IMPERSONAL = re.compile(r"\b(?:its?\b|front of|Someone|(?:are|starts) at)")
 
 
 class Unsuitable(Exception):
@@ -73,23 +74,45 @@ class Draw:
         unseen_in: int | None = None,
         front: bool = False,
         size: bool = False,
+        small: bool = False,
     ) -> ObjectRef:
-        """An object that an image can name, absent from `unseen_in`, with a clear `front` or `size`."""
+        """An object that an image can name, absent from `unseen_in`, with a clear `front` or `size`.
+
+        With `small`, it need only be one of the view's `locatable` objects.
+        """
         slot = self.choice(range(len(self.views))) if slot is None else slot
         other = None if unseen_in is None else self.views[unseen_in]
-        return ObjectRef(slot, self.choice(eligible(self.layout, self.views[slot], other, front, size)))
+        found = eligible(self.layout, self.views[slot], other, front, size, small)
+        return ObjectRef(slot, self.choice(found))
+
+    def thing(self, ref: ObjectRef) -> Thing:
+        return self.layout.things[ref.thing or 0]
+
+    def unlike(self, *refs: ObjectRef) -> bool:
+        """Whether no two are of one kind: "the chair in image 1" reads like "the chair in image 2"."""
+        kinds = [self.layout.things[thing].category for _, thing in refs if thing is not None]
+        return len(set(kinds)) == len(kinds)
+
+    def one_of_each(self, groups: Iterable[Sequence[ObjectRef]], *named: ObjectRef) -> list[ObjectRef]:
+        """An object from each group, all `unlike` one another and the `named` ones."""
+        chosen: list[ObjectRef] = []
+        for group in groups:
+            chosen.append(self.choice([ref for ref in group if self.unlike(*named, *chosen, ref)]))
+        return chosen
 
 
 @lru_cache(maxsize=2048)
-def eligible(layout: SceneLayout, view: int, unseen_in: int | None, front: bool, size: bool) -> list[int]:
+def eligible(
+    layout: SceneLayout, view: int, unseen_in: int | None, front: bool, size: bool, small: bool = False
+) -> list[int]:
     """What `Draw.object` chooses from."""
     sight, things = layout.sights[view], layout.things
     hidden = () if unseen_in is None else layout.sights[unseen_in].seen
     return [
         thing
-        for thing in sight.subjects
+        for thing in (sight.locatable if small else sight.subjects)
         if thing not in hidden
-        and (not front or has_clear_front(things[thing]))
+        and (not front or has_plain_front(things[thing]))
         and (not size or (thing in sight.measurable and things[thing].category != "person"))
     ]
 

@@ -8,8 +8,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from mvstride.questions.chains.arithmetic import Angle
-from mvstride.questions.geometry import SECTOR, Point, azimuth, sector
+from mvstride.questions.geometry import SECTOR, Point, Thing, azimuth, sector
 from mvstride.questions.phrases import clockwise
+from mvstride.questions.references import SEATS
 from mvstride.questions.scene_layout import SceneLayout, Views
 from mvstride.questions.types.base import Draw, ObjectRef, Unsuitable, require
 from mvstride.questions.types.group import Group
@@ -38,6 +39,9 @@ BEHIND: Options = (90, 135, -135, -90)
 CLEARANCE = 0.9
 # Two cameras lie apart by this share of the distance to the nearest object, or the step hardly shows.
 MIN_PARALLAX = 0.15
+# From so many of an object's half-lengths away, its ends lie within 30° of its centre.
+STANDING_ROOM = 2
+ALIVE = ("person", "cat", "dog", "teddy bear")
 
 
 class Line(NamedTuple):
@@ -142,13 +146,39 @@ def name_angle(group: Group, angle: int, axis: str, option: str) -> str:
     )
 
 
+def mention_again(group: Group, ref: ObjectRef) -> str:
+    """Only for a question that names nothing else of this kind."""
+    category = group.layout.things[ref.thing or 0].category
+    return f"{'the' if group.mention(ref) == f'the {category}' else 'that'} {category}"
+
+
+def stance(thing: Thing) -> dict[str, str]:
+    """The fields of "Imagine {being} {a}, {facing}", which gives a reader an object's place and heading."""
+    if thing.category in ALIVE:
+        return {"being": "you are", "facing": "looking straight ahead"}
+    if thing.category.endswith((*SEATS, "bar stool")):
+        return {"being": "sitting on", "facing": "facing forward"}
+    if thing.category.rpartition(" ")[2] == "bed":
+        return {"being": "sitting in the middle of", "facing": "facing its foot"}
+    return {"being": "standing with your back to", "facing": "facing the same way it does"}
+
+
+def require_standing_room(draw: Draw, spot: ObjectRef, *others: ObjectRef) -> None:
+    """One stands beside a bed and not at its centre, so `others` must be too far off for that to matter."""
+    here = draw.thing(spot)
+    require(all(math.dist(here.at, draw.thing(ref).at) >= STANDING_ROOM * here.reach for ref in others))
+
+
 def name_of(style: str, angle: int, north: int = 0) -> str:
     return NAMES[style][(angle // SECTOR + north) % 8]
 
 
 @dataclass(slots=True, kw_only=True)
 class Direction(Problem):
-    """Wordings call the roles {a}, {b} and {c}, the first one's image {n}, and the axis's name {premise}."""
+    """Wordings call the roles {a}, {b} and {c}, the first one's image {n}, and the axis's name {premise}.
+
+    {again} is a short second mention of the first object among the roles, such as "that sofa".
+    """
 
     axis: Line
     query: Line
@@ -175,6 +205,8 @@ class Direction(Problem):
             "n": str(self.roles[0].slot + 1),
             **self.fields,
         }
+        if first_object := next((ref for ref in self.roles if ref.thing is not None), None):
+            fields["again"] = mention_again(group, first_object)
         if group.writer.derives:
             conclusion = name_angle(group, angle, fields["premise"], options[self.answer])
             return Posed(fields, options, conclusion, [f"{180 if c == -180 else c}°" for c in self.classes])

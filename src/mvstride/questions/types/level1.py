@@ -2,20 +2,22 @@
 
 import math
 
-from mvstride.questions.geometry import wrap
+from mvstride.questions.geometry import Thing, wrap
 from mvstride.questions.phrases import SIZE_PHRASES, box, degrees, heading, listed, side, tenths
 from mvstride.questions.references import plural
 from mvstride.questions.scene_layout import SceneLayout
-from mvstride.questions.types.base import Draw, Fact, ObjectRef, require, short_answer
+from mvstride.questions.types.base import Draw, Fact, require, short_answer
 
 # Below this, in metres, two decimals no longer give a size to within a few percent.
 MIN_SIZE = 0.1
 MIN_LENGTH = 0.7
-# An object is thick, and not wide, where that side is under this share of its length and of its height.
-THIN = 0.25
 
 
 def an_object(draw: Draw) -> tuple[int | None]:
+    return (draw.object(0, small=True).thing,)
+
+
+def a_subject(draw: Draw) -> tuple[int | None]:
     return (draw.object(0).thing,)
 
 
@@ -27,27 +29,30 @@ def any_category(draw: Draw) -> tuple[str]:
     return a_category(draw) if draw.rng.random() < 0.8 else (draw.choice(draw.layout.categories),)
 
 
-def a_measure(draw: Draw, *refs: ObjectRef) -> str:
-    """No one asks how long a door, a lamp or a round plant is."""
-    sizes = [draw.layout.things[ref.thing or 0].sizes or {} for ref in refs]
+def measures(*things: Thing) -> list[str]:
+    """Those that one would compare. No one asks how long a door, a lamp or a round plant is, and how high
+    their tops are only of things that hang on a wall.
+    """
+    sizes = [thing.sizes or {} for thing in things]
     lying = all(each["length"] >= max(each["height"], MIN_LENGTH) for each in sizes)
-    lying &= all(draw.layout.things[ref.thing or 0].oblong for ref in refs)
-    return draw.choice([measure for measure in SIZE_PHRASES if lying or measure != "length"])
+    natural = {
+        "height": True,
+        "length": lying and all(thing.oblong for thing in things),
+        "top": all(thing.flat and thing.raised for thing in things),
+    }
+    return [measure for measure in SIZE_PHRASES if natural[measure]]
 
 
-def dimension_phrases(values: dict[str, float]) -> dict[str, str]:
+def dimension_phrases(values: dict[str, float], *, flat: bool) -> dict[str, str]:
     """Such as "0.90 m wide", for each of an object's length, width and height."""
-    thin = values["width"] < THIN * min(values["length"], values["height"])
-    words = {"length": "long", "width": "thick" if thin else "wide", "height": "tall"}
+    words = {"length": "long", "width": "thick" if flat else "wide", "height": "tall"}
     return {measure: f"{values[measure]:.2f} m {word}" for measure, word in words.items()}
 
 
 def two_sizes(draw: Draw) -> tuple[int | None, int | None, str]:
     first, second = draw.object(0, size=True), draw.object(0, size=True)
-    require(first != second)
-    measure = a_measure(draw, first, second)
-    require(measure != "top" or not any(draw.layout.things[ref.thing or 0].raised for ref in (first, second)))
-    return first.thing, second.thing, measure
+    require(draw.unlike(first, second))
+    return first.thing, second.thing, draw.choice(measures(draw.thing(first), draw.thing(second)))
 
 
 def an_oblong_object(draw: Draw) -> tuple[int | None]:
@@ -104,9 +109,9 @@ def object_count(layout: SceneLayout, view: int, category: str) -> Fact:
 @short_answer(
     1,
     [
-        "Count the {things} and give their boxes (0-1000).",
-        "How many {things} are there? Box each as [x1, y1, x2, y2] in 0-1000.",
-        "Find all {things} in the image: give their number and their boxes (0-1000).",
+        "Count the {things} and give their bounding boxes on a 0-1000 scale.",
+        "How many {things} are there? Give a box for each, as [x1, y1, x2, y2] on a 0-1000 scale.",
+        "Find all {things} in the image. Say how many there are, and give their bounding boxes (0-1000).",
     ],
     a_category,
     needs=(),
@@ -122,7 +127,7 @@ def category_boxes(layout: SceneLayout, view: int, category: str) -> Fact:
     1,
     [
         "Give the bounding box of {object} (0-1000).",
-        "Locate {object} as [x1, y1, x2, y2] in 0-1000.",
+        "Locate {object} with a box [x1, y1, x2, y2] on a 0-1000 scale.",
         "What is the bounding box of {object}, on a 0-1000 scale?",
     ],
     an_object,
@@ -139,7 +144,7 @@ def object_box(layout: SceneLayout, view: int, thing: int) -> Fact:
         "At what angle to the left or right is {object}?",
         "How many degrees to the left or right of the camera's heading is {object}?",
         "What is the horizontal bearing of {object} from the camera?",
-        "How far, and which way, must the camera turn to face {object}?",
+        "How far to the left or right of straight ahead is {object}, in degrees?",
     ],
     an_object,
     needs=(),
@@ -169,7 +174,7 @@ def camera_tilt(layout: SceneLayout, view: int) -> Fact:
     [
         "How far is {object} from the camera in a straight line?",
         "What is the straight-line distance from the camera to the center of {object}?",
-        "Estimate the direct 3D distance to {object}, in meters.",
+        "Estimate the straight-line distance from the camera to {object}, in meters.",
     ],
     an_object,
     needs=("scale",),
@@ -186,7 +191,7 @@ def object_distance(layout: SceneLayout, view: int, thing: int) -> Fact:
         "What is the horizontal distance from the camera to the center of {object}?",
         "Ignoring height, how many meters away is {object}?",
     ],
-    an_object,
+    a_subject,
     needs=("scale", "up"),
 )
 def ground_distance(layout: SceneLayout, view: int, thing: int) -> Fact:
@@ -199,19 +204,18 @@ def ground_distance(layout: SceneLayout, view: int, thing: int) -> Fact:
     1,
     {
         "height": [
-            "How tall are {first} and {second}, and what is the ratio of the first to the second?",
+            "How tall are {first} and {second}, and what is the ratio of the first height to the second?",
             "Estimate the heights of {first} and {second}, then divide the first by the second.",
-            "Compare {first} with {second}: give each one's height and their ratio.",
+            "Compare {first} with {second}: how tall is each, and what is the ratio of their heights?",
         ],
         "length": [
-            "How long are the longer horizontal sides of {first} and {second}, and what is their ratio?",
-            "Estimate the longer horizontal side of {first} and of {second}, then divide the first by the second.",  # noqa: E501
-            "Compare {first} with {second}: give each one's longer horizontal side and their ratio.",
+            "How long are {first} and {second}, and what is the ratio of the first length to the second?",
+            "Estimate the lengths of {first} and {second}, then divide the first by the second.",
+            "Compare {first} with {second}: how long is each, and what is the ratio of their lengths?",
         ],
         "top": [
-            "How high above the floor are the tops of {first} and {second}, and what is the ratio?",
-            "Estimate how high {first} and {second} reach above the floor, then divide the first by the second.",  # noqa: E501
-            "Compare {first} with {second}: how high above the floor does each reach, and what is the ratio?",
+            "How high above the floor are the tops of {first} and {second}, and what is the ratio of the two heights?",  # noqa: E501
+            "Estimate how far above the floor the tops of {first} and {second} are, then divide the first height by the second.",  # noqa: E501
         ],
     },
     two_sizes,
@@ -230,8 +234,8 @@ def size_ratio(layout: SceneLayout, view: int, first: int, second: int, measure:
 @short_answer(
     1,
     [
-        "How large is {object} along its longest dimension, in centimeters?",
-        "In centimeters, what is the greatest of the length, width and height of {object}?",
+        "What is the longest dimension of {object}, in centimeters?",
+        "About how many centimeters does {object} measure along its longest dimension?",
         "Estimate the largest dimension of {object}, in centimeters.",
     ],
     lambda draw: (draw.object(0, size=True).thing,),
@@ -247,11 +251,17 @@ def object_size(layout: SceneLayout, view: int, thing: int) -> Fact:
 
 @short_answer(
     1,
-    [
-        "What are the three dimensions of {object}? Give its longer horizontal side first, its height last.",
-        "Estimate the two horizontal sides of {object}, the longer first, and then its height.",
-        "Measure {object}: its longer horizontal side, its shorter one and its height.",
-    ],
+    {
+        "": [
+            "What are the length, width and height of {object}?",
+            "Estimate the length, width and height of {object}, in meters.",
+            "How big is {object}? Give its length, width and height.",
+        ],
+        "flat": [
+            "Estimate the size of {object}: its length from side to side, its thickness and its height.",
+            "How long is {object} from side to side, how thick and how tall?",
+        ],
+    },
     an_oblong_object,
     needs=("scale", "up"),
 )
@@ -260,34 +270,41 @@ def object_dimensions(layout: SceneLayout, view: int, thing: int) -> Fact:
     sizes = (item.sizes or {}) | {"width": item.width}
     values = {measure: max(round(sizes[measure], 2), 0.01) for measure in ("length", "width", "height")}
     require(max(values.values()) >= MIN_SIZE)
-    predicate = f"is {listed([*dimension_phrases(values).values()])}"
-    return _about(layout, view, thing, predicate, values, round(3 * math.log(max(values.values()))))
+    predicate = f"is {listed([*dimension_phrases(values, flat=item.flat).values()])}"
+    fact = _about(layout, view, thing, predicate, values, round(3 * math.log(max(values.values()))))
+    return fact._replace(variant="flat" * item.flat)
 
 
 @short_answer(
     1,
-    [
-        "Seen from above, along which line does {object} run, in degrees left or right of the camera's heading?",  # noqa: E501
-        "At what angle to the camera's heading does the longer horizontal side of {object} run? Give at most 90°.",  # noqa: E501
-        "On a floor plan, how far left or right of the camera's heading is the longer horizontal side of {object}?",  # noqa: E501
-    ],
+    {
+        "": [
+            "Seen from above, how many degrees left or right of the camera's heading does the long side of {object} run?",  # noqa: E501
+            "On a floor plan, what angle does the long side of {object} make with the camera's heading, and to which side?",  # noqa: E501
+        ],
+        "flat": [
+            "Seen from above, {object} is a thin line. How many degrees left or right of the camera's heading does that line run?",  # noqa: E501
+            "On a floor plan, {object} would be drawn as a line. What angle would it make with the camera's heading, and to which side?",  # noqa: E501
+        ],
+    },
     a_lying_object,
     needs=("scale", "up"),
 )
 def object_axis(layout: SceneLayout, view: int, thing: int) -> Fact:
     require(layout.things[thing].oblong)
     axis = 90 - round(90 - layout.things[thing].axis + layout.cameras[view].frame.heading) % 180
-    return _about(layout, view, thing, f"runs along a line {_side(axis)}", axis, axis // 20)
+    fact = _about(layout, view, thing, f"runs along a line {_side(axis)}", axis, axis // 20)
+    return fact._replace(variant="flat" * layout.things[thing].flat)
 
 
 @short_answer(
     1,
     [
         "Give the center of {object} in camera coordinates (x right, y down, z forward), in meters.",
-        "With x right, y down and z along the optical axis, where is the center of {object}?",
+        "In meters from the camera, with x right, y down and z forward, where is the center of {object}?",
         "What are the camera-frame coordinates of {object}? Use meters, x right, y down, z forward.",
     ],
-    an_object,
+    a_subject,
     needs=("scale",),
 )
 def object_xyz(layout: SceneLayout, view: int, thing: int) -> Fact:
@@ -298,9 +315,9 @@ def object_xyz(layout: SceneLayout, view: int, thing: int) -> Fact:
 @short_answer(
     1,
     [
-        "Which way does {object} face, in degrees left or right of the camera's heading?",
-        "If 0° is the way the camera faces and 180° the opposite, which way does {object} face?",
-        "Measured from the camera's heading, at what angle does the front of {object} point?",
+        "Which way does {object} face? Answer in degrees left or right of the way the camera is looking.",
+        "If 0° is the way the camera is looking and 180° is the opposite, how many degrees to the left or right does {object} face?",  # noqa: E501
+        "How many degrees left or right of the camera's heading does the front of {object} point?",
     ],
     lambda draw: (draw.object(0, front=True).thing,),
     needs=("scale", "up"),
@@ -317,7 +334,7 @@ def object_facing(layout: SceneLayout, view: int, thing: int) -> Fact:
     [
         "Where is {object}? Give its bearing and its distance along the floor.",
         "At what angle to the left or right is {object}, and how far away along the floor?",
-        "Locate {object} by its horizontal angle and horizontal distance from the camera.",
+        "How many degrees to the left or right is {object}, and how far is it from the camera, ignoring height?",  # noqa: E501
     ],
     lambda draw: (draw.choice([*draw.layout.sights[draw.views[0]].regions]),),
     needs=("scale", "up"),

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from mvstride.questions.geometry import Thing, azimuth, sector, wrap
-from mvstride.questions.references import covers
+from mvstride.questions.geometry import SECTOR, azimuth, sector, wrap
+from mvstride.questions.references import SEATS, covers
 from mvstride.questions.scene_layout import Knowledge, SceneLayout
 from mvstride.questions.types.base import (
     EVERYTHING,
@@ -49,7 +49,6 @@ LOOKING |= {90: "to the right", -90: "to the left"}
 MAX_PERSPECTIVE = 30
 # Above, below and beside are asked where the depths differ by at most this share of the distance.
 MAX_DEPTH = 0.6
-SEATS = ("chair", "sofa", "couch", "toilet", "bench")
 # A face can be read on a person who spans this much of the image's height, in thousandths, and who
 # looks at most this many degrees past the camera.
 MIN_PERSON, MAX_PROFILE = 350, 95
@@ -99,22 +98,18 @@ def _glance(
     return kind(draw.views, roles, options, options.index(answer or 0), variant, names=names)
 
 
-def _thing(draw: Draw, ref: ObjectRef) -> Thing:
-    return draw.layout.things[ref.thing or 0]
-
-
-def _from_the_camera(draw: Draw, line: Line) -> int:
+def _from_the_camera(draw: Draw, line: Line, tolerance: float = MAX_PERSPECTIVE) -> int:
     """A line's sector from the camera's heading, which the line of sight must roughly confirm."""
     answer = offset(draw, CAMERA, line)
     eye = draw.layout.cameras[draw.views[0]].frame.at
-    seen = measure(draw, line)[0] - azimuth(eye, _thing(draw, line.start).at)
-    require(abs(wrap(seen - answer)) <= MAX_PERSPECTIVE)
+    seen = measure(draw, line)[0] - azimuth(eye, draw.thing(line.start).at)
+    require(abs(wrap(seen - answer)) <= tolerance)
     return answer
 
 
 def _two_objects(draw: Draw) -> tuple[ObjectRef, ObjectRef]:
     a, b = draw.object(0), draw.object(0)
-    require(_thing(draw, a).category != _thing(draw, b).category)  # or "leftmost" would give it away
+    require(draw.unlike(a, b))  # or "leftmost" would give it away
     return a, b
 
 
@@ -122,13 +117,13 @@ def _two_objects(draw: Draw) -> tuple[ObjectRef, ObjectRef]:
     [
         "As seen from the camera, where is {a} relative to {b}?",
         "In this view, where is {a} in relation to {b}?",
-        "Look at {b}. From the camera's point of view, where is {a}?",
+        "Look at {b}. From the camera's point of view, where is {a} relative to it?",
     ],
     needs=("scale", "up"),
 )
 def relative_position(draw: Draw) -> Problem:
     a, b = _two_objects(draw)
-    one, other = _thing(draw, a), _thing(draw, b)
+    one, other = draw.thing(a), draw.thing(b)
     # Otherwise "above" or "below" would be the natural answer.
     require(abs(one.z - other.z) <= math.dist(one.at, other.at) / 2)
     return _glance(draw, (a, b), _from_the_camera(draw, Line(b, a)), (CARDINAL, DIAGONAL), ON_THE_FLOOR)
@@ -137,14 +132,14 @@ def relative_position(draw: Draw) -> Problem:
 @one_image(
     [
         "In this view, where is {a} relative to {b}?",
-        "As the camera sees them, where is {a} compared with {b}?",
-        "Look at {b}. Where is {a}?",
+        "In the picture, where is {a} in relation to {b}?",
+        "Look at {b}. Where is {a} relative to it?",
     ],
     needs=("scale", "up"),
 )
 def above_below(draw: Draw) -> Problem:
     a, b = _two_objects(draw)
-    one, other, camera = _thing(draw, a), _thing(draw, b), draw.layout.cameras[draw.views[0]]
+    one, other, camera = draw.thing(a), draw.thing(b), draw.layout.cameras[draw.views[0]]
     (x1, y1), (x2, y2) = camera.frame.inward(one.at), camera.frame.inward(other.at)
     right, up = x1 - x2, one.z - other.z
     length = math.hypot(right, up)
@@ -159,7 +154,8 @@ def above_below(draw: Draw) -> Problem:
     boxes = (draw.layout.sights[draw.views[0]].boxes[ref.thing or 0] for ref in (b, a))
     pictured = azimuth(*(((x1 + x2) * camera.aspect, -y1 - y2) for x1, y1, x2, y2 in boxes))
     require(abs(wrap(pictured - (answer or 0))) <= MAX_PERSPECTIVE)
-    return _glance(draw, (a, b), answer, (CARDINAL, DIAGONAL, FRONT_HALF, BACK_HALF), UPRIGHT)
+    # "Above" is no wrong option beside "above and to the left", so the two are never offered together.
+    return _glance(draw, (a, b), answer, (CARDINAL, DIAGONAL), UPRIGHT)
 
 
 @one_image(
@@ -173,7 +169,8 @@ def above_below(draw: Draw) -> Problem:
 def facing_direction(draw: Draw) -> Problem:
     a = draw.object(0, front=True)
     sets = (CARDINAL, DIAGONAL, BACK_HALF, (90, -180, -90))
-    return _glance(draw, (a,), _from_the_camera(draw, Line(a)), sets, FACING)
+    # Some options are only one sector apart, so the line of sight must lead to the very same one.
+    return _glance(draw, (a,), _from_the_camera(draw, Line(a), SECTOR / 2), sets, FACING)
 
 
 @one_image(
@@ -184,7 +181,7 @@ def facing_direction(draw: Draw) -> Problem:
             "Where is {b} from the viewpoint of {a}?",
         ],
         "seat": [
-            "You sit on {a}, facing forward. Where is {b}?",
+            "You are sitting on {a}, facing forward. Where is {b}?",
             "For someone sitting on {a}, in which direction is {b}?",
             "Imagine taking a seat on {a}. Where is {b} from your point of view?",
         ],
@@ -193,9 +190,9 @@ def facing_direction(draw: Draw) -> Problem:
 )
 def person_view(draw: Draw) -> Problem:
     a, b = draw.object(0, front=True), draw.object(0)
-    category = _thing(draw, a).category
+    category = draw.thing(a).category
     require(a != b and any(covers(word, category) for word in ("person", *SEATS)))
-    require(_thing(draw, b).z <= 2)  # a ceiling light is overhead
+    require(draw.thing(b).z <= 2)  # a ceiling light is overhead
     variant = "person" if covers("person", category) else "seat"
     sets = (CARDINAL, DIAGONAL, (90, 0, -90))
     return _glance(draw, (a, b), offset(draw, Line(a), Line(a, b)), sets, AROUND, variant)
@@ -205,7 +202,7 @@ def person_view(draw: Draw) -> Problem:
     [
         "Imagine you are {a}. Which way are you looking?",
         "Relative to their own body, which way is {a} looking?",
-        "From the point of view of {a}, which way is their head turned?",
+        "From the point of view of {a}, in which direction are they looking?",
     ],
     needs=("scale", "up"),
 )
@@ -214,7 +211,7 @@ def person_gaze(draw: Draw) -> Problem:
     a = ObjectRef(0, draw.choice([t for t in sight.subjects if draw.layout.things[t].gaze]))
     _, top, _, bottom = sight.boxes[a.thing or 0]
     require(top > 0 and bottom - top >= MIN_PERSON)
-    person, eye = _thing(draw, a), draw.layout.cameras[draw.views[0]].frame.at
+    person, eye = draw.thing(a), draw.layout.cameras[draw.views[0]].frame.at
     body, face = person.gaze or (0, 0)
     require(abs(wrap(face - azimuth(person.at, eye))) <= MAX_PROFILE)
     answer = sector(face - body, draw.layout.filters.sector_margin)

@@ -26,11 +26,11 @@ def in_axes(*wordings: str) -> dict[str, list[str]]:
 @multiple_choice(
     [
         "Which way did the camera move, relative to its first heading?",
-        "The images were taken in order. As seen from image 1, in which direction did the camera travel?",
-        "You took image 1, walked straight to a new spot and took image 2. Which way did you set off?",
-        "In which direction did the camera move from image 1 to image 2?",
-        "These are two frames of a video. Judged from the first, which way did the camera travel?",
-        "Facing as in image 1, which way would you step to reach the spot where image 2 was taken?",
+        "The images were taken in order. As seen from image 1, in which direction did the camera move?",
+        "You took image 1, then moved to a new spot and took image 2. Relative to the way you first faced, which way did you move?",  # noqa: E501
+        "From the viewpoint of image 1, in which direction did the camera move to take image 2?",
+        "Relative to where it was pointing in the first image, which way did the camera travel to take the second?",  # noqa: E501
+        "You have just taken image 1. Without turning, which way would you step to reach the spot where image 2 was taken?",  # noqa: E501
     ],
     needs=(),
 )
@@ -42,15 +42,15 @@ def move_direction(draw: Draw) -> Problem:
     {
         "ego": [
             "Where is {b} relative to {a}?",
-            "Standing at {a} and facing as it does, in which direction is {b}?",
-            "Cameras are numbered like the images. From the viewpoint of {a}, where does {b} stand?",
-            "You are holding {a}. In which direction is {b}?",
+            "If you stand at {a} and look the way it points, in which direction is {b}?",
+            "Camera 1 took image 1, and camera 2 took image 2. From the viewpoint of {a}, where is {b}?",
+            "You are looking through {a}. In which direction is {b}?",
             "Seen from {a}, where is {b}?",
         ],
         **in_axes(
-            "Give {a} level axes with {axes}. In which direction does {b} lie?",
-            "In a level frame at {a} with {axes}, which way is {b}?",
-            "Ignoring tilt, {a} has {axes}. Along which direction is {b} offset from it?",
+            "In the coordinate system of {a} ({axes}), ignoring any tilt, in which direction is {b}?",
+            "Suppose {a} is level and at the origin, with {axes}. In which direction is {b}?",
+            "The axes of {a} are {axes}. Ignoring tilt and height, in which direction from it is {b}?",
         ),
     },
     needs=(),
@@ -63,8 +63,8 @@ def camera_position(draw: Draw) -> Problem:
 @multiple_choice(
     [
         "Suppose {a} faces {premise}. In which direction is {c} from {b}?",
-        "If {a} looks due {premise}, where does {c} stand relative to {b}?",
-        "Cameras are numbered like the images, and {a} points {premise}. Which way leads from {b} to {c}?",
+        "If {a} is pointing {premise}, where is {c} relative to {b}?",
+        "Camera 1 took image 1, and so on. If {a} points {premise}, which way would you walk from {b} to {c}?",  # noqa: E501
         "Given that {a} faces {premise}, where is {c} in relation to {b}?",
     ],
     many=True,
@@ -78,9 +78,8 @@ def many_camera(draw: Draw) -> Problem:
 @multiple_choice(
     [
         "Suppose {a} sees {b} from the {premise}. From which side does {c} see it?",
-        "If {a} stands due {premise} of {b}, on which side of that object does {c} stand?",
-        "The side of {b} that faces {a} is its {premise} side. Which side faces {c}?",
-        "With {a} to the {premise} of {b}, from which direction does {c} look at it?",
+        "If {a} is {premise} of {b}, on which side of {again} is {c}?",
+        "Suppose {a} is to the {premise} of {b}. In which direction from {again} is {c}?",
     ],
     needs=("scale", "up"),
 )
@@ -153,14 +152,14 @@ def _turn(draw: Draw, a: ObjectRef, b: ObjectRef, variant: str) -> Turn:
         "": [
             "Which way did the camera turn?",
             "The images were taken in order. How did the camera's heading change?",
-            "Going from image 1 to image 2, how did you turn?",
+            "You took image 1 and then image 2. How did you turn in between?",
             "How did the camera turn between the two shots?",
-            "These are two frames of a video. Which way, and how far, did the camera pan?",
+            "From the first image to the second, which way and how far did the camera turn?",
         ],
         "tilt": [
             "Which way did the camera turn and tilt?",
-            "The images were taken in order. How did the viewing direction swing?",
-            "Going from image 1 to image 2, which way did your gaze move?",
+            "The images were taken in order. How did the viewing direction change?",
+            "From image 1 to image 2, which way did the camera's aim shift?",
             "From the first image to the second, how did the camera pan and tilt?",
         ],
     },
@@ -180,14 +179,14 @@ def turn_direction(draw: Draw) -> Problem:
     {
         "ego": [
             "How is {b} turned relative to {a}?",
-            "You face the way {a} does. How must you turn to face the way {b} does?",
-            "Compared with the heading of {a}, where does {b} point?",
-            "Which turn takes the heading of {a} to that of {b}?",
+            "You are facing the same way as {a}. How would you turn to face the same way as {b}?",
+            "Compared with {a}, which way is {b} pointing?",
+            "How would {a} have to turn to point the same way as {b}?",
         ],
         **in_axes(
-            "Give {a} level axes with {axes}. Which right-handed rotation turns its heading into that of {b}?",  # noqa: E501
-            "In a level frame at {a} with {axes}, how is {b} rotated, by the right-hand rule?",
-            "Ignoring tilt, {a} has {axes}. What right-handed rotation aligns it with {b}?",
+            "Use the right-hand rule, and ignore any tilt. In the coordinate system of {a} ({axes}), how is {b} rotated?",  # noqa: E501
+            "Suppose {a} is level, with {axes}. By the right-hand rule, which rotation would give it the heading of {b}?",  # noqa: E501
+            "The axes of {a} are {axes}, and rotations follow the right-hand rule. Ignoring tilt, which rotation would point it the same way as {b}?",  # noqa: E501
         ),
     },
     needs=(),

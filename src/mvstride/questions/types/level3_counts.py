@@ -15,9 +15,9 @@ from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 WORDINGS = [
     "How many different {things} do the images show in all?",
     "Counting each object once, how many {things} appear across these views?",
-    "The images show one place. What is the total number of distinct {things} in them?",
+    "The images all show the same place. How many different {things} are there in total?",
     "How many {things} can be seen in these images altogether?",
-    "Some objects may appear in several images. How many separate {things} are there?",
+    "Without counting any twice, how many {things} can be seen in these images?",
 ]
 # Kinds that one would count together.
 KINDRED = (

@@ -17,40 +17,43 @@ from mvstride.questions.types.directions import (
     choose_frame,
     course,
     direction,
+    mention_again,
     name_of,
+    require_standing_room,
     sector_between,
     solve,
+    stance,
 )
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
 FROM_A_CAMERA = [
     "Where is {b} relative to {a}?",
-    "Standing at {a} and facing as it does, in which direction is {b}?",
+    "If you stand at {a} and look the way it points, in which direction is {b}?",
     "From the viewpoint of {a}, where would you find {b}?",
-    "You are holding {a}. In which direction is {b}?",
+    "You are looking through {a}. In which direction is {b}?",
     "Seen from {a}, where is {b}?",
 ]
 AMONG_THREE = {
     "compass": [
-        "Suppose {b} is due {premise} of {a}. In which direction is {c} from {a}?",
-        "Seen from {a}, {b} lies to the {premise}. Where does {c} lie, seen from {a}?",
-        "If going from {a} to {b} means heading {premise}, which way leads from {a} to {c}?",
-        "With {b} to the {premise} of {a}, where is {c} in relation to {a}?",
+        "Suppose {b} is due {premise} of {a}. In which direction is {c} from {again}?",
+        "Seen from {a}, {b} lies to the {premise}. In which direction from {again} is {c}?",
+        "If you would head {premise} to get from {a} to {b}, which way would you head from {again} to {c}?",
+        "If {b} is to the {premise} of {a}, where is {c} in relation to {again}?",
     ],
     "ego": [
-        "You stand at {a}, facing {b}. Where is {c}?",
-        "Imagine being at {a} and looking toward {b}. In which direction is {c}?",
-        "From {a}, with {b} straight ahead, where does {c} lie?",
-        "If I stand by {a} and face {b}, which way is {c}?",
-        "Someone at {a} is looking at {b}. Where is {c} for them?",
+        "You are standing {by} {a}, facing {b}. Where is {c}?",
+        "Imagine standing {by} {a} and looking toward {b}. In which direction is {c}?",
+        "You are {by} {a}, with {b} straight ahead. Where is {c}?",
+        "If I stand {by} {a} and face {b}, which way is {c}?",
+        "Someone standing {by} {a} is facing {b}. From their point of view, where is {c}?",
     ],
 }
 
 
-def _from_a_camera(draw: Draw) -> Problem:
+def _from_a_camera(draw: Draw, *, small: bool) -> Problem:
     here, there = draw.slots(2)
-    a, b = ObjectRef(here), draw.object(there, unseen_in=here)
+    a, b = ObjectRef(here), draw.object(there, unseen_in=here, small=small)
     # What lies straight ahead is in view, so no option says "front".
     return direction(draw, (a, b), Line(a), Line(a, b), "ego", variant="", sets=(AHEAD, DIAGONAL, BEHIND))
 
@@ -63,18 +66,22 @@ def _apart(draw: Draw) -> tuple[ObjectRef, ObjectRef]:
 
 def _among_three(draw: Draw, third: ObjectRef) -> Problem:
     a, b, c = draw.shuffled(*_apart(draw), third)
-    require(len({draw.layout.things[ref.thing or 0].id for ref in (a, b, c)}) == 3)
-    return direction(draw, (a, b, c), Line(a, b), Line(a, c), draw.style("compass", "ego"))
+    require(len({draw.thing(ref).id for ref in (a, b, c)}) == 3 and draw.unlike(a, b, c))
+    if (style := draw.style("compass", "ego")) == "ego":
+        require_standing_room(draw, a, b, c)
+    problem = direction(draw, (a, b, c), Line(a, b), Line(a, c), style)
+    problem.fields = {"by": "in" if draw.thing(a).region else "by"}
+    return problem
 
 
 @multiple_choice(FROM_A_CAMERA, needs=("scale", "up"))
 def camera_object(draw: Draw) -> Problem:
-    return _from_a_camera(draw)
+    return _from_a_camera(draw, small=True)
 
 
 @multiple_choice(FROM_A_CAMERA, many=True, needs=("scale", "up"))
 def many_camera_object(draw: Draw) -> Problem:
-    return _from_a_camera(draw)
+    return _from_a_camera(draw, small=False)
 
 
 @multiple_choice(AMONG_THREE, needs=("scale", "up"))
@@ -101,21 +108,19 @@ def object_region(draw: Draw) -> Problem:
 @multiple_choice(
     {
         "ego": [
-            "You stand at {a}, facing the same way as its front. Where is {b}?",
-            "Taking the front of {a} as ahead, in which direction from it is {b}?",
-            "Going by the way {a} faces, where does {b} lie from it?",
-            "From the viewpoint of {a}, where would you find {b}?",
+            "Imagine {being} {a}, {facing}. Where is {b}?",
+            "Imagine {being} {a}, {facing}. In which direction from you is {b}?",
         ],
         "compass": [
             "Suppose {a} faces {premise}. In which direction is {b} from it?",
-            "The front of {a} points due {premise}. Where does {b} lie relative to it?",
-            "If the front of {a} is its {premise} side, which way leads from it to {b}?",
-            "Given that {a} faces {premise}, where is {b} in relation to {a}?",
+            "The front of {a} faces {premise}. Where is {b} relative to {again}?",
+            "If {a} is facing {premise}, which way would you walk from {again} to {b}?",
+            "Given that {a} faces {premise}, where is {b} in relation to {again}?",
         ],
         "third": [
             "Suppose {a} faces {premise}. In which direction is {b} from {c}?",
-            "The front of {a} points due {premise}. Where does {b} lie relative to {c}?",
-            "If the front of {a} is its {premise} side, which way leads from {c} to {b}?",
+            "The front of {a} faces {premise}. Where is {b} relative to {c}?",
+            "If {a} is facing {premise}, which way would you walk from {c} to {b}?",
         ],
     },
     needs=("scale", "up"),
@@ -124,10 +129,13 @@ def facing(draw: Draw) -> Problem:
     here, there = draw.slots(2)
     a, b = draw.object(here, front=True), draw.object(there, unseen_in=here)
     style = draw.style("ego", "compass", "compass")
+    require(draw.unlike(a, b))
     if style == "ego" or draw.rng.random() < 0.5:
-        return direction(draw, (a, b), Line(a), Line(a, b), style)
+        problem = direction(draw, (a, b), Line(a), Line(a, b), style)
+        problem.fields = stance(draw.thing(a))
+        return problem
     c = draw.object()
-    require(c.thing != a.thing)
+    require(draw.unlike(a, b, c))
     return direction(draw, (a, b, c), Line(a), Line(c, b), style, variant="third")
 
 
@@ -160,6 +168,7 @@ class WhichObject(Problem):
         options = [group.mention(ref) for ref in choices]
         north, asked = name_of("compass", 0, premise), name_of("compass", self.asked, premise)
         fields = {"a": group.mention(pivot), "b": group.mention(landmark), "premise": north, "asked": asked}
+        fields["again"] = mention_again(group, pivot)
         if group.writer.derives:
             conclusion = (
                 f"Measured from {north}, {asked} is at {180 if self.asked == -180 else self.asked}°, and "
@@ -195,10 +204,10 @@ def _by_sector(layout: SceneLayout, views: Views, pivot: int, landmark: int) -> 
 
 @multiple_choice(
     [
-        "Suppose {b} is due {premise} of {a}. Which object lies {asked} of {a}?",
-        "Seen from {a}, {b} lies to the {premise}. What lies to the {asked} of {a}?",
-        "If going from {a} to {b} means heading {premise}, which of these is {asked} of {a}?",
-        "With {b} to the {premise} of {a}, what would you reach by walking {asked} from {a}?",
+        "Suppose {b} is due {premise} of {a}. Which object is {asked} of {again}?",
+        "Seen from {a}, {b} lies to the {premise}. What lies to the {asked} of {again}?",
+        "If you would head {premise} to get from {a} to {b}, which of these is {asked} of {again}?",
+        "If {b} is to the {premise} of {a}, what would you find by heading {asked} from {again}?",
     ],
     pool=_crowded_pairs,
     needs=("scale", "up"),
@@ -207,9 +216,9 @@ def which_object(draw: Draw) -> Problem:
     # No image shows both ends of the premise, so none can rule out even one option.
     pivot, landmark = _apart(draw)
     around = _by_sector(draw.layout, draw.views, pivot.thing or 0, landmark.thing or 0)
-    require(len(around) >= 4)
+    require(len(around) >= 4 and draw.unlike(pivot, landmark))
     # Any of the four could have been asked for, so the options say nothing about the answer.
-    chosen = [(angle, draw.choice(around[angle])) for angle in draw.rng.sample([*around], 4)]
+    angles = draw.rng.sample([*around], 4)
     answer = draw.choice(range(4))
-    roles = (pivot, landmark, *(ref for _, ref in chosen))
-    return WhichObject(draw.views, roles, (0, 1, 2, 3), answer, asked=chosen[answer][0])
+    roles = (pivot, landmark, *draw.one_of_each((around[angle] for angle in angles), pivot))
+    return WhichObject(draw.views, roles, (0, 1, 2, 3), answer, asked=angles[answer])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.types.base import Draw, ObjectRef, require
 from mvstride.questions.types.group import Group
-from mvstride.questions.types.level1 import a_measure
+from mvstride.questions.types.level1 import measures
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
 # The options are two to four neighbours on one of these scales. A true ratio lies within SPREAD of its
@@ -56,19 +56,19 @@ class Size(Problem):
 @multiple_choice(
     {
         "height": [
-            "How many times as tall as {b} is {a}?",
+            "Compared with {b}, how many times as tall is {a}?",
             "What is the height of {a} divided by that of {b}?",
             "If {b} is 1 unit tall, how tall is {a}?",
             "What is the ratio of the height of {a} to that of {b}?",
         ],
         "length": [
-            "Going by the longer horizontal side, how many times as long as {b} is {a}?",
-            "What is the longer horizontal side of {a} divided by that of {b}?",
-            "If the longer horizontal side of {b} is 1 unit, what is that of {a}?",
-            "What is the ratio of the longer horizontal side of {a} to that of {b}?",
+            "Compared with {b}, how many times as long is {a}?",
+            "What is the length of {a} divided by that of {b}?",
+            "If {b} is 1 unit long, how long is {a}?",
+            "What is the ratio of the length of {a} to that of {b}?",
         ],
         "top": [
-            "The top of {a} is how many times as high above the floor as the top of {b}?",
+            "Compared with the top of {b}, how many times as high above the floor is the top of {a}?",
             "If the top of {b} is 1 unit above the floor, how high is the top of {a}?",
         ],
     },
@@ -83,11 +83,9 @@ def size_comparison(draw: Draw) -> Problem:
     )
     one, other = (draw.layout.sights[view].measurable for view in draw.views)
     anchor = draw.choice([thing for thing in draw.layout.shared(*draw.views) if thing in one & other])
-    measure = a_measure(draw, a, b)
+    measure = draw.choice(measures(draw.thing(a), draw.thing(b), things[anchor]))
     first, second = (things[ref.thing or 0].sizes or {} for ref in (a, b))
     require(min(first[measure], second[measure]) > 0)
-    # For two things that stand on the floor, the top is the height again.
-    require(measure != "top" or max(sizes["top"] - sizes["height"] for sizes in (first, second)) > 0.2)
     scale = draw.choice(SCALES)
     right = _nearest(first[measure] / second[measure], scale, SPREAD)
     # Few ratios are so unusual that each of four options is as likely as the others, given the names.

@@ -36,9 +36,9 @@ def _before_and_after(layout: SceneLayout) -> list[Views]:
 
 @multiple_choice(
     [
-        "Between the two images, {object} changed position. Seen from camera 1, which way did it go?",
-        "The images were taken in order, and {object} did not stay in place. Facing as in image 1, in which direction did it move?",  # noqa: E501
-        "Which way did {object} move between the two images, relative to the camera's heading in image 1?",
+        "Between the two images, {object} was moved. From the viewpoint of image 1, which way did it go?",
+        "After image 1 was taken, {object} changed position. As seen from image 1, in which direction did it move?",  # noqa: E501
+        "From the viewpoint of image 1, which way did {object} move between the two images?",
     ],
     pool=_before_and_after,
     needs=("scale", "up"),
@@ -101,7 +101,7 @@ def _first_sights(layout: SceneLayout, views: Views) -> tuple[dict[int, int], di
     [
         "In what order do {things} first come into view?",
         "The images are frames of a video. In which order do you first see {things}?",
-        "Which list gives {things} in the order in which they first appear?",
+        "In which order do {things} first appear in these frames?",
     ],
     pool=walks,
     needs=("scale", "up"),

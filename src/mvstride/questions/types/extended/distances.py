@@ -48,7 +48,7 @@ class Gap(Problem):
 
 @multiple_choice(
     [
-        "How far apart are {a} and {b}, center to center along the floor?",
+        "How far apart are the centers of {a} and {b}, measured along the floor?",
         "On a floor plan, what is the distance between the centers of {a} and {b}?",
         "Ignoring height, how far is the middle of {a} from the middle of {b}?",
     ],
@@ -100,9 +100,9 @@ class Closest(Problem):
 
 @multiple_choice(
     [
-        "Which of these is closest to {a}, center to center along the floor?",
-        "On a floor plan, which of these has its center nearest to that of {a}?",
-        "Ignoring height and measuring between centers, what is nearest to {a}?",
+        "On a floor plan, which of these is closest to {a}, measured from center to center?",
+        "Seen from above and measured between centers, which of these is nearest to {a}?",
+        "Measure between centers, and ignore height. Which of these is closest to {a}?",
     ],
     pool=sets_and_walks,
     needs=("scale", "up"),

@@ -40,7 +40,7 @@ class Total(Estimate):
     [
         "How many {things} are there in this place?",
         "The images are frames of a video. How many different {things} does it show?",
-        "Counting each once, how many {things} do you pass on this walk?",
+        "Counting each only once, how many {things} appear in these frames?",
     ],
     needs=(),
 )
@@ -78,9 +78,9 @@ class Longest(Estimate):
 
 @estimate(
     [
-        "In centimeters, how large is {a} along its longest dimension?",
-        "The images are frames of a video. What is the greatest of the length, width and height of {a}, in centimeters?",  # noqa: E501
-        "Find {a} in these frames. How many centimeters is its largest dimension?",
+        "What is the longest dimension of {a}, in centimeters?",
+        "The images are frames of a video. What is the largest dimension of {a}, in centimeters?",
+        "Find {a} in these frames. How many centimeters does it measure along its longest dimension?",
     ]
 )
 def walk_size(draw: Draw) -> Problem:
@@ -107,8 +107,8 @@ class Area(Estimate):
 @estimate(
     [
         "What is the floor area of this room, in square meters?",
-        "The images are frames of a video. How many square meters does the room cover?",
-        "In square meters, how large is the room that this walk passes through?",
+        "The images are frames of a video. About how many square meters is the room?",
+        "These frames come from a walk through a room. How large is the room, in square meters?",
     ]
 )
 def walk_area(draw: Draw) -> Problem:

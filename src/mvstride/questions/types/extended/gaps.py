@@ -73,7 +73,7 @@ class Distance(Estimate):
 
 @estimate(
     [
-        "How many meters apart are {a} and {b} where they are closest?",
+        "How many meters apart are {a} and {b} at their closest points?",
         "What is the shortest distance between any part of {a} and any part of {b}, in meters?",
         "The images are frames of a video. How wide is the gap between {a} and {b}, in meters?",
     ]
@@ -97,9 +97,9 @@ class SmallestGap(Closest):
 
 @multiple_choice(
     [
-        "Going by their closest points, which of these is nearest to {a}?",
-        "Which of these leaves the smallest gap to {a}?",
-        "Measured edge to edge, what is closest to {a}?",
+        "Measuring between their closest points, which of these is nearest to {a}?",
+        "Which of these objects comes closest to {a}, at their nearest points?",
+        "Measured edge to edge, which of these is closest to {a}?",
     ],
     pool=walks,
     needs=("scale", "up"),

@@ -17,6 +17,7 @@ from mvstride.questions.types.directions import (
     name_of,
     needs_several_views,
     offset,
+    require_standing_room,
     where,
 )
 from mvstride.questions.types.extended.distances import clearly_least
@@ -33,7 +34,7 @@ def _options(answer: int) -> tuple[tuple[int, ...], int]:
 
 def _objects(draw: Draw, count: int) -> list[ObjectRef]:
     found = [draw.object() for _ in range(count)]
-    require(len({ref.thing for ref in found}) == count)
+    require(draw.unlike(*found))
     require(all(draw.layout.things[ref.thing or 0].z <= OVERHEAD for ref in found))
     return found
 
@@ -60,8 +61,8 @@ class Arrival(Problem):
 @multiple_choice(
     [
         "From where image {n} was taken, you walk straight to {a} and then turn {turn}. Where is {b} now?",
-        "A robot drives straight from the spot of image {n} to {a}, and there turns {turn}. In which direction does {b} then lie?",  # noqa: E501
-        "You take image {n}, go straight up to {a} and turn {turn}. Which way is {b} from you?",
+        "A robot starts where image {n} was taken, drives straight to {a} and then turns {turn}. From its point of view, where is {b} now?",  # noqa: E501
+        "After taking image {n}, you walk straight up to {a} and turn {turn}. Which way is {b} from you?",
     ],
     many=True,
     needs=("scale", "up"),
@@ -71,6 +72,7 @@ def walk_then_look(draw: Draw) -> Problem:
     answer = offset(draw, Line(camera, stop), Line(stop, target))
     require(needs_several_views(draw, (camera, stop, target)))
     require_open_way(draw, (camera, stop))
+    require_standing_room(draw, stop, target)
     return Arrival(draw.views, (camera, stop, target), *_options(answer))
 
 
@@ -99,8 +101,8 @@ class Picked(Direction):
 
 @multiple_choice(
     [
-        "You face {premise} in image {n}. Of {a} and {b}, take the one that is {pick} you. In which direction is {c} from there?",  # noqa: E501
-        "Image {n} was taken facing {premise}. Start at {a} or {b}, whichever is {pick} that camera. Which way leads to {c}?",  # noqa: E501
+        "You took image {n} facing {premise}. Go to {a} or {b}, whichever is {pick} you. In which direction is {c} from there?",  # noqa: E501
+        "Image {n} was taken facing {premise}. Start at {a} or {b}, whichever is {pick} that camera. Which way would you head to reach {c}?",  # noqa: E501
     ],
     many=True,
     needs=("scale", "up"),

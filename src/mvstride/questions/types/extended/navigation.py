@@ -9,7 +9,13 @@ from mvstride.questions.geometry import wrap
 from mvstride.questions.phrases import degrees, listed
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.types.base import Draw, ObjectRef, require
-from mvstride.questions.types.directions import Line, direction, measure, needs_several_views
+from mvstride.questions.types.directions import (
+    Line,
+    direction,
+    measure,
+    needs_several_views,
+    require_standing_room,
+)
 from mvstride.questions.types.extended.drawing import (
     OVERHEAD,
     pairs_and_sets,
@@ -68,8 +74,8 @@ class Closer(Problem):
 
 @multiple_choice(
     [
-        "From where you took image {n}, you turn {turn} by 90° and step forward. Do you get closer to {b}, or farther from it?",  # noqa: E501
-        "You are taking image {n}. If you make a quarter turn to the {turn} and start walking, will you get closer to {b} or farther from it?",  # noqa: E501
+        "From where you took image {n}, you turn 90° to the {turn} and step forward. Do you get closer to {b}, or farther from it?",  # noqa: E501
+        "You have just taken image {n}. If you make a quarter turn to the {turn} and start walking, will you get closer to {b} or farther from it?",  # noqa: E501
         "Start at the viewpoint of image {n}, turn 90° {turn} and take a step. Is {b} now closer or farther?",
     ],
     pool=pairs_and_sets,
@@ -90,7 +96,7 @@ def turn_and_move(draw: Draw) -> Problem:
     [
         "You stand by {a} and face {b}. Where is {c}?",
         "If you are at {a}, looking at {b}, in which direction is {c}?",
-        "Picture yourself at {a}, turned toward {b}. Which way is {c}?",
+        "Picture yourself standing by {a}, facing {b}. Which way is {c}?",
     ],
     pool=walks,
     needs=("scale", "up"),
@@ -98,6 +104,7 @@ def turn_and_move(draw: Draw) -> Problem:
 def walk_direction(draw: Draw) -> Problem:
     found = unique_objects(draw, 3)
     a, b, c = found
+    require_standing_room(draw, a, b, c)
     problem = direction(draw, found, Line(a, b), Line(a, c), "ego", variant="")
     problem.bare = True
     return problem
@@ -109,6 +116,7 @@ class Side(Problem):
 
     def pose(self, group: Group) -> Posed:
         a, b, c = self.roles
+        require(len(group.shown) == len(self.classes))  # the question speaks of them all
         group.work_from(a.slot)
         axis = group.course(a, b)
         angle = group.relative(group.course(a, c), axis)
@@ -137,8 +145,8 @@ SECTORS = {
             "If you are at {a}, looking at {b}, on which side of you is {c}?",
         ],
         "thirds": [
-            "You stand by {a} and face {b}. Counting over 135° from ahead as back, on which side is {c}?",
-            "If you are at {a}, looking at {b}, on which side of you is {c}? Back means more than 135° from ahead.",  # noqa: E501
+            "You stand by {a} and face {b}. Anything you would have to turn more than 135° to face is at your back. Where is {c}?",  # noqa: E501
+            "Anything more than 135° from straight ahead counts as back. If you are at {a}, looking at {b}, in which direction is {c}?",  # noqa: E501
         ],
     },
     pool=walks,
@@ -147,10 +155,12 @@ SECTORS = {
 def walk_side(draw: Draw) -> Problem:
     a, b, c = unique_objects(draw, 3)
     require(needs_several_views(draw, (a, b, c)))
+    require_standing_room(draw, a, b, c)
     (start, start_swing), (end, end_swing) = measure(draw, Line(a, b)), measure(draw, Line(a, c))
     angle, margin = (end - start) % 360, 2 * draw.layout.filters.sector_margin + start_swing + end_swing
     sectors = SECTORS[variant := draw.choice([*SECTORS])]
-    require(variant != "halves" or abs(angle - 180) >= NEAR)  # or else it is behind, on neither side
+    # What is nearly straight ahead or straight behind is on neither side.
+    require(abs(wrap(angle)) >= NEAR and (variant != "halves" or abs(angle - 180) >= NEAR))
     within = [i for i, (low, high) in enumerate(sectors.values()) if low + margin <= angle <= high - margin]
     return Side(draw.views, (a, b, c), (*sectors,), draw.choice(within), variant)
 
@@ -189,14 +199,14 @@ PLANS: dict[str, list[tuple[int, ...]]] = {
 @multiple_choice(
     {
         "one": [
-            "You walk from {a} to {b}. What must you do there to head for {c}?",
+            "You walk straight from {a} to {b}. What do you do there to head for {c}?",
             "A robot drives straight from {a} to {b}, and has to reach {c} next. What should it do?",
-            "Coming from {a}, you arrive at {b}. How do you go on to {c}?",
+            "Coming straight from {a}, you reach {b}. What do you do next to face {c}?",
         ],
         "two": [
             "You walk from {a} to {b}, on to {c} and finally to {d}. Which turns do you make?",
             "A robot starts at {a}, and visits {b}, {c} and {d} in that order. What does it do at the two stops on the way?",  # noqa: E501
-            "Your route leads from {a} via {b} and {c} to {d}. Which turns do you take?",
+            "You go from {a} to {b}, then to {c} and then to {d}. How do you turn at the two stops on the way?",  # noqa: E501
         ],
     },
     pool=sets_and_walks,

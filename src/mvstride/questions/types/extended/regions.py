@@ -15,7 +15,7 @@ def _region(draw: Draw, slot: int, unseen_in: int) -> ObjectRef:
     [
         "When you took image {n}, in which direction from you was {b}?",
         "From the viewpoint of image {n}, where is {b}?",
-        "You are taking image {n}. Which way is {b}?",
+        "You are standing where image {n} was taken, facing the same way. Where is {b}?",
     ],
     pool=pairs_and_sets,
     needs=("scale", "up"),
@@ -29,8 +29,8 @@ def camera_region(draw: Draw) -> Problem:
 @multiple_choice(
     [
         "Image {n} was taken facing {premise}. In which direction is {c} from {b}?",
-        "If you face {premise} in image {n}, where is {c} relative to {b}?",
-        "Suppose the camera points {premise} in image {n}. Which way leads from {b} to {c}?",
+        "If the camera faces {premise} in image {n}, where is {c} relative to {b}?",
+        "Suppose the camera points {premise} in image {n}. Which way would you walk from {b} to {c}?",
     ],
     pool=pairs_and_sets,
     needs=("scale", "up"),

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from mvstride.questions.chains.arithmetic import combine
-from mvstride.questions.geometry import wrap
+from mvstride.questions.geometry import Camera, Thing, wrap
 from mvstride.questions.phrases import listed
 from mvstride.questions.scene_layout import SceneLayout, Views
 from mvstride.questions.types.base import Draw, ObjectRef, eligible, require
-from mvstride.questions.types.directions import course, facing, needs_several_views
+from mvstride.questions.types.directions import course, facing, needs_several_views, stance
 from mvstride.questions.types.extended.drawing import (
     OVERHEAD,
     pairs_and_sets,
@@ -21,6 +21,8 @@ from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 SIDES = {90: "on your right", -90: "on your left", -180: "behind you", 0: "in front of you"}
 # What is behind an object lies within `NEAR` of the line of sight, the rest this many degrees off it.
 NOT_BEHIND = 75
+# What hides an object spans at least this share of that object's angle.
+MIN_COVER = 0.8
 
 
 @dataclass(slots=True, kw_only=True)
@@ -56,6 +58,10 @@ class WhichSide(Problem):
         options, side = [group.mention(ref) for ref in choices], int(wrap(self.asked - self.turn))
         fields = {"n": str(camera.slot + 1), "a": group.mention(pivot), "side": SIDES[side]}
         fields |= {"turn": turn_words(self.turn), "hand": TURNS.get(side, "")}
+        if camera.thing is not None:
+            fields |= stance(group.layout.things[camera.thing])
+        elif pivot.thing is not None:  # the wordings name its image first
+            fields["a"] = group.local_name(pivot)
         wanted = combine(self.turn, "+", side)[1] if self.turn else f"{side}°"
         each = listed([f"{options[i]} is at {angle:d}°" for i, angle in angles.items()])
         conclusion = (
@@ -90,19 +96,19 @@ def _which_side(
     require(len(sides) >= 2)
     sides = draw.shuffled(*sides)
     answer, classes = draw.choice(range(len(sides))), tuple(range(len(sides)))
-    roles = viewer, pivot, *(draw.choice(unseen[side]) for side in sides)
+    roles = viewer, pivot, *draw.one_of_each((unseen[side] for side in sides), pivot)
     return WhichSide(draw.views, roles, classes, answer, variant, asked=sides[answer], turn=turn)
 
 
 @multiple_choice(
     {
         "": [
-            "You are taking image {n}. Which of these is {side}?",
-            "Standing where image {n} was taken and facing the same way, what is {side}?",
+            "From the viewpoint of image {n}, which of these is {side}?",
+            "You are standing where image {n} was taken, facing the same way. Which of these is {side}?",
         ],
         "turned": [
             "From the viewpoint of image {n}, you turn {turn}. Which of these is now {side}?",
-            "You take image {n}, then turn {turn} on the spot. What is {side}?",
+            "After taking image {n}, you turn {turn} on the spot. Which of these is now {side}?",
         ],
     },
     many=True,
@@ -116,8 +122,8 @@ def around_viewer(draw: Draw) -> Problem:
 @multiple_choice(
     [
         "From the viewpoint of image {n}, which of these is to the {hand} of {a}?",
-        "Facing as in image {n}, what lies to the {hand} of {a}?",
-        "You are taking image {n}. From your point of view, what is to the {hand} of {a}?",
+        "As seen from where image {n} was taken, which of these lies to the {hand} of {a}?",
+        "You have just taken image {n}. From your point of view, which of these is to the {hand} of {a}?",
     ],
     pool=lambda layout: [*layout.orbits * 8, *layout.sets],
     needs=("scale", "up"),
@@ -131,16 +137,15 @@ def around_object(draw: Draw) -> Problem:
 
 @multiple_choice(
     [
-        "Take the place of {a}, facing the same way. Which of these is {side}?",
-        "Imagine standing where {a} is, facing the way it faces. What is {side}?",
-        "Put yourself in the place of {a}, and face as it does. Which of these is {side}?",
+        "Imagine {being} {a}, {facing}. Which of these is {side}?",
+        "Imagine {being} {a}, {facing}. What would be {side}?",
     ],
     pool=pairs_and_sets,
     needs=("scale", "up"),
 )
 def around_front(draw: Draw) -> Problem:
     viewer = draw.object(front=True)
-    require(not draw.layout.things[viewer.thing or 0].raised)
+    require(not draw.thing(viewer).raised)
     return _which_side(draw, viewer, viewer, [*SIDES])
 
 
@@ -177,7 +182,7 @@ class Behind(WhichSide):
             f"so the answer is {options[self.answer]}."
         )
         return Posed(
-            {"n": str(camera.slot + 1), "a": group.mention(cover), "b": names[0]}, options, conclusion
+            {"n": str(camera.slot + 1), "a": group.local_name(cover), "b": names[0]}, options, conclusion
         )
 
 
@@ -194,10 +199,17 @@ def _covered(layout: SceneLayout, view: int) -> list[tuple[int, int]]:
                 if (
                     x1 <= pixel[0] <= x2
                     and y1 <= pixel[1] <= y2
+                    and _could_hide(camera, layout.things[cover], item)
                     and _off_line(layout, view, cover, thing)[1] <= NEAR
                 ):
                     found.append((cover, thing))
     return found
+
+
+def _could_hide(camera: Camera, cover: Thing, item: Thing) -> bool:
+    """Whether `cover` is of another kind, and wide enough in fact and in the image. A vase hides no sofa."""
+    front, back = (thing.reach / camera.frame.distance(thing.at) for thing in (cover, item))
+    return cover.category != item.category and front >= MIN_COVER * back and cover.reach >= item.reach / 2
 
 
 def _off_line(layout: SceneLayout, view: int, cover: int, thing: int) -> tuple[float, float]:
@@ -230,11 +242,11 @@ def _hidden_in(layout: SceneLayout, views: Views) -> list[tuple[ObjectRef, Objec
     {
         "": [
             "From the viewpoint of image {n}, which of these is behind {a}?",
-            "You are taking image {n}. What is hidden behind {a}?",
+            "In image {n}, which of these is hidden behind {a}?",
         ],
         "whether": [
             "From the viewpoint of image {n}, is {b} behind {a}?",
-            "You are taking image {n}. Would you find {b} behind {a}?",
+            "As seen from where image {n} was taken, would you find {b} behind {a}?",
         ],
     },
     pool=_with_a_cover,
@@ -249,7 +261,10 @@ def behind_object(draw: Draw) -> Problem:
         for thing in eligible(layout, other, view, False, False)
         if _off_line(layout, view, cover.thing or 0, thing)[0] >= NOT_BEHIND
     }
-    others = draw.shuffled(*elsewhere.values())[: draw.choice((1, 2, 3))]
+    others: list[ObjectRef] = []
+    for ref in draw.shuffled(*elsewhere.values()):
+        others += [ref] * draw.unlike(cover, hidden, *others, ref)
+    others = others[: draw.choice((1, 2, 3))]
     require(others)
     if draw.rng.random() < 0.5:
         answer = draw.choice((0, 1))

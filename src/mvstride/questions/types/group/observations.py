@@ -62,7 +62,7 @@ class Observations:
         """ "the sofa in image 2", or if `bare` and no image shows anything like it, "the sofa"."""
         if ref.thing is None:
             return f"camera {ref.slot + 1}"
-        name = self._local_name(ref)
+        name = self.local_name(ref)
         return name if bare and self._is_alone(ref.thing, name) else f"{name} in image {ref.slot + 1}"
 
     def label(self, ref: ObjectRef) -> str:
@@ -117,7 +117,7 @@ class Observations:
         wall = wall_behind(self.layout, view, ref.thing)
         assert wall is not None
         facing = heading(wrap(wall.front - self.layout.cameras[view].frame.heading))
-        name = WALL_AHEAD if ref.thing is None else f"{WALL} {self._local_name(ref)}"
+        name = WALL_AHEAD if ref.thing is None else f"{WALL} {self.local_name(ref)}"
         self.writer.see(ref.slot, f"the {name}", faces(facing))
         self._need(Topic("wall", (ref.slot,), ref.thing))
         return facing
@@ -134,7 +134,8 @@ class Observations:
         """A thing's length, width and height."""
         self.ask(level1.object_box, (ref.slot,), ref.thing)
         values = self.ask(level1.object_dimensions, (ref.slot,), ref.thing)
-        for measure, phrase in level1.dimension_phrases(values).items():
+        flat = self.layout.things[ref.thing or 0].flat
+        for measure, phrase in level1.dimension_phrases(values, flat=flat).items():
             self._note(ref, measure, f"is {phrase}")
         return values
 
@@ -184,7 +185,8 @@ class Observations:
         others = _rivals_in_scene(self.layout, thing)
         return not others or all(others.isdisjoint(self.layout.sights[view].seen) for view in self.views)
 
-    def _local_name(self, ref: ObjectRef) -> str:
+    def local_name(self, ref: ObjectRef) -> str:
+        """What `ref` is called within its own image."""
         assert ref.thing is not None
         return f"the {self.layout.sights[self.views[ref.slot]].name(ref.thing)}"
 
@@ -192,5 +194,5 @@ class Observations:
         self.needs[topic] = self._essential or self.needs.get(topic, False)
 
     def _note(self, ref: ObjectRef, kind: str, predicate: str) -> None:
-        self.writer.see(ref.slot, self._local_name(ref), predicate)
+        self.writer.see(ref.slot, self.local_name(ref), predicate)
         self._need(Topic(kind, (ref.slot,), ref.thing))
