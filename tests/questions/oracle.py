@@ -40,7 +40,7 @@ From the viewpoint of {F}, where (?:is|would you find) {T}\?
 You are looking through {F}\. In which direction is {T}\?
 Seen from {F}, where is {T}\?
 In the coordinate system of {F} \(.*\), ignoring any tilt, in which direction is {T}\?
-Suppose {F} is level and at the origin, with .*\. In which direction is {T}\?
+Put the origin at {F}, with .*\. Ignoring tilt, in which direction is {T}\?
 The axes of {F} are .*\. Ignoring tilt and height, in which direction from it is {T}\?
 Taking the front of {F} as ahead, in which direction from it is {T}\?
 Imagine {STANCE}\. (?:Where|In which direction from you) is {T}\?
@@ -52,7 +52,7 @@ The front of {F} faces {N}\. Where is {T} relative to {S}\?
 Suppose {Q} sees {P} from the {N}\. From which side does {T} see it\?
 If {Q} is {N} of {P}, on which side of {S} is {T}\?
 Suppose {Q} is to the {N} of {P}\. In which direction from {S} is {T}\?
-Suppose {Q} is due {N} of {P}\. In which direction is {T} from {S}\?
+Suppose {Q} is directly {N} of {P}\. In which direction is {T} from {S}\?
 Seen from {P}, {Q} lies to the {N}\. In which direction from {S} is {T}\?
 If you would head {N} to get from {P} to {Q}, which way would you head from {S} to {T}\?
 If {Q} is to the {N} of {P}, where is {T} in relation to {S}\?
@@ -61,7 +61,7 @@ Imagine standing (?:by|in) {P} and looking toward {Q}\. In which direction is {T
 You are (?:by|in) {P}, with {Q} straight ahead\. Where is {T}\?
 If I stand (?:by|in) {P} and face {Q}, which way is {T}\?
 Someone standing (?:by|in) {P} is facing {Q}\. From their point of view, where is {T}\?
-Suppose {Q} is due {N} of {P}\. Which object is {W} of {S}\?
+Suppose {Q} is directly {N} of {P}\. Which object is {W} of {S}\?
 Seen from {P}, {Q} lies to the {N}\. What lies to the {W} of {S}\?
 If {Q} is to the {N} of {P}, what would you find by heading {W} from {S}\?
 If you would head {N} to get from {P} to {Q}, which of these is {W} of {S}\?
@@ -70,7 +70,7 @@ You are facing the same way as {F}\. How would you turn to face the same way as 
 Compared with {F}, which way is {G} pointing\?
 How would {F} have to turn to point the same way as {G}\?
 right-hand rule, .* In the coordinate system of {F} \(.*\), how is {G} rotated\?
-Suppose {F} is level, with .*\. By the right-hand rule, which rotation would give it the heading of {G}\?
+Put the origin at {F}, with .*\. Ignoring tilt and using the right-hand rule, how is {G} turned\?
 The axes of {F} are .* right-hand rule\. .* which rotation would point it the same way as {G}\?
 """
 RATIOS = r"""

@@ -60,6 +60,8 @@ LOOK_ALIKES = (
 )
 # These face into the room as much as out of it, or no way at all.
 TWO_SIDED = ("door", "window", "towel", "curtain", "blinds", "rug", "radiator", "toilet paper holder")
+# These have a height, but no length and width to speak of.
+SHAPELESS = ("plant", "vase of flowers", "cat", "dog", "teddy bear")
 SEATS = ("chair", "sofa", "couch", "toilet", "bench")
 # Readers differ on where one of these ends and the next begins, so they are neither counted nor measured.
 ROWS = ("wall cabinet", "kitchen counter")

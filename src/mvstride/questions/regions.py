@@ -74,6 +74,11 @@ def add_corners(
     return found
 
 
+def lone_regions(sight: Sight) -> list[int]:
+    """Those that a question may name. Of two corners in one image, a reader often makes out only one."""
+    return [region for region, name in sight.regions.items() if not name.endswith(f" {CORNER}")]
+
+
 def crosses_a_wall(rooms: Sequence[Region], start: Point, end: Point) -> bool:
     """Whether a wall stands in the straight way from one point to another."""
     way, length = Frame(start, azimuth(start, end)), math.dist(start, end)

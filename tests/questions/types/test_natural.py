@@ -55,9 +55,22 @@ def test_no_option_is_a_part_of_the_right_one(asked):
         assert len({" and " in option for option in record["meta"]["options"]}) == 1
 
 
-def test_what_is_asked_for_is_far_from_the_large_thing_that_one_stands_by(asked):
-    for _, (stop, target) in asked("walk_then_look"):
+def test_a_walk_ends_well_away_from_its_start_and_from_what_is_asked_for(asked, rooms):
+    for record, (stop, target) in asked("walk_then_look"):
+        image = int(re.search(r"image (\d)", record["messages"][0]["content"])[1]) - 1
+        eye = oracle.TrueWorld(rooms / record["meta"]["scene"], record["images"]).at(image, None)
+        assert np.hypot(*(eye - stop["center"])[:2]) >= max(stop["size"][:2]) / 2 + 0.799
         assert np.hypot(*np.subtract(stop["center"], target["center"])[:2]) >= max(stop["size"][:2]) - 1e-6
+
+
+def test_no_question_of_direction_picks_one_of_two_corners(asked):
+    for record, _ in asked("camera_region", "region_region"):
+        assert "most room corner" not in record["messages"][0]["content"]
+
+
+def test_a_plant_has_no_length_or_width(asked):
+    for _, [item] in asked("object_dimensions", "object_axis"):
+        assert item["category"] != "plant"
 
 
 def test_sizes_are_natural_in_sub_questions_too(rooms, tmp_path):

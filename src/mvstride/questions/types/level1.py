@@ -4,7 +4,8 @@ import math
 
 from mvstride.questions.geometry import Thing, wrap
 from mvstride.questions.phrases import SIZE_PHRASES, box, degrees, heading, listed, side, tenths
-from mvstride.questions.references import plural
+from mvstride.questions.references import SHAPELESS, plural
+from mvstride.questions.regions import lone_regions
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.types.base import Draw, Fact, require, short_answer
 
@@ -37,7 +38,7 @@ def measures(*things: Thing) -> list[str]:
     lying = all(each["length"] >= max(each["height"], MIN_LENGTH) for each in sizes)
     natural = {
         "height": True,
-        "length": lying and all(thing.oblong for thing in things),
+        "length": lying and all(thing.oblong and thing.category not in SHAPELESS for thing in things),
         "top": all(thing.flat and thing.raised for thing in things),
     }
     return [measure for measure in SIZE_PHRASES if natural[measure]]
@@ -57,14 +58,14 @@ def two_sizes(draw: Draw) -> tuple[int | None, int | None, str]:
 
 def an_oblong_object(draw: Draw) -> tuple[int | None]:
     """One that has a longer horizontal side."""
-    thing = draw.object(0, size=True).thing
-    require(draw.layout.things[thing or 0].oblong)
-    return (thing,)
+    ref = draw.object(0, size=True)
+    require(draw.thing(ref).oblong and draw.thing(ref).category not in SHAPELESS)
+    return (ref.thing,)
 
 
 def a_lying_object(draw: Draw) -> tuple[int | None]:
     """One whose longest side is horizontal."""
-    thing = draw.object(0, size=True).thing
+    [thing] = an_oblong_object(draw)
     sizes = draw.layout.things[thing or 0].sizes or {}
     require(sizes["length"] >= sizes["height"])
     return (thing,)
@@ -109,7 +110,7 @@ def object_count(layout: SceneLayout, view: int, category: str) -> Fact:
 @short_answer(
     1,
     [
-        "Count the {things} and give their bounding boxes on a 0-1000 scale.",
+        "Count the {things} and give their boxes (0-1000).",
         "How many {things} are there? Give a box for each, as [x1, y1, x2, y2] on a 0-1000 scale.",
         "Find all {things} in the image. Say how many there are, and give their bounding boxes (0-1000).",
     ],
@@ -315,7 +316,7 @@ def object_xyz(layout: SceneLayout, view: int, thing: int) -> Fact:
 @short_answer(
     1,
     [
-        "Which way does {object} face? Answer in degrees left or right of the way the camera is looking.",
+        "Which way does {object} face, in degrees left or right of the camera's heading?",
         "If 0° is the way the camera is looking and 180° is the opposite, how many degrees to the left or right does {object} face?",  # noqa: E501
         "How many degrees left or right of the camera's heading does the front of {object} point?",
     ],
@@ -336,7 +337,7 @@ def object_facing(layout: SceneLayout, view: int, thing: int) -> Fact:
         "At what angle to the left or right is {object}, and how far away along the floor?",
         "How many degrees to the left or right is {object}, and how far is it from the camera, ignoring height?",  # noqa: E501
     ],
-    lambda draw: (draw.choice([*draw.layout.sights[draw.views[0]].regions]),),
+    lambda draw: (draw.choice(lone_regions(draw.layout.sights[draw.views[0]])),),
     needs=("scale", "up"),
 )
 def region_position(layout: SceneLayout, view: int, region: int) -> Fact:

@@ -132,7 +132,7 @@ def relative_position(draw: Draw) -> Problem:
 @one_image(
     [
         "In this view, where is {a} relative to {b}?",
-        "In the picture, where is {a} in relation to {b}?",
+        "In this image, where is {a} in relation to {b}?",
         "Look at {b}. Where is {a} relative to it?",
     ],
     needs=("scale", "up"),

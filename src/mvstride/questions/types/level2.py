@@ -19,7 +19,7 @@ def a_clear_object(draw: Draw) -> tuple[int]:
 @short_answer(
     2,
     [
-        "Find the {category} at {box} in image 1. Where is it in image 2, if at all? Boxes are on a 0-1000 scale.",  # noqa: E501
+        "Find the {category} at {box} in image 1. Where is it in image 2, if at all? Boxes are in 0-1000.",
         "Image 1 shows the {category} at {box} (0-1000). Give its box in image 2, or say that it is not visible there.",  # noqa: E501
         "Does the {category} at {box} in image 1 appear in image 2? If so, give its box there (0-1000).",
         "Image 1 shows the {category} at {box} (0-1000). Where is the same {category} in image 2, if at all?",

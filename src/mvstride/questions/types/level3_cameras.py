@@ -49,7 +49,7 @@ def move_direction(draw: Draw) -> Problem:
         ],
         **in_axes(
             "In the coordinate system of {a} ({axes}), ignoring any tilt, in which direction is {b}?",
-            "Suppose {a} is level and at the origin, with {axes}. In which direction is {b}?",
+            "Put the origin at {a}, with {axes}. Ignoring tilt, in which direction is {b}?",
             "The axes of {a} are {axes}. Ignoring tilt and height, in which direction from it is {b}?",
         ),
     },
@@ -185,7 +185,7 @@ def turn_direction(draw: Draw) -> Problem:
         ],
         **in_axes(
             "Use the right-hand rule, and ignore any tilt. In the coordinate system of {a} ({axes}), how is {b} rotated?",  # noqa: E501
-            "Suppose {a} is level, with {axes}. By the right-hand rule, which rotation would give it the heading of {b}?",  # noqa: E501
+            "Put the origin at {a}, with {axes}. Ignoring tilt and using the right-hand rule, how is {b} turned?",  # noqa: E501
             "The axes of {a} are {axes}, and rotations follow the right-hand rule. Ignoring tilt, which rotation would point it the same way as {b}?",  # noqa: E501
         ),
     },

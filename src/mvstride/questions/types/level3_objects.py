@@ -36,7 +36,7 @@ FROM_A_CAMERA = [
 ]
 AMONG_THREE = {
     "compass": [
-        "Suppose {b} is due {premise} of {a}. In which direction is {c} from {again}?",
+        "Suppose {b} is directly {premise} of {a}. In which direction is {c} from {again}?",
         "Seen from {a}, {b} lies to the {premise}. In which direction from {again} is {c}?",
         "If you would head {premise} to get from {a} to {b}, which way would you head from {again} to {c}?",
         "If {b} is to the {premise} of {a}, where is {c} in relation to {again}?",
@@ -204,7 +204,7 @@ def _by_sector(layout: SceneLayout, views: Views, pivot: int, landmark: int) -> 
 
 @multiple_choice(
     [
-        "Suppose {b} is due {premise} of {a}. Which object is {asked} of {again}?",
+        "Suppose {b} is directly {premise} of {a}. Which object is {asked} of {again}?",
         "Seen from {a}, {b} lies to the {premise}. What lies to the {asked} of {again}?",
         "If you would head {premise} to get from {a} to {b}, which of these is {asked} of {again}?",
         "If {b} is to the {premise} of {a}, what would you find by heading {asked} from {again}?",

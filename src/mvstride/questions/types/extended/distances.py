@@ -33,8 +33,9 @@ class Gap(Problem):
         return [tuple(sorted(layout.things[thing or 0].category for _, thing in self.roles))]
 
     def factors(self, layout: SceneLayout) -> Sequence[tuple[Hashable, float, int]]:
-        """Too few questions name any one kind to learn more than how far apart things usually are."""
-        return [(None, self.classes[self.answer], 1)]
+        """Each kind has its share in the distance: a door is far from most things, and a table is near."""
+        kinds = (layout.things[thing or 0].category for _, thing in self.roles)
+        return [(kind, math.sqrt(self.classes[self.answer]), 1) for kind in kinds]
 
     def pose(self, group: Group) -> Posed:
         a, b = self.roles

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from mvstride.questions.geometry import OFF_THE_FLOOR
+from mvstride.questions.references import SHAPELESS
 from mvstride.questions.regions import crosses_a_wall
 from mvstride.questions.scene_layout import Knowledge, SceneLayout, Views
 from mvstride.questions.types.base import (
@@ -52,7 +53,8 @@ def unique_slots(layout: SceneLayout, views: Views, size: bool) -> dict[int, lis
     found: dict[int, list[int]] = {}
     for slot, view in enumerate(views):
         for thing in eligible(layout, view, None, False, size):
-            if thing in layout.unique and layout.things[thing].z <= OVERHEAD:
+            item = layout.things[thing]
+            if thing in layout.unique and item.z <= OVERHEAD and not (size and item.category in SHAPELESS):
                 found.setdefault(thing, []).append(slot)
     return found
 

@@ -26,6 +26,9 @@ from mvstride.questions.types.extended.navigation import TURNS, turn_words
 from mvstride.questions.types.group import Group
 from mvstride.questions.types.problem import Posed, Problem, multiple_choice
 
+# In metres, up to an object's edge. From nearer, one is there already.
+MIN_WALK = 0.8
+
 
 def _options(answer: int) -> tuple[tuple[int, ...], int]:
     options = CARDINAL if answer in CARDINAL else DIAGONAL
@@ -73,6 +76,8 @@ def walk_then_look(draw: Draw) -> Problem:
     require(needs_several_views(draw, (camera, stop, target)))
     require_open_way(draw, (camera, stop))
     require_standing_room(draw, stop, target)
+    eye, goal = where(draw.layout, draw.views, camera), draw.thing(stop)
+    require(math.dist(eye, goal.at) >= goal.reach + MIN_WALK)
     return Arrival(draw.views, (camera, stop, target), *_options(answer))
 
 

@@ -1,5 +1,6 @@
 """Where the areas and corners of a room lie."""
 
+from mvstride.questions.regions import lone_regions
 from mvstride.questions.types.base import Draw, ObjectRef, require
 from mvstride.questions.types.directions import AHEAD, BEHIND, DIAGONAL, Line, direction
 from mvstride.questions.types.extended.drawing import pairs_and_sets
@@ -8,7 +9,7 @@ from mvstride.questions.types.problem import Problem, multiple_choice
 
 def _region(draw: Draw, slot: int, unseen_in: int) -> ObjectRef:
     own, other = (draw.layout.sights[draw.views[each]] for each in (slot, unseen_in))
-    return ObjectRef(slot, draw.choice([region for region in own.regions if region not in other.seen]))
+    return ObjectRef(slot, draw.choice([region for region in lone_regions(own) if region not in other.seen]))
 
 
 @multiple_choice(
