@@ -43,8 +43,9 @@ def test_no_mismatch_in_20000_records_of_every_type_and_wording(make_rooms, tmp_
     generate([scenes], tmp_path, GeneratorSettings(splits={"test": 1}), workers=1)
     records = read(tmp_path)
     assert len(records) >= 20_000
-    # Few pairs of objects are both long, so those wordings need more draws.
-    more = GeneratorSettings(types=["size_comparison"], splits={"test": 1}, per_scene={"level3": 64})
+    # Few pairs of objects are both long, and few pairs of views show six kinds, so these need more draws.
+    rare = {"size_comparison": 64, "which_object": 64}
+    more = GeneratorSettings(types=[*rare], splits={"test": 1}, per_scene=rare)
     generate([scenes], tmp_path / "sizes", more, workers=1)
     records += read(tmp_path / "sizes")
     verify_all(records, scenes)

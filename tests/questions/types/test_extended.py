@@ -76,6 +76,15 @@ def test_no_one_is_put_in_a_hanging_things_place_or_asked_the_side_of_what_is_be
     assert len(checked) == 2
 
 
+def test_any_option_of_what_is_hidden_is_small_enough_to_be_hidden(records, scenes):
+    found = [record["meta"] for record in records if record["meta"]["task"] == "behind_object"]
+    assert found
+    for meta in found:
+        _, objects = oracle.read_scene(scenes / meta["scene"])
+        cover, *others = (max(objects[name]["size"][:2]) for name in meta["objects"])
+        assert max(others) <= 2 * cover + 1e-6
+
+
 def test_every_chain_can_be_replayed_and_states_nothing_false(records, scenes):
     hard = [record for record in records if record["meta"]["level"] == 3]
     for record in [*hard[::4], *{record["meta"]["task"]: record for record in hard}.values()]:

@@ -50,9 +50,16 @@ def test_no_object_is_named_twice_with_its_image(asked):
         assert len(set(names)) == len(names), record["id"]
 
 
-def test_no_option_is_a_part_of_the_right_one(asked):
-    for record, _ in asked("above_below"):
-        assert len({" and " in option for option in record["meta"]["options"]}) == 1
+def test_directly_above_means_that_one_spans_the_others_centre(asked, rooms):
+    for record, objects in asked("above_below"):
+        world, options = (
+            oracle.TrueWorld(rooms / record["meta"]["scene"], record["images"]),
+            record["meta"]["options"],
+        )
+        a, b = (world.box(0, item["id"])[::2] for item in objects)
+        beyond = abs(a.mean() - b.mean()) - max(np.ptp(a), np.ptp(b)) / 2
+        assert beyond <= 1 if "directly" in options["ABCD".index(record["solution"])] else beyond >= -1
+        assert not {"above", "below"} & {*options}
 
 
 def test_a_walk_ends_well_away_from_its_start_and_from_what_is_asked_for(asked, rooms):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 from mvstride.questions.geometry import SECTOR, azimuth, sector, wrap
 from mvstride.questions.references import SEATS, covers
@@ -34,8 +35,8 @@ ON_THE_FLOOR = _names(
     *("in front", "in front and to the left", "to the left", "behind and to the left"),
 )
 UPRIGHT = _names(
-    *("above", "above and to the right", "to the right", "below and to the right"),
-    *("below", "below and to the left", "to the left", "above and to the left"),
+    *("directly above", "above and to the right", "to the right", "below and to the right"),
+    *("directly below", "below and to the left", "to the left", "above and to the left"),
 )
 FACING = _names(
     *("away from the camera", "away and to the right", "to the right", "toward the camera and to the right"),
@@ -79,6 +80,15 @@ class OnTheFloor(Glance):
     allowance = 2
 
 
+@dataclass(slots=True, kw_only=True)
+class Upright(Glance):
+    """Whatever their names, what hangs is usually above what stands."""
+
+    def words(self, layout: SceneLayout) -> Sequence[Hashable]:
+        things = [layout.things[thing or 0] for _, thing in self.roles]
+        return [tuple(thing.category for thing in things), *2 * [tuple(thing.raised for thing in things)]]
+
+
 def one_image(
     wordings: Wordings, *, needs: Collection[Knowledge] = EVERYTHING
 ) -> Callable[[Callable[[Draw], Problem]], QuestionType]:
@@ -94,7 +104,7 @@ def _glance(
     variant: str = "",
 ) -> Glance:
     options = draw.choice([options for options in sets if answer in options])
-    kind = OnTheFloor if names is ON_THE_FLOOR else Glance
+    kind = OnTheFloor if names is ON_THE_FLOOR else Upright if names is UPRIGHT else Glance
     return kind(draw.views, roles, options, options.index(answer or 0), variant, names=names)
 
 
@@ -151,11 +161,13 @@ def above_below(draw: Draw) -> Problem:
     # One is above the other only if neither reaches the other's centre, and beside it only if one does.
     apart = abs(up) > max((thing.sizes or {})["height"] for thing in (one, other)) / 2
     require(apart == (answer not in SIDES))
-    boxes = (draw.layout.sights[draw.views[0]].boxes[ref.thing or 0] for ref in (b, a))
+    boxes = [draw.layout.sights[draw.views[0]].boxes[ref.thing or 0] for ref in (b, a)]
+    # Likewise, it is directly above only if one spans the other's centre in the image.
+    spans = any(x1 <= (left + right) / 2 <= x2 for (x1, _, x2, _), (left, _, right, _) in permutations(boxes))
+    require(spans == (answer in (0, -180)))
     pictured = azimuth(*(((x1 + x2) * camera.aspect, -y1 - y2) for x1, y1, x2, y2 in boxes))
     require(abs(wrap(pictured - (answer or 0))) <= MAX_PERSPECTIVE)
-    # "Above" is no wrong option beside "above and to the left", so the two are never offered together.
-    return _glance(draw, (a, b), answer, (CARDINAL, DIAGONAL), UPRIGHT)
+    return _glance(draw, (a, b), answer, (CARDINAL, DIAGONAL, FRONT_HALF, BACK_HALF), UPRIGHT)
 
 
 @one_image(

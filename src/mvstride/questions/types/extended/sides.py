@@ -260,6 +260,8 @@ def behind_object(draw: Draw) -> Problem:
         for slot, other in enumerate(draw.views)
         for thing in eligible(layout, other, view, False, False)
         if _off_line(layout, view, cover.thing or 0, thing)[0] >= NOT_BEHIND
+        # Or the smaller option would be the hidden one.
+        and _could_hide(layout.cameras[view], draw.thing(cover), layout.things[thing])
     }
     others: list[ObjectRef] = []
     for ref in draw.shuffled(*elsewhere.values()):
