@@ -130,6 +130,10 @@ def test_no_mismatch_in_any_wording_nor_in_a_mirrored_world(tmp_path):
     folders = sorted(scenes.glob("room*"))
     mirror = copy_scenes(folders, tmp_path / "mirror", lambda scene: move(scene, np.diag([-1.0, 1, 1])))
     records = ask(mirror, tmp_path / "out")
+    # Few figures look straight ahead, so the wordings about a person's view need more draws.
+    more = GeneratorSettings(types=["person_view"], splits={"test": 1}, per_scene={"person_view": 32})
+    generate([mirror], tmp_path / "people", more, workers=1)
+    records += read(tmp_path / "people")
     verify_all(records, mirror)
     # A room gives one question about its area at most, and those solvers read nothing from the wording.
     for name in sorted({*NAMES} - {"room_size", "walk_area"}):
