@@ -1,6 +1,7 @@
 import re
 import shutil
 import zipfile
+from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -182,3 +183,10 @@ def test_sweet_home_has_every_chosen_model_and_backrests_lie_behind_the_front():
             heights = library.model(row).geometry.heights
             from_the_back = heights[:, len(heights[0]) // 3 : -len(heights[0]) // 3].max(axis=1)
             assert from_the_back.argmax() < len(from_the_back) / 2, row.file
+
+
+def test_models_that_are_hard_to_recognise_are_not_in_the_shipped_table():
+    """Two radiators with flat fronts, and a table lamp that passes for a column at a floor lamp's size."""
+    table = files("mvstride.scenes.rooms.furnished").joinpath("sweethome3d.csv").read_text(encoding="utf-8")
+    assert "/radiator3.obj" in table
+    assert not any(f"/{name}.obj" in table for name in ("radiator", "modernRadiator", "table_lamp"))
