@@ -44,7 +44,8 @@ Put the origin at {F}, with .*\. Ignoring tilt, in which direction is {T}\?
 The axes of {F} are .*\. Ignoring tilt and height, in which direction from it is {T}\?
 Taking the front of {F} as ahead, in which direction from it is {T}\?
 Imagine {STANCE}\. (?:Where|In which direction from you) is {T}\?
-Suppose {F} faces {N}\. In which direction is {T} from (?:it|{S})\?
+Suppose {F} faces {N}\. In which direction is {T} from {S}\?
+Suppose {F} faces {N}\. In which direction from it is {T}\?
 If {F} is pointing {N}, where is {T} relative to {S}\?
 If {F} (?:points|is facing) {N}, which way would you walk from {S} to {T}\?
 Given that {F} faces {N}, where is {T} in relation to {S}\?
@@ -54,7 +55,7 @@ If {Q} is {N} of {P}, on which side of {S} is {T}\?
 Suppose {Q} is to the {N} of {P}\. In which direction from {S} is {T}\?
 Suppose {Q} is directly {N} of {P}\. In which direction is {T} from {S}\?
 Seen from {P}, {Q} lies to the {N}\. In which direction from {S} is {T}\?
-If you would head {N} to get from {P} to {Q}, which way would you head from {S} to {T}\?
+Going from {P} to {Q}, you head {N}\. Which way would you head from {S} to {T}\?
 If {Q} is to the {N} of {P}, where is {T} in relation to {S}\?
 You are standing (?:by|in) {P}, facing {Q}\. Where is {T}\?
 Imagine standing (?:by|in) {P} and looking toward {Q}\. In which direction is {T}\?
@@ -64,7 +65,7 @@ Someone standing (?:by|in) {P} is facing {Q}\. From their point of view, where i
 Suppose {Q} is directly {N} of {P}\. Which object is {W} of {S}\?
 Seen from {P}, {Q} lies to the {N}\. What lies to the {W} of {S}\?
 If {Q} is to the {N} of {P}, what would you find by heading {W} from {S}\?
-If you would head {N} to get from {P} to {Q}, which of these is {W} of {S}\?
+Going from {P} to {Q}, you head {N}\. Which of these is {W} of {S}\?
 How is {G} turned relative to {F}\?
 You are facing the same way as {F}\. How would you turn to face the same way as {G}\?
 Compared with {F}, which way is {G} pointing\?
@@ -416,7 +417,7 @@ def check_short_answer(task, question, answer, world):
             close(signed(answer, " cm"), 100 * max(item["size"]), 1)
         elif task == "object_dimensions":
             stated = re.fullmatch(
-                r".* is (\S+) m long, (\S+) m (?:wide|thick) and (\S+) m tall\.", answer
+                r".* is (\S+) m long, (\S+) m (?:wide|thick|deep) and (\S+) m tall\.", answer
             ).groups()
             true = [max(world.size(0, phrase, measure), 0.01) for measure in ("length", "width", "height")]
             close([*map(float, stated)], true, 0.01)

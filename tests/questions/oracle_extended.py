@@ -98,7 +98,7 @@ def stops_of(question):
 
 def camera_region(question, options, world):
     camera, ahead = viewer(question, world)
-    start, end = spots(world, camera, parts(question, r"(?:you was|[wW]here is) {B}\?")["B"])
+    start, end = spots(world, camera, parts(question, r"(?:you was|direction is) {B}\?")["B"])
     return pointing(options, ahead, end - start, world)
 
 
@@ -156,7 +156,7 @@ def around_viewer(question, options, world):
 
 
 def stand_and_face(question):
-    start = r"(?:by|are at) {A}(?: and face|, looking at|, facing) {B}[.,]"
+    start = r"by {A}(?: and face|, facing) {B}[.,]"
     return parts(question, start + r".* [Ii]s {C}(?:\?| to your (?:left|right))")
 
 
@@ -171,13 +171,13 @@ def side_asked(question):
 
 def cover_of(question):
     """What hides something, and the thing asked about if the answer is yes or no."""
-    found = parts(question, r"(?:these is|hidden) behind {A}\?", r"(?:, is|you find) {B} behind {A}\?")
+    found = parts(question, r"these is behind {A}\?", r"(?:, is|you find) {B} behind {A}\?")
     return as_viewed(question, found["A"]), found.get("B")
 
 
 def arrival(question):
     walk = r"straight (?:up )?to {A},? and "
-    found = parts(question, walk + r".* (?:[Ww]here is|way is) {B} (?:now|from)")
+    found = parts(question, walk + r".* (?:you|robot) is {B}\?")
     return camera_of(question), found["A"], found["B"], turns_in(re.search(r"turns? [^.]+", question)[0])
 
 

@@ -9,6 +9,14 @@ from mvstride.settings import Settings
 Share = Annotated[float, Field(ge=0, le=1)]
 Size = Annotated[float, Field(ge=0)]
 Style = Literal["ego", "compass", "y_up", "z_up"]
+# Kinds that one would count together, and that no one takes for each other.
+KINDRED = (
+    ("door", "window"),
+    ("chair", "stool"),
+    ("sofa", "armchair"),
+    ("floor lamp", "table lamp"),
+    ("bowl", "plate"),
+)
 
 
 def omitted_at(default: Any) -> Any:
@@ -25,6 +33,10 @@ class Filters(Settings):
     min_measurable: Share = 0.75
     max_center_error: Size = 0.25
     ignore_categories: tuple[str, ...] = ()
+    small_objects: bool = omitted_at(False)
+    """Whether objects that are hard to recognise are still counted, located and asked about in groups."""
+    counted_together: tuple[tuple[str, ...], ...] = omitted_at(KINDRED)
+    """A count over several images may add up two kinds from one of these lists."""
 
     max_tilt: Annotated[float, Field(ge=0, le=80)] = 60
     max_roll: Annotated[float, Field(ge=0, le=45)] = 20

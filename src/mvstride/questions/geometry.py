@@ -143,6 +143,19 @@ class Thing:
         """Whether it is an upright sheet, like a door or a painting."""
         return self.width < min(FLAT, THIN * 2 * self.reach, THIN * (self.sizes or {}).get("height", 0))
 
+    @property
+    def broad(self) -> bool:
+        """Whether its longer side runs across its front, so that the shorter one is its depth."""
+        return self.front is not None and 45 < abs(wrap(self.axis - self.front)) < 135
+
+    def lies_across(self, start: Point, end: Point) -> bool:
+        """Whether the straight way between two points runs through its footprint."""
+        (x1, y1), (x2, y2) = map(Frame(self.at, self.axis).inward, (start, end))
+        across, along = self.width / 2, self.reach
+        if min(x1, x2) > across or max(x1, x2) < -across or min(y1, y2) > along or max(y1, y2) < -along:
+            return False
+        return abs(x1 * y2 - x2 * y1) <= across * abs(y2 - y1) + along * abs(x2 - x1)
+
     def gap(self, other: "Thing") -> float:
         """Between the closest points of two upright boxes that do not cross."""
         heights = sum((thing.sizes or {})["height"] for thing in (self, other))

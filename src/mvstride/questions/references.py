@@ -19,7 +19,7 @@ MAX_CUT = 0.05
 SUBJECT_SHOWN, OBVIOUS = 0.65, 0.4
 # It spans this many times `min_box_side`, which leaves out a window that is seen edge-on.
 SUBJECT_SIDE = 1.5
-# It covers so many times `min_area`: the first to be found by its name, the second to be known at a glance.
+# It covers so many times `min_area`: the first to be found or counted, the second to be known at a glance.
 LOCATABLE_AREA, SUBJECT_AREA = 1.6, 3
 # An object whose width is under this share of its length is not seen within so many degrees of its side.
 SHALLOW, EDGE_ON = 0.45, 15
@@ -62,6 +62,8 @@ LOOK_ALIKES = (
 TWO_SIDED = ("door", "window", "towel", "curtain", "blinds", "rug", "radiator", "toilet paper holder")
 # These have a height, but no length and width to speak of.
 SHAPELESS = ("plant", "vase of flowers", "cat", "dog", "teddy bear")
+# Nobody asks how long these are.
+SCREENS = ("tv", "television", "monitor", "screen")
 SEATS = ("chair", "sofa", "couch", "toilet", "bench")
 # Readers differ on where one of these ends and the next begins, so they are neither counted nor measured.
 ROWS = ("wall cabinet", "kitchen counter")
@@ -157,6 +159,7 @@ def look(
     area = view.width * view.height
     shares: dict[int, float] = {}
     narrow, small = set(), set()
+    least_counted = filters.min_area * (0.5 if filters.small_objects else LOCATABLE_AREA)
     scale = (1000 / view.width, 1000 / view.height) * 2
     for object_id, sighting in sorted((view.sightings or {}).items(), key=lambda item: index[item[0]]):
         thing = index[object_id]
@@ -171,7 +174,7 @@ def look(
         ):
             sight.countable.add(thing)
         item = things[thing]
-        if shown < OBVIOUS or share * shown**2 < filters.min_area / 2:  # a reader might not count it
+        if shown < OBVIOUS or share * shown**2 < least_counted:  # a reader might not count it
             sight.doubtful.add(item.category)
         if (
             side < SUBJECT_SIDE * filters.min_box_side
@@ -229,9 +232,19 @@ def look(
         and (name == things[thing].category or stands_out(thing, name))
     ]
     sight.subjects = [t for t in sight.locatable if t not in small and things[t].category not in ROWS]
+    if not filters.small_objects:
+        sight.locatable = sight.subjects
+        # A shade at the image's edge could be that of any lamp.
+        glimpsed = {_noun(things[thing]) for thing, shown in shares.items() if shown < OBVIOUS}
+        sight.doubtful.update(item.category for item in things if _noun(item) in glimpsed)
     uncounted = ignored.union(UNCOUNTABLE)
     sight.doubtful.update(thing.category for thing in things if thing.category.lower() in uncounted)
     return sight
+
+
+def _noun(item: Thing) -> str:
+    """Such as "lamp", for a floor lamp and a table lamp alike."""
+    return item.category.rpartition(" ")[2]
 
 
 def _edge_on(item: Thing, camera: Camera) -> bool:

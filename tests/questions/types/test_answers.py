@@ -77,8 +77,11 @@ def test_a_level_three_answer_follows_from_the_text_of_its_sub_answers(summaries
     solve_from_sub_answers(summaries)
 
 
-def test_a_group_brings_its_sub_questions_as_records(dataset):
-    records = read(dataset, "stage1", "test")
+def test_a_group_brings_its_sub_questions_as_records(rooms, tmp_path):
+    """All but those that no one would ask, which are about mere landmarks or the thickness of a window."""
+    settings = GeneratorSettings(splits={"test": 1}, filters={"small_objects": True})
+    generate(sorted(rooms.glob("room*"))[:3], tmp_path, settings, workers=1)
+    records = read(tmp_path)
     written = {
         (
             r["meta"]["scene"],
@@ -90,7 +93,8 @@ def test_a_group_brings_its_sub_questions_as_records(dataset):
     }
     steps = [(r["meta"]["scene"], step) for r in records for step in r["meta"]["steps"]]
     assert steps
-    assert all((scene, *s["views"], s["question"], s["answer"]) in written for scene, s in steps)
+    left = [s for scene, s in steps if (scene, *s["views"], s["question"], s["answer"]) not in written]
+    assert all(s["task"] == "object_dimensions" and re.search("window|door", s["question"]) for s in left)
 
 
 def test_a_chain_reaches_the_answer_then_checks_the_options_and_ends_on_its_letter(dataset):

@@ -61,7 +61,7 @@ def test_a_question_is_not_about_what_is_half_hidden_or_leftmost_of_nothing_obvi
 
 
 def test_a_kind_is_not_counted_if_one_is_easily_overlooked(layout):
-    views = [camera(0, 0, a=20, b=(45, {"pixels": 40, "visible": visible})) for visible in (1, 0.5)]
+    views = [camera(0, 0, a=20, b=(45, {"pixels": 55, "visible": visible})) for visible in (1, 0.5)]
     views.append(camera(0, 0, a=20, b=(45, {"pixels": 900, "truncation": 0.7})))
     assert [sight.doubtful for sight in layout(CHAIRS, views).sights] == [set(), {"chair"}, {"chair"}]
 

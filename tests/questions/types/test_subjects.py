@@ -14,9 +14,9 @@ SHELF = {"size": [0.3, 1.2, 1.8], "front": [1, 0, 0]}
 
 @pytest.fixture
 def layout_of(tmp_path):
-    def make(item, *views):
+    def make(item, *views, **filters):
         folder = write_scene(tmp_path / str(len([*tmp_path.iterdir()])), [item], [*views])
-        return SceneLayout(load_scene(folder), GeneratorSettings())
+        return SceneLayout(load_scene(folder), GeneratorSettings(filters=filters))
 
     return make
 
@@ -29,9 +29,10 @@ def test_a_shallow_thing_is_no_subject_from_its_side(layout_of):
     ]
 
 
-def test_a_small_thing_is_only_located_and_only_if_little_of_it_is_hidden(layout_of):
-    views = (camera(x, 0, t=(45, {"pixels": 70, "visible": shown})) for x, shown in ((0, 1), (1, 0.7)))
-    layout = layout_of(thing("t", "table lamp", 0, 4), *views)
+def test_a_small_thing_is_located_only_on_request_and_only_if_little_of_it_is_hidden(layout_of):
+    views = [camera(x, 0, t=(45, {"pixels": 70, "visible": shown})) for x, shown in ((0, 1), (1, 0.7))]
+    assert not any(sight.locatable for sight in layout_of(thing("t", "table lamp", 0, 4), *views).sights)
+    layout = layout_of(thing("t", "table lamp", 0, 4), *views, small_objects=True)
     found = [(len(sight.names), sight.locatable, sight.subjects) for sight in layout.sights]
     assert found == [(1, [0], []), (1, [], [])]
 

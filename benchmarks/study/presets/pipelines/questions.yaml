@@ -18,6 +18,20 @@ styles: [ego]
 option_counts: [4]
 bare_names: 0
 chains: {reasoning: [motion], wordings: 1}
-filters: {max_turn: 46, max_baseline: 1, min_overlap: 0.3}
+filters:
+  max_turn: 46
+  max_baseline: 1
+  min_overlap: 0.3
+  # The study's figures were measured with these two, which are looser than the defaults.
+  small_objects: true
+  counted_together:
+    - [door, window]
+    - [chair, office chair, stool]
+    - [sofa, armchair]
+    - [floor lamp, table lamp, ceiling light]
+    - [desk, dining table]
+    - [plant, vase]
+    - [wardrobe, dresser]
+    - [cup, bowl, plate, bottle]
 # Balancing against what one view gives away would refuse most of these. Held-out questions are balanced.
 balance: {candidates: 2, view: 1000000}

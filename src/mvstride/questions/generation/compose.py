@@ -113,6 +113,7 @@ class Composer:
             for ask, fact in facts:
                 if (
                     ask.task in self.kinds
+                    and fact.alone
                     and ask not in self.written
                     and self.quotas.has_room(self.types[ask.task])
                 ):

@@ -10,7 +10,7 @@ from mvstride.errors import UserError
 from mvstride.questions.generation.shortcut_features import Candidates, LayoutArrays
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.settings import GeneratorSettings
-from mvstride.questions.types.base import Draw, Fact, QuestionType, Unsuitable
+from mvstride.questions.types.base import Draw, Fact, QuestionType, Unsuitable, require
 from mvstride.questions.types.group import SubQuestion
 from mvstride.questions.types.problem import Estimate, Problem
 from mvstride.questions.types.registry import QuestionTypes
@@ -83,6 +83,7 @@ def _fact(kind: QuestionType, draw: Draw) -> tuple[Any, Any]:
     fact = kind.function(draw.layout, *ask.views, *ask.subjects)
     if not isinstance(fact, Fact) or not isinstance(fact.answer, str):
         raise UserError(f"question type {kind.name} must return a Fact whose answer is text")
+    require(fact.alone)
     return ask, fact.bucket
 
 

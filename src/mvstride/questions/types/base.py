@@ -126,6 +126,8 @@ class Fact(NamedTuple):
     """Questions are drawn so as to spread evenly over buckets."""
     fields: dict[str, str] = {}  # noqa: RUF012
     variant: str = ""
+    alone: bool = True
+    """False for what a chain may work from, but no one would ask. It makes no record of its own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +146,8 @@ class QuestionType:
     """The view sets to draw from, where they are not the layout's usual ones for so many images."""
     needs: frozenset[Knowledge] = EVERYTHING
     """A scene that lacks any of these gets no such question, and no chain that rests on one."""
+    sole_wording: str = ""
+    """Takes the place of the first wording where the settings allow only one."""
 
     def view_sets(self, layout: SceneLayout) -> Sequence[Views]:
         if not self.needs <= layout.known:
@@ -157,7 +161,8 @@ class QuestionType:
     def word(self, variant: str, fields: dict[str, str], rng: random.Random, limit: int | None) -> str:
         """One of the variant's first `limit` wordings, filled in."""
         try:
-            wordings = self.wordings[variant][:limit]
+            sole = self.sole_wording if limit == 1 else ""
+            wordings = [sole] if sole else self.wordings[variant][:limit]
             if any("person" in name for name in fields.values()):
                 wordings = [wording for wording in wordings if not _IMPERSONAL.search(wording)] or wordings
             return rng.choice(wordings).format_map(fields)
@@ -187,6 +192,7 @@ def short_answer(
     *,
     graded_as: str = "",
     needs: Iterable[Knowledge] = EVERYTHING,
+    sole_wording: str = "",
 ) -> Callable[[Callable[..., Fact]], QuestionType]:
     """Make a Level I or II question type of `function(layout, *views, *subjects) -> Fact`.
 
@@ -199,9 +205,12 @@ def short_answer(
             answer like that of any open question, so the answer should be a word or a number.
         needs: What a scene must know for the answers to be right: its "scale", which way is "up", and
             "labels" for every kind of object. By default all three, which rules out most real captures.
+        sole_wording: How to ask it under the setting `wordings: 1`, if not by the first of `wordings`.
     """
     if level not in (1, 2):
         raise ValueError(f"a short answer has level 1 or 2, not {level!r}; Level III is `multiple_choice`")
     if graded_as and graded_as not in RULES:
         raise ValueError(f"graded_as: there is no rule '{graded_as}'; {suggestion(graded_as, RULES)}")
-    return question_type(level, level, wordings, subjects=subjects, graded_as=graded_as, needs=needs)
+    return question_type(
+        level, level, wordings, subjects=subjects, graded_as=graded_as, needs=needs, sole_wording=sole_wording
+    )

@@ -41,6 +41,10 @@ CLEARANCE = 0.9
 MIN_PARALLAX = 0.15
 # From so many of an object's half-lengths away, its ends lie within 30° of its centre.
 STANDING_ROOM = 2
+# Things with less than this between them, in metres, are in one place for someone who stands there.
+ELBOW_ROOM = 0.4
+# What stands on furniture and is shorter than this, in metres, marks no place to stand.
+TABLEWARE = 0.4
 ALIVE = ("person", "cat", "dog", "teddy bear")
 
 
@@ -164,9 +168,14 @@ def stance(thing: Thing) -> dict[str, str]:
 
 
 def require_standing_room(draw: Draw, spot: ObjectRef, *others: ObjectRef) -> None:
-    """One stands beside a bed and not at its centre, so `others` must be too far off for that to matter."""
+    """One stands beside a bed and not at its centre, so `others` must be too far off for that to matter.
+    Nor does one stand by a curtain and face its window, or by a jug in the middle of a table.
+    """
     here = draw.thing(spot)
-    require(all(math.dist(here.at, draw.thing(ref).at) >= STANDING_ROOM * here.reach for ref in others))
+    require(here.region or here.flat or not here.raised or 2 * here.reach >= TABLEWARE)
+    for there in map(draw.thing, others):
+        apart = max(STANDING_ROOM * here.reach, here.reach + there.reach + ELBOW_ROOM)
+        require(math.dist(here.at, there.at) >= apart)
 
 
 def name_of(style: str, angle: int, north: int = 0) -> str:

@@ -4,7 +4,7 @@ import math
 
 from mvstride.questions.geometry import Thing, wrap
 from mvstride.questions.phrases import SIZE_PHRASES, box, degrees, heading, listed, side, tenths
-from mvstride.questions.references import SHAPELESS, plural
+from mvstride.questions.references import SCREENS, SHAPELESS, plural
 from mvstride.questions.regions import lone_regions
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.types.base import Draw, Fact, require, short_answer
@@ -31,22 +31,27 @@ def any_category(draw: Draw) -> tuple[str]:
 
 
 def measures(*things: Thing) -> list[str]:
-    """Those that one would compare. No one asks how long a door, a lamp or a round plant is, and how high
-    their tops are only of things that hang on a wall.
+    """Those that one would compare. No one asks how long a window, a TV, a lamp or a round plant is, and
+    how high their tops are only of things that hang on a wall.
     """
     sizes = [thing.sizes or {} for thing in things]
     lying = all(each["length"] >= max(each["height"], MIN_LENGTH) for each in sizes)
     natural = {
         "height": True,
-        "length": lying and all(thing.oblong and thing.category not in SHAPELESS for thing in things),
+        "length": lying and all(map(_has_length, things)),
         "top": all(thing.flat and thing.raised for thing in things),
     }
     return [measure for measure in SIZE_PHRASES if natural[measure]]
 
 
-def dimension_phrases(values: dict[str, float], *, flat: bool) -> dict[str, str]:
+def _has_length(thing: Thing) -> bool:
+    screen = thing.category.lower().endswith(SCREENS)
+    return thing.oblong and not (thing.flat or screen or thing.category in SHAPELESS)
+
+
+def dimension_phrases(values: dict[str, float], *, flat: bool, deep: bool = False) -> dict[str, str]:
     """Such as "0.90 m wide", for each of an object's length, width and height."""
-    words = {"length": "long", "width": "thick" if flat else "wide", "height": "tall"}
+    words = {"length": "long", "width": "thick" if flat else "deep" if deep else "wide", "height": "tall"}
     return {measure: f"{values[measure]:.2f} m {word}" for measure, word in words.items()}
 
 
@@ -75,9 +80,15 @@ def _fields(layout: SceneLayout, view: int, thing: int) -> dict[str, str]:
     return {"object": f"the {layout.sights[view].name(thing)}"}
 
 
+def _plain(layout: SceneLayout, view: int, *things: int) -> bool:
+    """Whether these are more than landmarks, which may be small or half hidden."""
+    sight = layout.sights[view]
+    return layout.filters.small_objects or {*sight.subjects, *lone_regions(sight)}.issuperset(things)
+
+
 def _about(layout: SceneLayout, view: int, thing: int, predicate: str, value: object, bucket: object) -> Fact:
     answer = f"The {layout.sights[view].name(thing)} {predicate}."
-    return Fact(answer, value, bucket, _fields(layout, view, thing))
+    return Fact(answer, value, bucket, _fields(layout, view, thing), alone=_plain(layout, view, thing))
 
 
 def _instances(layout: SceneLayout, view: int, category: str) -> tuple[list[int], str]:
@@ -229,7 +240,8 @@ def size_ratio(layout: SceneLayout, view: int, first: int, second: int, measure:
     says = SIZE_PHRASES[measure].format
     answer = f"The {one} {says(a)} and the {other} {says(b)}, a ratio of {a / b:.2f}."
     fields = {"first": f"the {one}", "second": f"the {other}"}
-    return Fact(answer, (a, b), (measure, round(2 * math.log(a / b))), fields, measure)
+    bucket = measure, round(2 * math.log(a / b))
+    return Fact(answer, (a, b), bucket, fields, measure, _plain(layout, view, first, second))
 
 
 @short_answer(
@@ -262,6 +274,10 @@ def object_size(layout: SceneLayout, view: int, thing: int) -> Fact:
             "Estimate the size of {object}: its length from side to side, its thickness and its height.",
             "How long is {object} from side to side, how thick and how tall?",
         ],
+        "deep": [
+            "Estimate the size of {object}: its length from side to side, its depth and its height.",
+            "How long is {object} from side to side, how deep and how tall?",
+        ],
     },
     an_oblong_object,
     needs=("scale", "up"),
@@ -271,9 +287,11 @@ def object_dimensions(layout: SceneLayout, view: int, thing: int) -> Fact:
     sizes = (item.sizes or {}) | {"width": item.width}
     values = {measure: max(round(sizes[measure], 2), 0.01) for measure in ("length", "width", "height")}
     require(max(values.values()) >= MIN_SIZE)
-    predicate = f"is {listed([*dimension_phrases(values, flat=item.flat).values()])}"
+    predicate = f"is {listed([*dimension_phrases(values, flat=item.flat, deep=item.broad).values()])}"
     fact = _about(layout, view, thing, predicate, values, round(3 * math.log(max(values.values()))))
-    return fact._replace(variant="flat" * item.flat)
+    variant = "flat" if item.flat else "deep" * item.broad
+    # No image shows how far a window or a door reaches into its wall.
+    return fact._replace(variant=variant, alone=fact.alone and not item.category.endswith(("window", "door")))
 
 
 @short_answer(

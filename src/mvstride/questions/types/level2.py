@@ -19,13 +19,15 @@ def a_clear_object(draw: Draw) -> tuple[int]:
 @short_answer(
     2,
     [
-        "Find the {category} at {box} in image 1. Where is it in image 2, if at all? Boxes are in 0-1000.",
+        "Find the {category} at {box} (0-1000) in image 1. If it also appears in image 2, what is its box there?",  # noqa: E501
         "Image 1 shows the {category} at {box} (0-1000). Give its box in image 2, or say that it is not visible there.",  # noqa: E501
         "Does the {category} at {box} in image 1 appear in image 2? If so, give its box there (0-1000).",
         "Image 1 shows the {category} at {box} (0-1000). Where is the same {category} in image 2, if at all?",
     ],
     a_clear_object,
     needs=(),
+    # The study's records hold this one in `meta.steps`, and keep their bytes.
+    sole_wording="Find the {category} at {box} in image 1. Where is it in image 2, if at all? Boxes are in 0-1000.",  # noqa: E501
 )
 def object_match(layout: SceneLayout, first: int, second: int, thing: int) -> Fact:
     fields = {"category": layout.things[thing].category, "box": box(layout.sights[first].boxes[thing])}

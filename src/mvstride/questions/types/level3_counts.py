@@ -19,18 +19,6 @@ WORDINGS = [
     "How many {things} can be seen in these images altogether?",
     "Without counting any twice, how many {things} can be seen in these images?",
 ]
-# Kinds that one would count together.
-KINDRED = (
-    {"door", "window"},
-    {"chair", "office chair", "stool"},
-    {"sofa", "armchair"},
-    {"floor lamp", "table lamp", "ceiling light"},
-    {"desk", "dining table"},
-    {"plant", "vase"},
-    {"wardrobe", "dresser"},
-    {"cup", "bowl", "plate", "bottle"},
-)
-_KIN = {category: kinds for kinds in KINDRED for category in kinds}
 
 
 @dataclass(slots=True, kw_only=True)
@@ -109,7 +97,8 @@ def _count(draw: Draw) -> Problem:
     sights, certain = [draw.layout.sights[view] for view in draw.views], _certain(draw.layout, draw.views)
     first = draw.choice(certain)
     # Rooms seldom hold five of a kind, so some questions add a kindred one.
-    kindred = [other for other in certain if other in _KIN.get(first, ())]
+    kin = {other for kinds in draw.layout.filters.counted_together if first in kinds for other in kinds}
+    kindred = [other for other in certain if other in kin]
     categories = tuple(sorted({first, draw.choice([first, *kindred])}))
     found = [{t for category in categories for t in sight.instances.get(category, ())} for sight in sights]
     total, most = len(set().union(*found)), max(map(len, found))

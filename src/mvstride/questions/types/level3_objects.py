@@ -38,7 +38,7 @@ AMONG_THREE = {
     "compass": [
         "Suppose {b} is directly {premise} of {a}. In which direction is {c} from {again}?",
         "Seen from {a}, {b} lies to the {premise}. In which direction from {again} is {c}?",
-        "If you would head {premise} to get from {a} to {b}, which way would you head from {again} to {c}?",
+        "Going from {a} to {b}, you head {premise}. Which way would you head from {again} to {c}?",
         "If {b} is to the {premise} of {a}, where is {c} in relation to {again}?",
     ],
     "ego": [
@@ -112,7 +112,7 @@ def object_region(draw: Draw) -> Problem:
             "Imagine {being} {a}, {facing}. In which direction from you is {b}?",
         ],
         "compass": [
-            "Suppose {a} faces {premise}. In which direction is {b} from it?",
+            "Suppose {a} faces {premise}. In which direction from it is {b}?",
             "The front of {a} faces {premise}. Where is {b} relative to {again}?",
             "If {a} is facing {premise}, which way would you walk from {again} to {b}?",
             "Given that {a} faces {premise}, where is {b} in relation to {again}?",
@@ -206,7 +206,7 @@ def _by_sector(layout: SceneLayout, views: Views, pivot: int, landmark: int) -> 
     [
         "Suppose {b} is directly {premise} of {a}. Which object is {asked} of {again}?",
         "Seen from {a}, {b} lies to the {premise}. What lies to the {asked} of {again}?",
-        "If you would head {premise} to get from {a} to {b}, which of these is {asked} of {again}?",
+        "Going from {a} to {b}, you head {premise}. Which of these is {asked} of {again}?",
         "If {b} is to the {premise} of {a}, what would you find by heading {asked} from {again}?",
     ],
     pool=_crowded_pairs,

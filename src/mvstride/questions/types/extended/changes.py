@@ -36,9 +36,9 @@ def _before_and_after(layout: SceneLayout) -> list[Views]:
 
 @multiple_choice(
     [
-        "Between the two images, {object} was moved. From the viewpoint of image 1, which way did it go?",
-        "After image 1 was taken, {object} changed position. As seen from image 1, in which direction did it move?",  # noqa: E501
-        "From the viewpoint of image 1, which way did {object} move between the two images?",
+        "Between the two images, {object} was moved. Taking forward as the way the camera looks in image 1, which way did it go?",  # noqa: E501
+        "After image 1 was taken, {object} changed position. If forward is the way you were looking in that image, in which direction did it move?",  # noqa: E501
+        "Forward is the way the camera looks in image 1. Which way did {object} move between the two images?",
     ],
     pool=_before_and_after,
     needs=("scale", "up"),

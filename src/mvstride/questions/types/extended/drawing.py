@@ -25,6 +25,8 @@ from mvstride.questions.types.problem import Problem
 SPREAD, WORKED_SPREAD = 0.08, 0.11
 # What hangs higher than this, in metres, is no place to stand or walk to.
 OVERHEAD = 2.0
+# From this size, in metres, a thing on the floor blocks a straight walk.
+BULKY_LENGTH, BULKY_HEIGHT = 1.0, 0.3
 
 
 def pairs_and_sets(layout: SceneLayout) -> list[Views]:
@@ -71,11 +73,29 @@ def unique_objects(draw: Draw, fewest: int, most: int = 0, *, size: bool = False
 
 
 def require_open_way(draw: Draw, stops: Sequence[ObjectRef]) -> None:
-    """Nobody walks to a cup or a clock, nor through a wall."""
+    """Nobody walks to a cup or a clock, nor through a wall or a table."""
     sizes = (draw.layout.things[stop.thing].sizes for stop in stops if stop.thing is not None)
     require(all(not each or each["top"] - each["height"] <= OFF_THE_FLOOR for each in sizes))
-    places = (where(draw.layout, draw.views, stop) for stop in stops)
-    require(not any(crosses_a_wall(draw.layout.rooms, *leg) for leg in pairwise(places)))
+    for ends in pairwise(stops):
+        start, end = (where(draw.layout, draw.views, stop) for stop in ends)
+        require(not crosses_a_wall(draw.layout.rooms, start, end))
+        in_the_way = (t for t in _bulky(draw.layout) if draw.layout.things[t].lies_across(start, end))
+        require({stop.thing for stop in ends}.issuperset(in_the_way))
+
+
+@lru_cache(maxsize=8)
+def _bulky(layout: SceneLayout) -> list[int]:
+    """The furniture that one can neither step over nor sidestep."""
+    moved = {after for _, after in layout.moves.values()}
+    return [
+        index
+        for index, thing in enumerate(layout.things)
+        if thing.sizes
+        and index not in moved
+        and not (thing.raised or thing.flat)
+        and thing.sizes["length"] >= BULKY_LENGTH
+        and thing.sizes["height"] >= BULKY_HEIGHT
+    ]
 
 
 def rungs(draw: Draw, ladder: Sequence[float], value: float) -> tuple[tuple[float, ...], int]:

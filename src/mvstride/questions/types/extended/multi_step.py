@@ -63,9 +63,9 @@ class Arrival(Problem):
 
 @multiple_choice(
     [
-        "From where image {n} was taken, you walk straight to {a} and then turn {turn}. Where is {b} now?",
-        "A robot starts where image {n} was taken, drives straight to {a} and then turns {turn}. From its point of view, where is {b} now?",  # noqa: E501
-        "After taking image {n}, you walk straight up to {a} and turn {turn}. Which way is {b} from you?",
+        "From where image {n} was taken, you walk straight to {a} and then turn {turn}. In which direction from you is {b}?",  # noqa: E501
+        "A robot starts where image {n} was taken, drives straight to {a} and then turns {turn}. In which direction from the robot is {b}?",  # noqa: E501
+        "After taking image {n}, you walk straight up to {a} and turn {turn}. Which way from you is {b}?",
     ],
     many=True,
     needs=("scale", "up"),

@@ -95,7 +95,7 @@ def turn_and_move(draw: Draw) -> Problem:
 @multiple_choice(
     [
         "You stand by {a} and face {b}. Where is {c}?",
-        "If you are at {a}, looking at {b}, in which direction is {c}?",
+        "If you stand by {a} and face {b}, in which direction is {c}?",
         "Picture yourself standing by {a}, facing {b}. Which way is {c}?",
     ],
     pool=walks,
@@ -142,11 +142,11 @@ SECTORS = {
     {
         "halves": [
             "You stand by {a} and face {b}. Is {c} to your left or to your right?",
-            "If you are at {a}, looking at {b}, on which side of you is {c}?",
+            "If you stand by {a} and face {b}, on which side of you is {c}?",
         ],
         "thirds": [
             "You stand by {a} and face {b}. Anything you would have to turn more than 135° to face is at your back. Where is {c}?",  # noqa: E501
-            "Anything more than 135° from straight ahead counts as back. If you are at {a}, looking at {b}, in which direction is {c}?",  # noqa: E501
+            "Anything more than 135° from straight ahead counts as back. If you stand by {a} and face {b}, in which direction is {c}?",  # noqa: E501
         ],
     },
     pool=walks,

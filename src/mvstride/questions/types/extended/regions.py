@@ -15,8 +15,8 @@ def _region(draw: Draw, slot: int, unseen_in: int) -> ObjectRef:
 @multiple_choice(
     [
         "When you took image {n}, in which direction from you was {b}?",
-        "From the viewpoint of image {n}, where is {b}?",
-        "You are standing where image {n} was taken, facing the same way. Where is {b}?",
+        "From the viewpoint of image {n}, in which direction is {b}?",
+        "You are standing where image {n} was taken, facing the same way. In which direction is {b}?",
     ],
     pool=pairs_and_sets,
     needs=("scale", "up"),

@@ -242,7 +242,7 @@ def _hidden_in(layout: SceneLayout, views: Views) -> list[tuple[ObjectRef, Objec
     {
         "": [
             "From the viewpoint of image {n}, which of these is behind {a}?",
-            "In image {n}, which of these is hidden behind {a}?",
+            "As seen from where image {n} was taken, which of these is behind {a}?",
         ],
         "whether": [
             "From the viewpoint of image {n}, is {b} behind {a}?",
