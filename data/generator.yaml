@@ -62,6 +62,9 @@ filters:
   min_countable: 0.2
   # An object's size is asked if this share of it shows, and at most 5% lies outside the frame.
   min_measurable: 0.75
+  small_objects: false    # true also locates and counts things that are hard to recognise
+  # A count over several images may add up two kinds from one of these lists.
+  counted_together: [[door, window], [chair, stool], [sofa, armchair], [floor lamp, table lamp], [bowl, plate]]
 
   # A view is used if it is tilted and rolled by at most these degrees.
   max_tilt: 60

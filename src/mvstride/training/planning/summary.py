@@ -82,9 +82,10 @@ def mean_shape(job: TrainingJob, ranks: int, steps: range, reply_tokens: int) ->
         else:
             sequences = [encoder.conversation(record) for record in records]
         shapes.append(step_shape(sequences, ranks, recipe.row_tokens))
-    means = np.mean([astuple(shape)[:-1] for shape in shapes], 0)
+    tokens, forest, slowest, rows, _, targets, attended = np.mean([astuple(s)[:-1] for s in shapes], 0)
+    longest = max(shape.longest for shape in shapes)
     contents = tuple(row for shape in shapes for row in shape.contents)
-    return replace(StepShape(*[*means, contents]), longest=max(shape.longest for shape in shapes))
+    return StepShape(tokens, forest, slowest, rows, longest, targets, attended, contents)
 
 
 def _typical_reply(job: TrainingJob) -> int:
