@@ -23,6 +23,9 @@ SUBJECT_SIDE = 1.5
 LOCATABLE_AREA, SUBJECT_AREA = 1.6, 3
 # An object whose width is under this share of its length is not seen within so many degrees of its side.
 SHALLOW, EDGE_ON = 0.45, 15
+# These are plain boxes, unless seen from within so many degrees of their front.
+KNOWN_BY_FRONT = ("washing machine", "washer", "dryer", "safe", "filing cabinet")
+FRONT_SHOWN = 75
 # Categories that a reader could take for one another. Sources draw the lines between them differently.
 LOOK_ALIKES = (
     {"cabinet", "cupboard", "shelf", "shelving unit", "bookshelf", "bookcase"},
@@ -180,6 +183,7 @@ def look(
             side < SUBJECT_SIDE * filters.min_box_side
             or share * shown**2 < LOCATABLE_AREA * filters.min_area
             or _edge_on(item, camera)
+            or (not filters.small_objects and _plain_box(item, camera))
         ):
             narrow.add(thing)
         if share * shown**2 < SUBJECT_AREA * filters.min_area:
@@ -252,6 +256,13 @@ def _edge_on(item: Thing, camera: Camera) -> bool:
     if item.front is None or item.width >= SHALLOW * 2 * item.reach:
         return False
     return abs(abs(wrap(azimuth(item.at, camera.frame.at) - item.front)) - 90) <= EDGE_ON
+
+
+def _plain_box(item: Thing, camera: Camera) -> bool:
+    """Only its front tells a washing machine from a cabinet."""
+    if item.front is None or not item.category.endswith(KNOWN_BY_FRONT):
+        return False
+    return abs(wrap(azimuth(item.at, camera.frame.at) - item.front)) > FRONT_SHOWN
 
 
 def _name_objects(sight: Sight, camera: Camera, things: Sequence[Thing]) -> None:

@@ -70,6 +70,9 @@ class SceneLayout:
             look(view, camera, self.things, index, filters, self.partly_labelled)
             for view, camera in zip(scene.views, self.cameras, strict=True)
         ]
+        if len(self.rooms) > 1 and not filters.small_objects:
+            for sight in self.sights:  # a reader may or may not count the doorway between two rooms
+                sight.doubtful.add("door")
         self.middle = self._middle()
         add_areas(self.things, self.sights)
         self.corners = add_corners(scene.regions, self.things, self.cameras, self.sights)

@@ -39,7 +39,7 @@ def test_every_level_three_wording_ends_with_its_one_question():
 
 
 def test_a_question_names_no_two_objects_of_one_kind(asked):
-    tasks = "object_object", "many_object_object", "facing", "around_viewer", "pick_then_look"
+    tasks = "object_object", "many_object_object", "facing", "around_viewer", "pick_then_look", "which_object"
     for record, objects in asked(*tasks):
         assert len({item["category"] for item in objects}) == len(objects), record["id"]
 

@@ -92,6 +92,7 @@ def test_plants_and_vases_are_added_up_only_on_request(layout_of):
         ("bed", [1.4, 2, 0.6], "1.40 m wide", True),
         ("painting", [1, 0.04, 0.7], "0.04 m thick", True),
         ("window", [1, 0.04, 1], "0.04 m thick", False),
+        ("rug", [3, 2, 0.02], "0.02 m tall", False),
     ],
 )
 def test_the_shorter_side_is_called_what_people_call_it(layout_of, category, size, says, alone):
@@ -123,6 +124,7 @@ def test_no_wording_leaves_open_whose_forward_it_means_or_calls_the_visible_hidd
 
     assert all("forward" in wording.lower() for wording in wordings("object_motion"))
     assert not any("hidden" in wording for wording in wordings("behind_object"))
+    assert not any("that camera" in wording for wording in wordings("pick_then_look"))
     # "Where is the corner in image 2?" reads as a question about that image.
     assert not any("here is {b}" in w for name in ("camera_region", "walk_then_look") for w in wordings(name))
 

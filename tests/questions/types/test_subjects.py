@@ -29,6 +29,21 @@ def test_a_shallow_thing_is_no_subject_from_its_side(layout_of):
     ]
 
 
+@pytest.mark.parametrize(
+    ("category", "small_objects", "subject"),
+    [
+        ("washing machine", False, [True, False, False]),
+        ("washing machine", True, [True, True, True]),
+        ("armchair", False, [True, True, True]),
+    ],
+)
+def test_a_boxy_appliance_is_a_subject_only_from_its_front(layout_of, category, small_objects, subject):
+    item = thing("t", category, 0, 4, size=[0.6, 0.6, 0.85], front=[1, 0, 0])
+    front, side, back = camera(3, 1, -45, t=45), camera(0, 0, t=45), camera(-3, 4, 90, t=45)
+    layout = layout_of(item, front, side, back, small_objects=small_objects)
+    assert [bool(sight.subjects) for sight in layout.sights] == subject
+
+
 def test_a_small_thing_is_located_only_on_request_and_only_if_little_of_it_is_hidden(layout_of):
     views = [camera(x, 0, t=(45, {"pixels": 70, "visible": shown})) for x, shown in ((0, 1), (1, 0.7))]
     assert not any(sight.locatable for sight in layout_of(thing("t", "table lamp", 0, 4), *views).sights)

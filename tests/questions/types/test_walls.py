@@ -5,7 +5,7 @@ from mvstride.questions.regions import crosses_a_wall
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.settings import GeneratorSettings
 from mvstride.scenes import load_scene
-from tests.questions.worlds import camera, write_scene
+from tests.questions.worlds import camera, thing, write_scene
 
 WEST = {"category": "office", "polygon": [(0, 0), (4, 0), (4, 4), (0, 4)]}
 EAST = {"category": "bedroom", "polygon": [(4.12, 0), (8, 0), (8, 4), (4.12, 4)]}
@@ -22,6 +22,18 @@ def test_a_wall_that_may_have_a_doorway_is_no_cue_and_two_rooms_have_no_named_co
     assert [wall_behind(one, view, None).front for view in (0, 1)] == [-180, -90]
     assert wall_behind(two, 0, None).front == -180 and wall_behind(two, 1, None) is None
     assert (len(one.corners), two.corners) == (1, [])
+
+
+def test_doors_are_not_counted_where_a_doorway_could_pass_for_one(tmp_path):
+    def counted(name, *regions, **filters):
+        scene = write_scene(
+            tmp_path / name, [thing("t", "door", 1, 4)], [camera(1, 1, t=45)], regions=regions
+        )
+        [sight] = SceneLayout(load_scene(scene), GeneratorSettings(filters=filters)).sights
+        return "door" not in sight.doubtful
+
+    assert counted("one", WEST) and not counted("two", WEST, EAST)
+    assert counted("loose", WEST, EAST, small_objects=True)
 
 
 def test_a_way_may_end_in_a_wall_but_not_pass_through_one(tmp_path):

@@ -12,6 +12,8 @@ from mvstride.questions.types.base import Draw, Fact, require, short_answer
 # Below this, in metres, two decimals no longer give a size to within a few percent.
 MIN_SIZE = 0.1
 MIN_LENGTH = 0.7
+# Nobody asks how tall a lower thing is, such as a rug.
+MIN_HEIGHT = 0.05
 
 
 def an_object(draw: Draw) -> tuple[int | None]:
@@ -291,7 +293,8 @@ def object_dimensions(layout: SceneLayout, view: int, thing: int) -> Fact:
     fact = _about(layout, view, thing, predicate, values, round(3 * math.log(max(values.values()))))
     variant = "flat" if item.flat else "deep" * item.broad
     # No image shows how far a window or a door reaches into its wall.
-    return fact._replace(variant=variant, alone=fact.alone and not item.category.endswith(("window", "door")))
+    natural = not item.category.endswith(("window", "door")) and values["height"] >= MIN_HEIGHT
+    return fact._replace(variant=variant, alone=fact.alone and natural)
 
 
 @short_answer(

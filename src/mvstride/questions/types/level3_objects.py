@@ -220,5 +220,5 @@ def which_object(draw: Draw) -> Problem:
     # Any of the four could have been asked for, so the options say nothing about the answer.
     angles = draw.rng.sample([*around], 4)
     answer = draw.choice(range(4))
-    roles = (pivot, landmark, *draw.one_of_each((around[angle] for angle in angles), pivot))
+    roles = (pivot, landmark, *draw.one_of_each((around[angle] for angle in angles), pivot, landmark))
     return WhichObject(draw.views, roles, (0, 1, 2, 3), answer, asked=angles[answer])

@@ -107,7 +107,7 @@ class Picked(Direction):
 @multiple_choice(
     [
         "You took image {n} facing {premise}. Go to {a} or {b}, whichever is {pick} you. In which direction is {c} from there?",  # noqa: E501
-        "Image {n} was taken facing {premise}. Start at {a} or {b}, whichever is {pick} that camera. Which way would you head to reach {c}?",  # noqa: E501
+        "Image {n} was taken facing {premise}. Start at {a} or {b}, whichever is {pick} camera {n}. Which way would you head to reach {c}?",  # noqa: E501
     ],
     many=True,
     needs=("scale", "up"),
