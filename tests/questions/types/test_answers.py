@@ -10,7 +10,7 @@ from mvstride.questions.settings import GeneratorSettings
 from mvstride.questions.types.registry import TYPES
 from tests.questions import oracle
 from tests.questions.oracle_groups import ToldWorld
-from tests.questions.worlds import about_z, copy_scenes, move, read
+from tests.questions.worlds import about_z, camera, copy_scenes, move, read, thing, write_scene
 
 EVERYTHING = GeneratorSettings(splits={"test": 1}, per_scene={"level3": 64})
 # Plain rooms have no person, retake or walk. test_extended.py has rooms that do.
@@ -23,6 +23,12 @@ def verify_all(records, scenes):
             oracle.verify(record, scenes)
         except (AssertionError, ValueError) as error:
             raise AssertionError(f"{record['id']}: {record['messages']}") from error
+
+
+def assert_all_asked(wordings, records):
+    asked = "\n".join(record["messages"][0]["content"] for record in records)
+    for wording in wordings:
+        assert re.search(".+".join(map(re.escape, re.split(r"{\w+}", wording))), asked), wording
 
 
 def solve_from_sub_answers(records):
@@ -43,19 +49,34 @@ def test_no_mismatch_in_20000_records_of_every_type_and_wording(make_rooms, tmp_
     generate([scenes], tmp_path, GeneratorSettings(splits={"test": 1}), workers=1)
     records = read(tmp_path)
     assert len(records) >= 20_000
-    # Few pairs of objects are both long, and few pairs of views show six kinds, so these need more draws.
+    # Few pairs of objects both hang on a wall, and few pairs of views show six kinds: these need more draws.
     rare = {"size_comparison": 64, "which_object": 64}
     more = GeneratorSettings(types=[*rare], splits={"test": 1}, per_scene=rare)
     generate([scenes], tmp_path / "sizes", more, workers=1)
     records += read(tmp_path / "sizes")
     verify_all(records, scenes)
-    asked = {
-        name: "\n".join(r["messages"][0]["content"] for r in records if r["meta"]["task"] == name)
-        for name in TYPES
-    }
     for name in PLAIN:
-        for wording in (wording for wordings in TYPES[name].wordings.values() for wording in wordings):
-            assert re.search(".+".join(map(re.escape, re.split(r"{\w+}", wording))), asked[name]), wording
+        for variant, wordings in TYPES[name].wordings.items():
+            if (name, variant) != ("size_comparison", "length"):  # the next test has rooms for these
+                assert_all_asked(wordings, [r for r in records if r["meta"]["task"] == name])
+
+
+def test_lengths_are_compared_where_two_images_show_three_long_low_things(tmp_path):
+    for number, length in enumerate(np.linspace(0.8, 2.6, 12).tolist()):
+        objects = [
+            thing("a", "sofa", -3, 4, size=[length, 0.5, 0.7]),
+            thing("b", "desk", 0, 4, size=[1.5, 0.6, 0.7]),
+            thing("c", "bench", 3, 4, size=[1.3, 0.5, 0.7]),
+        ]
+        views = [camera(0, 0, -20, a=28, b=63), camera(0.5, 0, 20, b=20, c=56)]
+        write_scene(tmp_path / "scenes" / f"room{number}", objects, views)
+    records = []
+    for seed in range(24):  # balancing lets one run ask only a few about the same three kinds
+        settings = GeneratorSettings(seed=seed, types=["size_comparison"], splits={"test": 1})
+        generate([tmp_path / "scenes"], tmp_path / str(seed), settings, workers=1)
+        records += read(tmp_path / str(seed))
+    verify_all(records, tmp_path / "scenes")
+    assert_all_asked(TYPES["size_comparison"].wordings["length"], records)
 
 
 def test_the_independent_check_catches_a_wrong_answer_of_every_type(records, rooms):
