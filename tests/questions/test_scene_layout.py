@@ -104,6 +104,18 @@ def test_a_look_alike_in_the_image_spoils_the_name_and_the_count(layout):
     assert scene.unique == {2}
 
 
+def test_a_safe_is_not_named_beside_what_it_passes_for(layout):
+    for other, named in {
+        "cabinet": False,
+        "filing cabinet": False,
+        "nightstand": False,
+        "desk": True,
+    }.items():
+        objects = [thing("a", "safe", -1, 4), thing("b", other, 1, 4)]
+        [sight] = layout(objects, [camera(0, 0, a=20, b=70)]).sights
+        assert (0 in sight.names) == named, other
+
+
 def test_records_carry_their_view_set_and_difficulty(folder, tmp_path):
     views = [camera(0, 0, s=45), camera(0, 0, 30, s=10), camera(0, 0.6, s=45), camera(-2, 0, 70, s=5)]
     settings = GeneratorSettings(
