@@ -23,6 +23,8 @@ SUBJECT_SIDE = 1.5
 LOCATABLE_AREA, SUBJECT_AREA = 1.6, 3
 # An object whose width is under this share of its length is not seen within so many degrees of its side.
 SHALLOW, EDGE_ON = 0.45, 15
+# If the frame also cuts off its top and bottom, it is only a slab within so many.
+SLAB = 45
 # These are plain boxes, unless seen from within so many degrees of their front.
 KNOWN_BY_FRONT = ("washing machine", "washer", "dryer", "safe", "filing cabinet")
 FRONT_SHOWN = 75
@@ -183,7 +185,7 @@ def look(
         if (
             side < SUBJECT_SIDE * filters.min_box_side
             or share * shown**2 < LOCATABLE_AREA * filters.min_area
-            or _edge_on(item, camera)
+            or _edge_on(item, camera, SLAB if y2 - y1 == 1000 and not filters.small_objects else EDGE_ON)
             or (not filters.small_objects and _plain_box(item, camera))
         ):
             narrow.add(thing)
@@ -252,11 +254,11 @@ def _noun(item: Thing) -> str:
     return item.category.rpartition(" ")[2]
 
 
-def _edge_on(item: Thing, camera: Camera) -> bool:
+def _edge_on(item: Thing, camera: Camera, within: float) -> bool:
     """From its side, a bookshelf is only a plank."""
     if item.front is None or item.width >= SHALLOW * 2 * item.reach:
         return False
-    return abs(abs(wrap(azimuth(item.at, camera.frame.at) - item.front)) - 90) <= EDGE_ON
+    return abs(abs(wrap(azimuth(item.at, camera.frame.at) - item.front)) - 90) <= within
 
 
 def _plain_box(item: Thing, camera: Camera) -> bool:

@@ -29,6 +29,13 @@ def test_a_shallow_thing_is_no_subject_from_its_side(layout_of):
     ]
 
 
+def test_a_shallow_thing_that_fills_the_frames_height_is_a_subject_only_from_its_front(layout_of):
+    tall = 45, {"box": [45, 0, 55, 100]}
+    views = camera(2, 0, -27, t=45), camera(2, 0, -27, t=tall), camera(4, 4, -90, t=tall)
+    layout = layout_of(thing("t", "bookshelf", 0, 4, **SHELF), *views)
+    assert [sight.subjects for sight in layout.sights] == [[0], [], [0]]
+
+
 @pytest.mark.parametrize(
     ("category", "small_objects", "subject"),
     [

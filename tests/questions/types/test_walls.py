@@ -4,6 +4,7 @@ from mvstride.questions.chains.cues import wall_behind
 from mvstride.questions.regions import crosses_a_wall
 from mvstride.questions.scene_layout import SceneLayout
 from mvstride.questions.settings import GeneratorSettings
+from mvstride.questions.types.extended.sides import _covered
 from mvstride.scenes import load_scene
 from tests.questions.worlds import camera, thing, write_scene
 
@@ -34,6 +35,17 @@ def test_doors_are_not_counted_where_a_doorway_could_pass_for_one(tmp_path):
 
     assert counted("one", WEST) and not counted("two", WEST, EAST)
     assert counted("loose", WEST, EAST, small_objects=True)
+
+
+def test_what_a_wall_hides_is_not_behind_the_thing_before_that_wall(tmp_path):
+    def covered(name, *regions):
+        objects = [thing("w", "wardrobe", 3, 2, size=[1, 1, 0.8]), thing("s", "stool", 6, 2)]
+        views = [camera(0.5, 2, 90, z=0.4, w=45)]
+        scene = write_scene(tmp_path / name, objects, views, regions=regions)
+        return _covered(SceneLayout(load_scene(scene), GeneratorSettings()), 0)
+
+    hall = {"category": "office", "polygon": [(0, 0), (8, 0), (8, 4), (0, 4)]}
+    assert (covered("one", hall), covered("two", WEST, EAST)) == ([(0, 1)], [])
 
 
 def test_a_way_may_end_in_a_wall_but_not_pass_through_one(tmp_path):

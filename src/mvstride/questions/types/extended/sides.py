@@ -7,6 +7,7 @@ from functools import lru_cache
 from mvstride.questions.chains.arithmetic import combine
 from mvstride.questions.geometry import Camera, Thing, wrap
 from mvstride.questions.phrases import listed
+from mvstride.questions.regions import crosses_a_wall
 from mvstride.questions.scene_layout import SceneLayout, Views
 from mvstride.questions.types.base import Draw, ObjectRef, eligible, require
 from mvstride.questions.types.directions import course, facing, needs_several_views, stance
@@ -188,7 +189,7 @@ class Behind(WhichSide):
 
 @lru_cache(maxsize=256)
 def _covered(layout: SceneLayout, view: int) -> list[tuple[int, int]]:
-    """Each subject of this view with each object straight behind it that is mostly hidden."""
+    """Each subject of this view with each object straight behind it that it, and no wall, mostly hides."""
     sight, camera, found = layout.sights[view], layout.cameras[view], []
     for thing, item in enumerate(layout.things):
         hidden = thing not in sight.seen or sight.stopped.get(thing) == "min_visible"
@@ -201,6 +202,7 @@ def _covered(layout: SceneLayout, view: int) -> list[tuple[int, int]]:
                     and y1 <= pixel[1] <= y2
                     and _could_hide(camera, layout.things[cover], item)
                     and _off_line(layout, view, cover, thing)[1] <= NEAR
+                    and not crosses_a_wall(layout.rooms, camera.frame.at, item.at)
                 ):
                     found.append((cover, thing))
     return found
