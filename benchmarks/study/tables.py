@@ -15,12 +15,14 @@ Rows = list[list[str]]
 LEVELS = {"1": "I", "2": "II", "3": "III"}
 STAGES = {"sft": "Stage 1", "cold_start": "Stage 2", "grpo": "Stage 3"}
 SFT, COLD_START, GRPO = (("full", stage) for stage in STAGES)
+CHECKED = "summary_checked", "cold_start"
 MODELS: dict[Model, str] = {
     SFT: "Stage 1",
     COLD_START: "Stages 1 and 2",
     GRPO: "All three stages",
     ("grounding", "grpo"): "All three, with the grounding reward",
     ("summary", "cold_start"): "Stages 1 and 2, on summary chains",
+    CHECKED: "Stages 1 and 2, on summaries that check the options",
     ("landmarks", "cold_start"): "Stages 1 and 2, on chains from landmarks",
     ("pooled", "sft"): "Pooled SFT",
     ("level3_alone", "cold_start"): "Stages 1 and 2, on Level III alone",
@@ -32,7 +34,8 @@ COMPARISONS: dict[str, tuple[Model, Model]] = {
     "Three stages against pooled SFT": (GRPO, ("pooled", "sft")),
     "All levels against Level III alone": (COLD_START, ("level3_alone", "cold_start")),
     "Chains from the camera's motion against summaries": (COLD_START, ("summary", "cold_start")),
-    "Chains from landmarks against summaries": (("landmarks", "cold_start"), ("summary", "cold_start")),
+    "Chains from the camera's motion against summaries that check the options": (COLD_START, CHECKED),
+    "Chains from landmarks against summaries that check the options": (("landmarks", "cold_start"), CHECKED),
     "Stage 2 against Stage 1": (COLD_START, SFT),
     "Stage 3 against Stage 2": (GRPO, COLD_START),
     "With the grounding reward against without": (("grounding", "grpo"), GRPO),

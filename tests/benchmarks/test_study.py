@@ -80,7 +80,7 @@ def test_runs_share_their_data_and_wait_only_for_what_they_need(planned):
     def kinds(names):
         return sorted(name.rpartition("-")[0] for name in names)
 
-    assert [kinds(tasks).count(name) for name in ("stage1_rooms", "stage1", "tiny", "stage2")] == [1, 1, 2, 3]
+    assert [kinds(tasks).count(name) for name in ("stage1_rooms", "stage1", "tiny", "stage2")] == [1, 1, 2, 4]
     assert all(set(task.after) <= set(tasks) for task in tasks.values())
     assert tasks["grounding-1-grpo"].after == tasks["full-1-grpo"].after
     assert kinds(tasks["grounding-1-grpo"].after) == ["full-1", "stage3"]

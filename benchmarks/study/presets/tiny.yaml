@@ -9,6 +9,9 @@ variants:
     starts_from: [full, sft]
     trains: [cold_start]
     changes: {inputs: {stage2: {changes: {chains: {reasoning: [summary]}}}}}
+  summary_checked:
+    <<: *other_chains
+    changes: {inputs: {stage2: {changes: {chains: {reasoning: [summary], check_options: true}}}}}
   grounding:
     starts_from: [full, cold_start]
     trains: [grpo]
