@@ -6,12 +6,13 @@ from tests.rehearsal.rehearse import rehearse
 
 pytestmark = pytest.mark.standin
 # The most of each figure. Memory and traffic have a margin of about 5% over what they are now.
+# Decode graphs are captured only for new shapes, which depend on the data. A step uses about nine shapes.
 COMMON = {"graph_breaks": 0, "illegal_calls": 0, "graphs_after_step_2": 0, "host_syncs_per_row": 3}
 BUDGETS = {
     "stage1": COMMON
     | {"compiled_graphs": 3, "cudnn_plans": 0, "reserved_gib": 14.5, "wire_gb_per_step": 6.4},
     "stage3": COMMON
-    | {"compiled_graphs": 6, "captures_per_step": 2, "reserved_gib": 20.6, "wire_gb_per_step": 9.7},
+    | {"compiled_graphs": 6, "captures_per_step": 3, "reserved_gib": 20.6, "wire_gb_per_step": 9.7},
 }
 
 
