@@ -5,16 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from tests.questions.oracle import (
-    MENTION,
-    STANCE,
-    angle_between,
-    flat,
-    mention,
-    named_angle,
-    rightward,
-    turned,
-)
+from tests.questions.oracle import MENTION, STANCE, mention, named_angle
+from tests.questions.oracle_world import angle_between, flat, rightward, turned
 
 QUARTERS = {"right": 90, "left": -90, "around": 180, "behind": 180, "front": 0}
 

@@ -7,7 +7,8 @@ import re
 
 import numpy as np
 
-from tests.questions.oracle import UP, boxes_in, signed, subject_of, turned
+from tests.questions.oracle import boxes_in, signed, subject_of
+from tests.questions.oracle_world import UP, turned
 
 
 class ToldWorld:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from tests.questions.oracle import UP, angle_between, flat
+from tests.questions.oracle_world import UP, angle_between, flat
 
 # An option's words as (right, ahead, up).
 WORDS = {"right": (1, 0, 0), "left": (-1, 0, 0), "above": (0, 0, 1), "below": (0, 0, -1)}

@@ -8,8 +8,9 @@ import re
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from tests.questions.oracle import is_plural_of, mention
+from tests.questions.oracle import mention
 from tests.questions.oracle_extended import closest_to, floor_area, only, parts, spots
+from tests.questions.oracle_world import is_plural_of
 
 
 def gap(world, *names):

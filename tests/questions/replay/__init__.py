@@ -8,7 +8,7 @@ import importlib
 import pkgutil
 import re
 
-from tests.questions import oracle
+from tests.questions import oracle, oracle_world
 from tests.questions.replay.state import NOTES, OBSERVATIONS, STEPS, State
 
 for _module in pkgutil.iter_modules(__path__):
@@ -29,7 +29,7 @@ def replay(record, scenes=None):
     parts = PARTS.fullmatch(record["meta"]["chain"])
     assert parts, "the chain lacks a part"
     views, steps, conclusion, checks, letter = parts.groups("")
-    world = scenes and oracle.TrueWorld(scenes / record["meta"]["scene"], record["images"])
+    world = scenes and oracle_world.TrueWorld(scenes / record["meta"]["scene"], record["images"])
     prompt = record["messages"][0]["content"]
     asked = (
         oracle.split_question(record) if record["meta"]["options"] else (prompt.replace("<image>", ""), [])

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from tests.questions import oracle
+from tests.questions import oracle, oracle_world
 from tests.questions.replay.ground_map import angle_of
 from tests.questions.replay.observations import signed
 from tests.questions.replay.state import NUM, apart, note, numbers, step, worded
@@ -139,7 +139,7 @@ def instance(state, image, phrase):
     place, kind = re.fullmatch(
         rf"(?:({'|'.join(places)}|rightmost) )?(.+?)(?: from the left)?", phrase
     ).groups()
-    [count] = [n for word, n in state.notes["counts"][image].items() if oracle.is_plural_of(word, kind)]
+    [count] = [n for word, n in state.notes["counts"][image].items() if oracle_world.is_plural_of(word, kind)]
     index = places.index(place) if place in places else count - 1
     assert 0 <= index < count and (place is None) == (count == 1)
     return state.world and state.world.sighted(image, kind)[index]
@@ -161,7 +161,9 @@ def total(state, terms, total):
         kinds, images = [state.notes["no more"]], sorted(state.notes["counts"])
     for image in images:
         words = state.notes["counts"][image]
-        assert len(words) == len(kinds) and all(any(oracle.is_plural_of(k, w) for w in words) for k in kinds)
+        assert len(words) == len(kinds) and all(
+            any(oracle_world.is_plural_of(k, w) for w in words) for k in kinds
+        )
     later = [state.notes["added"][image] for image in images[1:] if shown(state, image)]
     assert numbers(terms) == [shown(state, images[0]), *later] and sum(numbers(terms)) == int(total)
     state.answer = total

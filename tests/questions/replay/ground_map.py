@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from tests.questions import oracle
+from tests.questions import oracle_world
 from tests.questions.replay.motion import bearings, keeps_its_distance, pair
 from tests.questions.replay.state import (
     NAME,
@@ -71,7 +71,7 @@ def step_direction(state, i, j, x, n):
         state.courses[camera(start), camera(end)] = state.latest = float(x)
     if world:
         line = world.at(end, None) - world.at(start, None)
-        assert apart(float(x), oracle.rightward(world.ahead(start, None), line)) <= 0.501
+        assert apart(float(x), oracle_world.rightward(world.ahead(start, None), line)) <= 0.501
 
 
 @worded(

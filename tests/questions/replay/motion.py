@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from tests.questions import oracle
+from tests.questions import oracle, oracle_world
 from tests.questions.replay.observations import signed, wall_behind
 from tests.questions.replay.state import (
     NAME,
@@ -32,7 +32,10 @@ def turned(state, images, turn, words, within=3.001):
     assert signed(words) == turn, state.sentence
     state.turns[images] = turn
     if state.world:
-        assert apart(turn, oracle.rightward(*(state.world.ahead(image, None) for image in images))) <= within
+        assert (
+            apart(turn, oracle_world.rightward(*(state.world.ahead(image, None) for image in images)))
+            <= within
+        )
 
 
 def bearings(state, name, images):
@@ -224,4 +227,7 @@ def estimate(state, i, j, move, turn, tilt):
     state.steps[images] = np.array([signed(part[0]) if part else 0 for part in parts])
     if world:
         ahead, line = world.ahead(images[0], None), world.at(images[1], None) - world.at(images[0], None)
-        assert np.abs(state.steps[images] - (line @ np.cross(ahead, oracle.UP), line @ ahead)).max() < 0.0501
+        assert (
+            np.abs(state.steps[images] - (line @ np.cross(ahead, oracle_world.UP), line @ ahead)).max()
+            < 0.0501
+        )

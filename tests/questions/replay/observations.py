@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from tests.questions import oracle
+from tests.questions import oracle_world
 from tests.questions.replay.state import NUM, apart, observation
 
 PREDICATES = {
@@ -41,7 +41,7 @@ def wall_ahead(state, image, said):
     state.notes.setdefault("walls", {})[image] = signed(said)
     if world := state.world:
         normal = wall_behind(world, image, None)[1]
-        assert apart(signed(said), oracle.rightward(world.ahead(image, None), normal)) < 0.501
+        assert apart(signed(said), oracle_world.rightward(world.ahead(image, None), normal)) < 0.501
 
 
 @observation(
@@ -67,11 +67,11 @@ def _compare(world, image, phrase, kind, stated):
     elif kind in ("height", "length", "width", "top"):
         assert abs(stated - max(world.size(image, phrase, kind), 0.01)) < 0.00501
     elif kind == "axis":
-        assert apart(2 * stated, 2 * oracle.rightward(ahead, world.edges(image, phrase)[1])) < 1.002
+        assert apart(2 * stated, 2 * oracle_world.rightward(ahead, world.edges(image, phrase)[1])) < 1.002
     else:
         if kind != "bearing":
             line = wall_behind(world, image, phrase)[1] if kind == "wall" else world.ahead(image, phrase)
-        assert apart(stated, oracle.rightward(ahead, line)) < 0.501
+        assert apart(stated, oracle_world.rightward(ahead, line)) < 0.501
 
 
 def wall_behind(world, image, phrase):
@@ -84,6 +84,6 @@ def wall_behind(world, image, phrase):
             if abs(np.linalg.det(system := np.column_stack([ray, -side]))) > 1e-9:
                 reach, share = np.linalg.solve(system, corner - camera)
                 if reach > 0 and 0 <= share <= 1:
-                    normal = np.cross([*side, 0], oracle.UP)
+                    normal = np.cross([*side, 0], oracle_world.UP)
                     hits.append((reach, tuple(corner), -normal * np.sign(normal[:2] @ ray)))
     return min(hits, key=lambda hit: hit[0])[1:]

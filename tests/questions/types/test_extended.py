@@ -15,7 +15,7 @@ from mvstride.questions.settings import GeneratorSettings
 from mvstride.questions.types.registry import TYPES
 from mvstride.scenes.rooms import RoomSettings, build_rooms
 from rewards.correctness import reward
-from tests.questions import oracle
+from tests.questions import oracle, oracle_world
 from tests.questions.replay import replay
 from tests.questions.types.test_answers import PLAIN, mirrored, verify_all
 from tests.questions.worlds import copy_scenes, move, read
@@ -65,13 +65,13 @@ def test_no_one_is_put_in_a_hanging_things_place_or_asked_the_side_of_what_is_be
     for meta in (record["meta"] for record in records):
         if meta["task"] not in ("around_front", "walk_side") or "back" in meta["options"]:
             continue
-        scene, objects = oracle.read_scene(scenes / meta["scene"])
+        scene, objects = oracle_world.read_scene(scenes / meta["scene"])
         first, *others = (objects[name] for name in meta["objects"])
         if meta["task"] == "around_front":
             assert first["center"][2] - first["size"][2] / 2 - scene["floor_height"] <= 0.151
         else:
             lines = (np.subtract(item["center"], first["center"]) for item in others)
-            assert 29.999 <= abs(oracle.rightward(*lines)) <= 150.001
+            assert 29.999 <= abs(oracle_world.rightward(*lines)) <= 150.001
         checked.add(meta["task"])
     assert len(checked) == 2
 
@@ -80,7 +80,7 @@ def test_any_option_of_what_is_hidden_is_small_enough_to_be_hidden(records, scen
     found = [record["meta"] for record in records if record["meta"]["task"] == "behind_object"]
     assert found
     for meta in found:
-        _, objects = oracle.read_scene(scenes / meta["scene"])
+        _, objects = oracle_world.read_scene(scenes / meta["scene"])
         cover, *others = (max(objects[name]["size"][:2]) for name in meta["objects"])
         assert max(others) <= 2 * cover + 1e-6
 

@@ -13,7 +13,7 @@ from mvstride.questions.types.directions import stance
 from mvstride.questions.types.extended.sides import _covered
 from mvstride.questions.types.registry import TYPES
 from mvstride.scenes import load_scene
-from tests.questions import oracle
+from tests.questions import oracle, oracle_world
 from tests.questions.worlds import camera, read, thing, write_scene
 
 
@@ -25,7 +25,7 @@ def asked(records, rooms):
         found = [record for record in records if record["meta"]["task"] in tasks]
         assert {record["meta"]["task"] for record in found} == {*tasks}
         for record in found:
-            _, objects = oracle.read_scene(rooms / record["meta"]["scene"])
+            _, objects = oracle_world.read_scene(rooms / record["meta"]["scene"])
             yield record, [objects[name] for name in record["meta"]["objects"]]
 
     return of
@@ -53,7 +53,7 @@ def test_no_object_is_named_twice_with_its_image(asked):
 def test_directly_above_means_that_one_spans_the_others_centre(asked, rooms):
     for record, objects in asked("above_below"):
         world, options = (
-            oracle.TrueWorld(rooms / record["meta"]["scene"], record["images"]),
+            oracle_world.TrueWorld(rooms / record["meta"]["scene"], record["images"]),
             record["meta"]["options"],
         )
         a, b = (world.box(0, item["id"])[::2] for item in objects)
@@ -65,7 +65,7 @@ def test_directly_above_means_that_one_spans_the_others_centre(asked, rooms):
 def test_a_walk_ends_well_away_from_its_start_and_from_what_is_asked_for(asked, rooms):
     for record, (stop, target) in asked("walk_then_look"):
         image = int(re.search(r"image (\d)", record["messages"][0]["content"])[1]) - 1
-        eye = oracle.TrueWorld(rooms / record["meta"]["scene"], record["images"]).at(image, None)
+        eye = oracle_world.TrueWorld(rooms / record["meta"]["scene"], record["images"]).at(image, None)
         assert np.hypot(*(eye - stop["center"])[:2]) >= max(stop["size"][:2]) / 2 + 0.799
         assert np.hypot(*np.subtract(stop["center"], target["center"])[:2]) >= max(stop["size"][:2]) - 1e-6
 
